@@ -1,0 +1,56 @@
+"""The exceptions that Handrail raises, and the one that tools raise."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class HandrailError(Exception):
+    """Something that the caller can put right. The message names the fix."""
+
+
+class SetupError(HandrailError):
+    """An agent, a tool or a setting is declared in a way that cannot work."""
+
+
+class UsageError(HandrailError):
+    """An argument of a call to Handrail cannot be used."""
+
+
+class NotFound(HandrailError):
+    """No such thread or approval."""
+
+
+class InvalidDecision(HandrailError):
+    """A decision is malformed, or its edit is invalid. Nothing changed."""
+
+
+class AlreadyDecided(HandrailError):
+    """The approval is closed: the first decision won."""
+
+
+class ThreadBusy(HandrailError):
+    """The thread is running elsewhere, or has to be resumed first."""
+
+
+class WrongUser(HandrailError):
+    """The thread belongs to another user."""
+
+
+class StoreError(HandrailError):
+    """The store cannot be opened, read or written."""
+
+
+class ModelUnavailable(HandrailError):
+    """The model cannot be reached or loaded. A run reports it as status `failed`."""
+
+
+class ToolError(Exception):
+    """Raised by a tool to tell the model something. It promises that nothing was changed."""
+
+
+def choices(wrong: str, valid: Iterable[str], most: int = 20) -> str:
+    """The valid names for an error message, those most like the wrong one first."""
+    names = list(valid)
+    ordered = list(dict.fromkeys([*get_close_matches(wrong[:100], names, n=most, cutoff=0.5), *names]))
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return (", ".join(ordered[:most]) or "none") + more

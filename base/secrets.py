@@ -1,0 +1,50 @@
+"""Keeps keys and passwords out of the store, logs, errors and a model's history."""
+
+import os
+import re
+from urllib.parse import unquote
+
+MASK = "[secret]"
+_PROVIDER_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OLLAMA_API_KEY", "HF_TOKEN")
+_SECRET_NAME = re.compile(r"KEY$|TOKEN$|SECRET|PASSW", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)(\S{1,256})(?=@)")
+_SHAPES = re.compile(
+    r"""(\b(?:Bearer|Basic)\ (?=[\w.~+/=-]{12})
+        |(?:api[_-]?key|access[_-]?key|token|secret|passw(?:or)?d|pwd)(?:=["']?|["']?:\s?["'])
+        |(?:api[_-]?key|passw(?:or)?d):\s
+        |\b(?=(?:sk|pk|rk|hf|gh[pousr]|xox[abprs])[-_][\w-]{16}|AKIA[0-9A-Z]{16})
+        )[^\s"'&,;]+""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# Masking a password such as "abc" would garble ordinary text, and give the password away.
+_SHORTEST = 6
+_known: set[str] = set()
+
+
+def remember_password(url: str) -> None:
+    """From now on, hide the password that this URL holds."""
+    if match := _URL_PASSWORD.search(url):
+        _known.update((match[2], unquote(match[2])))
+
+
+def hide_known(text: str) -> str:
+    """Mask the keys and passwords from settings. Anything else in the text stays as it is."""
+    return _mask(text, {*_known, *(os.environ.get(name, "") for name in _PROVIDER_KEYS)})
+
+
+def redact(text: str) -> str:
+    """Mask all that looks like a secret. For error messages, where masking too much costs little."""
+    text = _mask(hide_known(text), {value for name, value in os.environ.items() if _SECRET_NAME.search(name)})
+    return _SHAPES.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}", text))
+
+
+def describe(error: BaseException) -> str:
+    """An exception's type and message, without secrets."""
+    return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+def _mask(text: str, secrets: set[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST:
+            text = text.replace(secret, MASK)
+    return text

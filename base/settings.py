@@ -1,0 +1,110 @@
+"""Settings: values given in code, then `HANDRAIL_*` variables, then one TOML file.
+
+Nothing in the working folder is read unless it is named, so that a cloned repository
+cannot change what Handrail does.
+"""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+import platformdirs
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+
+from handrail.base.errors import SetupError, choices
+from handrail.base.secrets import remember_password
+
+MEMORY = ":memory:"
+
+
+def default_config() -> Path:
+    return platformdirs.user_config_path("handrail", appauthor=False) / "config.toml"
+
+
+def data_folder() -> Path:
+    return platformdirs.user_data_path("handrail", appauthor=False)
+
+
+def locate_store(store: str | os.PathLike[str], folder: Path = Path()) -> str:
+    """Make a store's path absolute, so that a later change of folder cannot move it."""
+    text = os.fspath(store)
+    if text == MEMORY or "://" in text:
+        remember_password(text)
+        return text
+    return str((folder / Path(text).expanduser()).absolute())
+
+
+class Settings(BaseModel):
+    """Each field is also the variable `HANDRAIL_<NAME>` and a key of the settings file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    model: str | None = Field(None, description="The model. Unset: one of a running Ollama, else `local`.")
+    store: str = Field(
+        default_factory=lambda: str(data_folder() / "handrail.db"),
+        description="The SQLite file for threads and approvals, or `:memory:`.",
+    )
+    workspace: Path | None = Field(None, description="The only folder that the file tools reach.")
+    smtp_url: SecretStr | None = Field(None, description="The mail server that `send_email` uses.")
+    mail_from: str | None = Field(None, description="The sender of mail.")
+    timezone: str | None = Field(None, description="The zone of `get_time` when none is asked for.")
+    config: Path | None = Field(None, description="The settings file.")
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """Read the settings now. Keywords that are not None win over variables and the file."""
+        variables = {name: os.environ.get(f"HANDRAIL_{name.upper()}") for name in cls.model_fields}
+        values = {name: value for name, value in [*variables.items(), *given.items()] if value}
+        named = values.pop("config", None)
+        config = Path(named).expanduser().absolute() if named else default_config()
+        values = _read(config, required=bool(named)) | _anchored(values, Path())
+        for name in values.keys() - cls.model_fields.keys():
+            raise SetupError(f"There is no setting {name!r}. Choose from: {choices(name, cls.model_fields)}.")
+        values["workspace"] = values.get("workspace") or _working_folder()
+        try:
+            return cls(**values | {"config": config if named else None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise SetupError(f"The setting {problem['loc'][0]} is invalid: {problem['msg']}.") from None
+
+    @field_validator("smtp_url")
+    @classmethod
+    def _hide_password(cls, url: SecretStr | None) -> SecretStr | None:
+        if url:
+            remember_password(url.get_secret_value())
+        return url
+
+
+def _read(config: Path, *, required: bool) -> dict[str, Any]:
+    try:
+        data = config.read_bytes()
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not required:
+            return {}
+        raise SetupError(f"The settings file {config} cannot be read: {error.strerror}.") from None
+    try:
+        values = tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise SetupError(f"The settings file {config} is not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(
+            f"The settings file {config} is not valid TOML: {error}. "
+            "Write text in quotes, and a Windows path in 'single quotes'."
+        ) from None
+    return _anchored({name: value for name, value in values.items() if value != ""}, config.parent)
+
+
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Relative paths start at `folder`."""
+    if isinstance(store := values.get("store"), str | os.PathLike):
+        values["store"] = locate_store(store, folder)
+    if isinstance(workspace := values.get("workspace"), str | os.PathLike):
+        values["workspace"] = (folder / Path(workspace).expanduser()).absolute()
+    return values
+
+
+def _working_folder() -> Path | None:
+    """The default workspace. The home folder, and any folder above it, holds too much."""
+    folder = Path.cwd()
+    return None if folder == folder.parent or Path.home().resolve().is_relative_to(folder) else folder

@@ -1,0 +1,1 @@
+"""Providers, and the reading of a model's reply."""

@@ -1,0 +1,52 @@
+"""Fits a call's arguments to the parameters of a tool, or of its `ask_if`, `preview` or `effect`."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from handrail.base.errors import SetupError
+from handrail.base.settings import Settings
+from handrail.tools.core import Context
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class Binding:
+    """A function, and which of its parameters come from the model and which from Handrail."""
+
+    def __init__(self, function: Callable[..., Any], owner: str, scope: Mapping[str, Any]) -> None:
+        """`scope` holds the names that annotations written as text may use, beside the function's globals."""
+        self.function = function
+        try:
+            parameters = inspect.signature(function, eval_str=True, locals=scope).parameters.values()
+        except (NameError, TypeError, ValueError) as error:
+            raise SetupError(
+                f"The signature of {owner} cannot be read: {error}. "
+                "Use a Python function whose types are imported when it is declared."
+            ) from error
+        if isinstance(function, partial):  # what the developer fixed is not the model's to change
+            parameters = {p.name: p for p in parameters if p.name not in function.keywords}.values()
+        self.hidden = {p.name: kind for p in parameters if (kind := _hidden_type(p.annotation))}
+        self.visible = {
+            p.name: p for p in parameters if p.name not in self.hidden and p.kind not in _VARIADIC
+        }
+        self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self._positional = [p for p in parameters if p.kind is p.POSITIONAL_ONLY]
+
+    def bind(
+        self, values: Mapping[str, Any], context: Context, settings: Settings | None
+    ) -> Callable[[], Any]:
+        given = {name: value for name, value in values.items() if self.takes_any or name in self.visible}
+        for name, parameter in self.visible.items():
+            if name not in given and parameter.default is parameter.empty:
+                given[name] = None  # optional in a JSON definition, and left out
+        given |= {name: context if kind is Context else settings for name, kind in self.hidden.items()}
+        return partial(self.function, *[given.pop(p.name, p.default) for p in self._positional], **given)
+
+
+def _hidden_type(annotation: Any) -> type | None:
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return next(filter(None, map(_hidden_type, get_args(annotation))), None)
+    return annotation if annotation is Context or annotation is Settings else None

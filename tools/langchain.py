@@ -1,0 +1,57 @@
+"""Adapts a LangChain tool."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_core.tools import BaseTool, ToolException
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import BaseModel
+
+from handrail.base.errors import SetupError, ToolError
+from handrail.tools.arguments import Arguments, DefinedArguments, HintedArguments, Valid
+
+
+def adapt(tool: BaseTool) -> tuple[Callable[..., Any], Arguments]:
+    """A function that invokes the tool, and the tool's arguments."""
+    # With these set, a failed write would come back looking like a result.
+    tool = tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
+
+    def run(**arguments: Any) -> Any:
+        with _as_tool_error():
+            return tool.invoke(arguments)
+
+    async def arun(**arguments: Any) -> Any:
+        with _as_tool_error():
+            return await tool.ainvoke(arguments)
+
+    only_async = getattr(tool, "coroutine", None) and not getattr(tool, "func", None)
+    return arun if only_async else run, _arguments(tool)
+
+
+def _arguments(tool: BaseTool) -> Arguments:
+    model = tool.args_schema
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        return DefinedArguments(convert_to_openai_tool(tool)["function"].get("parameters", {}), tool.name)
+    if injected := model.model_fields.keys() - tool.args.keys():
+        raise SetupError(
+            f"{tool.name} has injected arguments ({', '.join(sorted(injected))}), which Handrail does not fill. "
+            "Declare it with handrail.tool and a Context parameter."
+        )
+    return _Unconverted(model)
+
+
+class _Unconverted(HintedArguments):
+    """The tool runs its validators itself, so it must not get values that have been through them."""
+
+    def validate(self, given: Any) -> Valid:
+        valid = super().validate(given)
+        return Valid(valid.shown, valid.values, passed=dict(given))
+
+
+@contextmanager
+def _as_tool_error() -> Iterator[None]:
+    try:
+        yield
+    except ToolException as error:
+        raise ToolError(str(error)) from error
