@@ -1,7 +1,64 @@
 """`@tool`, and the built-in tools."""
 
-from handrail.base.errors import ToolError
-from handrail.tools.core import Context, Effect, Risk, Tool
-from handrail.tools.declare import tool
+from typing import Any
 
-__all__ = ["Context", "Effect", "Risk", "Tool", "ToolError", "tool"]
+from handrail.base.errors import ToolError
+from handrail.base.settings import Settings
+from handrail.tools.calculate import calculate
+from handrail.tools.core import AnyTool, Context, Effect, Risk, Tool
+from handrail.tools.declare import tool
+from handrail.tools.delete_file import delete_file
+from handrail.tools.draft_email import draft_email
+from handrail.tools.get_time import get_time
+from handrail.tools.list_files import list_files
+from handrail.tools.read_file import read_file
+from handrail.tools.send_email import send_email
+from handrail.tools.write_file import write_file
+
+__all__ = [
+    "BUILTIN",
+    "Context",
+    "Effect",
+    "Risk",
+    "Tool",
+    "ToolError",
+    "builtin",
+    "calculate",
+    "delete_file",
+    "draft_email",
+    "get_time",
+    "list_files",
+    "read_file",
+    "send_email",
+    "tool",
+    "why_off",
+    "write_file",
+]
+
+BUILTIN: tuple[AnyTool, ...] = (
+    calculate,
+    get_time,
+    list_files,
+    read_file,
+    write_file,
+    delete_file,
+    send_email,
+    draft_email,
+)
+"""Every built-in tool, on or off."""
+
+
+def builtin(settings: Settings | None = None, **values: Any) -> list[AnyTool]:
+    """The built-in tools that are configured. Keywords are settings: `builtin(workspace="notes")`."""
+    if settings is not None and values:
+        raise TypeError("Give builtin() either a Settings object or keywords.")
+    settings = settings or Settings.load(**values)
+    return [each.using(settings) for each in BUILTIN if not why_off(each, settings)]
+
+
+def why_off(candidate: AnyTool, settings: Settings) -> str | None:
+    """Why `builtin` leaves a tool out, or None if it does not."""
+    # Not in draft_email's own `needs`, so that an agent can still be given both mail tools.
+    if candidate is draft_email and settings.smtp_url:
+        return "send_email takes its place while HANDRAIL_SMTP_URL is set."
+    return candidate.needs(settings) if candidate.needs else None

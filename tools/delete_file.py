@@ -1,0 +1,26 @@
+from handrail.base.settings import Settings
+from handrail.tools.core import Effect
+from handrail.tools.declare import tool
+from handrail.tools.workspace import Place, explained, locate, needs_workspace
+
+
+def _effect(path: str, settings: Settings) -> Effect:
+    with explained("delete", path):
+        place, what = _checked(path, settings)
+        return Effect(f"Delete {place.path} ({what})", reason=place.reason, basis=place.fingerprint(), repeatable=False)
+
+
+@tool(risk="destructive", needs=needs_workspace, effect=_effect)
+def delete_file(path: str, *, settings: Settings) -> str:
+    """Delete a file."""
+    with explained("delete", path):
+        place, _ = _checked(path, settings)
+        place.path.unlink()
+    return f"Deleted {place.name}."
+
+
+def _checked(path: str, settings: Settings) -> tuple[Place, str]:
+    place = locate(path, settings, follow=False)
+    if place.path.is_symlink():
+        return place, f"only the link; {place.path.readlink()} stays"
+    return place, f"{place.regular_file().st_size} bytes, for good"

@@ -1,0 +1,15 @@
+"""Long results come in pages, which end by saying how to get the next one."""
+
+from handrail.base.errors import ToolError
+
+
+def check_page(page: int, pages: int) -> None:
+    if not 1 <= page <= pages:
+        raise ToolError(f"There is no page {page}. Use " + ("page 1." if pages == 1 else f"page 1 to {pages}."))
+
+
+def with_footer(text: str, page: int, pages: int) -> str:
+    if pages == 1:
+        return text
+    more = f" For more, call again with page={page + 1}." if page < pages else ""
+    return text.removesuffix("\n") + f"\n[Page {page} of {pages}.{more}]"

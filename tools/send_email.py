@@ -1,0 +1,41 @@
+from typing import TYPE_CHECKING
+
+from handrail.base.settings import Settings
+from handrail.tools.core import Effect
+from handrail.tools.declare import tool
+from handrail.tools.mail import Mail, Recipients
+
+if TYPE_CHECKING:
+    from handrail.tools.smtp import Server
+
+_FALLBACK_SENDER = "handrail@localhost"
+
+
+def _needs(settings: Settings) -> str | None:
+    return None if settings.smtp_url else "Set HANDRAIL_SMTP_URL, such as smtp://user:password@host:587."
+
+
+def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effect:
+    server, mail = _checked(to, subject, body, settings)
+    return Effect(f"Send through {server}\n{mail.preview()}", basis=f"{server} {mail.sender}")
+
+
+# The timeout lies above the sum of those in `smtp`, which can still say that nothing was sent.
+@tool(risk="write", targets=["to"], needs=_needs, effect=_effect, timeout=180)
+def send_email(to: Recipients, subject: str, body: str, *, settings: Settings) -> str:
+    """Send an email.
+
+    Args:
+        to: The email address, or a list of them.
+    """
+    server, mail = _checked(to, subject, body, settings)
+    server.send(mail)
+    return f"Sent the email to {mail.to}."
+
+
+def _checked(to: Recipients, subject: str, body: str, settings: Settings) -> tuple["Server", Mail]:
+    from handrail.tools.smtp import Server
+
+    server = Server.parse(settings.smtp_url.get_secret_value() if settings.smtp_url else "")
+    sender = settings.mail_from or (server.user if "@" in server.user else _FALLBACK_SENDER)
+    return server, Mail.checked(sender, to, subject, body)

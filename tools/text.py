@@ -1,0 +1,26 @@
+"""Turns a file's bytes into text."""
+
+from typing import NamedTuple
+
+
+class Text(NamedTuple):
+    text: str
+    encoding: str
+
+
+def byte_order_mark(data: bytes) -> tuple[bytes, str]:
+    """The mark that the data starts with, if any, and an encoding that has its line ends."""
+    from bs4.dammit import EncodingDetector
+
+    rest, encoding = EncodingDetector.strip_byte_order_mark(data)
+    return data[: len(data) - len(rest)], encoding or "utf-8"
+
+
+def decode(data: bytes) -> Text | None:
+    """None for binary data."""
+    from bs4.dammit import UnicodeDammit
+
+    if data.startswith(b"%PDF-") or (b"\0" in data and byte_order_mark(data)[1] == "utf-8"):
+        return None
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    return Text(decoded.unicode_markup or "", decoded.original_encoding or "utf-8")
