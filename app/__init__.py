@@ -1,0 +1,85 @@
+"""Handrail: a tool-calling agent on LangGraph that asks before it acts, and spends each yes once."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from handrail.base.errors import (
+    AlreadyDecided,
+    HandrailError,
+    InvalidDecision,
+    NotFound,
+    SetupError,
+    StoreError,
+    ThreadBusy,
+    ThreadWaiting,
+    ToolError,
+    UsageError,
+    WrongUser,
+)
+
+if TYPE_CHECKING:
+    from handrail.agent import Agent
+    from handrail.base.settings import Settings
+    from handrail.graph.answers import Decision
+    from handrail.graph.events import Event
+    from handrail.graph.policy import Permission
+    from handrail.run import Call, Run, Step, Usage
+    from handrail.store.approvals import Approval
+    from handrail.tools.core import Context, Effect, Tool
+    from handrail.tools.declare import tool
+
+__all__ = [
+    "Agent",
+    "AlreadyDecided",
+    "Approval",
+    "Call",
+    "Context",
+    "Decision",
+    "Effect",
+    "Event",
+    "HandrailError",
+    "InvalidDecision",
+    "NotFound",
+    "Permission",
+    "Run",
+    "Settings",
+    "SetupError",
+    "Step",
+    "StoreError",
+    "ThreadBusy",
+    "ThreadWaiting",
+    "Tool",
+    "ToolError",
+    "Usage",
+    "UsageError",
+    "WrongUser",
+    "tool",
+]
+
+# Imported on first use, so that `handrail --help` and `handrail pending` start without LangGraph.
+_LAZY = {
+    "Agent": "agent",
+    "Approval": "store.approvals",
+    "Call": "run",
+    "Context": "tools.core",
+    "Decision": "graph.answers",
+    "Effect": "tools.core",
+    "Event": "graph.events",
+    "Permission": "graph.policy",
+    "Run": "run",
+    "Settings": "base.settings",
+    "Step": "run",
+    "Tool": "tools.core",
+    "Usage": "run",
+    "tool": "tools.declare",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'handrail' has no attribute {name!r}")
+        return getattr(import_module(f"handrail.{_LAZY[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

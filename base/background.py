@@ -4,12 +4,18 @@ import asyncio
 import contextvars
 import inspect
 import threading
+import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class Stopped(BaseException):
+    """The caller has gone: its stream was closed, or its task cancelled."""
 
 
 class Exited(Exception):
@@ -28,6 +34,39 @@ def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) ->
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     return future
+
+
+async def off_loop(work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
+    """Run blocking work on a thread. If the caller is cancelled, the work ends first: none is half done."""
+    return await to_the_end(asyncio.wrap_future(in_thread(work)), on_cancel)
+
+
+async def to_the_end(future: asyncio.Future[T], on_cancel: Callable[[], None] = lambda: None) -> T:
+    """Wait for a future through any cancellation, which is raised afterwards."""
+    cancelled = None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            cancelled = error
+            on_cancel()
+    if cancelled:
+        _ = future.cancelled() or future.exception()  # seen, so that asyncio does not log it
+        raise cancelled
+    return future.result()
+
+
+def wait_for(future: Future[Any], seconds: float, stop: threading.Event | None = None) -> bool:
+    """Whether the future ended in time. Raises `Stopped` once `stop` is set."""
+    deadline = time.monotonic() + seconds
+    while not future.done():
+        if stop and stop.is_set():
+            raise Stopped
+        if (left := deadline - time.monotonic()) <= 0:
+            return False
+        with suppress(TimeoutError, CancelledError):
+            future.exception(min(left, 0.05))  # short waits, since Windows delivers Ctrl-C only between them
+    return True
 
 
 def start(function: Callable[[], Any], loop: asyncio.AbstractEventLoop | None) -> Future[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class HandrailError(Exception):
@@ -30,6 +31,14 @@ class AlreadyDecided(HandrailError):
 
 class ThreadBusy(HandrailError):
     """The thread is running elsewhere, or has to be resumed first."""
+
+
+class ThreadWaiting(HandrailError):
+    """A new message came for a thread that waits for a person. Its `approvals` stay open."""
+
+    def __init__(self, message: str, approvals: Iterable[Any] = ()) -> None:
+        super().__init__(message)
+        self.approvals = list(approvals)
 
 
 class WrongUser(HandrailError):

@@ -63,7 +63,7 @@ class Settings(BaseModel):
             raise SetupError(f"There is no setting {name!r}. Choose from: {choices(name, cls.model_fields)}.")
         values["workspace"] = values.get("workspace") or _working_folder()
         try:
-            return cls(**values | {"config": config if named else None})
+            return cls.model_validate(values | {"config": config if named else None})
         except ValidationError as error:
             problem = error.errors()[0]
             raise SetupError(f"The setting {problem['loc'][0]} is invalid: {problem['msg']}.") from None

@@ -1,0 +1,33 @@
+"""Threads, approvals and the record of calls. Only `checkpoints` and `messages` import LangChain."""
+
+from pathlib import Path
+
+from handrail.store.approvals import Approvals
+from handrail.store.calls import Calls
+from handrail.store.database import Database
+from handrail.store.leases import Leases
+from handrail.store.permissions import Permissions
+from handrail.store.threads import Offers, Threads
+
+
+class Store:
+    """Making one touches no file."""
+
+    def __init__(self, location: str) -> None:
+        self.database = Database(location)
+        self.transaction = self.database.transaction
+        self.threads = Threads(self.database)
+        self.calls = Calls(self.database)
+        self.approvals = Approvals(self.database)
+        self.permissions = Permissions(self.database)
+        self.offers = Offers(self.database)
+        self.leases = Leases(self.database)
+
+    def link(self, other: "Store") -> None:
+        sql = "INSERT INTO handrail_links VALUES (?) ON CONFLICT DO NOTHING"
+        self.database.change(sql, [other.database.location])
+
+    def linked(self) -> list["Store"]:
+        """The linked stores that still exist."""
+        rows = self.database.query("SELECT location FROM handrail_links ORDER BY location")
+        return [Store(location) for (location,) in rows if Path(location).is_file()]

@@ -19,3 +19,39 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HANDRAIL_STORE", str(home / "handrail.db"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+
+
+@pytest.fixture
+def shop():
+    from support.agents import Shop
+
+    return Shop()
+
+
+@pytest.fixture(params=["sync", "async"])
+def agent(request, shop):
+    """Makes an agent with a scripted model. A test that uses it runs once sync and once async."""
+    from support.agents import assert_paired, scripted
+
+    made = []
+
+    def make(*turns, tools=None, **options):
+        made.append(scripted(list(turns), tools or shop.tools, request.param == "async", **options))
+        return made[-1]
+
+    yield make
+    for driver in made:
+        driver.model.assert_done()
+        for messages in driver.model.requests:
+            assert_paired(messages)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A scripted model server, which every provider is pointed at."""
+    from support.chat_server import chat_server
+
+    with chat_server() as running:
+        for name, value in running.env.items():
+            monkeypatch.setenv(name, value)
+        yield running

@@ -104,9 +104,7 @@ class HintedArguments:
             raise InvalidArguments([((), f"{type(error).__name__}: {error}")]) from error
         fields = self._model.model_fields if isinstance(parsed, _ByAlias) else {}
         values = {(fields[name].alias or name) if name in fields else name: value for name, value in parsed}
-        return Valid(
-            parsed.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False), values
-        )
+        return Valid(parsed.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False), values)
 
 
 class DefinedArguments:
@@ -123,9 +121,7 @@ class DefinedArguments:
         try:
             self._dialect.check_schema(self.schema)
         except SchemaError as error:
-            raise SetupError(
-                f"The schema of {owner} is invalid at {error.json_path}: {error.message}"
-            ) from None
+            raise SetupError(f"The schema of {owner} is invalid at {error.json_path}: {error.message}") from None
         _check_references(self.schema, owner)
 
     @cached_property

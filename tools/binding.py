@@ -29,15 +29,11 @@ class Binding:
         if isinstance(function, partial):  # what the developer fixed is not the model's to change
             parameters = {p.name: p for p in parameters if p.name not in function.keywords}.values()
         self.hidden = {p.name: kind for p in parameters if (kind := _hidden_type(p.annotation))}
-        self.visible = {
-            p.name: p for p in parameters if p.name not in self.hidden and p.kind not in _VARIADIC
-        }
+        self.visible = {p.name: p for p in parameters if p.name not in self.hidden and p.kind not in _VARIADIC}
         self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
         self._positional = [p for p in parameters if p.kind is p.POSITIONAL_ONLY]
 
-    def bind(
-        self, values: Mapping[str, Any], context: Context, settings: Settings | None
-    ) -> Callable[[], Any]:
+    def bind(self, values: Mapping[str, Any], context: Context, settings: Settings | None) -> Callable[[], Any]:
         given = {name: value for name, value in values.items() if self.takes_any or name in self.visible}
         for name, parameter in self.visible.items():
             if name not in given and parameter.default is parameter.empty:

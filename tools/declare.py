@@ -73,9 +73,7 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
 
 def _declare(function: Any, options: Options, scope: Mapping[str, Any]) -> AnyTool:
     for option in options.keys() - Options.__annotations__.keys():
-        raise SetupError(
-            f"tool() has no option {option!r}. Choose from: {choices(option, Options.__annotations__)}."
-        )
+        raise SetupError(f"tool() has no option {option!r}. Choose from: {choices(option, Options.__annotations__)}.")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if not isinstance(function, Tool):
         return _configured(_plain(function, given, scope), given, scope)
@@ -102,9 +100,7 @@ def _plain(function: Any, given: Mapping[str, Any], scope: Mapping[str, Any]) ->
         description = (doc.description or "").strip()
         described = {p.arg_name: " ".join(p.description.split()) for p in doc.params if p.description}
     else:
-        raise SetupError(
-            f"A tool is a function or a LangChain tool, not {function!r:.80}. Name options: risk=…"
-        )
+        raise SetupError(f"A tool is a function or a LangChain tool, not {function!r:.80}. Name options: risk=…")
 
     run = Binding(function, name, scope)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -149,9 +145,7 @@ def _defined(definition: Any, run: Binding, name: str, description: str) -> tupl
     properties = arguments.schema["properties"]
     for argument in properties.keys() - run.visible.keys():
         if argument in run.hidden or not run.takes_any:
-            raise SetupError(
-                f"The schema of {name} has {argument!r}, but its function takes no such argument."
-            )
+            raise SetupError(f"The schema of {name} has {argument!r}, but its function takes no such argument.")
     _check_takes(run, properties, f"The function of {name}")
     return name, definition.get("description") or description, arguments
 
@@ -178,9 +172,7 @@ def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) 
     if not isinstance(result.timeout, int | float) or not 0 < result.timeout < math.inf:
         raise SetupError(f"The timeout of {name} must be a number of seconds above 0.")
     for target in set(result.targets) - properties.keys():
-        raise SetupError(
-            f"{name} has no argument {target!r}. Choose targets from: {choices(target, properties)}."
-        )
+        raise SetupError(f"{name} has no argument {target!r}. Choose targets from: {choices(target, properties)}.")
     return result
 
 

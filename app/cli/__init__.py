@@ -1,0 +1,35 @@
+"""The command line. Its commands import LangGraph and providers only when they need them."""
+
+import io
+import logging
+import sys
+
+import click
+
+from handrail.cli.doctor import doctor
+from handrail.cli.listing import log, pending, tools
+from handrail.cli.options import config_option
+from handrail.cli.running import approve, chat, reject, respond, resume, run
+from handrail.cli.terminal import Notices
+
+
+@click.group(
+    commands=[run, chat, pending, approve, reject, respond, resume, log, tools, doctor],
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 done, 1 failed, 2 usage, 3 waiting, 4 limit, 130 stopped by Ctrl-C.",
+)
+@click.version_option(package_name="handrail")
+@config_option
+def cli() -> None:
+    """An agent that uses tools, and asks before it acts."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a narrow code page must not lose an answer
+    logger = logging.getLogger("handrail")
+    logger.addHandler(Notices())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    cli(prog_name="handrail")

@@ -1,0 +1,173 @@
+"""The commands that run a thread."""
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from handrail.base.errors import HandrailError, UsageError
+from handrail.cli.options import EXIT, allow_option, command, json_option, model_option, thread_option
+from handrail.cli.terminal import invocation, is_interactive, say, show_approval
+
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+
+    from handrail.cli.session import Session
+    from handrail.store.approvals import Approval
+
+MOST_PIPED = 2_000_000
+
+
+@command
+@click.argument("prompt", nargs=-1)
+@model_option
+@thread_option
+@allow_option
+@json_option
+def run(prompt: tuple[str, ...], **options: Any) -> int:
+    """Work on PROMPT, and on any text that is piped in."""
+    from handrail.cli.session import Session
+
+    messages = _request(" ".join(prompt))
+    session = Session(**options)
+    return session.go(partial(session.agent.run, messages, thread=session.thread))
+
+
+@command
+@model_option
+@thread_option
+@allow_option
+def chat(**options: Any) -> int:
+    """Talk to the agent, one line at a time."""
+    from handrail.cli.session import Session
+
+    with suppress(ImportError):  # line editing, where the platform has it
+        import readline  # noqa: F401
+    session = Session(**options)
+    agent, thread = session.agent, session.thread
+    say(f"Thread {thread}. /resume goes on after a stop, and Ctrl-D leaves.", "dim")
+    code = EXIT["done"]
+    while (line := _next_line()) not in (None, "/exit", "/quit", "exit", "quit"):
+        if not line:
+            continue
+        try:
+            start = partial(agent.resume, thread) if line == "/resume" else partial(agent.run, line, thread=thread)
+            code = session.go(start)
+        except HandrailError as error:
+            say(f"{error} Your message was not sent. /resume shows what is open.", "red")
+    return code
+
+
+@command
+@click.argument("id")
+@click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change an argument first.")
+@click.option("--edit", is_flag=True, help="Change the arguments in your editor first.")
+@model_option
+@json_option
+def approve(id: str, changes: tuple[str, ...], edit: bool, **options: Any) -> int:
+    """Say yes to a waiting call, and continue its run."""
+    from handrail.cli.asking import edited
+
+    if changes and edit:
+        raise UsageError("Use --set or --edit, not both.")
+
+    def decision(session: "Session", approval: "Approval") -> dict[str, Any]:
+        if changes:
+            return {"type": "edit", "edited_action": {"args": approval.args | _parsed(changes, session, approval)}}
+        return edited(approval) if edit else {"type": "approve"}
+
+    return _decide(id, decision, **options)
+
+
+@command
+@click.argument("id")
+@click.argument("reason", nargs=-1)
+@model_option
+@json_option
+def reject(id: str, reason: tuple[str, ...], **options: Any) -> int:
+    """Say no to a waiting call, and continue its run."""
+    return _decide(id, lambda *_: {"type": "reject", "message": " ".join(reason) or None}, **options)
+
+
+@command
+@click.argument("id")
+@click.argument("text", nargs=-1, required=True)
+@model_option
+@json_option
+def respond(id: str, text: tuple[str, ...], **options: Any) -> int:
+    """Give a waiting call's result yourself, without running it."""
+    return _decide(id, lambda *_: {"type": "respond", "message": " ".join(text)}, **options)
+
+
+@command
+@click.argument("thread")
+@model_option
+@json_option
+def resume(**options: Any) -> int:
+    """Go on with a thread that was stopped, failed or hit a limit."""
+    from handrail.cli.finding import store_of_thread
+    from handrail.cli.session import Session
+
+    store_of_thread(options["thread"], options["agent"]).threads.get(options["thread"])
+    session = Session(**options)
+    return session.go(partial(session.agent.resume, session.thread))
+
+
+def _decide(id: str, decision: Callable[["Session", "Approval"], dict[str, Any]], **options: Any) -> int:
+    from handrail.cli.finding import find_approval
+
+    store, approval = find_approval(id, options["agent"])
+    approval.require_open()
+    from handrail.cli.session import Session, person
+
+    session = Session(approval.thread, store=store, **options)
+    show_approval(approval)
+    return session.go(partial(session.agent.decide, id, decision(session, approval) | {"by": person()}))
+
+
+def _parsed(changes: tuple[str, ...], session: "Session", approval: "Approval") -> dict[str, Any]:
+    """A value is text, unless it spells a list, an object or null and the argument takes one."""
+    from handrail.models.repair import Repair
+
+    schema = next((tool.arguments.schema for tool in session.agent.tools if tool.name == approval.tool), {})
+    parsed: dict[str, Any] = {}
+    for change in changes:
+        name, equals, text = change.partition("=")
+        if not equals:
+            raise UsageError(f"--set takes key=value, not {change!r}.")
+        parsed[name] = text
+        with suppress(ValueError):
+            value = json.loads(text)
+            if isinstance(value, list | dict | None) and Repair(schema).fits(value, schema["properties"].get(name)):
+                parsed[name] = value
+    return parsed
+
+
+def _request(prompt: str) -> "list[BaseMessage]":
+    from langchain_core.messages import HumanMessage
+
+    from handrail.store.messages import stamp
+
+    messages: list[BaseMessage] = [HumanMessage(prompt)] if prompt.strip() else []
+    piped = b"" if not sys.stdin or sys.stdin.isatty() else sys.stdin.buffer.read(MOST_PIPED + 1)
+    if len(piped) > MOST_PIPED:
+        raise UsageError(f"More than {MOST_PIPED:,} bytes were piped in. Put the file in the workspace and name it.")
+    if piped and (text := _decoded(piped)).strip():
+        messages.append(HumanMessage(text, response_metadata=stamp("piped")))
+    if not messages:
+        raise UsageError(f"Say what to do: {invocation('run', 'What is 1234 times 5678?')}")
+    return messages
+
+
+def _next_line() -> str | None:
+    try:
+        return input("> " if is_interactive() else "").strip()
+    except EOFError:
+        return None
+    except KeyboardInterrupt:
+        say("")
+        return ""

@@ -1,0 +1,142 @@
+"""One thread at the command line: makes its agent as it was made before, runs it, and shows how it ended."""
+
+import getpass
+import os
+import secrets
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from handrail.agent import Agent
+from handrail.base.errors import InvalidDecision, UsageError
+from handrail.base.settings import MEMORY, Settings
+from handrail.cli.asking import ask
+from handrail.cli.finding import load_agent, main_store, runner_of, store_of_thread
+from handrail.cli.options import EXIT
+from handrail.cli.terminal import Progress, invocation, is_interactive, out, print_json, say, show_approval
+from handrail.inputs import as_name
+from handrail.models import providers
+from handrail.run import Run
+from handrail.store import Store
+from handrail.tools import builtin
+
+
+class Session:
+    def __init__(
+        self,
+        thread: str | None,
+        agent: str | None,
+        model: str | None,
+        *,
+        allow: Sequence[str] | None = None,
+        as_json: bool = False,
+        store: Store | None = None,
+    ) -> None:
+        """What is not given is taken from the thread. `allow` lasts until the thread's next message."""
+        self.thread = as_name("thread", thread) if thread else secrets.token_hex(6)
+        self._as_json = as_json
+        self._progress = Progress(live=sys.stdout.isatty() and not as_json)
+        model = model and providers.anchored(model)
+        store = store or store_of_thread(self.thread, agent)
+        known = store.threads.find(self.thread)
+        if known and not known.setup and not agent:
+            raise UsageError(f"Thread {self.thread} was started from Python. Name its agent with -a module:agent.")
+        saved = (known and known.setup) or {}
+        if saved and agent and not saved["agent"]:
+            raise UsageError(f"Thread {self.thread} belongs to the built-in agent. Leave out -a.")
+        if agent:
+            saved = saved | {"agent": agent, "folder": str(Path.cwd())}
+        elif saved:
+            _return_to(saved)
+
+        settings, spec = Settings.load(), saved.get("agent")
+        model = model or saved.get("model")
+        allow = list(saved.get("allow", ()) if allow is None else allow)
+        if spec:
+            own = load_agent(spec)
+            changes: dict[str, Any] = {"model": model} if model else {}
+            self.agent = own.replace(**changes, allow=[*runner_of(own).kit.allow, *allow], on_event=self._progress)
+            _link(runner_of(own).kit.store)
+        else:
+            model = model or providers.anchored(settings.model or providers.default_model())
+            self.agent = Agent(model, builtin(settings), store=store, allow=allow, on_event=self._progress)
+        runner_of(self.agent).setup = {
+            "agent": spec,
+            "model": model,
+            "allow": allow,
+            "folder": str(Path.cwd()),
+            "workspace": settings.workspace and str(settings.workspace),
+            "config": settings.config and str(settings.config),
+        }
+
+    def go(self, start: Callable[[], Run]) -> int:
+        """Run, asking at the terminal if there is one. Returns the exit code."""
+        try:
+            run = start()
+            asking = is_interactive() and not self._as_json
+            while asking and run.pending and (decided := self._ask(run)):
+                run = decided
+        except KeyboardInterrupt:
+            self._progress.end_line()
+            say(f"\nStopped. To go on: {invocation('resume', self.thread)}", "yellow")
+            return EXIT["stopped"]
+        self._report(run, shown=asking)
+        return EXIT[run.status]
+
+    def _ask(self, run: Run) -> Run | None:
+        self._progress.end_line()
+        for approval in run.pending:
+            while decision := ask(approval):
+                try:
+                    return self.agent.decide(approval.id, decision | {"by": person()})
+                except InvalidDecision as error:
+                    say(str(error), "red")
+        return None
+
+    def _report(self, run: Run, *, shown: bool) -> None:
+        streamed = self._progress.end_line()
+        if self._as_json:
+            print_json(run.to_dict())
+        elif run.status == "done" and not streamed:
+            out(run.text)
+        for approval in run.pending:
+            if not shown:
+                show_approval(approval)
+            say(f"Waiting. To run it:  {invocation('approve', approval.id)}")
+            say(f"         To refuse:  {invocation('reject', approval.id)}")
+        if run.error:
+            say(f"{'Limit' if run.status == 'limit' else 'Error'}: {run.error}", "red")
+            say(f"To try again: {invocation('resume', run.thread)}", "dim")
+        elif run.status == "done" and sys.stderr.isatty():
+            say(f"thread {run.thread}", "dim")
+
+
+def person() -> str | None:
+    """Who is deciding, for the record."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None
+
+
+def _return_to(setup: dict[str, Any]) -> None:
+    """Put this process where the thread was started, so that its paths mean what the preview showed."""
+    settings = Settings.load()
+    os.environ["HANDRAIL_STORE"] = settings.store
+    os.environ["HANDRAIL_WORKSPACE"] = setup["workspace"] or ""
+    os.environ["HANDRAIL_CONFIG"] = str(settings.config or setup["config"] or "")
+    try:
+        os.chdir(setup["folder"])
+    except OSError as error:
+        if setup["agent"] or not setup["workspace"]:
+            raise UsageError(
+                f"The thread was started in {setup['folder']}: {error.strerror}. "
+                "Restore that folder, or name the agent with -a from its new place."
+            ) from None
+
+
+def _link(store: Store) -> None:
+    main = main_store()
+    if store.database.location not in (MEMORY, main.database.location):
+        main.link(store)

@@ -1,0 +1,47 @@
+"""Checks what a run is given, before anything is stored."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+
+from handrail.base.errors import UsageError
+from handrail.base.text import well_formed
+
+Message = str | BaseMessage | Sequence[BaseMessage | dict[str, Any]]
+_NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
+
+
+def as_messages(message: Message) -> list[Any]:
+    """Copies with ids of our own: a message that is sent twice must not replace itself."""
+    try:
+        given: Any = message if isinstance(message, list | tuple) else [message]
+        messages = convert_to_messages(given)
+    except (ValueError, NotImplementedError, KeyError):
+        raise UsageError("A message is text, a LangChain message, or a list of LangChain messages.") from None
+    last = messages[-1] if messages else None
+    if not isinstance(last, HumanMessage) or not (last.text.strip() or isinstance(last.content, list)):
+        raise UsageError("The message is empty, or does not end with one from the user. Say what to do.")
+    return [
+        m.model_copy(
+            update={"id": uuid4().hex, "content": well_formed(m.content) if isinstance(m.content, str) else m.content}
+        )
+        for m in messages
+    ]
+
+
+def as_name(what: str, value: object) -> str:
+    if not isinstance(value, str) or not _NAME.fullmatch(value):
+        raise UsageError(f"{what} must be text of 1 to 200 characters, without control characters.")
+    return value
+
+
+def as_context(context: Any) -> Any:
+    """As it will come back from the store, so that a tool sees the same before and after a restart."""
+    try:
+        return json.loads(json.dumps(context, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"context is saved with the thread, so it must be JSON: {error}.") from None

@@ -1,0 +1,199 @@
+"""What a run returns, and how that is read from the store."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
+
+from handrail.graph.history import is_request, sendable
+from handrail.store import Store
+from handrail.store.approvals import Approval
+from handrail.store.calls import CallRecord, CallStatus
+from handrail.store.checkpoints import Checkpoints
+from handrail.store.messages import as_data, notes_on
+
+RunStatus = Literal["done", "waiting", "limit", "failed"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """Of the input tokens, those that the provider read from its cache."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @classmethod
+    def of(cls, replies: Sequence[AIMessage]) -> "Usage":
+        counts = [reply.usage_metadata for reply in replies if reply.usage_metadata]
+        return cls(
+            len(replies),
+            sum(count["input_tokens"] for count in counts),
+            sum(count["output_tokens"] for count in counts),
+            sum(count.get("input_token_details", {}).get("cache_read", 0) for count in counts),
+        )
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call that the model made, and what became of it."""
+
+    id: str
+    tool: str
+    args: dict[str, Any]
+    """The final arguments, after any edit."""
+    status: CallStatus
+    result: str | None
+    """What the model was told."""
+    risk: str
+    repairs: list[str]
+    edited: bool
+    by: str | None
+    """Who made the latest decision on it."""
+    seconds: float | None
+    approvals: list[Approval] = field(repr=False)
+    """Every question about it, with its decision."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One request to the model."""
+
+    tools: list[str]
+    reply: dict[str, Any]
+    """Its `text` and `calls`, as the model wrote them."""
+    usage: Usage
+    seconds: float
+    system: str = field(repr=False)
+    position: int = field(repr=False)
+    """The index of the reply in `Run.messages`. The request held the messages before it."""
+    _messages: Sequence[AnyMessage] = field(repr=False, compare=False)
+
+    @property
+    def prompt(self) -> list[AnyMessage]:
+        """The messages that were sent."""
+        system = [SystemMessage(self.system)] if self.system else []
+        return [*system, *sendable(self._messages[: self.position])]
+
+    def to_dict(self) -> dict[str, Any]:
+        prompt = {"system": self.system, "messages": self.position}  # the messages themselves stand once
+        details = {"tools": self.tools, "reply": self.reply, "usage": asdict(self.usage), "seconds": self.seconds}
+        return {"prompt": prompt, **details}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a thread stands. `calls`, `steps` and `usage` count from the user's latest message."""
+
+    status: RunStatus
+    text: str
+    thread: str
+    error: str | None
+    pending: list[Approval]
+    calls: list[Call]
+    usage: Usage
+    steps: list[Step] = field(repr=False)
+    messages: list[AnyMessage] = field(repr=False)
+    output: Any = field(default=None, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, ready for `json.dumps`."""
+        return vars(self) | {
+            "pending": [approval.to_dict() for approval in self.pending],
+            "calls": [asdict(call) for call in self.calls],
+            "usage": asdict(self.usage),
+            "steps": [step.to_dict() for step in self.steps],
+            "messages": [as_data(message) for message in self.messages],
+        }
+
+
+def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
+    """With `whole`, its calls, steps and usage are those of all the thread's turns."""
+    if not store.threads.find(thread):
+        return _hosted_elsewhere(store, thread)
+    state, unfinished = Checkpoints(store.database).state(thread)
+    messages: list[AnyMessage] = state.get("messages", [])
+    approvals = store.approvals.of_thread(thread)
+    pending = [approval for approval in approvals if approval.status == "open"]
+
+    status: RunStatus = state.get("status", "failed")
+    error = state.get("error")
+    if pending:
+        status, error = "waiting", None
+    elif unfinished or "status" not in state:
+        running = store.leases.is_held(thread)
+        status = "failed"
+        error = "The run has not ended yet." if running else "The run was stopped. Resume the thread to go on."
+
+    requests = (index for index in reversed(range(len(messages))) if is_request(messages[index]))
+    first = 0 if whole else next(requests, 0)
+    replies = {i: m for i, m in enumerate(messages) if i >= first and isinstance(m, AIMessage)}
+    records = store.calls.of_thread(thread, None if whole or not messages else messages[first].id)
+    return Run(
+        status=status,
+        text=str(messages[-1].text) if status == "done" else "",
+        thread=thread,
+        error=error,
+        pending=pending,
+        calls=_calls(records, approvals, messages[first:]),
+        usage=Usage.of(list(replies.values())),
+        steps=_steps(store, replies, messages),
+        messages=messages,
+    )
+
+
+def _hosted_elsewhere(store: Store, thread: str) -> Run:
+    """A server's thread leaves only its calls and approvals in the store."""
+    if not (records := store.calls.of_thread(thread)):
+        store.threads.get(thread)
+    calls = _calls(records, store.approvals.of_thread(thread), [])
+    pending = store.approvals.pending(thread=thread)
+    note = "A LangGraph server or another checkpointer keeps this thread, so it can only go on there."
+    return Run(
+        "waiting" if pending else "failed", "", thread, None if pending else note, pending, calls, Usage(), [], []
+    )
+
+
+def _calls(records: list[CallRecord], approvals: list[Approval], messages: list[AnyMessage]) -> list[Call]:
+    results = {m.tool_call_id: str(m.text) for m in messages if isinstance(m, ToolMessage)}
+    asked: dict[str, list[Approval]] = {}
+    for approval in approvals:
+        asked.setdefault(approval.call, []).append(approval)
+    return [
+        Call(
+            id=call.id,
+            tool=call.tool,
+            args=call.args,
+            status="unknown" if call.status == "waiting" and call.doubtful else call.status,
+            result=results.get(call.id, call.result),
+            risk=call.risk,
+            repairs=call.repairs,
+            edited=call.edited,
+            by=next((a.by for a in reversed(asked.get(call.id, ())) if a.decided), None),
+            seconds=call.seconds,
+            approvals=asked.get(call.id, []),
+        )
+        for call in records
+    ]
+
+
+def _steps(store: Store, replies: dict[int, AIMessage], messages: list[AnyMessage]) -> list[Step]:
+    ours = {position: notes for position, reply in replies.items() if "offer" in (notes := notes_on(reply))}
+    offers = {id: store.offers.get(id) for id in {notes["offer"] for notes in ours.values()}}
+    return [
+        Step(
+            tools=offers[notes["offer"]][1],
+            reply={"text": str(replies[position].text)} | notes["raw"],
+            usage=Usage.of([replies[position]]),
+            seconds=notes["seconds"],
+            system=offers[notes["offer"]][0],
+            position=position,
+            _messages=messages,
+        )
+        for position, notes in ours.items()
+    ]

@@ -1,0 +1,185 @@
+"""Takes one thread through the graph to its next stop, while holding the thread's lease."""
+
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from handrail.base.background import off_loop
+from handrail.base.errors import NotFound, ThreadBusy, ThreadWaiting, UsageError, WrongUser
+from handrail.base.text import clip
+from handrail.graph.answers import Decision, read_decision
+from handrail.graph.decisions import record
+from handrail.graph.events import WATCHER, Watcher
+from handrail.graph.kit import Kit
+from handrail.graph.node import Visit
+from handrail.graph.state import Input
+from handrail.graph.wiring import Graph, build
+from handrail.inputs import Message, as_context, as_messages, as_name
+from handrail.run import Run, read_run
+from handrail.store.approvals import Approval
+from handrail.store.checkpoints import Checkpoints
+from handrail.store.threads import Thread
+
+DECISION_PATIENCE = 900.0
+"""Seconds that a decision waits for a run of its thread elsewhere, which may be carrying it out."""
+
+
+class Unset(Enum):
+    UNSET = "the thread's user"
+
+
+@dataclass(frozen=True)
+class Leg:
+    """What the graph is to do for a thread: take input, go on where it stopped, or nothing."""
+
+    thread: str
+    input: Input | None = None
+    idle: bool = False
+
+
+Opening = Callable[[ExitStack], Leg]
+"""Checks a request and takes the thread's lease, which it leaves on the stack."""
+
+
+class Runner:
+    def __init__(self, kit: Kit) -> None:
+        self.kit = kit
+        self.setup: dict[str, Any] | None = None
+        """Saved with each thread that is run, for the command line."""
+        self._store = kit.store
+        self._checkpoints = Checkpoints(kit.store.database)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return build(self.kit, self._checkpoints)
+
+    def travel(self, opening: Opening, watcher: Watcher) -> Run:
+        with ExitStack() as held:
+            leg = opening(held)
+            if not leg.idle:
+                self._graph.invoke(leg.input, _config(leg, watcher), durability="sync")
+            return self._arrive(leg)
+
+    async def atravel(self, opening: Opening, watcher: Watcher) -> Run:
+        held = ExitStack()
+        try:
+            leg, graph = await off_loop(lambda: (opening(held), self._graph))
+            if not leg.idle:
+                await graph.ainvoke(leg.input, _config(leg, watcher), durability="sync")
+            return await off_loop(lambda: self._arrive(leg))
+        finally:
+            await off_loop(held.close)
+
+    def message(self, message: Message, thread: str | None, user: str | Unset | None, context: Any) -> Opening:
+        messages = as_messages(message)
+        id = secrets.token_hex(6) if thread is None else as_name("thread", thread)
+        input = Input(messages=messages)
+        if not isinstance(user, Unset):
+            input["user"] = None if user is None else as_name("user", user)
+        if context is not None:
+            input["context"] = as_context(context)
+
+        def opening(held: ExitStack) -> Leg:
+            store = self._store
+            held.enter_context(store.leases.hold(id))
+            if known := store.threads.find(id):
+                self._check_owner(known, user)
+                self._check_free(id)
+                input["user"] = known.user
+                store.threads.update(id, status="running", setup=self.setup or known.setup)
+            else:
+                title = clip(" ".join(messages[0].text[:200].split()), 80)
+                store.threads.add(
+                    Thread(id, self.kit.name, input.get("user"), title, self.setup, "running", time.time())
+                )
+            return Leg(id, input)
+
+        return opening
+
+    def resumption(self, thread: str) -> Opening:
+        def opening(held: ExitStack) -> Leg:
+            self._check_owner(self._store.threads.get(thread))
+            held.enter_context(self._store.leases.hold(thread))
+            return self._go_on(thread, again=True)
+
+        return opening
+
+    def decision(self, id: str, answer: Callable[[Approval], Any]) -> Opening:
+        """`answer` gives the decision for the approval, in any form that `read_decision` takes."""
+
+        def opening(held: ExitStack) -> Leg:
+            approval = self._approval(id)
+            decision = read_decision(answer(approval))
+            if decision.id not in (None, approval.id):
+                raise UsageError(f"The decision names approval {decision.id}, but {approval.id} was asked.")
+            self._record(approval, decision)
+            if not self._store.threads.find(approval.thread):
+                return Leg(approval.thread, idle=True)
+            held.enter_context(self._store.leases.hold(approval.thread, patience=DECISION_PATIENCE))
+            return self._go_on(approval.thread, again=False)
+
+        return opening
+
+    def get(self, thread: str) -> Run:
+        if known := self._store.threads.find(thread):
+            self._check_owner(known)
+        return read_run(self._store, thread)
+
+    def _approval(self, id: str) -> Approval:
+        if not isinstance(id, str):
+            raise UsageError("A decision takes the approval's id: run.pending[0].id.")
+        approval = self._store.approvals.get(id)
+        if approval.agent != self.kit.name:
+            raise NotFound(f"Approval {id} is in the inbox of the agent named {approval.agent!r}. Use that agent.")
+        approval.require_open()
+        return approval
+
+    def _record(self, approval: Approval, decision: Decision) -> None:
+        if not self._store.threads.find(approval.thread) and decision.type != "reject":
+            raise UsageError(
+                f"Thread {approval.thread} is kept by a LangGraph server or another checkpointer. "
+                "Answer there. From here it can only be rejected."
+            )
+        state, _ = self._checkpoints.state(approval.thread) if decision.edited_action else ({}, False)
+        turn: Any = {"user": approval.user, "context": state.get("context") or {}}
+        visit = Visit(self.kit, {"turn": turn}, {"configurable": {"thread_id": approval.thread}})
+        record(visit, approval, decision, None)
+
+    def _go_on(self, thread: str, *, again: bool) -> Leg:
+        """With `again`, a run that failed or spent its budget gets a fresh one."""
+        state, unfinished = self._checkpoints.state(thread)
+        if not unfinished and not (again and state.get("status") in ("failed", "limit")):
+            return Leg(thread, idle=True)
+        self._store.threads.update(thread, status="running", **({"setup": self.setup} if self.setup else {}))
+        return Leg(thread, None if unfinished else Input(messages=[]))
+
+    def _arrive(self, leg: Leg) -> Run:
+        run = read_run(self._store, leg.thread)
+        self._store.threads.update(leg.thread, status=run.status)
+        return run
+
+    def _check_owner(self, thread: Thread, user: str | Unset | None = Unset.UNSET) -> None:
+        if thread.agent != self.kit.name:
+            raise UsageError(f"Thread {thread.id} belongs to the agent named {thread.agent!r}. Use that agent.")
+        if user is not Unset.UNSET and user != thread.user:
+            raise WrongUser(f"Thread {thread.id} belongs to another user. Start a new thread.")
+
+    def _check_free(self, thread: str) -> None:
+        if approvals := self._store.approvals.pending(thread=thread):
+            waiting = ", ".join(f"{approval.tool} ({approval.id})" for approval in approvals)
+            raise ThreadWaiting(
+                f"Thread {thread} waits for a decision on {waiting}. Approve or reject first.", approvals
+            )
+        if self._store.calls.owes_outcome(thread):
+            raise ThreadBusy(f"Thread {thread} stopped in the middle of an action. Resume it first.")
+
+
+def _config(leg: Leg, watcher: Watcher) -> RunnableConfig:
+    return {"configurable": {"thread_id": leg.thread, WATCHER: watcher}}

@@ -1,0 +1,85 @@
+"""Reads what a person answered: LangChain's `{"decisions": […]}`, the same as JSON text, or plain words."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+
+from handrail.base.errors import InvalidDecision
+from handrail.base.text import clip
+from handrail.store.approvals import Approval
+
+_WORDS = dict.fromkeys(("yes", "y", "approve", "approved", "accept", "ok", "ja"), "approve")
+_WORDS |= dict.fromkeys(("no", "n", "reject", "rejected", "deny", "nein"), "reject")
+_HOW = 'Answer yes or no, or {"decisions": [{"type": "approve"}]} with approve, edit, reject or respond.'
+
+
+class EditedAction(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    name: str | None = None
+    args: dict[str, JsonValue]
+
+
+class Decision(BaseModel):
+    """A decision in the form of LangChain's `HumanInTheLoopMiddleware`, with three more fields."""
+
+    # A misplaced key, such as "args" beside "approve", must not approve the call as it stands.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    type: Literal["approve", "edit", "reject", "respond"]
+    edited_action: EditedAction | None = None
+    message: str | None = None
+    id: str | None = None
+    """The approval that it decides."""
+    by: str | None = None
+    always: bool = False
+
+
+def read_decision(value: Any) -> Decision:
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    if isinstance(value, str):
+        if (word := _WORDS.get(value.strip(" \t\r\n.!'\"").lower())) is None:
+            raise InvalidDecision(f"{clip(value, 60)!r} is no decision. {_HOW}")
+        value = {"type": word}
+    try:
+        decision = Decision.model_validate(value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "the decision"
+        raise InvalidDecision(f"{clip(where, 60)}: {problem['msg']}. {_HOW}") from None
+    if (decision.type == "edit") != (decision.edited_action is not None):
+        raise InvalidDecision('An edit is {"type": "edit", "edited_action": {"name": …, "args": {…}}}.')
+    if decision.type == "respond" and not (decision.message or "").strip():
+        raise InvalidDecision("A response needs its text: the model gets it as the call's result.")
+    return decision
+
+
+def read_answer(value: Any, shown: Sequence[Approval]) -> list[tuple[Approval, Decision]]:
+    """Match an answer to the questions that are shown. It is taken whole, or raises `InvalidDecision`."""
+    decisions = [read_decision(item) for item in _items(value)]
+    ids = [decision.id for decision in decisions]
+    if any(ids):
+        by_id = {approval.id: approval for approval in shown}
+        if len(set(ids)) < len(ids) or not by_id.keys() >= set(ids):
+            raise InvalidDecision(f"Each decision must name another open approval: {', '.join(by_id)}.")
+        return [(by_id[str(decision.id)], decision) for decision in decisions]
+    if len(decisions) != len(shown):
+        raise InvalidDecision(f"Give one decision for each of the {len(shown)} open calls, in order. {_HOW}")
+    return list(zip(shown, decisions, strict=True))
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return re.split(r"[,;]", value)
+        if isinstance(value, str):
+            return _items(value)
+    if isinstance(value, Mapping) and value.keys() == {"decisions"}:
+        value = value["decisions"]
+    return list(value) if isinstance(value, list | tuple) else [value]

@@ -1,0 +1,62 @@
+"""The approval node: puts the open questions to a person. It changes nothing, and interrupts once."""
+
+from typing import Any
+from uuid import UUID
+
+from langgraph.types import Command, interrupt
+
+from handrail.base.errors import InvalidDecision
+from handrail.graph.answers import read_answer
+from handrail.graph.decisions import changes_for
+from handrail.graph.node import Next, Visit
+from handrail.store.approvals import Approval
+
+
+def approval(visit: Visit) -> Next:
+    found = map(visit.kit.store.approvals.find, visit.state.get("questions", ()))
+    shown = [question for question in found if question and question.status == "open"]
+    if not shown:  # they were decided through the inbox
+        return Command(goto="tools")
+
+    answer = interrupt(_payload(shown, visit.state.get("hint")))
+    try:
+        decided = read_answer(answer, shown)
+        for question, decision in decided:
+            if decision.id is None and _meant_for_another(visit, question):
+                raise InvalidDecision("That answer was sent before this question was asked.")
+            changes_for(visit, question, decision)
+    except InvalidDecision as error:
+        # Raising would make the bad answer stick. A new execution gets a new interrupt.
+        return Command(goto="approval", update={"hint": str(error)})
+    answers = [
+        {"approval": question.id, "decision": decision.model_dump(), "run": visit.server_run}
+        for question, decision in decided
+    ]
+    return Command(goto="tools", update={"answers": answers, "hint": None})
+
+
+def _payload(shown: list[Approval], hint: str | None) -> dict[str, Any]:
+    """In the form of LangChain's `HumanInTheLoopMiddleware`, with each approval's id added."""
+    again = f"Nothing was decided. {hint}\n\n" if hint else ""
+    allowed = ["approve", "edit", "reject", "respond"]
+    return {
+        "action_requests": [
+            {"name": q.tool, "args": q.args, "description": f"{again}{q.reason}\n\n{q.preview}", "id": q.id}
+            for q in shown
+        ],
+        "review_configs": [{"action_name": q.tool, "allowed_decisions": allowed} for q in shown],
+    }
+
+
+def _meant_for_another(visit: Visit, question: Approval) -> bool:
+    """Whether an answer without an id is a server's replay, or the second half of a double click."""
+    run = visit.server_run
+    if run is None:
+        return False
+    if run == question.asked_in or visit.kit.store.approvals.decided_in(question.thread, run):
+        return True
+    try:
+        id = UUID(run)
+    except ValueError:
+        return False
+    return id.version == 7 and (id.int >> 80) + 1 < question.asked * 1000  # it begins with its time in ms

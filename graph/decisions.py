@@ -1,0 +1,87 @@
+"""What a decision does to its call. The graph and `Agent` both decide through here."""
+
+from dataclasses import replace
+from typing import Any
+
+from handrail.base.errors import InvalidDecision, ToolError, choices
+from handrail.base.secrets import describe
+from handrail.base.text import well_formed
+from handrail.graph.answers import Decision, EditedAction
+from handrail.graph.node import Visit
+from handrail.graph.planning import checked
+from handrail.graph.policy import risk_of
+from handrail.graph.review import examine
+from handrail.models.repair import DROPPED
+from handrail.prompts import render
+from handrail.store.approvals import Approval
+from handrail.store.calls import CallRecord
+from handrail.store.permissions import Remembered
+from handrail.tools.arguments import InvalidArguments
+
+
+def call_of(visit: Visit, approval: Approval) -> CallRecord:
+    return visit.kit.store.calls.get(approval.thread, [approval.call])[approval.call]
+
+
+def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[str, Any]:
+    """How the call's record would change. Raises `InvalidDecision`, and changes nothing itself."""
+    call = call_of(visit, approval)
+    message = well_formed(decision.message or "").strip()
+    if decision.always and (decision.type != "approve" or approval.always is None):
+        raise InvalidDecision('"always" would not cover the next such call. Approve this one alone.')
+    if decision.type == "respond":
+        return {"status": "answered", "result": render("results/answered", text=message)}
+    if decision.type == "reject":
+        said = [render("results/unknown", tool=call.tool) if call.doubtful else render("results/rejected")]
+        said += [render("results/reason", reason=message)] if message else []
+        return {"status": "rejected", "result": "\n".join(said)}
+    if call.tool not in visit.kit.tools:
+        raise InvalidDecision(f"This agent has no tool {call.tool}. Approve with the agent that asked.")
+    return {"status": "approved"} | (_edit(visit, call, decision.edited_action) if decision.edited_action else {})
+
+
+def record(visit: Visit, approval: Approval, decision: Decision, run: str | None) -> None:
+    """Store a decision and its effect on the call, as one. Raises `AlreadyDecided` if another came first."""
+    changes, store = changes_for(visit, approval, decision), visit.kit.store
+    with store.transaction(durable=True):
+        by = decision.by and well_formed(decision.by)
+        store.approvals.decide(approval.id, changes["status"], decision.message, by, run)
+        store.calls.move(call_of(visit, approval), **changes)
+        if decision.always and approval.always is not None:
+            tool = visit.kit.tools[approval.tool]
+            user = approval.user or ""
+            store.permissions.add(
+                Remembered(approval.agent, user, tool.name, tool.source, approval.id, approval.always)
+            )
+
+
+def _edit(visit: Visit, call: CallRecord, action: EditedAction) -> dict[str, Any]:
+    tool = visit.kit.tools[call.tool]
+    if action.name not in (None, tool.name):
+        raise InvalidDecision(f"An edit changes arguments, never the tool. Keep the name {tool.name}.")
+    schema = tool.arguments.schema
+    before = call.args if call.given is None else call.given
+    # An argument that comes back as it was shown has not been edited.
+    wanted = {name: before[name] for name in schema.get("required", ()) if name in before}
+    wanted |= {n: before[n] if n in before and v == call.args.get(n) else v for n, v in action.args.items()}
+    try:
+        args, given, repairs = checked(tool, wanted)
+        for name in [repair.removeprefix(DROPPED) for repair in repairs if repair.startswith(DROPPED)]:
+            known = choices(name, schema.get("properties", ()))
+            raise InvalidArguments([([name], f"there is no such argument; choose from {known}")])
+        _, effect = examine(visit, tool, replace(call, args=args, given=given))
+    except Exception as error:
+        said = str(error) if isinstance(error, InvalidArguments | ToolError) else describe(error)
+        raise InvalidDecision(f"The edit is invalid, and the approval stays open. {said}") from error
+    changes = {"args": args, "given": given, "edited": call.edited or args != call.args}
+    # The yes covers another file or server only where nothing there can be lost. Otherwise it asks again.
+    harmless = risk_of(tool, effect) != "destructive" and not effect.reason
+    return changes | {"basis": effect.basis} if harmless and _unchanged(visit, call) else changes
+
+
+def _unchanged(visit: Visit, call: CallRecord) -> bool:
+    """Whether what the person saw is still true."""
+    try:
+        return examine(visit, visit.kit.tools[call.tool], call)[1].basis == call.basis
+    except Exception:
+        return False

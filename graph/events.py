@@ -1,0 +1,39 @@
+"""What a run reports while it works. Each event is ready for `json.dumps`."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+WATCHER = "__handrail_watcher"
+"""The key of `configurable` that holds a `Watcher`."""
+
+
+class TextEvent(TypedDict):
+    type: Literal["text"]
+    text: str
+
+
+class CallEvent(TypedDict):
+    type: Literal["call"]
+    id: str
+    tool: str
+    args: dict[str, Any]
+
+
+class ResultEvent(TypedDict):
+    type: Literal["result"]
+    id: str
+    tool: str
+    status: str
+    result: str
+
+
+Event = TextEvent | CallEvent | ResultEvent
+
+
+@dataclass(frozen=True)
+class Watcher:
+    on_event: Callable[[Event], object] | None = None
+    stop: threading.Event | None = None
+    """Set it to end the run early. A write that has started is seen to its end first."""

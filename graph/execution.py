@@ -1,0 +1,138 @@
+"""Runs one tool: under its timeout, again after a passing failure, and visible to tracers."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from langchain_core.callbacks import CallbackManagerForToolRun
+from langchain_core.runnables.config import get_callback_manager_for_config, var_child_runnable_config
+
+from handrail.base.background import abandon, start, wait_for
+from handrail.base.errors import ToolError
+from handrail.base.secrets import describe
+from handrail.base.text import to_json
+from handrail.graph.node import Visit
+from handrail.graph.results import as_text, fitted
+from handrail.prompts import render
+from handrail.store.calls import CallRecord
+from handrail.tools.arguments import Valid
+from handrail.tools.binding import Binding
+from handrail.tools.core import AnyTool
+
+BACKOFF_SECONDS = (0.2, 0.8)
+_PASSING_STATUSES = (408, 429, 502, 503, 504)
+_PASSING_ERRORS = {
+    "ConnectionError",
+    "TimeoutError",
+    "Timeout",
+    "TimeoutException",
+    "NetworkError",
+    "RemoteProtocolError",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["done", "error", "unknown"]
+    text: str
+    """For the model; or, if the outcome is unknown, the cause for a person."""
+    doubtful: bool = False
+    seconds: float = 0
+
+
+class _Overran(Exception):
+    """Our timeout, as opposed to a `TimeoutError` from inside the tool."""
+
+
+def perform(visit: Visit, call: CallRecord, valid: Valid) -> Outcome:
+    tool, write = visit.kit.tools[call.tool], call.risk != "read"
+    began = time.monotonic()
+    status: Literal["done", "error", "unknown"] = "error"
+    doubtful = False
+    failures: list[Exception] = []
+    with _traced(visit, call) as trace:
+        try:
+            status, text = "done", as_text(_attempts(visit, tool, call, valid, failures))
+        except ToolError as error:
+            text, doubtful = render("results/tool_error", message=error), write and bool(failures)
+        except (_Overran, CancelledError) as error:
+            cause = f"timed out after {tool.timeout:g} seconds" if isinstance(error, _Overran) else "was cancelled"
+            text = cause if write else render("results/no_result", tool=tool.name, cause=cause)
+            status, doubtful = "unknown" if write else "error", write
+        except (Exception, SystemExit) as error:
+            template = "results/raised_write" if write else "results/raised"
+            text, doubtful = render(template, tool=tool.name, error=describe(error)), write
+        text = fitted(text, visit.kit.max_result)
+        if trace and status == "done":
+            trace.on_tool_end(text)
+        elif trace:
+            trace.on_tool_error(ToolError(text))
+    return Outcome(status, text, doubtful, round(time.monotonic() - began, 3))
+
+
+def consult(visit: Visit, tool: AnyTool, hook: Binding, valid: Valid) -> Any:
+    """Call a tool's `ask_if`, `preview` or `effect`, which is under the tool's timeout too."""
+    try:
+        return _result(_start(visit, tool, hook, valid.values), tool.timeout, visit.stop)
+    except _Overran:
+        raise TimeoutError(f"no answer within {tool.timeout:g} seconds") from None
+
+
+def _attempts(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, failures: list[Exception]) -> Any:
+    """The tool's result. `failures` collects the errors after which it was tried again."""
+    deadline = time.monotonic() + tool.timeout
+    may_repeat = call.risk == "read" or (call.risk == "write" and tool.idempotent)
+    values = valid.values if valid.passed is None else valid.passed
+    for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
+        future = _start(visit, tool, tool.run, values)
+        try:
+            return _result(future, deadline - time.monotonic(), visit.stop if call.risk == "read" else None)
+        except Exception as error:
+            if time.monotonic() + pause >= deadline or not _is_passing(error):
+                raise
+            failures.append(error)
+        time.sleep(pause)
+
+
+def _start(visit: Visit, tool: AnyTool, binding: Binding, values: dict[str, Any]) -> Future[Any]:
+    """On copies, so that a hook or a failed attempt cannot change what runs afterwards."""
+    return start(binding.bind(deepcopy(values), deepcopy(visit.context), tool.settings), visit.loop)
+
+
+def _result(future: Future[Any], seconds: float, stop: threading.Event | None) -> Any:
+    try:
+        if not wait_for(future, seconds, stop):
+            raise _Overran
+    finally:
+        if not future.done():
+            abandon(future)
+    return future.result()
+
+
+def _is_passing(error: Exception) -> bool:
+    """By name, because requests, httpx and the standard library each have their own connection errors."""
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    return status in _PASSING_STATUSES or bool(kinds & _PASSING_ERRORS)
+
+
+@contextmanager
+def _traced(visit: Visit, call: CallRecord) -> Iterator[CallbackManagerForToolRun | None]:
+    """A tool inherits the tracers, but not the checkpointer: a graph that it runs is no part of this thread."""
+    manager = get_callback_manager_for_config(visit.config)
+    trace = None
+    if manager.handlers:
+        trace = manager.on_tool_start(
+            {"name": call.tool}, to_json(call.args), name=call.tool, inputs=call.args, tool_call_id=call.id
+        )
+    token = var_child_runnable_config.set({"callbacks": trace.get_child()} if trace else None)
+    try:
+        yield trace
+    finally:
+        var_child_runnable_config.reset(token)

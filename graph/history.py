@@ -1,0 +1,55 @@
+"""Plain functions of a list of messages."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+
+from handrail.graph.results import closing_message
+from handrail.store.calls import CallRecord
+from handrail.store.messages import origin_of
+
+
+def is_request(message: AnyMessage) -> bool:
+    """Whether it came from outside, and is not our feedback in the user's role."""
+    return message.type == "human" and origin_of(message) != "handrail"
+
+
+def sendable(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """Without empty replies, which the record keeps but providers refuse."""
+    return [m for m in messages if m.type != "ai" or m.tool_calls or m.text.strip()]
+
+
+def last_exchange(messages: Sequence[AnyMessage]) -> tuple[AIMessage, list[ToolMessage]]:
+    """The model's latest reply, and the results that its calls have so far."""
+    results: list[ToolMessage] = []
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return message, results[::-1]
+        if isinstance(message, ToolMessage):
+            results.append(message)
+    return AIMessage(""), []
+
+
+def paired(
+    messages: Sequence[AnyMessage], recorded: Callable[[list[str]], Mapping[str, CallRecord]]
+) -> list[AnyMessage]:
+    """The history with exactly one result directly after each call. Open calls are closed as recorded."""
+    results: dict[tuple[int, str | None], ToolMessage] = {}
+    made_at: dict[str | None, int] = {}  # a history from elsewhere may use an id more than once
+    for index, message in enumerate(messages):
+        if isinstance(message, AIMessage):
+            made_at.update((call["id"], index) for call in (*message.tool_calls, *message.invalid_tool_calls))
+        elif isinstance(message, ToolMessage) and message.tool_call_id in made_at:
+            results.setdefault((made_at[message.tool_call_id], message.tool_call_id), message)
+
+    history: list[AnyMessage] = []
+    for index, message in enumerate(messages):
+        if not isinstance(message, ToolMessage):
+            history.append(message)
+        if isinstance(message, AIMessage):
+            names = {str(c["id"]): c["name"] for c in (*message.tool_calls, *message.invalid_tool_calls)}
+            records = recorded([id for id in names if (index, id) not in results])
+            history += [
+                results.get((index, id)) or closing_message(id, name, records.get(id)) for id, name in names.items()
+            ]
+    return history

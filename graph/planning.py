@@ -1,0 +1,98 @@
+"""Turns the calls of a reply into records: each with an id of our own, valid arguments and a verdict."""
+
+import hashlib
+import json
+import re
+import secrets
+import string
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from handrail.base.errors import choices
+from handrail.base.text import clip
+from handrail.graph.node import Visit
+from handrail.graph.policy import with_defaults
+from handrail.graph.review import invalid_arguments, review
+from handrail.models.repair import Repair, parse_arguments
+from handrail.models.reply import RawCall, Reply
+from handrail.prompts import render
+from handrail.store.approvals import Approval
+from handrail.store.calls import CallRecord
+from handrail.tools.arguments import InvalidArguments
+from handrail.tools.core import AnyTool
+
+MOST_CALLS = 256
+
+
+def plan(visit: Visit, reply: Reply) -> tuple[list[CallRecord], list[Approval]]:
+    """Changes nothing: the model node stores what is returned."""
+    calls: list[CallRecord] = []
+    questions: list[Approval] = []
+    created = time.time()
+    for position, raw in enumerate(reply.calls):
+        call = CallRecord(
+            visit.thread, _new_id(), visit.kit.name, visit.turn["id"], *visit.place, created, position,
+            tool=re.sub(r"[^A-Za-z0-9_-]", "_", raw.name[:64]) or "unnamed",  # providers refuse other names
+            args={},
+        )  # fmt: skip
+        call = _read(call, raw, visit.kit.tools, cut_off=reply.cut_off and position == len(reply.calls) - 1)
+        if call.status == "ready":
+            writes = [earlier for earlier in calls if earlier.risk != "read" and earlier.status != "invalid"]
+            verdict = review(visit, call, twin=any(write.signature == call.signature for write in writes))
+            # A call may only become valid through a write before it. It is reviewed again in its turn.
+            if not (writes and verdict.call.status == "invalid"):
+                call = verdict.call
+                questions += [verdict.question] if verdict.question else []
+        calls.append(call)
+    return calls, questions
+
+
+def checked(tool: AnyTool, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any] | None, list[str]]:
+    """A record's `args`, `given` and `repairs`. Raises `InvalidArguments`."""
+    repair = Repair(tool.arguments.schema)
+    given = repair.fit(dict(arguments), tool.arguments.schema, [])
+    if repair.problems:
+        raise InvalidArguments(repair.problems)
+    valid = tool.arguments.validate(given)
+    if valid.shown == given:
+        return valid.shown, None, repair.changes
+    # A validator that, say, doubles a number must not get its own output when the call runs.
+    try:
+        settled = tool.arguments.validate(valid.shown).values == valid.values
+    except InvalidArguments:
+        settled = False
+    return valid.shown, None if settled else given, repair.changes
+
+
+def _read(call: CallRecord, raw: RawCall, tools: Mapping[str, AnyTool], *, cut_off: bool) -> CallRecord:
+    def invalid(feedback: str) -> CallRecord:
+        return replace(call, status="invalid", result=feedback)
+
+    tool = tools.get(raw.name)
+    if cut_off:
+        return invalid(render("feedback/cut_off", tool=call.tool))
+    if call.position >= MOST_CALLS:
+        return invalid(render("feedback/too_many_calls", most=MOST_CALLS))
+    try:
+        call = replace(call, args=parse_arguments(raw.arguments))
+    except ValueError as error:
+        if tool:
+            problem, text = clip(str(error), 200), clip(raw.arguments, 300)
+            return invalid(render("feedback/broken_json", tool=tool.name, problem=problem, text=text))
+    if tool is None:
+        return invalid(render("feedback/unknown_tool", name=clip(raw.name, 100), tools=choices(raw.name, tools)))
+    try:
+        args, given, repairs = checked(tool, call.args)
+    except InvalidArguments as error:
+        return invalid(invalid_arguments(tool, error))
+    same = json.dumps([tool.name, with_defaults(tool, args)], sort_keys=True)
+    signature = hashlib.sha256(same.encode()).hexdigest()[:32]
+    return replace(call, args=args, given=given, repairs=repairs, signature=signature, risk=tool.risk)
+
+
+def _new_id() -> str:
+    """Nine letters or digits, the one form that every provider accepts."""
+    number, alphabet = secrets.randbits(64), string.ascii_letters + string.digits
+    return "".join(alphabet[number // 62**place % 62] for place in range(9))

@@ -1,0 +1,75 @@
+"""What the model is told about a call."""
+
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.messages import ToolMessage
+from pydantic_core import to_jsonable_python
+
+from handrail.base.secrets import describe, hide_known
+from handrail.base.text import to_json, well_formed
+from handrail.graph.events import ResultEvent
+from handrail.models.repair import DROPPED
+from handrail.prompts import render
+from handrail.store.calls import CallRecord
+from handrail.store.messages import notes_on, stamp
+
+
+def as_text(value: Any) -> str:
+    """What a tool returned, as text. Never raises: a write has happened, whatever it returned."""
+    if value is None:
+        return render("results/nothing")
+    if isinstance(value, str):
+        return value
+    try:
+        return to_json(to_jsonable_python(value, fallback=str, bytes_mode="base64"))
+    except Exception as error:
+        return render("results/unprintable", error=describe(error))
+
+
+def fitted(text: str, most: int) -> str:
+    """Text from a tool, made fit for the store and the model."""
+    text = hide_known(text)
+    if len(text) > most:
+        text = f"{text[:most]}\n{render('results/cut', shown=most, total=len(text))}"
+    return well_formed(text)
+
+
+def result_message(call: CallRecord, text: str | None = None) -> ToolMessage:
+    """`text` is for a read, whose result the record does not keep."""
+    parts = [(call.result or "") if text is None else text]
+    if call.started and call.edited:
+        parts.insert(0, render("results/edited", args=to_json(call.args)))
+    dropped = [repair.removeprefix(DROPPED) for repair in call.repairs if repair.startswith(DROPPED)]
+    if call.started and dropped and call.risk != "read":  # or the model would report a copy that nobody got
+        parts.append(render("results/dropped", tool=call.tool, names=", ".join(dropped)))
+    return _message(call.id, call.tool, "\n".join(parts), call.status, from_tool=bool(call.started))
+
+
+def closing_message(id: str, tool: str | None, call: CallRecord | None) -> ToolMessage:
+    """The result of a call that was left open when the conversation went on."""
+    if call and call.result is not None:
+        return result_message(call)
+    if call and call.doubtful:
+        return _message(id, tool, render("results/unknown", tool=tool), "unknown")
+    return _message(id, tool, render("results/not_run" if call else "results/unrecorded"), "skipped")
+
+
+def status_of(message: ToolMessage) -> str:
+    return str(notes_on(message).get("status", "done"))
+
+
+def result_event(message: ToolMessage) -> ResultEvent:
+    id, tool = message.tool_call_id, message.name or ""
+    return {"type": "result", "id": id, "tool": tool, "status": status_of(message), "result": str(message.text)}
+
+
+def _message(id: str, tool: str | None, text: str, status: str, *, from_tool: bool = False) -> ToolMessage:
+    return ToolMessage(
+        text,
+        id=uuid4().hex,
+        tool_call_id=id,
+        name=tool,
+        status="success" if status in ("done", "answered") else "error",
+        response_metadata=stamp("tool" if from_tool else "handrail", status=status),
+    )

@@ -1,0 +1,88 @@
+"""The retry node: gives the model feedback, counts attempts, and ends a run that gets nowhere."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import partial
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+from langgraph.graph import END
+from langgraph.types import Command
+
+from handrail.base.text import clip
+from handrail.graph.history import last_exchange, paired
+from handrail.graph.kit import Kit
+from handrail.graph.node import Next, Visit
+from handrail.graph.results import result_event, status_of
+from handrail.graph.state import Turn
+from handrail.prompts import render
+from handrail.store.messages import notes_on, stamp
+
+MOST_REPEATS = 4
+"""Replies in a row that bring nothing new. A few are allowed, since a model may be polling."""
+_REMEMBERED = 8
+_FAILED = ("error", "invalid", "skipped")
+
+
+def retry(visit: Visit) -> Next:
+    reply, results = last_exchange(visit.state["messages"])
+    added: list[AnyMessage] = []
+    if not reply.tool_calls:
+        added.append(HumanMessage(_feedback_on(reply), id=uuid4().hex, response_metadata=stamp("handrail")))
+    elif not results:  # every call was invalid, and its record says why
+        added += paired([reply], partial(visit.kit.store.calls.get, visit.thread))[1:]
+        results = [message for message in added if isinstance(message, ToolMessage)]
+        for message in results:
+            visit.emit(result_event(message))
+
+    last = (added or visit.state["messages"])[-1]
+    turn = _counted(visit.turn, reply, results, last)
+    if why := _spent(visit.kit, turn, reply, last):
+        return Command(goto=END, update={"messages": added, "turn": turn, "status": "limit", "error": why})
+    if turn["repeats"] > 1 and results:
+        nudge = f"{last.text}\n{render('feedback/repeating')}"
+        added = [*added[:-1], last.model_copy(update={"content": nudge})]
+    return Command(goto="model", update={"messages": added, "turn": turn, "status": "running"})
+
+
+def after_success(visit: Visit, reply: AIMessage, results: Sequence[ToolMessage]) -> Turn | None:
+    """The turn, if these results can go straight to the model. None if this node has to look at them."""
+    if not results or any(status_of(result) in _FAILED for result in results):
+        return None
+    turn = _counted(visit.turn, reply, results, results[-1])
+    return turn if not turn["repeats"] and turn["steps"] < visit.kit.max_steps else None
+
+
+def _counted(turn: Turn, reply: AIMessage, results: Sequence[ToolMessage], last: AnyMessage) -> Turn:
+    calls = {call["id"]: [call["name"], call["args"]] for call in reply.tool_calls}
+    exchange = sorted({json.dumps([calls.get(r.tool_call_id), r.content], sort_keys=True) for r in results})
+    mark = hashlib.sha256("".join(exchange).encode()).hexdigest()[:12]
+    failed = all(status_of(result) in _FAILED for result in results)
+    return {
+        **turn,
+        "failures": turn["failures"] + 1 if failed else 0,
+        "repeats": turn["repeats"] + 1 if mark in turn["seen"] else 0,
+        "seen": [*turn["seen"], mark][-_REMEMBERED:],
+        "last": last.id,
+    }
+
+
+def _spent(kit: Kit, turn: Turn, reply: AIMessage, last: AnyMessage) -> str | None:
+    """Why the run ends here, or None."""
+    if turn["failures"] > kit.retries:
+        problem = clip(last.text.partition("\n")[0], 300)
+        return f"Stopped after {turn['failures']} failed attempts (retries={kit.retries}). The last: {problem}"
+    if turn["repeats"] >= MOST_REPEATS:
+        what = ", ".join(dict.fromkeys(call["name"] for call in reply.tool_calls)) or "an unusable reply"
+        return f"Stopped because the model kept repeating {what} without progress."
+    if turn["steps"] >= kit.max_steps:
+        return f"Stopped after {turn['steps']} model requests. Resume the thread, or raise max_steps."
+    return None
+
+
+def _feedback_on(reply: AIMessage) -> str:
+    notes = notes_on(reply)
+    if problem := notes.get("unreadable"):
+        return render("feedback/unreadable", problem=problem)
+    return render("feedback/cut_off_answer" if notes.get("cut_off") else "feedback/empty")

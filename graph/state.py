@@ -1,0 +1,53 @@
+"""What the graph keeps between steps. Calls and approvals are in the store, where no client can edit them."""
+
+from typing import Annotated, Any, Literal, NotRequired
+
+from langchain_core.messages import AnyMessage
+from langgraph.graph.message import add_messages
+from typing_extensions import TypedDict
+
+Status = Literal["running", "waiting", "done", "limit", "failed"]
+
+
+class Turn(TypedDict):
+    """The work on one message from the user."""
+
+    id: str
+    """The id of that message."""
+    user: str | None
+    context: Any
+    steps: int
+    failures: int
+    """Replies in a row that achieved nothing."""
+    repeats: int
+    """Replies in a row whose calls and results had all been seen before."""
+    seen: list[str]
+    last: str | None
+    """The last message that the graph added. Any other at the end of the history is new input."""
+
+
+class Input(TypedDict):
+    messages: Annotated[list[AnyMessage], add_messages]
+    user: NotRequired[str | None]
+    context: NotRequired[Any]
+
+
+class Output(TypedDict):
+    messages: Annotated[list[AnyMessage], add_messages]
+    status: NotRequired[Status]
+    error: NotRequired[str | None]
+
+
+class State(TypedDict, total=False):
+    messages: Annotated[list[AnyMessage], add_messages]
+    user: str | None
+    context: Any
+    status: Status
+    error: str | None
+    turn: Turn
+    questions: list[str]
+    """The ids of the approvals now shown."""
+    answers: list[dict[str, Any]]
+    """Decisions on their way from the approval node to the tools node, which records them."""
+    hint: str | None
+    """What was wrong with the last answer."""

@@ -1,0 +1,171 @@
+"""The tools node: runs reads side by side and writes in order, each on the store's word alone."""
+
+import math
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langgraph.types import Command
+
+from handrail.base.background import in_thread, wait_for
+from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound, ThreadBusy
+from handrail.graph.answers import read_decision
+from handrail.graph.decisions import record
+from handrail.graph.execution import perform
+from handrail.graph.history import last_exchange
+from handrail.graph.node import Next, Visit
+from handrail.graph.results import closing_message, result_event, result_message
+from handrail.graph.retry import after_success
+from handrail.graph.review import Verdict, review, review_unknown
+from handrail.prompts import render
+from handrail.store.calls import NOT_STARTED, CallRecord
+from handrail.tools.arguments import Valid
+
+GRACE_SECONDS = 2.0
+"""How long Ctrl-C waits for a write that has started, so that its outcome is known."""
+
+
+def tools(visit: Visit) -> Next:
+    _record_answers(visit)
+    reply, earlier = last_exchange(visit.state["messages"])
+    answered = {message.tool_call_id for message in earlier}
+    batch = _Batch(visit, [call for call in reply.tool_calls if call["id"] not in answered])
+    batch.run()
+    update = {"messages": batch.results, "answers": [], "questions": batch.questions(), "status": "running"}
+    if update["questions"]:
+        return Command(goto="approval", update=update | {"status": "waiting"})
+    if turn := after_success(visit, reply, [*earlier, *batch.results]):
+        return Command(goto="model", update=update | {"turn": turn})
+    return Command(goto="retry", update=update)
+
+
+def _record_answers(visit: Visit) -> None:
+    for answer in visit.state.get("answers") or ():
+        # Whatever is refused here, the store says what holds: an earlier decision, or an open question.
+        with suppress(AlreadyDecided, InvalidDecision, NotFound):
+            approval = visit.kit.store.approvals.get(answer["approval"])
+            if approval.thread == visit.thread:
+                record(visit, approval, read_decision(answer["decision"]), answer["run"])
+
+
+class _Batch:
+    """The calls of one reply that have no result yet."""
+
+    def __init__(self, visit: Visit, wanted: Sequence[ToolCall]) -> None:
+        self._visit = visit
+        self._store = visit.kit.store
+        self._wanted = {str(call["id"]): call for call in wanted}
+        found = self._store.calls.get(visit.thread, list(self._wanted))
+        # State can be edited, as in Studio. Only a call that stands as it was reviewed can run.
+        self._calls = {
+            id: call
+            for id, call in found.items()
+            if call.tool == self._wanted[id]["name"] and (call.edited or call.args == self._wanted[id]["args"])
+        }
+        self.results: list[ToolMessage] = []
+
+    def questions(self) -> list[str]:
+        return [str(call.approval) for call in self._calls.values() if call.status == "waiting"]
+
+    def run(self) -> None:
+        """Goes through the calls in the model's order, and stops at one that needs a person."""
+        if self.questions():
+            return
+        reads: list[tuple[CallRecord, Valid]] = []
+        for id, wanted in self._wanted.items():
+            call = self._calls.get(id)
+            if call and call.risk != "read":
+                self._read(reads)
+            call, valid = self._clear(call) if call else (None, None)
+            if call and valid and call.risk == "read":
+                reads.append((call, valid))
+                continue
+            self._read(reads)
+            if call and valid:
+                self._visit.check_stop()
+                # On a thread of its own, so that Ctrl-C cannot come between the write and its record.
+                call = _see_through(in_thread(self._write, call, valid))
+            if call and call.status == "waiting":
+                return
+            self._report(closing_message(id, wanted["name"], call))
+        self._read(reads)
+
+    def _clear(self, call: CallRecord) -> tuple[CallRecord, Valid | None]:
+        """Review a call as things stand now. It comes back with its arguments if it may start."""
+        if call.status == "running":
+            with self._store.leases.hold(call.thread, call.id):  # it was free, so the write's runner has died
+                return self._doubt(call, "its run was stopped before it ended"), None
+        if call.status not in ("ready", "approved") and not _lost_its_result(call):
+            return call, None
+        verdict = review(self._visit, call)
+        return (verdict.call, verdict.valid) if verdict.valid else (self._save(call, verdict), None)
+
+    def _write(self, call: CallRecord, valid: Valid) -> CallRecord:
+        with self._store.leases.hold(call.thread, call.id):
+            call = self._kept(self._store.calls.claim(call))
+            outcome = perform(self._visit, call, valid)
+            if outcome.status == "unknown":
+                return self._doubt(call, outcome.text)
+            with self._store.transaction():
+                if outcome.doubtful:
+                    self._skip_writes_after(call)
+                ended = {"result": outcome.text, "doubtful": outcome.doubtful, "seconds": outcome.seconds}
+                return self._kept(self._store.calls.move(call, status=outcome.status, **ended))
+
+    def _read(self, reads: list[tuple[CallRecord, Valid]]) -> None:
+        """Run the reads gathered so far, side by side, and empty the list."""
+        started = time.time()
+        others = [in_thread(perform, self._visit, *read) for read in reads[1:]]
+        for (call, valid), future in zip(reads, [None, *others], strict=False):
+            if future:
+                wait_for(future, math.inf)
+            outcome = future.result() if future else perform(self._visit, call, valid)
+            # A read that needed a yes keeps its result, so that a replay cannot spend the yes again.
+            kept = outcome.text if call.approval else None
+            ended = {"status": outcome.status, "started": started, "seconds": outcome.seconds, "result": kept}
+            self._report(result_message(self._kept(self._store.calls.move(call, **ended)), outcome.text))
+        reads.clear()
+
+    def _doubt(self, call: CallRecord, cause: str) -> CallRecord:
+        verdict = review_unknown(self._visit, call, cause)
+        with self._store.transaction(durable=True):
+            self._skip_writes_after(call)
+            return self._save(call, verdict)
+
+    def _skip_writes_after(self, call: CallRecord) -> None:
+        for later in list(self._calls.values()):
+            if later.position > call.position and later.risk != "read" and later.status in NOT_STARTED:
+                self._kept(self._store.calls.move(later, status="skipped", result=render("results/after_doubt")))
+
+    def _save(self, call: CallRecord, verdict: Verdict) -> CallRecord:
+        changes = {name: getattr(verdict.call, name) for name in ("status", "result", "approval", "risk", "basis")}
+        with self._store.transaction():
+            if verdict.question:
+                self._store.approvals.add(verdict.question)
+            return self._kept(self._store.calls.move(call, **changes))
+
+    def _kept(self, call: CallRecord | None) -> CallRecord:
+        if call is None:
+            raise ThreadBusy(f"Thread {self._visit.thread} is running elsewhere, and that run has taken over.")
+        self._calls[call.id] = call
+        return call
+
+    def _report(self, message: ToolMessage) -> None:
+        self.results.append(message)
+        self._visit.emit(result_event(message))
+
+
+def _lost_its_result(call: CallRecord) -> bool:
+    """A read that ran, in an execution of this node that was never checkpointed."""
+    return call.status in ("done", "error") and call.result is None
+
+
+def _see_through(write: Future[CallRecord]) -> CallRecord:
+    try:
+        wait_for(write, math.inf)
+    except KeyboardInterrupt:
+        wait_for(write, GRACE_SECONDS)
+        raise
+    return write.result()

@@ -1,0 +1,166 @@
+"""Reads a call's argument text, and repairs only what the tool's schema makes certain."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from handrail.prompts import render
+
+MOST_NESTING = 64
+DROPPED = "dropped "
+Schema = Mapping[str, Any]
+
+# Keys under which a model explains itself. They are no attempt at an argument.
+_COMMENTARY = {"reason", "reasoning", "rationale", "thought", "thoughts", "explanation", "justification"}
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|true|false", re.ASCII)
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+
+
+def parse_arguments(text: str) -> dict[str, Any]:
+    """Raises `ValueError` for anything but one whole JSON object. Nothing is ever completed."""
+    try:
+        value = _loads(text.strip() or "{}")
+    except RecursionError:
+        raise ValueError(f"nested more than {MOST_NESTING} deep") from None
+    if not isinstance(value, dict):
+        raise ValueError("it is not an object")
+    level: list[Any] = [value]
+    for _ in range(MOST_NESTING):
+        level = [v for x in level for v in (x.values() if type(x) is dict else x) if type(v) in (dict, list)]
+        if not level:
+            break
+    else:
+        raise ValueError(f"nested more than {MOST_NESTING} deep")
+    json.dumps(value, ensure_ascii=False).encode()  # refuses half of a surrogate pair
+    return value
+
+
+@dataclass
+class Repair:
+    """Fits one call's arguments to a schema, and notes what it changed and what it could not."""
+
+    root: Schema
+    changes: list[str] = field(default_factory=list)
+    problems: list[tuple[list[object], str]] = field(default_factory=list)
+
+    def fit(self, value: Any, schema: Any, path: list[object]) -> Any:
+        options = self._options(schema)
+        if not options or len(path) > MOST_NESTING:
+            return value
+        fitted = _converted(value, options)
+        if fitted is not value:
+            self.changes.append(f"converted {_name(path)}")
+        matching = [option for option in options if _has_type(fitted, option)]
+        if isinstance(fitted, bool) and not matching:  # pydantic would take it for 0 or 1
+            self.problems.append((path, render("feedback/not_boolean")))
+        if len(matching) == 1 and isinstance(fitted, dict):
+            return self._fit_object(fitted, matching[0], path)
+        if len(matching) == 1 and isinstance(fitted, list) and "prefixItems" not in matching[0]:
+            return [self.fit(item, matching[0].get("items"), [*path, i]) for i, item in enumerate(fitted)]
+        return fitted
+
+    def _fit_object(self, value: dict[str, Any], schema: Schema, path: list[object]) -> dict[str, Any]:
+        properties = schema.get("properties", {})
+        required = schema.get("required", ())
+        others = schema.get("additionalProperties", "properties" not in schema)
+        is_open = others is not False or not schema.keys().isdisjoint(("patternProperties", "allOf", "if"))
+        unfilled = {name: part for name, part in properties.items() if value.get(name) is None}
+        fitted = {}
+        for name, item in value.items():
+            if name not in properties and name not in required and not is_open:
+                self._unexpected([*path, name], item, unfilled)
+            elif item is None and name in unfilled and name not in required and not self.fits(None, unfilled[name]):
+                self.changes.append(f"left out the null {_name([*path, name])}")
+            else:
+                fitted[name] = self.fit(item, properties.get(name, others), [*path, name])
+        return fitted
+
+    def _unexpected(self, path: list[object], value: Any, unfilled: Schema) -> None:
+        """An invented argument is dropped, unless it may hold the value for one that was left out."""
+        name = str(path[-1]).lower()
+        alike = [other for other in unfilled if other.lower() in name or name in other.lower()]
+        alike += get_close_matches(name[:100], unfilled, cutoff=0.75)
+        if name not in _COMMENTARY:
+            alike += [other for other, schema in unfilled.items() if self.fits(value, schema)]
+        if alike and value not in (None, "", [], {}):
+            candidates = " or ".join(dict.fromkeys(alike))
+            self.problems.append((path, render("feedback/unexpected_argument", candidates=candidates)))
+        else:
+            self.changes.append(f"{DROPPED}{_name(path)}")
+
+    def fits(self, value: Any, schema: Any) -> bool:
+        """Whether a value has, or spells, a type that the schema allows."""
+        options = self._options(schema)
+        value = _converted(value, options)
+        return not options or any(_has_type(value, o) and value in o.get("enum", [value]) for o in options)
+
+    def _options(self, schema: Any, depth: int = 0) -> list[Schema]:
+        """The forms that a value may take, with references followed. Empty where anything goes."""
+        if not isinstance(schema, Mapping) or depth > 8:
+            return []
+        if str(reference := schema.get("$ref", "")).startswith("#"):
+            target: Any = self.root
+            for key in reference.split("/")[1:]:
+                target = target.get(key) if isinstance(target, Mapping) else None
+            return self._options(target, depth + 1)
+        if branches := schema.get("anyOf") or schema.get("oneOf"):
+            options = [self._options(branch, depth + 1) for branch in branches]
+            whole = all(options) and "properties" not in schema
+            return [option for branch in options for option in branch] if whole else []
+        return [schema] if "type" in schema or "enum" in schema else []
+
+
+def _converted(value: Any, options: list[Schema]) -> Any:
+    """The one value of an allowed type that a string spells, or the value itself."""
+    if not isinstance(value, str):
+        return value
+    if textual := [option for option in options if _has_type(value, option)]:
+        if any(value in option.get("enum", [value]) for option in textual):
+            return value
+        alike = {e for o in textual for e in o["enum"] if isinstance(e, str) and e.lower() == value.lower()}
+        return alike.pop() if len(alike) == 1 else value
+    text = value.strip()
+    with suppress(ValueError, RecursionError):
+        if text.startswith(("[", "{")):
+            spelt = parse_arguments(f'{{"": {text}}}')
+            parsed = spelt[""] if len(spelt) == 1 else value
+        else:
+            parsed = _loads(text.lower()) if _NUMBER.fullmatch(text.lower()) else value
+        if any(_has_type(parsed, option) for option in options):
+            return parsed
+    return value
+
+
+def _has_type(value: Any, schema: Schema) -> bool:
+    kind = _TYPES.get(type(value), "null")
+    allowed = schema.get("type") or [_TYPES.get(type(choice), "null") for choice in schema["enum"]]
+    allowed = [allowed] if isinstance(allowed, str) else allowed
+    return kind in allowed or (kind == "integer" and "number" in allowed)
+
+
+def _loads(text: str) -> Any:
+    # Not strict, because a line break inside a string can only mean a line break.
+    return json.loads(text, strict=False, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for name, value in pairs:
+        if result.setdefault(name, value) is not value and result[name] != value:
+            raise ValueError(f"{name!r} is given twice, with different values")
+    return result
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number
+
+
+def _name(path: list[object]) -> str:
+    return ".".join(map(str, path))

@@ -1,0 +1,126 @@
+"""The record of calls, and the claim that lets a write start at most once."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from handrail.store.database import Database
+from handrail.store.table import Table, marks
+
+CallStatus = Literal[
+    "ready",  # needs no question
+    "waiting",  # for a person
+    "approved",  # has a yes that is not yet spent
+    "running",
+    "done",
+    "error",
+    "unknown",  # started, and nobody knows how it ended
+    "invalid",
+    "rejected",
+    "answered",  # a person gave its result
+    "skipped",
+]
+NOT_STARTED: tuple[CallStatus, ...] = ("ready", "waiting", "approved")
+_OWING = "status IN ('approved', 'running')"
+
+
+@dataclass(frozen=True)
+class CallRecord:
+    thread: str
+    id: str
+    agent: str
+    turn: str
+    checkpoint: str
+    """With `namespace`, where in the outermost graph the call was made."""
+    namespace: str
+    created: float
+    position: int
+    tool: str
+    args: dict[str, Any]
+    """What a person is shown."""
+    given: dict[str, Any] | None = None
+    """The arguments before the tool's validators changed them, if they did."""
+    signature: str = ""
+    """Equal for calls in which the model asked for the same thing."""
+    repairs: list[str] = field(default_factory=list)
+    risk: str = "read"
+    basis: str = ""
+    status: CallStatus = "ready"
+    approval: str | None = None
+    edited: bool = False
+    doubtful: bool = False
+    """A write that may or may not have happened."""
+    started: float | None = None
+    seconds: float | None = None
+    result: str | None = None
+    """Kept for a call that must not run again. What a read returned is in the thread's messages alone."""
+
+
+@dataclass(frozen=True)
+class Precedents:
+    """What the thread's earlier calls mean for a new one."""
+
+    same_rejected: bool = False
+    any_rejected: bool = False
+    same_done: bool = False
+    in_doubt: bool = False
+
+
+class Calls:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._table = Table(database, "handrail_calls", CallRecord, ("args", "given", "repairs", "result"))
+
+    def add(self, call: CallRecord) -> None:
+        self._table.insert(call)
+
+    def get(self, thread: str, ids: Sequence[str]) -> dict[str, CallRecord]:
+        found = self._table.select(f"thread = ? AND id IN ({marks(ids)})", thread, *ids) if ids else []
+        return {call.id: call for call in found}
+
+    def of_thread(self, thread: str, turn: str | None = None) -> list[CallRecord]:
+        return self._table.select("thread = ? AND turn = COALESCE(?, turn) ORDER BY created, position", thread, turn)
+
+    def move(self, call: CallRecord, **changes: Any) -> CallRecord | None:
+        """Change a call, unless someone else has moved it on since it was read."""
+        unmoved = "thread = ? AND id = ? AND status = ? AND COALESCE(approval, '') = ?"
+        changed = self._table.update(changes, unmoved, call.thread, call.id, call.status, call.approval or "")
+        return replace(call, **changes) if changed else None
+
+    def claim(self, call: CallRecord) -> CallRecord | None:
+        """Spend the call's yes or waiver. Of any number of callers one wins, and it is on disk by then."""
+        if call.status not in ("ready", "approved"):
+            return None
+        with self._database.transaction(durable=True):
+            return self.move(call, status="running", doubtful=True, started=time.time(), risk=call.risk)
+
+    def close_left_behind(self, thread: str, agent: str, checkpoint: str, namespace: str) -> int:
+        """Close the calls that a thread has moved on from. Those of a subgraph running beside us stay."""
+        return self._database.change(
+            "UPDATE handrail_calls SET status = CASE doubtful WHEN 1 THEN 'unknown' ELSE 'skipped' END "
+            f"WHERE thread = ? AND status IN ({marks(NOT_STARTED)}) AND agent = ? "
+            "AND (checkpoint <> ? OR namespace = ?)",
+            [thread, *NOT_STARTED, agent, checkpoint, namespace],
+        )
+
+    def owes_outcome(self, thread: str) -> bool:
+        """Whether the thread holds a yes that is not yet spent, or a write that has not been accounted for."""
+        return bool(self._table.first(f"thread = ? AND {_OWING}", thread))
+
+    def threads_owing_outcome(self, agent: str | None) -> list[str]:
+        sql = f"SELECT DISTINCT thread FROM handrail_calls WHERE {_OWING} AND agent = COALESCE(?, agent)"
+        return [thread for (thread,) in self._database.query(sql, [agent])]
+
+    def precedents(self, call: CallRecord) -> Precedents:
+        first = self._table.first
+        rejected = self._table.select("thread = ? AND status = 'rejected' AND turn = ?", call.thread, call.turn)
+        latest = "AND started IS NOT NULL ORDER BY started DESC"
+        of_tool = first(f"thread = ? AND tool = ? {latest}", call.thread, call.tool)
+        same = first(f"thread = ? AND signature = ? {latest}", call.thread, call.signature)
+        return Precedents(
+            same_rejected=any(other.signature == call.signature for other in rejected),
+            any_rejected=bool(rejected),
+            same_done=bool(same and same.status == "done" and same.turn == call.turn),
+            in_doubt=any(other and other.doubtful for other in (of_tool, same)),
+        )

@@ -1,0 +1,136 @@
+"""The checkpointer behind `Agent`: the latest state of each thread, as JSON, with each message stored once."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+
+from handrail.base.background import off_loop
+from handrail.base.errors import ThreadBusy
+from handrail.base.memo import Memo
+from handrail.store.database import Database
+from handrail.store.messages import decode, encode, origin_of
+
+
+class Checkpoints(BaseCheckpointSaver[int]):
+    def __init__(self, database: Database) -> None:
+        super().__init__()
+        self._database = database
+        self._numbers: Memo[tuple[str, int]] = Memo()
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        thread = config["configurable"]["thread_id"]
+        query = self._database.query
+        rows = query("SELECT body, metadata FROM handrail_checkpoints WHERE thread = ?", [thread])
+        if not rows:
+            return None
+        checkpoint, metadata = map(json.loads, rows[0])
+        messages = {}
+        for number, body in query("SELECT number, body FROM handrail_messages WHERE thread = ?", [thread]):
+            messages[number] = decode(body)
+            self._numbers.put(messages[number], (thread, number))
+        for values in _holders(checkpoint["channel_values"]):
+            values["messages"] = [messages[n] for first, last in values["messages"] for n in range(first, last + 1)]
+        return CheckpointTuple(_address(thread, checkpoint["id"]), checkpoint, metadata, None, [])
+
+    def state(self, thread: str) -> tuple[dict[str, Any], bool]:
+        """A thread's state, and whether a node is still to run."""
+        saved = self.get_tuple({"configurable": {"thread_id": thread}})
+        values = saved.checkpoint["channel_values"] if saved else {}
+        return values, any(name == "__start__" or name.startswith("branch:to:") for name in values)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        thread, parent = config["configurable"]["thread_id"], config["configurable"].get("checkpoint_id")
+        channels = {k: dict(v) if k == "__start__" else v for k, v in checkpoint["channel_values"].items()}
+        added: dict[int, tuple[BaseMessage, int]] = {}
+        with self._database.transaction():
+            for values in _holders(channels):
+                values["messages"] = self._ranges(thread, values["messages"], added)
+            body = json.dumps({**checkpoint, "channel_values": channels})
+            # A runner that has lost its lease must not overwrite the one that took over.
+            if not self._database.change(
+                "INSERT INTO handrail_checkpoints VALUES (?, ?, ?, ?) ON CONFLICT (thread) DO UPDATE "
+                "SET id = excluded.id, body = excluded.body, metadata = excluded.metadata "
+                "WHERE handrail_checkpoints.id = ?",
+                [thread, checkpoint["id"], body, json.dumps(metadata), parent],
+            ):
+                raise ThreadBusy(f"Thread {thread} went on elsewhere. Read it again with get().")
+        for message, number in added.values():
+            self._numbers.put(message, (thread, number))
+        return _address(thread, checkpoint["id"])
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        """There is nothing to keep between checkpoints.
+
+        A step is one node, which can safely run again, and questions and decisions have their own table.
+        """
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await off_loop(partial(self.get_tuple, config))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await off_loop(partial(self.put, config, checkpoint, metadata, new_versions))
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        """See `put_writes`."""
+
+    def _ranges(
+        self, thread: str, messages: list[BaseMessage], added: dict[int, tuple[BaseMessage, int]]
+    ) -> list[list[int]]:
+        """The messages' numbers as runs of [first, last]. Those that are new are stored."""
+        ranges: list[list[int]] = []
+        for message in messages:
+            known = self._numbers.get(message)
+            if known and known[0] == thread:
+                number = known[1]
+            else:
+                if id(message) not in added:
+                    added[id(message)] = (message, self._append(thread, message))
+                number = added[id(message)][1]
+            if ranges and ranges[-1][1] == number - 1:
+                ranges[-1][1] = number
+            else:
+                ranges.append([number, number])
+        return ranges
+
+    def _append(self, thread: str, message: BaseMessage) -> int:
+        sql = "SELECT COALESCE(MAX(number), 0) + 1 FROM handrail_messages WHERE thread = ?"
+        number: int = self._database.query(sql, [thread])[0][0]
+        row = [thread, number, origin_of(message), encode(message)]
+        self._database.change("INSERT INTO handrail_messages VALUES (?, ?, ?, ?)", row)
+        return number
+
+
+def _holders(channels: dict[str, Any]) -> list[dict[str, Any]]:
+    """The places where a checkpoint holds messages: the state, and input that has not yet reached it."""
+    return [values for values in (channels, channels.get("__start__", {})) if "messages" in values]
+
+
+def _address(thread: str, id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": "", "checkpoint_id": id}}

@@ -1,0 +1,112 @@
+-- Format 1. Every statement here, and every query, is valid in both SQLite and PostgreSQL.
+-- Structured values are JSON text, and times are seconds since 1970.
+
+CREATE TABLE handrail_format (version INTEGER NOT NULL);
+
+CREATE TABLE handrail_threads (
+    id TEXT PRIMARY KEY,
+    agent TEXT NOT NULL,
+    "user" TEXT,
+    title TEXT NOT NULL,
+    setup TEXT,
+    status TEXT NOT NULL,
+    updated DOUBLE PRECISION NOT NULL
+);
+CREATE INDEX handrail_threads_by_time ON handrail_threads (updated);
+
+CREATE TABLE handrail_messages (
+    thread TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    origin TEXT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (thread, number)
+);
+
+-- The latest checkpoint of each thread. It refers to messages by their numbers.
+CREATE TABLE handrail_checkpoints (
+    thread TEXT PRIMARY KEY,
+    id TEXT NOT NULL,
+    body TEXT NOT NULL,
+    metadata TEXT NOT NULL
+);
+
+-- The system prompt and tools of a request, once for all the requests that share them.
+CREATE TABLE handrail_offers (id TEXT PRIMARY KEY, body TEXT NOT NULL);
+
+CREATE TABLE handrail_calls (
+    thread TEXT NOT NULL,
+    id TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    turn TEXT NOT NULL,
+    checkpoint TEXT NOT NULL,
+    namespace TEXT NOT NULL,
+    created DOUBLE PRECISION NOT NULL,
+    position INTEGER NOT NULL,
+    tool TEXT NOT NULL,
+    args TEXT NOT NULL,
+    given TEXT,
+    signature TEXT NOT NULL,
+    repairs TEXT NOT NULL,
+    risk TEXT NOT NULL,
+    basis TEXT NOT NULL,
+    status TEXT NOT NULL,
+    approval TEXT,
+    edited INTEGER NOT NULL,
+    doubtful INTEGER NOT NULL,
+    started DOUBLE PRECISION,
+    seconds DOUBLE PRECISION,
+    result TEXT,
+    PRIMARY KEY (thread, id)
+);
+CREATE INDEX handrail_calls_by_status ON handrail_calls (thread, status, turn);
+CREATE INDEX handrail_calls_owing ON handrail_calls (thread) WHERE status IN ('approved', 'running');
+CREATE INDEX handrail_calls_by_tool ON handrail_calls (thread, tool, started) WHERE started IS NOT NULL;
+CREATE INDEX handrail_calls_by_signature ON handrail_calls (thread, signature, started);
+
+CREATE TABLE handrail_approvals (
+    id TEXT PRIMARY KEY,
+    thread TEXT NOT NULL,
+    call TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    "user" TEXT,
+    tool TEXT NOT NULL,
+    args TEXT NOT NULL,
+    preview TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    always TEXT,
+    asked DOUBLE PRECISION NOT NULL,
+    asked_in TEXT,
+    status TEXT NOT NULL,
+    message TEXT,
+    "by" TEXT,
+    decided DOUBLE PRECISION,
+    decided_in TEXT
+);
+CREATE INDEX handrail_approvals_open ON handrail_approvals (asked) WHERE status = 'open';
+CREATE INDEX handrail_approvals_by_thread ON handrail_approvals (thread, status);
+
+-- What a person answered "always" to. A run without a user has the user ''.
+CREATE TABLE handrail_permissions (
+    agent TEXT NOT NULL,
+    "user" TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    source TEXT NOT NULL,
+    approval TEXT NOT NULL,
+    targets TEXT NOT NULL,
+    PRIMARY KEY (agent, "user", tool, approval)
+);
+
+-- The stores of agents that the command line has run, so that it finds their approvals from any folder.
+CREATE TABLE handrail_links (location TEXT PRIMARY KEY);
+
+-- Who is running a thread (call ''), or one write of it.
+CREATE TABLE handrail_leases (
+    thread TEXT NOT NULL,
+    call TEXT NOT NULL,
+    token TEXT NOT NULL UNIQUE,
+    host TEXT NOT NULL,
+    pid INTEGER NOT NULL,
+    born DOUBLE PRECISION NOT NULL,
+    seen DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (thread, call)
+)

@@ -1,0 +1,59 @@
+"""Keeps dataclasses as the rows of a table."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from handrail.store.database import Database
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Row = TypeVar("Row", bound="DataclassInstance")
+
+
+class Table(Generic[Row]):
+    """Each field is a column. Those in `as_json` are kept as JSON, which can hold any text, NUL included."""
+
+    def __init__(self, database: Database, name: str, row: type[Row], as_json: Collection[str]) -> None:
+        self._database = database
+        self._name = name
+        self._row = row
+        self._as_json = frozenset(as_json)
+        self._flags = {field.name for field in fields(row) if field.type is bool}
+        self._fields = [field.name for field in fields(row)]
+        self._columns = ", ".join(f'"{name}"' for name in self._fields)
+
+    def insert(self, row: Row, on_conflict: str = "") -> bool:
+        sql = f"INSERT INTO {self._name} ({self._columns}) VALUES ({marks(self._fields)}) {on_conflict}"
+        return bool(self._database.change(sql, [self._encode(n, getattr(row, n)) for n in self._fields]))
+
+    def select(self, where: str, *values: Any) -> list[Row]:
+        rows = self._database.query(f"SELECT {self._columns} FROM {self._name} WHERE {where}", values)
+        return [self._row(**{n: self._decode(n, v) for n, v in zip(self._fields, r, strict=True)}) for r in rows]
+
+    def first(self, where: str, *values: Any) -> Row | None:
+        return next(iter(self.select(f"{where} LIMIT 1", *values)), None)
+
+    def update(self, changes: Mapping[str, Any], where: str, *values: Any) -> int:
+        assignments = ", ".join(f'"{name}" = ?' for name in changes)
+        encoded = [self._encode(name, value) for name, value in changes.items()]
+        return self._database.change(f"UPDATE {self._name} SET {assignments} WHERE {where}", [*encoded, *values])
+
+    def delete(self, where: str, *values: Any) -> int:
+        return self._database.change(f"DELETE FROM {self._name} WHERE {where}", values)
+
+    def _encode(self, name: str, value: Any) -> Any:
+        if name in self._flags:
+            return int(value)
+        return json.dumps(value) if name in self._as_json and value is not None else value
+
+    def _decode(self, name: str, value: Any) -> Any:
+        if name in self._flags:
+            return bool(value)
+        return json.loads(value) if name in self._as_json and value is not None else value
+
+
+def marks(values: Collection[object]) -> str:
+    return ", ".join("?" * len(values))

@@ -1,0 +1,61 @@
+"""The list of threads that an `Agent` runs, and what their requests offered the model."""
+
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from handrail.base.errors import NotFound
+from handrail.store.database import Database
+from handrail.store.table import Table
+
+
+@dataclass(frozen=True)
+class Thread:
+    id: str
+    agent: str
+    user: str | None
+    title: str
+    setup: dict[str, Any] | None
+    """What the command line needs to make the same agent again."""
+    status: str
+    updated: float
+
+
+class Threads:
+    def __init__(self, database: Database) -> None:
+        self._table = Table(database, "handrail_threads", Thread, ("title", "setup"))
+
+    def add(self, thread: Thread) -> None:
+        self._table.insert(thread)
+
+    def find(self, id: str) -> Thread | None:
+        return self._table.first("id = ?", id)
+
+    def get(self, id: str) -> Thread:
+        if thread := self.find(id):
+            return thread
+        raise NotFound(f"There is no thread {id!r} in this store. `handrail log` lists the latest.")
+
+    def update(self, id: str, **changes: Any) -> None:
+        self._table.update(changes | {"updated": time.time()}, "id = ?", id)
+
+    def latest(self, most: int, agent: str | None = None) -> list[Thread]:
+        return self._table.select("agent = COALESCE(?, agent) ORDER BY updated DESC LIMIT ?", agent, most)
+
+
+class Offers:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, system: str, tools: list[str]) -> str:
+        body = json.dumps({"system": system, "tools": tools})
+        id = hashlib.sha256(body.encode()).hexdigest()[:16]
+        self._database.change("INSERT INTO handrail_offers VALUES (?, ?) ON CONFLICT DO NOTHING", [id, body])
+        return id
+
+    def get(self, id: str) -> tuple[str, list[str]]:
+        """The system prompt, and the names of the tools."""
+        offer = json.loads(self._database.query("SELECT body FROM handrail_offers WHERE id = ?", [id])[0][0])
+        return offer["system"], offer["tools"]

@@ -1,0 +1,20 @@
+import socket
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def until(condition, seconds=60):
+    """Wait for something that another thread or process brings about."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
