@@ -1,0 +1,152 @@
+"""A loaded model: prompts in, pieces of text out. The work is done by `worker.py`, in a child process."""
+
+import atexit
+import itertools
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Generator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from handrail.base.errors import ModelUnavailable
+from handrail.models.local import room
+
+PATIENCE = 0.1
+"""Seconds between looks at whether the caller still waits. On Windows an endless wait also ignores Ctrl-C."""
+
+# Characters. Reading fewer again takes about a second, which is cheaper than the memory.
+_WORTH_REMEMBERING = 400
+_LEAST_GROWTH, _MOST_GROWTH = 1e9, 3e9
+
+
+class Refused(Exception):
+    """The library would not load a model or take a request. The message is its own."""
+
+
+class Abandoned(Exception):
+    """Nobody waits for the reply any more."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str = ""
+    odds: Mapping[str, float] = field(default_factory=dict)
+    """The probabilities of the likeliest tokens at this place."""
+    finish: str | None = None
+    """On the last piece: `stop` or `length`, or `overflow` if the prompt is longer than `context`."""
+    read: int = 0
+    """The tokens of the prompt."""
+    context: int = 0
+
+
+class Engine:
+    """Any thread may ask. Requests are served in turn."""
+
+    def __init__(self, folder: Path, *, read: list[str] | None = None, write: Path | None = None) -> None:
+        """Load the weights in `folder`. `read` and `write` name files of quantised weights."""
+        self._ids = itertools.count()
+        self._inboxes: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
+        self._writing = threading.Lock()
+        self._remembered = [""]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            encoding="utf-8",
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HF_HUB_OFFLINE": "1"},
+            # A terminal's Ctrl-C ends one request, and must not cost the loaded model.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        atexit.register(self.close)
+        threading.Thread(target=self._sort_replies, daemon=True).start()
+        try:
+            list(self._ask({"folder": str(folder), "read": read, "write": write and str(write)}, None))
+        except BaseException:
+            self.close()
+            raise
+        self._memory_at_start = self._memory()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def bloated(self) -> bool:
+        """Whether it is time for a new engine. Only that frees the prompts that this one remembers."""
+        grown = self._memory() - self._memory_at_start
+        return not self._inboxes and grown > max(_LEAST_GROWTH, min(_MOST_GROWTH, room.free_memory()))
+
+    def generate(
+        self, prompt: str, grammar: str | None, max_tokens: int, abandoned: threading.Event | None = None
+    ) -> Generator[Piece, None, None]:
+        """Continue `prompt`, within a Lark `grammar`, a token at a time. Closing the iterator stops it."""
+        known = max(len(commonprefix([prompt, earlier])) for earlier in self._remembered)
+        if remember := len(prompt) - known > _WORTH_REMEMBERING:
+            self._remembered.append(prompt)
+        request = {"prompt": prompt, "grammar": grammar, "max_tokens": max_tokens}
+        return self._ask(request | {"remember": remember}, abandoned)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._process.kill()
+        self._process.wait()
+        with suppress(OSError):
+            assert self._process.stdin
+            self._process.stdin.close()
+
+    def _memory(self) -> int:
+        with suppress(psutil.Error):
+            return psutil.Process(self._process.pid).memory_info().rss
+        return 0
+
+    def _ask(self, request: dict[str, Any], abandoned: threading.Event | None) -> Generator[Piece, None, None]:
+        id = next(self._ids)
+        inbox = self._inboxes[id] = queue.SimpleQueue()
+        try:
+            self._send({"id": id, **request})
+            while True:
+                reply = self._wait(inbox, abandoned)
+                if "error" in reply:
+                    raise Refused(reply["error"])
+                yield Piece(**reply)
+                if reply["finish"]:
+                    return
+        finally:
+            del self._inboxes[id]
+            self._send({"forget": id})
+
+    def _wait(self, inbox: queue.SimpleQueue[dict[str, Any]], abandoned: threading.Event | None) -> dict[str, Any]:
+        while not (abandoned and abandoned.is_set()):
+            with suppress(queue.Empty):
+                return inbox.get(timeout=PATIENCE)
+            if not self.alive:
+                raise ModelUnavailable(
+                    f"The embedded model stopped (exit code {self._process.returncode}), most likely for lack "
+                    "of memory. Close other programs, or name another model."
+                )
+        raise Abandoned
+
+    def _send(self, message: Mapping[str, Any]) -> None:
+        assert self._process.stdin
+        with self._writing, suppress(OSError, ValueError):  # `_wait` reports a worker that has died
+            self._process.stdin.write(json.dumps(message) + "\n")
+            self._process.stdin.flush()
+
+    def _sort_replies(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                with suppress(KeyError, ValueError):  # a forgotten request, or a dying worker's last words
+                    reply = json.loads(line)
+                    self._inboxes[reply.pop("id")].put(reply)

@@ -1,0 +1,63 @@
+"""Reads a conversation into exchanges: a request, the calls made for it, and the answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+
+# After these, another try is not the model's to make: a person said no, or the call may have taken effect.
+_FINAL = ("rejected", "unknown")
+
+
+@dataclass(frozen=True)
+class Step:
+    """A call and its result."""
+
+    tool: str
+    args: dict[str, Any]
+    result: str
+    failed: bool
+    final: bool
+
+
+@dataclass
+class Exchange:
+    request: str
+    steps: list[Step] = field(default_factory=list)
+    answer: str = ""
+    feedback: str = ""
+    """What the graph said about an answer that it could not use."""
+
+
+@dataclass(frozen=True)
+class History:
+    system: str
+    earlier: list[Exchange]
+    current: Exchange
+
+
+def read(messages: Sequence[BaseMessage]) -> History:
+    system: list[str] = []
+    exchanges: list[Exchange] = []
+    calls: dict[str | None, tuple[str, dict[str, Any]]] = {}
+    for message in messages:
+        text, notes = str(message.text), message.response_metadata.get("handrail", {})
+        if isinstance(message, SystemMessage):
+            system.append(text)
+            continue
+        from_model = isinstance(message, AIMessage | ToolMessage)
+        if not exchanges or not (from_model or notes.get("origin") == "handrail"):
+            exchanges.append(Exchange("" if from_model else text))
+        elif not from_model:
+            exchanges[-1].feedback = text
+        if isinstance(message, AIMessage):
+            calls |= {call["id"]: (call["name"] or "", {}) for call in message.invalid_tool_calls}
+            calls |= {call["id"]: (call["name"], call["args"]) for call in message.tool_calls}
+            exchanges[-1].answer = "" if message.tool_calls else text
+        elif isinstance(message, ToolMessage):
+            tool, args = calls.get(message.tool_call_id, (message.name or "", {}))
+            step = Step(tool, args, text, message.status == "error", notes.get("status") in _FINAL)
+            exchanges[-1].steps.append(step)
+    *earlier, current = exchanges or [Exchange("")]
+    return History("\n\n".join(system), earlier, current)

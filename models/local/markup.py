@@ -1,0 +1,44 @@
+"""The form in which the model writes calls: `<tool_call>[{"name": …, "arguments": {…}}, …]</tool_call>`."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+TAG = "<tool_call>"
+OPEN, CLOSE = f"{TAG}[", "]</tool_call>"
+BEFORE_NAME, AFTER_NAME = '{"name": "', '", "arguments":'
+
+
+def dump(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def calls(made: Iterable[tuple[str, Mapping[str, Any]]]) -> str:
+    """What stands between `OPEN` and `CLOSE`."""
+    return ", ".join(dump({"name": name, "arguments": arguments}) for name, arguments in made)
+
+
+def finished_arguments(text: str) -> tuple[str, bool] | None:
+    """Reads what follows `AFTER_NAME`: the arguments, and whether another call follows. None until both show."""
+    text = text.lstrip()
+    try:
+        _, end = json.JSONDecoder(strict=False).raw_decode(text)
+    except (ValueError, RecursionError):
+        return None
+    ending = text[end : end + 2]
+    return (text[:end], ending == "},") if ending in ("},", "}]") else None
+
+
+def before_any_call(pieces: Iterable[str]) -> Iterator[str]:
+    """An answer's text, up to where call markup begins. Only what might become the tag is held back."""
+    held = ""
+    for piece in pieces:
+        text, tag, _ = (held + piece).partition(TAG)
+        start = text.rfind("<")
+        held = text[start:] if not tag and start >= 0 and TAG.startswith(text[start:]) else ""
+        if text := text.removesuffix(held):
+            yield text
+        if tag:
+            return
+    if held:
+        yield held

@@ -1,0 +1,59 @@
+"""Keeps each model's 8-bit weights in the user's cache folder, so that they are computed once."""
+
+import hashlib
+import logging
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from handrail.base.errors import ModelUnavailable
+from handrail.models.local import room, weights
+from handrail.models.local.engine import Engine, Refused
+
+log = logging.getLogger("handrail")
+
+
+def start(source: Path) -> Engine:
+    """Load the model in `source`. Where the cache cannot serve, it is quantised while it loads."""
+    cached = user_cache_path("handrail") / "models" / _fingerprint(source)
+    try:
+        if not cached.exists() and _affordable(source, cached):
+            _write(source, cached)
+        if cached.exists():
+            return Engine(cached, read=sorted(file.name for file in cached.glob("*.uqff")))
+    except (OSError, Refused, ModelUnavailable) as error:
+        log.debug("The cache at %s is of no use: %s", cached, error)
+        if not isinstance(error, ModelUnavailable):  # a worker that was killed says nothing about the files
+            shutil.rmtree(cached, ignore_errors=True)
+    return Engine(source)
+
+
+def _fingerprint(source: Path) -> str:
+    files = [*weights.files(source), *sorted(source.glob("*.json"))]
+    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr((str(source), stamps, version("mistralrs"))).encode()).hexdigest()[:16]
+
+
+def _affordable(source: Path, cached: Path) -> bool:
+    """Writing takes about twice the memory that running does."""
+    size = weights.size(source)
+    return room.free_memory() > 2.5 * size and room.free_disk(cached) > size
+
+
+def _write(source: Path, cached: Path) -> None:
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    partial = cached.with_suffix(".partial")
+    with FileLock(cached.with_suffix(".lock")):
+        if cached.exists():  # another process was quicker
+            return
+        log.info("Quantising the model, once.")
+        try:
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            Engine(source, write=partial / "model.uqff").close()
+            partial.rename(cached)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)

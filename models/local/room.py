@@ -1,0 +1,59 @@
+"""Whether this machine has the memory and the disk for a model."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from handrail.base.errors import ModelUnavailable
+
+# The limit, the use, and the line of `memory.stat` for what the kernel can take back: cgroups v2, then v1.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", ("active_file", "inactive_file")),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")),
+}
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:.1f} GB"
+
+
+def check_memory(model: str, weights: int) -> None:
+    """`weights` is the size of the model's 16-bit files."""
+    # The engine keeps the 8-bit weights twice, once rearranged for the CPU, beside the prompts it remembers.
+    needed, free = 1.4 * weights, free_memory()
+    if free < needed:
+        raise ModelUnavailable(
+            f"{model} needs about {gigabytes(needed)} of memory, and {gigabytes(free)} are free. "
+            "Close other programs, raise the container's limit, or name another model."
+        )
+
+
+def free_disk(folder: Path) -> int:
+    return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+
+
+def free_memory(root: Path = Path("/")) -> int:
+    """Bytes that a new process may take. In a container that is less than the system reports."""
+    return min([psutil.virtual_memory().available, *_left_by_cgroups(root)])
+
+
+def _left_by_cgroups(root: Path) -> Iterator[int]:
+    try:
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for membership in memberships:
+        _, controller, path = membership.split(":", 2)
+        if controller not in _CGROUP_FILES:
+            continue
+        limit, used, reclaimable = _CGROUP_FILES[controller]
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            folder = root / "sys/fs/cgroup" / controller / group
+            with suppress(OSError, ValueError):  # not mounted, or the limit is "max"
+                left = int((folder / limit).read_text()) - int((folder / used).read_text())
+                stats = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+                yield left + sum(int(stats.get(name, 0)) for name in reclaimable)

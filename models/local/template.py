@@ -1,0 +1,73 @@
+"""A model's own chat template, and the tokens that it treats as structure."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, NamedTuple, NoReturn
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from handrail.base.errors import ModelUnavailable
+
+_OUR_TAGS = [f"<{slash}{tag}>" for tag in ("tool_call", "tool_response", "tools") for slash in ("", "/")]
+
+
+class Turn(NamedTuple):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class ChatTemplate:
+    def __init__(self, folder: Path) -> None:
+        config = json.loads((folder / "tokenizer_config.json").read_bytes())
+        file = folder / "chat_template.jinja"
+        source = file.read_text(encoding="utf-8") if file.exists() else config.get("chat_template")
+        if isinstance(source, list):
+            source = {entry["name"]: entry["template"] for entry in source}.get("default")
+        if not source:
+            raise ModelUnavailable(f"The model in {folder} has no chat template. Name its Instruct version.")
+        tokens = {
+            name: value["content"] if isinstance(value, dict) else value
+            for name, value in config.items()
+            if name.endswith("_token") and value
+        }
+        # A template is a stranger's code, hence the sandbox. The rest is what Transformers offers templates.
+        self._template = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        ).from_string(
+            re.sub(r"{%-?\s*(end)?generation\s*-?%}", "", source),
+            tokens | {"raise_exception": _refuse, "strftime_now": datetime.now().strftime},
+        )
+        added = json.loads((folder / "tokenizer.json").read_bytes()).get("added_tokens", [])
+        marks = {token["content"] for token in added if token["special"] or token["content"].startswith("<")}
+        self._marks = re.compile("|".join(re.escape(mark) for mark in {*marks, *_OUR_TAGS} if len(mark) > 1))
+
+    def defuse(self, text: str) -> str:
+        """Text from outside, made safe for a prompt: `<|im_end|>` becomes `< |im_end|>`, which is only text."""
+        text = text.encode(errors="replace").decode()
+        return self._marks.sub(lambda mark: f"{mark[0][0]} {self.defuse(mark[0][1:])}", text)
+
+    def render(self, turns: Sequence[Turn]) -> str:
+        """The prompt, up to where the model's next turn begins."""
+        try:
+            return self._render(turns)
+        except TemplateError as error:
+            if turns[0].role != "system":
+                raise ModelUnavailable(f"The model's chat template failed ({error}). Name another.") from error
+            return self.render([Turn("user", turns[0].content), *turns[1:]])  # some know no system turn
+
+    def _render(self, turns: Sequence[Turn]) -> str:
+        messages: list[dict[str, str]] = []
+        for role, content in turns:  # many templates insist that the roles alternate
+            if messages and messages[-1]["role"] == role:
+                messages[-1]["content"] += f"\n\n{content}"
+            else:
+                messages.append({"role": role, "content": content})
+        return self._template.render(messages=messages, add_generation_prompt=True, enable_thinking=False)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)

@@ -1,0 +1,110 @@
+"""Finds a model's files: in a folder, in the Hugging Face cache, or on the hub."""
+
+import errno
+import json
+import logging
+import re
+from pathlib import Path
+
+from handrail.base.errors import ModelUnavailable
+from handrail.models.local import room
+
+log = logging.getLogger("handrail")
+
+_REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
+_OPTIONAL = ("generation_config.json", "chat_template.jinja", "model.safetensors.index.json")
+_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_EXAMPLE = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+
+def find(model: str) -> Path:
+    """The folder with the model's files. Only a model that is not cached costs a request."""
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        if missing := _missing(folder):
+            raise ModelUnavailable(
+                f"The folder {folder} has no {missing}. Name a folder with a chat model in safetensors form."
+            )
+        return folder.resolve()
+    if not _HUB_NAME.fullmatch(model):
+        raise ModelUnavailable(f"There is no folder {folder}. Name one, or a hub model as in {_EXAMPLE}.")
+    return _cached(model) or _download(model)
+
+
+def files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.safetensors"))
+
+
+def size(folder: Path) -> int:
+    return sum(file.stat().st_size for file in files(folder))
+
+
+def _missing(folder: Path) -> str | None:
+    if not files(folder):
+        return "weights (*.safetensors)"
+    index = folder / "model.safetensors.index.json"
+    shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ()
+    return next((name for name in (*_REQUIRED, *shards) if not (folder / name).exists()), None)
+
+
+def _cached(model: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(model, "config.json")
+    return Path(config).parent if isinstance(config, str) and not _missing(Path(config).parent) else None
+
+
+def _download(model: str) -> Path:
+    from huggingface_hub import constants, errors
+
+    cache = Path(constants.HF_HUB_CACHE)
+    try:
+        return _fetch(model, cache)
+    except ModelUnavailable:
+        raise
+    except errors.GatedRepoError as error:
+        raise ModelUnavailable(
+            f"{model} is gated. Accept its terms on the Hugging Face hub, and set HF_TOKEN."
+        ) from error
+    except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
+        if getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
+            advice = f"There is no folder or hub model {model}. Check the name; a private model needs HF_TOKEN."
+        elif isinstance(error, errors.OfflineModeIsEnabled):
+            advice = f"{model} is not downloaded yet. Unset HF_HUB_OFFLINE, or name a folder: local:FOLDER."
+        elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error):
+            advice = f"The disk is full at {cache}. Free some space, or set HF_HOME to a folder on another disk."
+        elif isinstance(error, PermissionError) or getattr(error, "errno", None) in (errno.EROFS, errno.ENOTDIR):
+            advice = f"{model} cannot be saved in {cache}. Set HF_HOME to a folder that you can write to."
+        else:
+            advice = (
+                f"The download of {model} failed ({type(error).__name__}). "
+                "Check the connection and try again, or name a folder: local:FOLDER."
+            )
+        raise ModelUnavailable(advice) from error
+
+
+def _fetch(model: str, cache: Path) -> Path:
+    from huggingface_hub import HfApi, RepoFile, hf_hub_download, try_to_load_from_cache
+
+    # The client's own user agent would tell the hub about this machine's software.
+    headers = {"user-agent": "handrail"}
+    listed = HfApi(headers=headers).list_repo_tree(model)
+    sizes = {entry.path: entry.size for entry in listed if isinstance(entry, RepoFile)}
+    weights = [name for name in sizes if _WEIGHTS.fullmatch(name)]
+    if not weights or not sizes.keys() >= set(_REQUIRED):
+        raise ModelUnavailable(f"{model} is no chat model in safetensors form. Name one, as in {_EXAMPLE}.")
+    room.check_memory(model, sum(sizes[name] for name in weights))
+
+    # The weights come last, so that a folder which has them all is complete.
+    wanted = [name for name in (*_REQUIRED, *_OPTIONAL, *weights) if name in sizes]
+    needed = sum(sizes[name] for name in wanted if not isinstance(try_to_load_from_cache(model, name), str))
+    if (free := room.free_disk(cache)) < needed:
+        raise ModelUnavailable(
+            f"{model} needs {room.gigabytes(needed)} of disk at {cache}, and {room.gigabytes(free)} are free. "
+            "Free some space, or set HF_HOME to a folder on another disk."
+        )
+    log.info("Downloading %s (%s), once.", model, room.gigabytes(needed))
+    # One by one: `snapshot_download` uses a pool of threads, which would hold up the exit after Ctrl-C.
+    paths = [hf_hub_download(model, name, headers=headers) for name in wanted]
+    return Path(paths[0]).parent
