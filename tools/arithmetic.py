@@ -15,6 +15,7 @@ TOO_LARGE = f"That needs a number of more than {MOST_DIGITS} digits, which is to
 _MOST_BITS = math.ceil(MOST_DIGITS * math.log2(10))
 _LARGEST_FACTORIAL = 3248
 _LARGEST_ARGUMENT = 10**30
+_MOST_EXTRA_DIGITS = 500
 _MANY = range(1, 10_000)
 
 
@@ -40,6 +41,8 @@ class Arithmetic:
         """A function or constant of mpmath."""
         self.exact = False
         mp = self._mp
+        # Long arguments get more digits, or ln(1 + 1e-200) would be ln(1) at either precision.
+        mp.dps = self.digits + min(max(map(_size, values), default=0) // 3, _MOST_EXTRA_DIGITS)
         result = getattr(mp, function)(*(mp.mpf(value.numerator) / value.denominator for value in values))
         if not isinstance(result, mp.mpf) or not mp.isfinite(result):
             raise ToolError(f"{function} of that number has no real value.")
@@ -61,9 +64,7 @@ class Arithmetic:
     def _mp(self) -> Any:
         from mpmath import MPContext  # type: ignore[import-untyped]
 
-        context = MPContext()  # the shared one has a single precision for all threads
-        context.dps = self.digits
-        return context
+        return MPContext()  # the shared one has a single precision for all threads
 
 
 def takes_several(name: object) -> bool:

@@ -18,7 +18,7 @@ LONGEST_BODY = 1_000_000
 # Line breaks would start another header. An encoded word is decoded on its way into a header,
 # so that it could carry one, and the reader would see other text than the preview showed.
 _UNSAFE_IN_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]|=\?[^?]*\?[bqBQ]\?")
-_ONE_RECIPIENT = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^,;])+')
+_ONE_RECIPIENT = re.compile(r'(?:"(?:[^"\\]|\\.){0,400}"|[^,;])+')
 
 
 def parse_address(text: str) -> "Address":
@@ -46,7 +46,7 @@ def parse_address(text: str) -> "Address":
     # An address in the name is a second recipient that lacks its comma, or a disguise.
     if ("." not in domain and domain != "localhost") or "@" in name.replace(valid.normalized.removesuffix(".test"), ""):
         raise problem
-    if _UNSAFE_IN_HEADER.search(name):
+    if _UNSAFE_IN_HEADER.search(name):  # again, since its backslashes are gone
         raise problem
     return Address(name, valid.local_part, domain)
 
@@ -89,6 +89,17 @@ def on_wire(address: "Address") -> "Address":
     return Address(address.display_name, address.username, domain)
 
 
+def _address_header(address: "Address") -> str:
+    name, address = address.display_name, on_wire(address)
+    return str(address) if name.isascii() else f"{_encoded(name)}\n <{address.addr_spec}>"
+
+
+def _encoded(text: str) -> str:
+    from email.header import Header
+
+    return Header(text, "utf-8", header_name="Subject").encode()  # the name only reserves room
+
+
 @dataclass(frozen=True)
 class Mail:
     sender: "Address | None"
@@ -129,11 +140,12 @@ class Mail:
         from email import policy, utils
         from email.message import EmailMessage
 
-        message = EmailMessage(policy.SMTP.clone(utf8=self.needs_utf8, cte_type="7bit"))
+        # The policy's own folding garbles long names, and can lose a recipient that way.
+        message = EmailMessage(policy.SMTP.clone(utf8=self.needs_utf8, refold_source="none"))
         if self.sender:
-            message["From"] = on_wire(self.sender)
-        message["To"] = [on_wire(address) for address in self.recipients]
-        message["Subject"] = self.subject
+            message.set_raw("From", _address_header(self.sender))
+        message.set_raw("To", ",\n ".join(map(_address_header, self.recipients)))
+        message.set_raw("Subject", self.subject if self.subject.isascii() else _encoded(self.subject))
         message["Date"] = utils.formatdate(localtime=True)
         if draft:
             message["X-Unsent"] = "1"  # mail programs then open it for editing

@@ -29,6 +29,12 @@ _SPELLINGS = {
     ")": r"\]",
     "": r"\b(?:math|np|numpy)\.|[$€£¥]|[ =?]+$",
 }
+# These would be read as arithmetic that nobody meant.
+_LOOKALIKES = {
+    r"\b[12][0-9]{3}-[01][0-9]-[0-3][0-9]\b": "Dates cannot be calculated. For a subtraction, put spaces around -.",
+    r"(?<![0-9.,])0x[0-9a-f]": "Hexadecimal is not supported. Write numbers like 1234.5",
+    r"round\(-?[0-9]+,[0-9]+\)": "The comma is ambiguous. Write round(2.5), or round(2.567, 2) for two decimals.",
+}
 _DIGITS = r"[0-9]+(?:(?:[{marks}]|[ '\u2019_](?=[0-9]{{3}}(?![0-9])))[0-9]+)*"
 _NUMBER = rf"(?P<digits>\.?{_DIGITS})\.?(?:e(?P<exponent>[+-]?[0-9]+))?"
 _TOKEN = rf" ?(?:{_NUMBER}|(?P<other>[a-z][a-z0-9]*|//|.))"
@@ -41,11 +47,14 @@ def tokens(expression: str) -> list[Token]:
     """Numbers, names and operators. `%` always means percent: the remainder becomes `mod`."""
     if len(expression) > LONGEST:
         raise ToolError(f"The expression is longer than {LONGEST} characters. Calculate it in parts.")
+    for pattern, problem in _LOOKALIKES.items():
+        if re.search(pattern, expression, re.IGNORECASE):
+            raise ToolError(problem)
     text = _respelt(expression)
     found: list[Token] = []
     numbers: list[str] = []
     lists = [False]  # for each open bracket, whether commas separate arguments in it
-    gaps: set[bool] = set()
+    gaps: list[set[bool]] = [set()]  # and whether a space followed them
     position = 0
     while match := re.compile(_AMONG_ARGUMENTS if lists[-1] else _ELSEWHERE).match(text, position):
         position = match.end()
@@ -55,13 +64,14 @@ def tokens(expression: str) -> list[Token]:
             token = _number(match["digits"], match["exponent"] or "0")
         elif token == "(":
             lists.append(bool(found) and (takes_several(found[-1]) or (found[-1] == "(" and lists[-1])))
+            gaps.append(set())
         elif token == ")" and len(lists) > 1:
-            lists.pop()
+            del lists[-1], gaps[-1]
         elif token == "%":
             token = _percent_or_remainder(match[0].startswith(" "), text[position : position + 6])
         elif token in (",", ";"):
-            gaps.add(token == ";" or text.startswith(" ", position))
-            _check_separator(text[max(position - 2, 0) : position + 3], mixed=len(gaps) > 1)
+            gaps[-1].add(token == ";" or text.startswith(" ", position))
+            _check_separator(text[max(position - 2, 0) : position + 3], mixed=len(gaps[-1]) > 1)
             token = ","
         found.append(token)
     _check_one_style(numbers)

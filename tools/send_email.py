@@ -20,7 +20,7 @@ def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effe
     return Effect(f"Send through {server}\n{mail.preview()}", basis=f"{server} {mail.sender}")
 
 
-# The timeout lies above the sum of those in `smtp`, which can still say that nothing was sent.
+# The timeout outlasts those in `smtp`, which can still tell that nothing was sent.
 @tool(risk="write", targets=["to"], needs=_needs, effect=_effect, timeout=180)
 def send_email(to: Recipients, subject: str, body: str, *, settings: Settings) -> str:
     """Send an email.

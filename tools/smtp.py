@@ -58,15 +58,13 @@ class Server:
         data = mail.as_bytes()
         deadline = time.monotonic() + PREPARE_TIMEOUT
         try:
-            with closing(self._connect()) as client:
-                try:
-                    self._log_in(client)
-                    self._address(client, mail, deadline)
-                    self._deliver(client, data)
-                finally:
-                    with suppress(OSError):  # the outcome is settled, whatever QUIT brings
-                        _set_timeout(client, _QUIT_TIMEOUT)
-                        client.quit()
+            client = self._connect()
+            try:
+                self._log_in(client)
+                self._address(client, mail, deadline)
+                self._deliver(client, data)
+            finally:
+                _hang_up(client)
         except (OSError, UnicodeError) as error:
             raise ToolError(f"Nothing was sent. {self._explain(error)}") from None
 
@@ -150,3 +148,10 @@ class Server:
 def _set_timeout(client: smtplib.SMTP, seconds: float) -> None:
     if client.sock:
         client.sock.settimeout(seconds)
+
+
+def _hang_up(client: smtplib.SMTP) -> None:
+    """The outcome is settled, whatever QUIT brings."""
+    with suppress(OSError), closing(client):
+        _set_timeout(client, _QUIT_TIMEOUT)
+        client.quit()

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+_CONTROLS = bytes(range(7)) + bytes(range(14, 27))
+
 
 class Text(NamedTuple):
     text: str
@@ -20,7 +22,12 @@ def decode(data: bytes) -> Text | None:
     """None for binary data."""
     from bs4.dammit import UnicodeDammit
 
-    if data.startswith(b"%PDF-") or (b"\0" in data and byte_order_mark(data)[1] == "utf-8"):
+    if data.startswith(b"%PDF-") or (_full_of_controls(data) and byte_order_mark(data)[1] == "utf-8"):
         return None
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     return Text(decoded.unicode_markup or "", decoded.original_encoding or "utf-8")
+
+
+def _full_of_controls(data: bytes) -> bool:
+    """A stray one, as exports leave them, does not make a text binary."""
+    return len(data) - len(data.translate(None, _CONTROLS)) > 1 + len(data) // 100
