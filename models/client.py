@@ -27,30 +27,30 @@ class ModelClient:
             providers.split(model)
         elif model is not None and not (isinstance(model, Runnable) and hasattr(model, "bind_tools")):
             raise SetupError(f"A model is a name such as 'ollama:qwen3' or a chat model, not {type(model)}.")
-        self._model = model
+        self.model = model
         self._definitions = definitions
         self._lock = threading.Lock()
         self._bound: dict[asyncio.AbstractEventLoop | None, Chat] = {}
 
     @property
     def name(self) -> str:
-        return self._model if isinstance(self._model, str) else type(self._model).__name__
+        return self.model if isinstance(self.model, str) else type(self.model).__name__
 
     def connected(self, loop: asyncio.AbstractEventLoop | None) -> Chat | None:
         """An HTTP client's connections belong to one event loop, so each loop has a model of its own."""
-        return self._bound.get(loop if isinstance(self._model, str) else None)
+        return self._bound.get(loop if isinstance(self.model, str) else None)
 
     def connect(self, loop: asyncio.AbstractEventLoop | None) -> Chat:
         """May block."""
         with self._lock:
-            if self._model is None:
-                self._model = providers.default_model()
+            if self.model is None:
+                self.model = providers.default_model()
             if chat := self.connected(loop):
                 return chat
-            if not isinstance(self._model, str):
-                return self._bound.setdefault(None, self._bind(self._model))
+            if not isinstance(self.model, str):
+                return self._bound.setdefault(None, self._bind(self.model))
             self._bound = {old: chat for old, chat in self._bound.items() if not (old and old.is_closed())}
-            return self._bound.setdefault(loop, self._bind(providers.connect(self._model)))
+            return self._bound.setdefault(loop, self._bind(providers.connect(self.model)))
 
     def _bind(self, model: Any) -> Chat:
         try:

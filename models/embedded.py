@@ -1,6 +1,10 @@
 """`local` and `local:REPO_OR_FOLDER`."""
 
-from handrail.models.local import DEFAULT, ChatLocal
+from handrail.models.local import DEFAULT, ChatLocal, weights
+
+
+def needs_download(name: str) -> bool:
+    return weights.needs_download(name or DEFAULT)
 
 
 def connect(name: str) -> ChatLocal:

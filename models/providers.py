@@ -35,6 +35,11 @@ def anchored(spec: str) -> str:
     return f"local:{folder.absolute()}" if provider == "local" and name and folder.is_dir() else spec
 
 
+def needs_download(spec: str) -> bool:
+    provider, name = split(spec)
+    return provider == "local" and bool(import_module(PROVIDERS[provider]).needs_download(name))
+
+
 def connect(spec: str) -> "BaseChatModel":
     provider, name = split(spec)
     model: BaseChatModel = import_module(PROVIDERS[provider]).connect(name)

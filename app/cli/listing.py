@@ -75,7 +75,7 @@ def tools(forget: str | None, agent: str | None, as_json: bool) -> None:
     """List the tools with their risks, and what "always" has allowed."""
     from handrail.base.settings import Settings
     from handrail.cli.finding import load_agent, stores
-    from handrail.tools import BUILTIN, builtin
+    from handrail.tools import BUILTIN, builtin, why_off
 
     settings, store = Settings.load(), stores(agent)[0]
     name, enabled = (load_agent(agent).name, load_agent(agent).tools) if agent else ("default", builtin(settings))
@@ -89,7 +89,7 @@ def tools(forget: str | None, agent: str | None, as_json: bool) -> None:
             "risk": tool.risk,
             "description": tool.description,
             "parameters": tool.arguments.schema,
-            "off": None if tool.name in on else (tool.needs and tool.needs(settings)) or "Not needed.",
+            "off": None if tool.name in on else why_off(tool, settings),
             "always": [asdict(permission) for permission in remembered if permission.tool == tool.name],
         }
         for tool in (enabled if agent else BUILTIN)

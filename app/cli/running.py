@@ -151,13 +151,16 @@ def _request(prompt: str) -> "list[BaseMessage]":
     from langchain_core.messages import HumanMessage
 
     from handrail.store.messages import stamp
+    from handrail.tools.text import decode
 
     messages: list[BaseMessage] = [HumanMessage(prompt)] if prompt.strip() else []
     piped = b"" if not sys.stdin or sys.stdin.isatty() else sys.stdin.buffer.read(MOST_PIPED + 1)
     if len(piped) > MOST_PIPED:
         raise UsageError(f"More than {MOST_PIPED:,} bytes were piped in. Put the file in the workspace and name it.")
-    if piped and (text := _decoded(piped)).strip():
-        messages.append(HumanMessage(text, response_metadata=stamp("piped")))
+    if piped and (decoded := decode(piped)) is None:
+        raise UsageError("What was piped in is not text.")
+    if piped and decoded and decoded.text.strip():
+        messages.append(HumanMessage(decoded.text, response_metadata=stamp("piped")))
     if not messages:
         raise UsageError(f"Say what to do: {invocation('run', 'What is 1234 times 5678?')}")
     return messages

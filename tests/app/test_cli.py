@@ -1,0 +1,167 @@
+"""The real command in real processes, with a scripted model server and a real mail server."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from handrail.testing import call
+from support.chat_server import Failure
+from support.smtp import smtp_server
+
+MAIL = call("send_email", to="team@example.com", subject="Grüße", body="Line one\x1b[2J\nLine two")
+SHOP = '''
+from pathlib import Path
+from handrail import Agent, tool
+
+@tool(risk="write")
+def refund(eur: float, tags: list[str] = []) -> str:
+    """Pay money back."""
+    Path("ledger.txt").write_text(f"{eur} {tags}")
+    return "paid"
+
+agent = Agent("ollama:test", [refund], store="shop.db", name="shop")
+'''
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, server):
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setenv("HANDRAIL_MODEL", "ollama:test")
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def mailbox(monkeypatch):
+    with smtp_server() as box:
+        monkeypatch.setenv("HANDRAIL_SMTP_URL", box.url)
+        monkeypatch.setenv("HANDRAIL_MAIL_FROM", "me@example.com")
+        yield box
+
+
+def handrail(*words, code=0, input=b"", flags=()):
+    command = [sys.executable, "-P", *flags, "-m", "handrail", *words]
+    done = subprocess.run(command, input=input, capture_output=True, timeout=120)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr
+    return done
+
+
+def approval_in(done):
+    return re.search(r"handrail approve (\w+)", done.stderr)[1]
+
+
+def test_the_answer_goes_to_stdout_and_progress_to_stderr(server, monkeypatch):
+    monkeypatch.delenv("HANDRAIL_MODEL")
+    server.turns += [["Let me see.", call("calculate", expression="1234 * 5678")], "It is 7006652.\x1b]0;x\x07"]
+    done = handrail("run", "What is 1234 times 5678?", input="Größe;3".encode("cp1252"))
+    assert done.stdout == "It is 7006652.\\x1b]0;x\\x07\n"
+    assert "Using ollama:test" in done.stderr
+    assert re.search(r'→ calculate\(expression="1234 \* 5678"\)\n← .*7006652', done.stderr)
+    assert [message["content"] for message in server.requests[0]["messages"][1:]] == [
+        "What is 1234 times 5678?",
+        "Größe;3",
+    ]
+
+
+def test_mail_goes_out_only_after_approve_and_only_once(server, mailbox):
+    server.turns += [MAIL, "Sent."]
+    waiting = handrail("run", "Mail the team", "-t", "t", code=3)
+    id = approval_in(waiting)
+    assert "  │ Line one\\x1b[2J\n  │ Line two" in waiting.stderr
+    assert [approval["id"] for approval in json.loads(handrail("pending", "--json").stdout)] == [id]
+    assert (waiting.stdout, mailbox.messages) == ("", [])
+    assert id in handrail("run", "And?", "-t", "t", code=3).stderr
+
+    run = json.loads(handrail("approve", id, "--set", "subject=42", "--json").stdout)
+    assert (run["status"], run["text"], run["calls"][0]["edited"]) == ("done", "Sent.", True)
+    assert "already approved" in handrail("approve", id, code=1).stderr
+    assert [message["Subject"] for message in mailbox.messages] == ["42"]
+    assert re.search(rf"user: Mail the team\n→ send_email.*\n.*{id}: approved by", handrail("log", "t").stdout)
+    assert re.match(r"t .* done +Mail the team", handrail("log").stdout)
+
+
+def test_a_thread_remembers_its_model_and_workspace(server, folder, monkeypatch):
+    server.turns += [call("write_file", path="a.txt", content="hi"), "Written."]
+    id = approval_in(handrail("run", "Write", code=3))
+    monkeypatch.chdir(folder.parent)
+    monkeypatch.setenv("HANDRAIL_MODEL", "ollama:another")
+    assert handrail("approve", id).stdout == "Written.\n"
+    assert [path.relative_to(folder.parent).as_posix() for path in folder.parent.rglob("a.txt")] == ["work/a.txt"]
+
+
+def test_a_users_agent_with_its_own_store_is_found_from_any_folder(server, folder, monkeypatch):
+    (folder / "shop.py").write_text(SHOP)
+    server.turns += [call("refund", eur=30), "Paid."]
+    id = approval_in(handrail("run", "Refund", "-a", "shop:agent", code=3))
+    monkeypatch.chdir(folder.parent)
+    assert id in handrail("pending").stdout
+    assert "valid number" in handrail("approve", id, "--set", "eur=lots", code=2).stderr
+    handrail("approve", id, "--set", "eur=20", "--set", 'tags=["late"]')
+    assert (folder / "ledger.txt").read_text() == "20.0 ['late']"
+
+
+def test_failure_limit_and_rejection_have_their_exit_codes(server, folder):
+    server.turns += [Failure(500, "overloaded"), *[call("nope")] * 4, call("write_file", path="a", content=""), "Fine."]
+    assert "handrail resume t" in handrail("run", "go", "-t", "t", code=1).stderr
+    assert handrail("resume", "t", code=4).stdout == ""
+    handrail("reject", approval_in(handrail("resume", "t", code=3)), "not", "now")
+    assert ("not now" in server.requests[-1]["messages"][-1]["content"], list(folder.iterdir())) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run"], "Say what to do"),
+        (["run", "go", "--allow", "writefile"], "Choose from: write_file"),
+        (["run", "go", "-a", "nowhere:agent"], "cannot be imported"),
+        (["approve", "nope"], "no approval"),
+        (["pending", "--config", "missing.toml"], "cannot be read"),
+    ],
+)
+def test_a_mistake_is_one_line_and_exit_code_2(words, message):
+    (line,) = handrail(*words, code=2).stderr.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize("word", ["--help", "pending"])
+def test_light_commands_import_neither_langgraph_nor_a_provider(word):
+    imported = set(re.findall(r"\| +(\w+)", handrail(word, flags=["-X", "importtime"]).stderr))
+    assert "handrail" in imported
+    assert not imported & {"langgraph", "langchain_core", "openai", "ollama", "mistralrs", "httpx"}
+
+
+def test_doctor_tries_each_part_and_names_the_fix(server, mailbox):
+    server.turns.append(call("calculate", expression="1234 * 5678"))
+    assert [row["ok"] for row in json.loads(handrail("doctor", "--json").stdout)] == [True] * 5
+    assert re.search("FAIL model .*ollama pull missing", handrail("doctor", "-m", "ollama:missing", code=1).stdout)
+    assert mailbox.messages == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_chat_at_a_terminal_asks_yes_no_edit_always_and_later(server, mailbox, monkeypatch):
+    import pexpect
+
+    monkeypatch.setenv("EDITOR", "sed -i.bak s/Grüße/Edited/")
+    server.turns += [MAIL, "Dropped.", MAIL, "Changed.", MAIL, "Sent.", MAIL, "Sent unasked."]
+    chat = pexpect.spawn(sys.executable, ["-P", "-m", "handrail", "chat"], env=os.environ, encoding="utf-8", timeout=60)
+
+    def talk(*exchanges):
+        for seen, typed in exchanges:
+            chat.expect_exact(seen)
+            chat.sendline(typed)
+
+    question = "[y]es / [n]o / [e]dit / [a]lways / [l]ater: "
+    talk(("> ", "one"), (question, ""), (question, "later"), ("> ", "two"), ("was not sent", "/resume"))
+    talk((question, "n"), ("Reason", "typo"), ("Dropped.", "three"), (question, "e"))
+    talk(("Changed.", "four"), (question, "a"), ("Sent.", "five"), ("Sent unasked.", "/exit"))
+    chat.expect(pexpect.EOF)
+    chat.close()
+    assert ([message["Subject"] for message in mailbox.messages], chat.exitstatus) == (["Edited", "Grüße", "Grüße"], 0)
+    listing = handrail("tools").stdout
+    assert re.search(r"send_email +write.*\n +always .*team@example.com.*\ndraft_email +write +off", listing)
+    assert "always" not in handrail("tools", "--forget", "send_email").stdout

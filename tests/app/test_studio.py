@@ -1,0 +1,126 @@
+"""`langgraph dev`, driven through langgraph-sdk as Studio drives it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from langgraph_sdk import get_sync_client
+
+from handrail.testing import call
+from support.chat_server import chat_server
+from support.processes import ROOT, free_port, until
+from support.smtp import smtp_server
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+OWN_AGENT = '''
+from handrail import Agent, tool
+
+@tool(risk="write")
+async def refund(eur: float) -> str:
+    """Pay money back."""
+    return f"paid {eur}"
+
+graph = Agent("ollama:test", [refund], store="shop.db").compile()
+'''
+
+
+def mail(subject):
+    return call("send_email", to="team@example.com", subject=subject, body="Hello")
+
+
+@pytest.fixture(scope="module")
+def studio(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("studio"), free_port()
+    config = json.loads((ROOT / "langgraph.json").read_text())
+    config["graphs"]["own"] = "./shop.py:graph"
+    (folder / "langgraph.json").write_text(json.dumps(config))
+    (folder / "shop.py").write_text(OWN_AGENT)
+    (folder / "config.toml").write_text('model = "openai:test"\nstore = "s.db"\nmail_from = "me@example.com"')
+
+    with chat_server() as model, smtp_server() as box, (folder / "log").open("w") as log:
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("HANDRAIL", "LANG", "OPENAI"))}
+        env |= model.env | {"HANDRAIL_CONFIG": str(folder / "config.toml"), "HANDRAIL_SMTP_URL": box.url}
+        env |= {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
+        command = [Path(sys.executable).with_name("langgraph"), "dev", "--no-browser", "--no-reload", f"--port={port}"]
+        process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log, start_new_session=True)
+
+        def ready():
+            assert process.poll() is None, (folder / "log").read_text()
+            with suppress(httpx.TransportError):
+                return httpx.get(f"http://127.0.0.1:{port}/ok").is_success
+
+        try:
+            until(ready, 120)
+            yield SimpleNamespace(client=get_sync_client(url=f"http://127.0.0.1:{port}"), model=model, box=box)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def start(studio, *turns, graph="handrail"):
+    studio.model.turns[:], studio.box.messages[:] = turns, []
+    thread = studio.client.threads.create()["thread_id"]
+    return thread, studio.client.runs.wait(thread, graph, input={"messages": [{"role": "user", "content": "go"}]})
+
+
+def answer(studio, thread, value, graph="handrail"):
+    return studio.client.runs.wait(thread, graph, command={"resume": value})
+
+
+def asked(state):
+    return state["__interrupt__"][0]["value"]["action_requests"][0]
+
+
+def test_decisions_work_as_an_object_json_or_a_word_and_nonsense_asks_again(studio):
+    thread, state = start(studio, mail("one"), mail("two"), mail("three"), "Done.")
+    assert (asked(state)["args"]["subject"], studio.box.messages) == ("one", [])
+    assert "Nothing was decided" in asked(answer(studio, thread, "banana"))["description"]
+    answer(studio, thread, {"decisions": [{"type": "approve"}]})
+    answer(studio, thread, '{"decisions": [{"type": "reject", "message": "no"}]}')
+    state = answer(studio, thread, "yes")
+    assert (state["status"], state["messages"][-1]["content"]) == ("done", "Done.")
+    assert [message["Subject"] for message in studio.box.messages] == ["one", "three"]
+
+
+def test_a_double_click_sends_one_mail_and_leaves_the_next_question_open(studio):
+    clicks = []
+    thread, _ = start(studio, mail("one"), lambda _: until(lambda: len(clicks) == 2) and mail("two"))
+    for _ in range(2):
+        clicks.append(studio.client.runs.create(thread, "handrail", command={"resume": "yes"})["run_id"])
+    for run in clicks:
+        studio.client.runs.join(thread, run)
+    assert [message["Subject"] for message in studio.box.messages] == ["one"]
+    assert studio.client.threads.get_state(thread)["next"] == ["approval"]
+
+
+def test_tokens_stream_and_new_input_closes_the_open_call(studio):
+    thread, _ = start(studio, mail("one"), call("list_files"), "Nothing was sent.")
+    input = {"messages": [{"role": "user", "content": "never mind"}]}
+    parts = studio.client.runs.stream(thread, "handrail", input=input, stream_mode="messages-tuple")
+    chunks = [part.data[0] for part in parts if part.event == "messages"]
+    assert [c["content"] for c in chunks if c["type"] == "AIMessageChunk" and c["content"]] == [
+        "Nothi",
+        "ng wa",
+        "s sen",
+        "t.",
+    ]
+    roles = [message["role"] for message in studio.model.requests[-1]["messages"]]
+    assert (roles[1:5], studio.box.messages) == (["user", "assistant", "tool", "user"], [])
+    assert "shop.py" in studio.model.requests[-1]["messages"][-1]["content"]
+
+
+def test_a_users_own_agent_is_served_and_drawn(studio):
+    thread, _ = start(studio, call("refund", eur=3), "Paid.", graph="own")
+    assert answer(studio, thread, "approve", "own")["messages"][-2]["content"] == "paid 3.0"
+    assistant = studio.client.assistants.search(graph_id="own")[0]["assistant_id"]
+    nodes = {node["id"] for node in studio.client.assistants.get_graph(assistant)["nodes"]}
+    assert nodes >= {"model", "approval", "tools", "retry"}
+    assert "messages" in studio.client.assistants.get_schemas(assistant)["input_schema"]["properties"]

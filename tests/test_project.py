@@ -1,0 +1,109 @@
+"""The layout's rules, the manual's examples, the notebooks, and installing outside the checkout."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from handrail import Settings
+from handrail.cli import cli
+from handrail.testing import call
+from support.processes import ROOT, program
+
+LAYERS = {"app": 4, "graph": 3, "models": 2, "store": 2, "tools": 2, "prompts": 1, "base": 0}
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")]
+
+
+def sources(pattern="*.py"):
+    return [(layer, path) for layer in LAYERS for path in (ROOT / layer).rglob(pattern)]
+
+
+def test_imports_point_downward():
+    upward = []
+    for layer, path in sources():
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("handrail"):
+                target = next((part for part in node.module.split(".")[1:2] if part in LAYERS), "app")
+                upward += [f"{path}: {node.module}"] if target != layer and LAYERS[target] >= LAYERS[layer] else []
+    assert upward == []
+
+
+def test_every_template_is_used_and_every_one_used_exists():
+    templates = {path.relative_to(ROOT / "prompts").as_posix().removesuffix(".txt") for _, path in sources("*.txt")}
+    code = "".join(path.read_text("utf-8") for _, path in sources())
+    assert set(re.findall(r"""["'](system|(?:feedback|results|local)/\w+)["']""", code)) == templates
+
+
+def test_the_manual_lists_every_command_and_setting():
+    assert set(re.findall(r"\| `handrail (\w+)", (ROOT / "docs/command-line.md").read_text("utf-8"))) == set(cli.commands)
+    variables = set(re.findall(r"\| `HANDRAIL_(\w+)`", (ROOT / "docs/settings.md").read_text("utf-8")))
+    assert variables == {name.upper() for name in Settings.model_fields}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, server, tmp_path, monkeypatch):
+    def reply(request):
+        asks = request["messages"][-1]["content"].startswith("Refund")
+        return call("refund", order_id="A-1042", eur=30) if asks else "Done."
+
+    server.models["qwen3"], server.turns = server.models["test"], [reply] * 20
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    names = {"__name__": "example"}
+    exec(re.sub(r'"local(:[^"]*)?"', '"ollama:qwen3"', code), names)
+    assert "run" not in names or names["run"].status == "done"
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_from_the_top(path, tmp_path):
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(path, as_version=4)
+    nbclient.NotebookClient(notebook, timeout=1200, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = "".join(str(output) for cell in notebook.cells for output in cell.get("outputs", ()))
+    assert [word for word in ("invalid", "waiting", "already approved") if word not in shown] == []
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_works_when_installed_beside_a_users_own_tools_and_graph(source, server, tmp_path):
+    def run(*command, cwd=tmp_path):
+        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, input="", env=os.environ)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    uv, copy, work = program("uv"), tmp_path / "copy", tmp_path / "work"
+    for name in run("git", "ls-files", cwd=ROOT).splitlines():
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, copy / name)
+    if source == "wheel":
+        run(uv, "build", cwd=copy)
+        (requirement,) = copy.glob("dist/*.whl")
+        inside = {f"handrail/{p.relative_to(ROOT).as_posix().removeprefix('app/')}" for _, p in sources("*.*")}
+        assert {name for name in inside if "__pycache__" not in name} <= set(zipfile.ZipFile(requirement).namelist())
+    else:
+        run("git", "init", cwd=copy)
+        run("git", "add", ".", cwd=copy)
+        run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "copy", cwd=copy)
+        requirement = f"git+{copy.as_uri()}"
+    pins = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["uv"]["constraint-dependencies"]
+    (tmp_path / "pins.txt").write_text("\n".join(pins))
+    run(uv, "venv", "--python", sys.executable, "env")
+    run(uv, "pip", "install", "--python", "env", "--constraints", "pins.txt", requirement)
+
+    work.mkdir()
+    (work / "tools.py").write_text("from handrail.tools import calculate as mine")
+    (work / "graph.py").write_text("import handrail, tools\nagent = handrail.Agent('openai:test', [tools.mine])")
+    scripts = tmp_path / "env" / Path(sys.executable).parent.name
+    for own in ([], ["-a", "graph:agent"]):
+        server.turns += [call("calculate", expression="6 * 7"), lambda request: request["messages"][-1]["content"]]
+        assert "42" in run(scripts / "handrail", "run", "6 times 7?", "-m", "openai:test", *own, cwd=work)
