@@ -85,7 +85,9 @@ class Tool(Generic[P, R]):
 
     def using(self, settings: Settings | None = None, **values: Any) -> Self:
         """A copy with its own server or folder: `read_file.using(workspace="notes")`."""
-        settings = settings or Settings.load(**values)
+        settings = settings or self.settings
+        if values or not settings:
+            settings = Settings.load(**dict(settings or {}) | values)
         if self.needs and (missing := self.needs(settings)):
             raise SetupError(f"{self.name} is off. {missing}")
         return replace(self, settings=settings)

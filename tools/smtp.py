@@ -4,7 +4,8 @@ import base64
 import smtplib
 import ssl
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, closing, suppress
 from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import unquote, urlsplit
@@ -57,12 +58,22 @@ class Server:
         """To all recipients or to none. `ToolError` means that nothing was sent."""
         data = mail.as_bytes()
         deadline = time.monotonic() + PREPARE_TIMEOUT
+        with self._session() as client:
+            self._address(client, mail, deadline)
+            self._deliver(client, data)
+
+    def check(self) -> None:
+        """Connect and log in, without sending anything. Raises `ToolError`."""
+        with self._session():
+            pass
+
+    @contextmanager
+    def _session(self) -> Iterator[smtplib.SMTP]:
         try:
             client = self._connect()
             try:
                 self._log_in(client)
-                self._address(client, mail, deadline)
-                self._deliver(client, data)
+                yield client
             finally:
                 _hang_up(client)
         except (OSError, UnicodeError) as error:
