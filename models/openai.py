@@ -9,11 +9,14 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import PrivateAttr, SecretStr
+from pydantic_core import to_json
 
 from handrail.base.errors import ModelUnavailable
 from handrail.base.memo import Memo
 from handrail.base.secrets import remember_password
 from handrail.models.reply import RAW_CALLS
+
+OPENAI = "https://api.openai.com/v1"
 
 
 class OpenAIChat(ChatOpenAI):
@@ -52,6 +55,24 @@ class OpenAIChat(ChatOpenAI):
         return result
 
 
+def _serialised(request: dict[str, Any]) -> dict[str, Any]:
+    """The SDK would walk through the whole history in Python once more, before it writes it as JSON."""
+    options = dict(request.get("options", {}))
+    if not (extra := options.pop("extra_json", None)):
+        return request
+    return request | {"body": None, "content": to_json(request["body"] | extra), "options": options}
+
+
+class _Client(openai.OpenAI):
+    def post(self, path: str, **request: Any) -> Any:
+        return super().post(path, **_serialised(request))
+
+
+class _AsyncClient(openai.AsyncOpenAI):
+    async def post(self, path: str, **request: Any) -> Any:
+        return await super().post(path, **_serialised(request))
+
+
 def connect(name: str) -> OpenAIChat:
     server, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
     if not key and not server:
@@ -59,13 +80,17 @@ def connect(name: str) -> OpenAIChat:
             f"openai:{name} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a compatible server."
         )
     remember_password(server or "")
+    key = key or "none"  # most local servers want none, but the SDK insists
+    options: dict[str, Any] = {"api_key": key, "base_url": server or OPENAI, "timeout": openai.Timeout(600, connect=10)}
+    client, async_client = _Client(**options), _AsyncClient(**options)
     return OpenAIChat(
         model=name,
-        api_key=SecretStr(key or "none"),  # most local servers want none, but the SDK insists
+        api_key=SecretStr(key),
         base_url=server or None,
         use_responses_api=False if server else None,
         stream_usage=True,
-        timeout=openai.Timeout(600, connect=10),
-        # The shared default client would outlive the event loop that its connections belong to.
-        http_async_client=openai.DefaultAsyncHttpxClient(),
+        root_client=client,
+        client=client.chat.completions,
+        root_async_client=async_client,
+        async_client=async_client.chat.completions,
     )
