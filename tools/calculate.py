@@ -17,7 +17,8 @@ def calculate(expression: str) -> str:
     """Calculate a math expression.
 
     Args:
-        expression: For example (2 + 3) * 4^2
+        expression: Copy the whole calculation exactly, including parentheses and % signs,
+            e.g. '(2 + 3) * 4^2' or '5% of 80'
     """
     parts = tokens(expression)
     arithmetic = Arithmetic(digits=50)

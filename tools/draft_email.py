@@ -17,7 +17,7 @@ def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effe
 
 @tool(risk="write", effect=_effect)
 def draft_email(to: Recipients, subject: str, body: str, *, settings: Settings) -> str:
-    """Write an email and save it as a draft for the user to send.
+    """Draft an email: write a message or forward text to someone's @ address. The user sends it.
 
     Args:
         to: The email address, or a list of them.

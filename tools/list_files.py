@@ -18,7 +18,11 @@ _PAGE_CHARACTERS = RESULT_LIMIT // 2
 
 @tool(risk="read", needs=needs_workspace)
 def list_files(path: str = ".", page: int = 1, *, settings: Settings) -> str:
-    """List the files in a folder."""
+    """List the files in a folder.
+
+    Args:
+        path: The name of a subfolder, or "." for the workspace itself.
+    """
     with explained("list", path):
         folder = locate(path, settings)
         if folder.guarded:

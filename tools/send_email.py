@@ -23,7 +23,7 @@ def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effe
 # The timeout outlasts those in `smtp`, which can still tell that nothing was sent.
 @tool(risk="write", targets=["to"], needs=_needs, effect=_effect, timeout=180)
 def send_email(to: Recipients, subject: str, body: str, *, settings: Settings) -> str:
-    """Send an email.
+    """Send an email: write a message or forward text to someone's @ address.
 
     Args:
         to: The email address, or a list of them.

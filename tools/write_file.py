@@ -28,7 +28,7 @@ def _effect(path: str, content: str, settings: Settings) -> Effect:
 
 @tool(risk="write", targets=["path"], needs=needs_workspace, effect=_effect)
 def write_file(path: str, content: str, *, settings: Settings) -> str:
-    """Create or overwrite a text file."""
+    """Save text in a named file, new or existing."""
     with explained("write", path):
         place, data, old = _checked(path, content, settings)
         saving.replace(place.path, data, old)

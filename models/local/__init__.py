@@ -1,4 +1,4 @@
-"""The embedded model. Start reading at `chat.py`; `calling.py` and `prompt.py` hold what makes it reliable."""
+"""The embedded model. Start reading at `chat.py`; `choosing.py`, `calling.py` and `prompt.py` steer the model."""
 
 from handrail.models.local.chat import DEFAULT, ChatLocal
 

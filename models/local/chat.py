@@ -19,6 +19,7 @@ from handrail.base.background import in_thread
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import calling, history, loading, markup, prompt
 from handrail.models.local.engine import Refused
+from handrail.models.local.template import ChatTemplate
 from handrail.models.local.toolbox import Toolbox
 from handrail.models.local.writer import Writer
 
@@ -73,22 +74,14 @@ class ChatLocal(BaseChatModel):
     def _reply(
         self, messages: list[BaseMessage], abandoned: threading.Event
     ) -> Generator[ChatGenerationChunk, None, None]:
-        conversation = history.read(messages)
-        loaded = loading.load(self.model, abandoned)
-        writer = Writer(loaded.engine, self.max_tokens, abandoned)
-        called = 0
-        try:
-            for call in calling.calls(conversation, self._tools, loaded.template, writer) if self._tools else ():
-                arguments = call.arguments if call.whole else _CUT_OFF + call.arguments
-                chunk = tool_call_chunk(name=call.name, args=arguments, id=uuid4().hex, index=called)
-                called += 1
-                yield _chunk(tool_call_chunks=[chunk])
-            if not called:
-                with closing(writer.text(prompt.for_answer(conversation, loaded.template))) as pieces:
-                    yield from map(_chunk, markup.before_any_call(pieces))
-        except Refused as error:
-            problem = " ".join(str(error).split())[:200]
-            raise ModelUnavailable(f"{self.model} failed ({problem}). Try again, or name another model.") from error
+        with loading.borrow(self.model, abandoned) as loaded:
+            writer = Writer(loaded.engine, self.max_tokens, abandoned)
+            try:
+                called = yield from self._calls_or_answer(history.read(messages), loaded.template, writer)
+            except Refused as error:
+                problem = " ".join(str(error).split())[:200]
+                advice = f"{self.model} failed ({problem}). Try again, or name another model."
+                raise ModelUnavailable(advice) from error
         reason = "length" if writer.cut_off else "tool_calls" if called else "stop"
         yield _chunk(
             chunk_position="last",
@@ -104,6 +97,27 @@ class ChatLocal(BaseChatModel):
             },
         )
 
+    def _calls_or_answer(
+        self, conversation: history.History, template: ChatTemplate, writer: Writer
+    ) -> Generator[ChatGenerationChunk, None, int]:
+        """Returns the number of calls."""
+        called = 0
+        for call in calling.calls(conversation, self._tools, template, writer) if self._tools else ():
+            arguments = call.arguments if call.whole else _CUT_OFF + call.arguments
+            piece = tool_call_chunk(name=call.name, args=arguments, id=uuid4().hex, index=called)
+            called += 1
+            yield _chunk(tool_call_chunks=[piece])
+        if not called:
+            with closing(writer.text(prompt.for_answer(conversation, template))) as pieces:
+                yield from map(_chunk, _after(prompt.opening(conversation), markup.before_any_call(pieces)))
+        return called
+
+
+def _after(opening: str, pieces: Iterator[str]) -> Iterator[str]:
+    if opening:
+        yield f"{opening} {next(pieces, '').lstrip()}"  # the library drops the space before a first token
+    yield from pieces
+
 
 def _chunk(text: str = "", **fields: Any) -> ChatGenerationChunk:
-    return ChatGenerationChunk(message=AIMessageChunk(text, **fields))
+    return ChatGenerationChunk(message=AIMessageChunk(content=text, **fields))

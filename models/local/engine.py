@@ -27,6 +27,14 @@ PATIENCE = 0.1
 _WORTH_REMEMBERING = 400
 _LEAST_GROWTH, _MOST_GROWTH = 1e9, 3e9
 
+_TUNING = {
+    # Threads that spin while they wait slow everything down as soon as another program wants a core.
+    "CANDLE_BARRIER_POOL_SPIN_LIMIT": "0",
+    # Or glibc returns each request's buffers to the system, and the next request has to fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**29),
+}
+
 
 class Refused(Exception):
     """The library would not load a model or take a request. The message is its own."""
@@ -57,13 +65,16 @@ class Engine:
         self._inboxes: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
         self._writing = threading.Lock()
         self._remembered = [""]
+        self._closed = False
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             encoding="utf-8",
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HF_HUB_OFFLINE": "1"},
+            env=_TUNING
+            | dict(os.environ)
+            | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HF_HUB_OFFLINE": "1"},
             # A terminal's Ctrl-C ends one request, and must not cost the loaded model.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -85,13 +96,13 @@ class Engine:
     def bloated(self) -> bool:
         """Whether it is time for a new engine. Only that frees the prompts that this one remembers."""
         grown = self._memory() - self._memory_at_start
-        return not self._inboxes and grown > max(_LEAST_GROWTH, min(_MOST_GROWTH, room.free_memory()))
+        return grown > max(_LEAST_GROWTH, min(_MOST_GROWTH, room.free_memory()))
 
     def generate(
         self, prompt: str, grammar: str | None, max_tokens: int, abandoned: threading.Event | None = None
     ) -> Generator[Piece, None, None]:
         """Continue `prompt`, within a Lark `grammar`, a token at a time. Closing the iterator stops it."""
-        known = max(len(commonprefix([prompt, earlier])) for earlier in self._remembered)
+        known = max(len(commonprefix([prompt, earlier])) for earlier in self._remembered)  # noqa: RUF071 (not paths)
         if remember := len(prompt) - known > _WORTH_REMEMBERING:
             self._remembered.append(prompt)
         request = {"prompt": prompt, "grammar": grammar, "max_tokens": max_tokens}
@@ -99,6 +110,7 @@ class Engine:
 
     def close(self) -> None:
         atexit.unregister(self.close)
+        self._closed = True
         self._process.kill()
         self._process.wait()
         with suppress(OSError):
@@ -127,10 +139,10 @@ class Engine:
             self._send({"forget": id})
 
     def _wait(self, inbox: queue.SimpleQueue[dict[str, Any]], abandoned: threading.Event | None) -> dict[str, Any]:
-        while not (abandoned and abandoned.is_set()):
+        while not (self._closed or (abandoned and abandoned.is_set())):
             with suppress(queue.Empty):
                 return inbox.get(timeout=PATIENCE)
-            if not self.alive:
+            if not self.alive and not self._closed:
                 raise ModelUnavailable(
                     f"The embedded model stopped (exit code {self._process.returncode}), most likely for lack "
                     "of memory. Close other programs, or name another model."

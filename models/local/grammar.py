@@ -11,9 +11,10 @@ _SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator
 
 # A grammar that came to an end would end the request, which the worker has to avoid.
 _ENDLESS = r"/(.|\n)*/"
+ANYTHING = f"start: {_ENDLESS}"
 
 _KEPT = {"type", "enum", "const", "required", "$ref", "minItems", "maxItems"}
-_LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "pattern"}
 _FORMATS = ("date", "time", "duration")
 _ONE = {"items", "additionalProperties"}
 _MANY = {"anyOf", "oneOf", "allOf", "prefixItems"}
@@ -26,7 +27,7 @@ def one_of(texts: Iterable[str]) -> str:
 
 def arguments(schema: Schema) -> list[str]:
     """Grammars for a call from its arguments on. Use the first that the engine takes."""
-    schemas = [_enforceable(schema, exact=True), _enforceable(schema, exact=False), {}]
+    schemas: list[dict[str, Any]] = [_enforceable(schema, exact=True), _enforceable(schema, exact=False), {}]
     roots = [schema | {"type": "object", "x-guidance": _SPACING} for schema in schemas]
     start = f'start: " " arguments ("}}," | "}}]") {_ENDLESS}'
     return [f"{start}\narguments: %json {json.dumps(root)}" for root in roots]
@@ -38,9 +39,7 @@ def _enforceable(schema: Any, exact: bool) -> Any:
         return schema
     kept: dict[str, Any] = {}
     for key, value in schema.items():
-        if key in _KEPT or (exact and (key in _LIMITS or key == "pattern")):
-            kept[key] = value
-        elif key == "format" and exact and value in _FORMATS:
+        if key in _KEPT or (exact and (key in _LIMITS or (key == "format" and value in _FORMATS))):
             kept[key] = value
         elif key in _ONE and not isinstance(value, list):
             kept[key] = _enforceable(value, exact)

@@ -6,9 +6,6 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 
-# After these, another try is not the model's to make: a person said no, or the call may have taken effect.
-_FINAL = ("rejected", "unknown")
-
 
 @dataclass(frozen=True)
 class Step:
@@ -17,8 +14,9 @@ class Step:
     tool: str
     args: dict[str, Any]
     result: str
-    failed: bool
-    final: bool
+    failed: bool = False
+    status: str | None = None
+    """The graph's word for the outcome, such as `rejected`."""
 
 
 @dataclass
@@ -57,7 +55,7 @@ def read(messages: Sequence[BaseMessage]) -> History:
             exchanges[-1].answer = "" if message.tool_calls else text
         elif isinstance(message, ToolMessage):
             tool, args = calls.get(message.tool_call_id, (message.name or "", {}))
-            step = Step(tool, args, text, message.status == "error", notes.get("status") in _FINAL)
+            step = Step(tool, args, text, message.status == "error", notes.get("status"))
             exchanges[-1].steps.append(step)
     *earlier, current = exchanges or [Exchange("")]
     return History("\n\n".join(system), earlier, current)

@@ -2,7 +2,10 @@
 
 import logging
 import threading
+from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from jinja2 import TemplateError
@@ -23,25 +26,35 @@ class Loaded:
 
 
 _loads: dict[str, Future[Loaded]] = {}
-_lock = threading.Lock()
+_borrowers: Counter[str] = Counter()
+_lock = threading.RLock()  # collecting a forgotten stream gives its model back, at any point in any thread
 
 
-def load(model: str, abandoned: threading.Event) -> Loaded:
+@contextmanager
+def borrow(model: str, abandoned: threading.Event) -> Iterator[Loaded]:
     """The load has a thread of its own, so a caller may give up at once while others go on waiting."""
     with _lock:
         future = _loads.get(model)
-        if future is None or (future.done() and (future.exception() or _retired(future.result().engine))):
+        if future is None or (future.done() and not _usable(future, idle=not _borrowers[model])):
             future = _loads[model] = in_thread(_load, model)
-    while not wait([future], PATIENCE).done:
-        if abandoned.is_set():
-            raise Abandoned
-    return future.result()
+        _borrowers[model] += 1
+    try:
+        while not wait([future], PATIENCE).done:
+            if abandoned.is_set():
+                raise Abandoned
+        yield future.result()
+    finally:
+        with _lock:
+            _borrowers[model] -= 1
 
 
-def _retired(engine: Engine) -> bool:
-    if engine.alive and engine.bloated:
+def _usable(load: Future[Loaded], idle: bool) -> bool:
+    if load.exception():
+        return False
+    engine = load.result().engine
+    if idle and engine.bloated:
         engine.close()
-    return not engine.alive
+    return engine.alive
 
 
 def _load(model: str) -> Loaded:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 TAG = "<tool_call>"
-OPEN, CLOSE = f"{TAG}[", "]</tool_call>"
+OPEN = f"{TAG}["
 BEFORE_NAME, AFTER_NAME = '{"name": "', '", "arguments":'
 
 
@@ -13,9 +13,8 @@ def dump(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def calls(made: Iterable[tuple[str, Mapping[str, Any]]]) -> str:
-    """What stands between `OPEN` and `CLOSE`."""
-    return ", ".join(dump({"name": name, "arguments": arguments}) for name, arguments in made)
+def call(name: str, arguments: Mapping[str, Any]) -> str:
+    return dump({"name": name, "arguments": arguments})
 
 
 def finished_arguments(text: str) -> tuple[str, bool] | None:

@@ -1,51 +1,64 @@
-"""The two prompts: one under which the model writes calls, and one under which it answers.
+"""The prompt under which the model writes a call's arguments, and the one under which it answers.
 
 SmolLM2 learnt to turn a request into calls, and to chat, but never saw a tool's result. So results are shown
-as part of the user's turn, and the prompt for an answer does not mention tools at all.
+as part of the user's turn, and the prompt for an answer offers no tools.
 """
 
+import json
 from collections.abc import Sequence
+from functools import cache
 
 from handrail.models.local import markup
 from handrail.models.local.history import Exchange, History, Step
 from handrail.models.local.template import ChatTemplate, Turn
-from handrail.models.local.toolbox import Toolbox
 from handrail.prompts import render
 
 
-def for_calls(history: History, tools: Toolbox, template: ChatTemplate) -> str:
+def for_call(history: History, definition: str, template: ChatTemplate) -> str:
     """Ends where the list of calls is open."""
-    safe = template.defuse
-    system = render("local/calling", tools=safe(tools.listing))
-    turns = [Turn("system", f"{system}\n\n{safe(history.system)}".strip())]
-    no_call = markup.OPEN + markup.calls([(tools.reply, {})]) + markup.CLOSE
-    for example in render("local/reply_examples").splitlines():
-        turns += [Turn("user", example), Turn("assistant", no_call)]
-    for exchange in history.earlier:
-        turns += [Turn("user", safe(_with_results(exchange))), Turn("assistant", safe(exchange.answer))]
-    turns.append(Turn("user", safe(_with_results(history.current))))
-    return template.render(turns) + markup.OPEN
+    system = render("local/calling", tools=template.defuse(definition))
+    turns = [*_turns(history.earlier), Turn("user", _with_results(history.current))]
+    instructions = Turn("system", f"{system}\n\n{template.defuse(history.system)}".strip())
+    return template.render([instructions, *_defused(turns, template)]) + markup.OPEN
 
 
 def for_answer(history: History, template: ChatTemplate) -> str:
-    turns = [Turn("system", history.system)] if history.system else []
-    for exchange in history.earlier:
-        turns += [Turn("user", _asking_for_answer(exchange)), Turn("assistant", exchange.answer)]
-    turns.append(Turn("user", f"{_asking_for_answer(history.current)}\n\n{history.current.feedback}".strip()))
-    return template.render([Turn(role, template.defuse(content)) for role, content in turns])
+    """Ends with the answer's `opening`."""
+    current = history.current
+    # The examples stand before the system prompt, or they would show the model that it may be ignored.
+    turns = _turns([example for example in _examples() if bool(example.steps) == bool(current.steps)])
+    turns += [Turn("system", history.system)] if history.system else []
+    turns += [*_turns(history.earlier), Turn("user", f"{_with_results(current)}\n\n{current.feedback}".strip())]
+    return template.render(_defused(turns, template)) + opening(history)
+
+
+def opening(history: History) -> str:
+    """The words that an answer has to begin with. Left alone, the model reports a failed call as done."""
+    steps = history.current.steps
+    for status in ("unknown", "rejected"):
+        if any(step.status == status for step in steps):
+            return render(f"local/opening_{status}")
+    return render("local/opening_failed") if steps and steps[-1].failed else ""
+
+
+@cache
+def _examples() -> list[Exchange]:
+    examples = json.loads(render("local/answer_examples"))
+    return [Exchange(each["request"], [Step(**s) for s in each["steps"]], each["answer"]) for each in examples]
+
+
+def _turns(exchanges: Sequence[Exchange]) -> list[Turn]:
+    return [turn for each in exchanges for turn in (Turn("user", _with_results(each)), Turn("assistant", each.answer))]
+
+
+def _defused(turns: Sequence[Turn], template: ChatTemplate) -> list[Turn]:
+    return [Turn(role, template.defuse(content)) for role, content in turns]
 
 
 def _with_results(exchange: Exchange) -> str:
     if not exchange.steps:
         return exchange.request
-    return render("local/go_on", request=exchange.request, results=_results(exchange.steps))
-
-
-def _asking_for_answer(exchange: Exchange) -> str:
-    if not exchange.steps:
-        return exchange.request
-    template = "local/report_failure" if exchange.steps[-1].failed else "local/report"
-    return render(template, request=exchange.request, results=_results(exchange.steps))
+    return render("local/with_results", request=exchange.request, results=_results(exchange.steps))
 
 
 def _results(steps: Sequence[Step]) -> str:

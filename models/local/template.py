@@ -55,9 +55,10 @@ class ChatTemplate:
         try:
             return self._render(turns)
         except TemplateError as error:
-            if turns[0].role != "system":
+            if all(turn.role != "system" for turn in turns):
                 raise ModelUnavailable(f"The model's chat template failed ({error}). Name another.") from error
-            return self.render([Turn("user", turns[0].content), *turns[1:]])  # some know no system turn
+            # Some know no system turn, or only as the first.
+            return self.render([Turn("user", turn.content) if turn.role == "system" else turn for turn in turns])
 
     def _render(self, turns: Sequence[Turn]) -> str:
         messages: list[dict[str, str]] = []

@@ -85,11 +85,10 @@ def _download(model: str) -> Path:
 
 
 def _fetch(model: str, cache: Path) -> Path:
-    from huggingface_hub import HfApi, RepoFile, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import HfApi, RepoFile, constants, hf_hub_download, try_to_load_from_cache
 
-    # The client's own user agent would tell the hub about this machine's software.
-    headers = {"user-agent": "handrail"}
-    listed = HfApi(headers=headers).list_repo_tree(model)
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # or the client reports the software around it
+    listed = HfApi().list_repo_tree(model)
     sizes = {entry.path: entry.size for entry in listed if isinstance(entry, RepoFile)}
     weights = [name for name in sizes if _WEIGHTS.fullmatch(name)]
     if not weights or not sizes.keys() >= set(_REQUIRED):
@@ -106,5 +105,5 @@ def _fetch(model: str, cache: Path) -> Path:
         )
     log.info("Downloading %s (%s), once.", model, room.gigabytes(needed))
     # One by one: `snapshot_download` uses a pool of threads, which would hold up the exit after Ctrl-C.
-    paths = [hf_hub_download(model, name, headers=headers) for name in wanted]
+    paths = [hf_hub_download(model, name) for name in wanted]
     return Path(paths[0]).parent

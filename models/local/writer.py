@@ -1,10 +1,8 @@
 """Has the model continue a prompt, freely or within bounds, and keeps the account of one reply."""
 
-import re
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from os.path import commonprefix
 
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import grammar, markup
@@ -27,19 +25,36 @@ class Writer:
         with closing(self._pieces(prompt, None)) as pieces:
             yield from (piece.text for piece in pieces)
 
-    def choice(self, prompt: str, options: Sequence[str]) -> str:
-        """The option with which the model goes on. None of them may begin with another."""
-        # The model knows `"}}]` and `"}},` as different tokens, so it has to write a run of marks as a whole.
-        shared = commonprefix(options)
-        given = re.sub(r"\W+$", "", shared)
-        rests = {option.removeprefix(given): option for option in options}
-        with closing(self._pieces(prompt + given, grammar.one_of(rests))) as pieces:
+    def line(self, prompt: str) -> Generator[str, None, None]:
+        with closing(self._pieces(prompt, grammar.ANYTHING)) as pieces:
+            for piece in pieces:
+                text, end, _ = piece.text.partition("\n")
+                yield text
+                if end:
+                    return
+
+    def goes_on_with(self, prompt: str, expected: str) -> bool:
+        """Whether the model, left to itself, writes `expected` next."""
+        with closing(self._pieces(prompt, grammar.ANYTHING)) as pieces:
             for _ in pieces:
-                text = self.transcript[-1]
-                possible = [option for rest, option in rests.items() if rest[: len(text)] == text[: len(rest)]]
+                if not expected.startswith(self.transcript[-1]):
+                    break
+        return self.transcript[-1].startswith(expected)
+
+    def choice(self, prompt: str, options: Sequence[str], favour: tuple[str, float]) -> str:
+        """The option with which the model goes on. `favour` names one whose odds count so many times."""
+        favoured, weight = favour
+        token = favoured.rstrip()
+        distinct = sum(option.startswith(token) for option in options) == 1
+        with closing(self._pieces(prompt, grammar.one_of(options))) as pieces:
+            for index, piece in enumerate(pieces):
+                if index == 0 and distinct and weight * piece.odds.get(token, 0) > max(piece.odds.values(), default=1):
+                    return favoured
+                text = self.transcript[-1].lstrip()
+                possible = [o for o in options if o.lstrip().startswith(text) or text.startswith(o.lstrip())]
                 if len(possible) == 1:
                     return possible[0]
-        return options[-1]
+        return favoured
 
     def arguments(self, prompt: str, grammars: Sequence[str]) -> tuple[str, bool | None]:
         """The arguments' text, and whether the model wants to make another call: None if it was cut off."""

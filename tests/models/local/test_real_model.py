@@ -1,0 +1,101 @@
+"""On the real weights, which are downloaded if they are not cached."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from handrail import Agent, tool
+from handrail.base.errors import ModelUnavailable
+from handrail.models.local import ChatLocal
+from handrail.tools import builtin
+
+pytestmark = pytest.mark.model
+
+STORY = "Tell me a very long story about a fox."
+
+
+@pytest.fixture
+def agent(tmp_path):
+    return Agent("local", tools=builtin(workspace=tmp_path), store=":memory:")
+
+
+def test_a_sum_is_calculated_and_stated(agent):
+    run = agent.run("What is 1234 times 5678?")
+    assert [call.tool for call in run.calls] == ["calculate"]
+    assert "7006652" in run.text.replace(",", "")
+
+
+def test_a_question_that_needs_no_tool_gets_a_plain_answer(agent):
+    run = agent.run("What is the capital of France?")
+    assert not run.calls
+    assert "Paris" in run.text
+
+
+def test_a_result_goes_into_the_next_call(agent, tmp_path):
+    run = agent.run("Calculate 12 * 34 and save the result in result.txt.")
+    assert agent.approve(run.pending[0].id).status == "done"
+    assert "408" in (tmp_path / "result.txt").read_text()
+
+
+def test_a_rejection_is_reported(agent, tmp_path):
+    (tmp_path / "todo.md").write_text("Water the plants.")
+    run = agent.reject(agent.run("Please remove todo.md.").pending[0].id)
+    assert run.status == "done"
+    assert "not" in run.text
+
+
+def test_a_schema_with_keywords_that_the_engine_lacks_still_gets_a_call():
+    codes = {"type": "array", "uniqueItems": True, "items": {"type": "string", "pattern": "^(?!X)[A-Z]+$"}}
+    parameters = {"type": "object", "properties": {"symbols": codes}, "required": ["symbols"]}
+    schema = {"name": "get_quotes", "description": "Get stock prices.", "parameters": parameters}
+    definition = tool(lambda symbols: "", schema=schema).definition
+    reply = ChatLocal().bind_tools([definition]).invoke("Get the stock price of AAPL.")
+    assert [call["args"] for call in reply.tool_calls] == [{"symbols": ["AAPL"]}]
+
+
+def test_an_answer_at_its_limit_says_length():
+    assert ChatLocal(max_tokens=3).invoke(STORY).response_metadata["finish_reason"] == "length"
+
+
+def test_a_history_longer_than_the_context_names_the_fix():
+    with pytest.raises(ModelUnavailable, match="new thread"):
+        ChatLocal().invoke("word " * 9000)
+
+
+def test_a_cancelled_request_stops_the_model():
+    ChatLocal(max_tokens=1).invoke("Hi")
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(ChatLocal().ainvoke(STORY), 1))
+    time.sleep(3)
+    assert all(worker.cpu_percent(0.5) < 10 for worker in psutil.Process().children())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.parametrize("moment", ["Loading", "token"])
+def test_ctrl_c_ends_the_program_at_once_and_leaves_no_process(moment):
+    program = f"""
+import logging, signal, sys
+from handrail.models.local import ChatLocal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+logging.basicConfig(stream=sys.stdout, level="INFO")
+try:
+    for chunk in ChatLocal().stream({STORY!r}):
+        print("token", flush=True)
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
+        next(line for line in process.stdout if moment in line)
+        time.sleep(0.7)
+        workers = psutil.Process(process.pid).children()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=3)[1] == ""
+    assert process.returncode == 130
+    assert workers
+    assert not any(worker.is_running() for worker in workers)

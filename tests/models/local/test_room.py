@@ -1,0 +1,29 @@
+import pytest
+
+from handrail.models.local import room
+
+V2 = {
+    "proc/self/cgroup": "0::/pod/app\n",
+    "sys/fs/cgroup/pod/app/memory.max": "max\n",
+    "sys/fs/cgroup/pod/memory.max": "1000\n",
+    "sys/fs/cgroup/pod/memory.current": "700\n",
+    "sys/fs/cgroup/pod/memory.stat": "anon 500\ninactive_file 200\n",
+}
+V1 = {
+    "proc/self/cgroup": "5:cpu:/docker/abc\n4:memory:/docker/abc\n",
+    "sys/fs/cgroup/memory/memory.limit_in_bytes": "1000\n",
+    "sys/fs/cgroup/memory/memory.usage_in_bytes": "700\n",
+    "sys/fs/cgroup/memory/memory.stat": "total_inactive_file 200\n",
+}
+
+
+@pytest.mark.parametrize("files", [V1, V2])
+def test_a_containers_limit_counts_and_its_file_cache_is_free(tmp_path, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert room.free_memory(tmp_path) == 500
+
+
+def test_without_cgroups_the_systems_figure_holds(tmp_path):
+    assert room.free_memory(tmp_path) > 1e6
