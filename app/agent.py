@@ -1,7 +1,6 @@
 """`Agent`: the graph, with a store behind it and an inbox in front."""
 
 import inspect
-import math
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing
@@ -12,7 +11,7 @@ from typing import Any, Self
 from langgraph.types import Checkpointer
 from pydantic_core import to_jsonable_python
 
-from handrail.base.background import off_loop, start, wait_for
+from handrail.base.background import block_on, off_loop
 from handrail.base.errors import InvalidDecision
 from handrail.graph.answers import Decision
 from handrail.graph.events import Event, Watcher
@@ -29,7 +28,7 @@ from handrail.streaming import arelay, relay
 from handrail.tools.core import RESULT_LIMIT, AnyTool
 
 OnApproval = Callable[[Approval], Any]
-"""Returns True, False or a `Decision`; or None, to leave the run waiting. It may be async."""
+"""Returns True, False or a `Decision`; or None, to leave the approval open. It may be async."""
 
 
 class Agent:
@@ -108,7 +107,8 @@ class Agent:
             context: JSON for the tools' `Context`. It is saved with the thread.
         """
         run = self._travel(self._runner.message(message, thread, user, context))
-        while decision := self._ask(run, on_approval):
+        asked: set[str] = set()
+        while decision := self._ask(run, on_approval, asked):
             run = self._travel(decision)
         return run
 
@@ -122,7 +122,8 @@ class Agent:
         context: Any = None,
     ) -> Run:
         run = await self._atravel(self._runner.message(message, thread, user, context))
-        while decision := await self._aask(run, on_approval):
+        asked: set[str] = set()
+        while decision := await self._aask(run, on_approval, asked):
             run = await self._atravel(decision)
         return run
 
@@ -137,7 +138,8 @@ class Agent:
     ) -> Generator[Event | Run, None, None]:
         """As `run`, but yields text, call and result events, and last the `Run`."""
         run = yield from relay(partial(self._runner.travel, self._runner.message(message, thread, user, context)))
-        while decision := self._ask(run, on_approval):
+        asked: set[str] = set()
+        while decision := self._ask(run, on_approval, asked):
             run = yield from relay(partial(self._runner.travel, decision))
         yield run
 
@@ -151,6 +153,7 @@ class Agent:
         context: Any = None,
     ) -> AsyncGenerator[Event | Run, None]:
         opening: Opening | None = self._runner.message(message, thread, user, context)
+        asked: set[str] = set()
         while opening:
             async with aclosing(arelay(partial(self._runner.atravel, opening))) as items:
                 async for item in items:
@@ -158,7 +161,7 @@ class Agent:
                         run = item
                     else:
                         yield item
-            opening = await self._aask(run, on_approval)
+            opening = await self._aask(run, on_approval, asked)
         yield run
 
     def pending(self, *, user: str | None = None) -> list[Approval]:
@@ -223,20 +226,28 @@ class Agent:
     def _answer(self, id: str, answer: object) -> Opening:
         return self._runner.decision(id, lambda _: answer)
 
-    def _ask(self, run: Run, on_approval: OnApproval | None) -> Opening | None:
-        if not (on_approval and run.pending):
-            return None
-        if inspect.isawaitable(answer := on_approval(run.pending[0])):
-            wait_for(future := start(lambda: answer, None), math.inf)
-            answer = future.result()
-        return None if answer is None else self._answer(run.pending[0].id, answer)
+    def _ask(self, run: Run, on_approval: OnApproval | None, asked: set[str]) -> Opening | None:
+        while on_approval and (approval := _unasked(run, asked)):
+            if inspect.isawaitable(answer := on_approval(approval)):
+                answer = block_on(answer)
+            if answer is not None:
+                return self._answer(approval.id, answer)
+        return None
 
-    async def _aask(self, run: Run, on_approval: OnApproval | None) -> Opening | None:
-        if not (on_approval and run.pending):
-            return None
-        if inspect.isawaitable(answer := on_approval(run.pending[0])):
-            answer = await answer
-        return None if answer is None else self._answer(run.pending[0].id, answer)
+    async def _aask(self, run: Run, on_approval: OnApproval | None, asked: set[str]) -> Opening | None:
+        while on_approval and (approval := _unasked(run, asked)):
+            if inspect.isawaitable(answer := on_approval(approval)):
+                answer = await answer
+            if answer is not None:
+                return self._answer(approval.id, answer)
+        return None
+
+
+def _unasked(run: Run, asked: set[str]) -> Approval | None:
+    """The next approval that `on_approval` has not seen. It counts as seen from now on."""
+    if approval := next((approval for approval in run.pending if approval.id not in asked), None):
+        asked.add(approval.id)
+    return approval
 
 
 def _yes(args: Mapping[str, Any] | None, by: str | None, always: bool, approval: Approval) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from uuid import uuid4
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 
 from handrail.base.errors import UsageError
-from handrail.base.text import well_formed
+from handrail.base.text import to_json, well_formed
 
 Message = str | BaseMessage | Sequence[BaseMessage | dict[str, Any]]
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
@@ -26,9 +26,7 @@ def as_messages(message: Message) -> list[Any]:
     if not isinstance(last, HumanMessage) or not (last.text.strip() or isinstance(last.content, list)):
         raise UsageError("The message is empty, or does not end with one from the user. Say what to do.")
     return [
-        m.model_copy(
-            update={"id": uuid4().hex, "content": well_formed(m.content) if isinstance(m.content, str) else m.content}
-        )
+        m.model_copy(update={"id": uuid4().hex, "content": json.loads(well_formed(to_json(m.content)))})
         for m in messages
     ]
 

@@ -1,5 +1,6 @@
 """Checks what an `Agent` is given, so that a mistake shows when the agent is made."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -40,6 +41,8 @@ class Options:
                 raise SetupError(f"{name} must be a whole number, {least} or more.")
         if not isinstance(self.prompt, str | None) or not (isinstance(self.name, str) and self.name):
             raise SetupError("prompt and name must be text, and name must not be empty.")
+        if inspect.iscoroutinefunction(self.on_event):
+            raise SetupError("on_event takes a sync function. For async events, use astream.")
         tools = _by_name(self.tools)
         model = Settings.load().model if self.model is None else self.model
         store = self.store or Settings.load().store

@@ -14,6 +14,7 @@ from handrail.store.checkpoints import Checkpoints
 from handrail.store.messages import as_data, notes_on
 
 RunStatus = Literal["done", "waiting", "limit", "failed"]
+STILL_RUNNING = "The run has not ended yet."
 
 
 @dataclass(frozen=True)
@@ -125,10 +126,13 @@ def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
     error = state.get("error")
     if pending:
         status, error = "waiting", None
-    elif unfinished or "status" not in state:
-        running = store.leases.is_held(thread)
-        status = "failed"
-        error = "The run has not ended yet." if running else "The run was stopped. Resume the thread to go on."
+    elif unfinished:
+        status, error = (
+            "failed",
+            STILL_RUNNING if store.leases.is_held(thread) else "The run was stopped. Resume the thread to go on.",
+        )
+    elif not state:
+        error = "The run was stopped before its message was saved. Send it again."
 
     requests = (index for index in reversed(range(len(messages))) if is_request(messages[index]))
     first = 0 if whole else next(requests, 0)

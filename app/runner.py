@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -22,7 +22,7 @@ from handrail.graph.node import Visit
 from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
 from handrail.inputs import Message, as_context, as_messages, as_name
-from handrail.run import Run, read_run
+from handrail.run import STILL_RUNNING, Run, read_run
 from handrail.store.approvals import Approval
 from handrail.store.checkpoints import Checkpoints
 from handrail.store.threads import Thread
@@ -62,18 +62,23 @@ class Runner:
 
     def travel(self, opening: Opening, watcher: Watcher) -> Run:
         with ExitStack() as held:
-            leg = opening(held)
-            if not leg.idle:
-                self._graph.invoke(leg.input, _config(leg, watcher), durability="sync")
-            return self._arrive(leg)
+            leg: Leg | Run = opening(held)
+            while isinstance(leg, Leg):
+                if not leg.idle:
+                    self._graph.invoke(leg.input, _config(leg, watcher), durability="sync")
+                leg = self._arrive(leg)
+            return leg
 
     async def atravel(self, opening: Opening, watcher: Watcher) -> Run:
         held = ExitStack()
         try:
+            leg: Leg | Run
             leg, graph = await off_loop(lambda: (opening(held), self._graph))
-            if not leg.idle:
-                await graph.ainvoke(leg.input, _config(leg, watcher), durability="sync")
-            return await off_loop(lambda: self._arrive(leg))
+            while isinstance(leg, Leg):
+                if not leg.idle:
+                    await graph.ainvoke(leg.input, _config(leg, watcher), durability="sync")
+                leg = await off_loop(partial(self._arrive, leg))
+            return leg
         finally:
             await off_loop(held.close)
 
@@ -93,7 +98,7 @@ class Runner:
                 self._check_owner(known, user)
                 self._check_free(id)
                 input["user"] = known.user
-                store.threads.update(id, status="running", setup=self.setup or known.setup)
+                store.threads.update(id, status="running", setup=self.setup)
             else:
                 title = clip(" ".join(messages[0].text[:200].split()), 80)
                 store.threads.add(
@@ -105,7 +110,7 @@ class Runner:
 
     def resumption(self, thread: str) -> Opening:
         def opening(held: ExitStack) -> Leg:
-            self._check_owner(self._store.threads.get(thread))
+            self._check_owner(self._store.threads.get(as_name("thread", thread)))
             held.enter_context(self._store.leases.hold(thread))
             return self._go_on(thread, again=True)
 
@@ -128,7 +133,7 @@ class Runner:
         return opening
 
     def get(self, thread: str) -> Run:
-        if known := self._store.threads.find(thread):
+        if known := self._store.threads.find(as_name("thread", thread)):
             self._check_owner(known)
         return read_run(self._store, thread)
 
@@ -154,14 +159,18 @@ class Runner:
 
     def _go_on(self, thread: str, *, again: bool) -> Leg:
         """With `again`, a run that failed or spent its budget gets a fresh one."""
+        if self._store.approvals.pending(thread=thread):
+            return Leg(thread, idle=True)
         state, unfinished = self._checkpoints.state(thread)
         if not unfinished and not (again and state.get("status") in ("failed", "limit")):
             return Leg(thread, idle=True)
         self._store.threads.update(thread, status="running", **({"setup": self.setup} if self.setup else {}))
         return Leg(thread, None if unfinished else Input(messages=[]))
 
-    def _arrive(self, leg: Leg) -> Run:
+    def _arrive(self, leg: Leg) -> Leg | Run:
         run = read_run(self._store, leg.thread)
+        if run.error == STILL_RUNNING:  # the last question was decided elsewhere just after the graph paused
+            return Leg(leg.thread)
         self._store.threads.update(leg.thread, status=run.status)
         return run
 

@@ -3,15 +3,19 @@
 import asyncio
 import contextvars
 import inspect
+import math
+import os
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+MOST_ITEMS = 1_000_000
 
 
 class Stopped(BaseException):
@@ -77,9 +81,18 @@ def start(function: Callable[[], Any], loop: asyncio.AbstractEventLoop | None) -
     def work() -> Any:
         # A lambda or a sync decorator can hide an async function.
         result = function()
-        return _on_loop(lambda: result, loop).result() if inspect.isawaitable(result) else result
+        if inspect.isawaitable(result):
+            return _on_loop(lambda: result, loop).result()
+        # An iterator does its work as it is read, which has to be on this thread and within the caller's wait.
+        return list(islice(result, MOST_ITEMS)) if isinstance(result, Iterator) else result
 
     return in_thread(work)
+
+
+def block_on(awaitable: Awaitable[T]) -> T:
+    """Await from sync code, even where this thread's own event loop is running."""
+    wait_for(future := _on_loop(lambda: awaitable, None), math.inf)
+    return future.result()
 
 
 def abandon(future: Future[Any]) -> None:
@@ -120,3 +133,13 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
             _shared.set_default_executor(_DaemonExecutor())
             threading.Thread(target=_shared.run_forever, daemon=True).start()
         return _shared
+
+
+def _forget_loop() -> None:
+    """Its thread does not exist in a forked child."""
+    global _shared, _starting
+    _shared, _starting = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_loop)

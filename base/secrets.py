@@ -6,6 +6,9 @@ from urllib.parse import unquote
 
 MASK = "[secret]"
 _PROVIDER_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OLLAMA_API_KEY", "HF_TOKEN")
+_URLS = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OLLAMA_HOST", "HANDRAIL_SMTP_URL")
+# What the manuals of local servers say to put where no key is needed.
+_PLACEHOLDERS = {"ollama", "lm-studio", "lmstudio", "not-needed", "no-key", "anything", "placeholder", "unused"}
 _SECRET_NAME = re.compile(r"KEY$|TOKEN$|SECRET|PASSW", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)(\S{1,256})(?=@)")
 _SHAPES = re.compile(
@@ -23,13 +26,13 @@ _known: set[str] = set()
 
 def remember_password(url: str) -> None:
     """From now on, hide the password that this URL holds."""
-    if match := _URL_PASSWORD.search(url):
-        _known.update((match[2], unquote(match[2])))
+    _known.update(_password_in(url))
 
 
 def hide_known(text: str) -> str:
     """Mask the keys and passwords from settings. Anything else in the text stays as it is."""
-    return _mask(text, {*_known, *(os.environ.get(name, "") for name in _PROVIDER_KEYS)})
+    passwords = [password for name in _URLS for password in _password_in(os.environ.get(name, ""))]
+    return _mask(text, {*_known, *passwords, *(os.environ.get(name, "") for name in _PROVIDER_KEYS)})
 
 
 def redact(text: str) -> str:
@@ -43,8 +46,13 @@ def describe(error: BaseException) -> str:
     return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
 
 
+def _password_in(url: str) -> tuple[str, ...]:
+    match = _URL_PASSWORD.search(url if "://" in url else f"://{url}")
+    return (match[2], unquote(match[2])) if match else ()
+
+
 def _mask(text: str, secrets: set[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST:
+        if len(secret) >= _SHORTEST and secret.lower() not in _PLACEHOLDERS:
             text = text.replace(secret, MASK)
     return text

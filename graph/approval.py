@@ -23,7 +23,10 @@ def approval(visit: Visit) -> Next:
         decided = read_answer(answer, shown)
         for question, decision in decided:
             if decision.id is None and _meant_for_another(visit, question):
-                raise InvalidDecision("That answer was sent before this question was asked.")
+                raise InvalidDecision(
+                    "That answer came from a run that is not newer than the question. "
+                    "Answer again under a new run_id, or name the approval's id."
+                )
             changes_for(visit, question, decision)
     except InvalidDecision as error:
         # Raising would make the bad answer stick. A new execution gets a new interrupt.

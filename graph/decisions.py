@@ -8,7 +8,7 @@ from handrail.base.secrets import describe
 from handrail.base.text import well_formed
 from handrail.graph.answers import Decision, EditedAction
 from handrail.graph.node import Visit
-from handrail.graph.planning import checked
+from handrail.graph.planning import checked, signature
 from handrail.graph.policy import risk_of
 from handrail.graph.review import examine
 from handrail.models.repair import DROPPED
@@ -73,7 +73,12 @@ def _edit(visit: Visit, call: CallRecord, action: EditedAction) -> dict[str, Any
     except Exception as error:
         said = str(error) if isinstance(error, InvalidArguments | ToolError) else describe(error)
         raise InvalidDecision(f"The edit is invalid, and the approval stays open. {said}") from error
-    changes = {"args": args, "given": given, "edited": call.edited or args != call.args}
+    changes = {
+        "args": args,
+        "given": given,
+        "signature": signature(tool, args),
+        "edited": call.edited or args != call.args,
+    }
     # The yes covers another file or server only where nothing there can be lost. Otherwise it asks again.
     harmless = risk_of(tool, effect) != "destructive" and not effect.reason
     return changes | {"basis": effect.basis} if harmless and _unchanged(visit, call) else changes

@@ -1,5 +1,6 @@
 """Runs one tool: under its timeout, again after a passing failure, and visible to tracers."""
 
+import asyncio
 import math
 import threading
 import time
@@ -65,7 +66,7 @@ def perform(visit: Visit, call: CallRecord, valid: Valid) -> Outcome:
             cause = f"timed out after {tool.timeout:g} seconds" if isinstance(error, _Overran) else "was cancelled"
             text = cause if write else render("results/no_result", tool=tool.name, cause=cause)
             status, doubtful = "unknown" if write else "error", write
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
             template = "results/raised_write" if write else "results/raised"
             text, doubtful = render(template, tool=tool.name, error=describe(error)), write
         text = fitted(text, visit.kit.max_result)

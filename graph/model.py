@@ -17,15 +17,17 @@ from langgraph.types import Command
 from handrail.base.background import in_thread, off_loop, wait_for
 from handrail.base.secrets import describe
 from handrail.base.text import clip
-from handrail.graph.history import is_request, paired, sendable
+from handrail.graph.entry import is_entry, new_turn, refusal
+from handrail.graph.history import paired, sendable
 from handrail.graph.kit import Kit
 from handrail.graph.node import Next, Visit
 from handrail.graph.planning import plan
-from handrail.graph.state import State, Turn
+from handrail.graph.state import State
 from handrail.models.client import Chat, Request
 from handrail.models.failures import explain, is_unreadable_call
 from handrail.models.reply import Reply
-from handrail.store.messages import stamp
+from handrail.store.calls import CallRecord
+from handrail.store.messages import decode, encode, notes_on, stamp
 
 
 class ModelNode(Runnable[State, Next]):
@@ -36,8 +38,8 @@ class ModelNode(Runnable[State, Next]):
 
     def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Next:
         step = _Step(Visit(self._kit, input, config or {}))
-        if step.is_entry and (refusal := step.enter()):
-            return refusal
+        if settled := step.begin():
+            return settled
         outcome: Reply | Exception
         try:
             request = step.request(self._kit.model.connect(None))
@@ -53,8 +55,8 @@ class ModelNode(Runnable[State, Next]):
     async def ainvoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Next:
         model, loop = self._kit.model, asyncio.get_running_loop()
         step = _Step(Visit(self._kit, input, config or {}, loop))
-        if step.is_entry and (refusal := await off_loop(step.enter)):
-            return refusal
+        if settled := await off_loop(step.begin):
+            return settled
         outcome: Reply | Exception
         try:
             if (chat := model.connected(loop)) is None:
@@ -71,36 +73,25 @@ class _Step:
         self._messages = visit.state["messages"]
         self._rewrite: list[AnyMessage | RemoveMessage] = []
         self._started = time.monotonic()
-        turn = visit.state.get("turn")
-        self.is_entry = not (
-            turn and self._messages and turn["last"] == self._messages[-1].id and visit.state["status"] == "running"
-        )
 
-    def enter(self) -> Next | None:
-        """Take in input from outside the loop. Returns the end of the run if it is refused."""
-        visit, state, store = self.visit, self.visit.state, self.visit.kit.store
-        if not self._messages:
-            return Command(goto=END, update={"status": "failed", "error": "There is no message to answer."})
-        before = state.get("turn")
-        request = next((m for m in reversed(self._messages) if is_request(m)), self._messages[-1])
-        turn = Turn(
-            id=str(request.id),
-            user=state.get("user") or None,
-            context={} if state.get("context") is None else state["context"],
-            steps=0,
-            failures=0,
-            repeats=0,
-            seen=[],
-            last=None,
-        )
-        visit.state = {**state, "turn": turn}
-        with store.transaction():
-            self._close_left_behind()
-        if before and before["user"] != turn["user"]:
-            return self._refuse_user(before)
-        history = paired(self._messages, partial(store.calls.get, visit.thread))
-        if history != self._messages:
-            self._messages, self._rewrite = history, [RemoveMessage(REMOVE_ALL_MESSAGES), *history]
+    def begin(self) -> Next | None:
+        """Get ready to ask the model. Returns where the run goes if there is no need to."""
+        visit, store = self.visit, self.visit.kit.store
+        if entry := is_entry(visit.state):
+            if refused := refusal(visit.state):
+                return refused
+            visit.state = {**visit.state, "turn": new_turn(visit.state)}
+        kept = store.replies.find(visit.thread, visit.task)
+        if entry:
+            if not kept:
+                with store.transaction():
+                    self._close_left_behind()
+            history = paired(self._messages, partial(store.calls.get, visit.thread))
+            if history != self._messages:
+                self._messages, self._rewrite = history, [RemoveMessage(REMOVE_ALL_MESSAGES), *history]
+        if kept and isinstance(message := decode(kept), AIMessage):
+            calls = store.calls.get(visit.thread, [str(call["id"]) for call in message.tool_calls])
+            return self._route(message, sorted(calls.values(), key=lambda call: call.position))
         return None
 
     def request(self, chat: Chat) -> Request:
@@ -125,32 +116,38 @@ class _Step:
         seconds = round(time.monotonic() - self._started, 3)
         calls, questions = plan(visit, reply)
         notes |= {"offer": kit.offer, "raw": reply.raw(), "seconds": seconds, "cut_off": reply.cut_off}
-        with kit.store.transaction(durable=bool(questions)):
-            self._close_left_behind()  # by an execution of this node that died before its checkpoint
-            for call in calls:
-                kit.store.calls.add(call)
-            for question in questions:
-                kit.store.approvals.add(question)
         message = reply.rewritten(
             [{"type": "tool_call", "id": call.id, "name": call.tool, "args": call.args} for call in calls],
             id=self._fresh(reply.message.id),
             notes=stamp("model", **notes),
         )
+        with kit.store.transaction(durable=bool(questions)):
+            self._close_left_behind()
+            kit.store.replies.forget(visit.thread)
+            if any(call.risk != "read" or call.approval for call in calls):
+                kit.store.replies.keep(visit.thread, visit.task, encode(message))
+            for call in calls:
+                kit.store.calls.add(call)
+            for question in questions:
+                kit.store.approvals.add(question)
+        return self._route(message, calls)
+
+    def _route(self, message: AIMessage, calls: list[CallRecord]) -> Next:
+        visit = self.visit
         for call in calls:
             visit.emit({"type": "call", "id": call.id, "tool": call.tool, "args": call.args})
-
-        if questions:
+        if questions := [call.approval for call in calls if call.status == "waiting"]:
             goto, status = "approval", "waiting"
         elif any(call.status != "invalid" for call in calls):
             goto, status = "tools", "running"
-        elif calls or reply.cut_off or not reply.text.strip():
+        elif calls or notes_on(message)["cut_off"] or not message.text.strip():
             goto, status = "retry", "running"
         else:
             goto, status = END, "done"
         update = {
             "messages": [*self._rewrite, message],
-            "turn": {**visit.turn, "steps": visit.turn["steps"] + 1},
-            "questions": [question.id for question in questions],
+            "turn": {**visit.turn, "steps": visit.turn["steps"] + 1, "last": message.id},
+            "questions": questions,
             "answers": [],
             "hint": None,
             "status": status,
@@ -166,17 +163,6 @@ class _Step:
         visit, store = self.visit, self.visit.kit.store
         if store.calls.close_left_behind(visit.thread, visit.kit.name, *visit.place):
             store.approvals.withdraw_unneeded(visit.thread)
-
-    def _refuse_user(self, before: Turn) -> Next:
-        """Take the stranger's messages out again, and give the thread back to its user."""
-        foreign = []
-        for message in reversed(self._messages):
-            if not is_request(message) or message.id == before["id"]:
-                break
-            foreign.append(RemoveMessage(str(message.id)))
-        error = "This thread belongs to another user. Start a new thread."
-        restored = {"user": before["user"], "context": before["context"]}
-        return Command(goto=END, update={"messages": foreign, **restored, "status": "failed", "error": error})
 
     def _on_text(self, text: str) -> None:
         self.visit.check_stop()

@@ -49,10 +49,15 @@ class Visit:
         return Context(self.turn["user"], self.turn["context"], self.thread)
 
     @property
-    def place(self) -> tuple[str, str]:
-        """The outermost graph's checkpoint, and our namespace within it."""
-        namespace = self._configured("checkpoint_ns") or ""
-        return (self._configured("checkpoint_map") or {}).get("", ""), namespace.rpartition("|")[0]
+    def task(self) -> str:
+        """Names this step of the thread, and stays the same when the step is executed again."""
+        return str(self._configured("checkpoint_ns") or "")
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        """The conversation, the outermost graph's checkpoint, and our namespace within that."""
+        checkpoint = (self._configured("checkpoint_map") or {}).get("", "")
+        return self.turn["root"], checkpoint, self.task.rpartition("|")[0]
 
     @property
     def server_run(self) -> str | None:

@@ -87,9 +87,17 @@ def _read(call: CallRecord, raw: RawCall, tools: Mapping[str, AnyTool], *, cut_o
         args, given, repairs = checked(tool, call.args)
     except InvalidArguments as error:
         return invalid(invalid_arguments(tool, error))
-    same = json.dumps([tool.name, with_defaults(tool, args)], sort_keys=True)
-    signature = hashlib.sha256(same.encode()).hexdigest()[:32]
-    return replace(call, args=args, given=given, repairs=repairs, signature=signature, risk=tool.risk)
+    same = signature(tool, args)
+    return replace(call, args=args, given=given, repairs=repairs, signature=same, proposed=same, risk=tool.risk)
+
+
+def signature(tool: AnyTool, args: Mapping[str, Any]) -> str:
+    """The same however the call is spelt: with or without defaults, 20 or 20.0, one item or a list of one."""
+    values = {n: v[0] if isinstance(v, list) and len(v) == 1 else v for n, v in with_defaults(tool, args).items()}
+    plain = json.loads(
+        json.dumps(values), parse_float=lambda text: int(text[:-2]) if text.endswith(".0") else float(text)
+    )
+    return hashlib.sha256(json.dumps([tool.name, plain], sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _new_id() -> str:

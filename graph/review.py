@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from handrail.base.errors import ToolError
-from handrail.base.secrets import describe, hide_known
+from handrail.base.secrets import MASK, describe, hide_known
 from handrail.base.text import to_json, well_formed
 from handrail.graph.execution import consult
 from handrail.graph.node import Visit
-from handrail.graph.policy import Question, question_for, risk_of, targets_of, within
+from handrail.graph.policy import Question, question_for, risk_of, targets_of, with_defaults, within
 from handrail.graph.results import as_text, fitted
 from handrail.prompts import render
 from handrail.store.approvals import Approval
@@ -58,8 +58,9 @@ def review(visit: Visit, call: CallRecord, *, twin: bool = False) -> Verdict:
 
 def review_unknown(visit: Visit, call: CallRecord, cause: str) -> Verdict:
     """A write that may have happened becomes a question, whatever the policy would say."""
-    preview = _listed(call)
-    if tool := visit.kit.tools.get(call.tool):
+    tool = visit.kit.tools.get(call.tool)
+    preview = _listed(call, tool)
+    if tool:
         try:
             valid, effect = examine(visit, tool, call)
             call, preview = replace(call, basis=effect.basis), _preview(visit, tool, call, valid, effect)
@@ -96,6 +97,9 @@ def _question(
     visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, effect: Effect, before: Precedents
 ) -> Question | None:
     kit = visit.kit
+    if call.risk != "read" and MASK in to_json(call.args):
+        masked = f"An argument holds {MASK}, which the model saw in place of a secret. It would be used as it stands."
+        effect = replace(effect, reason=f"{effect.reason or ''} {masked}".strip())
     try:
         ask_if = bool(consult(visit, tool, tool.ask_if, valid)) if tool.ask_if else None
     except Exception as error:
@@ -129,10 +133,15 @@ def _preview(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, effect
     try:
         own: Any = consult(visit, tool, tool.preview, valid) if tool.preview else None
     except Exception as error:
-        return f"{_listed(call)}\n\nThe tool's own preview failed: {describe(error)}"
-    return as_text(own) if own else effect.preview or _listed(call)
+        return f"{_listed(call, tool)}\n\nThe tool's own preview failed: {describe(error)}"
+    return as_text(own) if own else effect.preview or _listed(call, tool)
 
 
-def _listed(call: CallRecord) -> str:
+def _listed(call: CallRecord, tool: AnyTool | None) -> str:
     """Values stand as JSON, so that one argument cannot pose as two."""
-    return "\n".join([call.tool, *(f"  {to_json(name)[1:-1]}: {to_json(value)}" for name, value in call.args.items())])
+    lines = [
+        f"  {to_json(name)[1:-1]}: {to_json(value)}{'' if name in call.args else ' (default)'}"
+        for name, value in (with_defaults(tool, call.args) if tool else call.args).items()
+        if name in call.args or value not in (None, "", [], {})
+    ]
+    return "\n".join([call.tool, *lines])

@@ -14,6 +14,8 @@ class Turn(TypedDict):
 
     id: str
     """The id of that message."""
+    root: str
+    """The id of the conversation's first message. Two checkpointers may each have a thread "1"."""
     user: str | None
     context: Any
     steps: int
@@ -23,7 +25,7 @@ class Turn(TypedDict):
     """Replies in a row whose calls and results had all been seen before."""
     seen: list[str]
     last: str | None
-    """The last message that the graph added. Any other at the end of the history is new input."""
+    """The last message that the graph has added or taken in. Any after it is new input."""
 
 
 class Input(TypedDict):

@@ -35,9 +35,10 @@ def tools(visit: Visit) -> Next:
     batch.run()
     update = {"messages": batch.results, "answers": [], "questions": batch.questions(), "status": "running"}
     if update["questions"]:
-        return Command(goto="approval", update=update | {"status": "waiting"})
-    if turn := after_success(visit, reply, [*earlier, *batch.results]):
-        return Command(goto="model", update=update | {"turn": turn})
+        turn = {**visit.turn, "last": (batch.results or visit.state["messages"])[-1].id}
+        return Command(goto="approval", update=update | {"status": "waiting", "turn": turn})
+    if counted := after_success(visit, reply, [*earlier, *batch.results]):
+        return Command(goto="model", update=update | {"turn": counted})
     return Command(goto="retry", update=update)
 
 

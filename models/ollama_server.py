@@ -1,13 +1,11 @@
 """Asks an Ollama server, the one that `OLLAMA_HOST` names, about its models."""
 
 import os
-from typing import Any
 
 import httpx
 import ollama
 
 from handrail.base.errors import ModelUnavailable
-from handrail.base.secrets import remember_password
 
 MOST_CONTEXT = 16_384
 """Ollama reserves memory for the whole context. A `num_ctx` in the model's Modelfile can ask for more."""
@@ -16,7 +14,7 @@ MOST_CONTEXT = 16_384
 def best_local_model() -> str | None:
     """The newest model that can call tools and runs on the server itself. None if there is no server."""
     try:
-        with _client(timeout=2) as client:
+        with ollama.Client(timeout=2) as client:
             # The client's own types drop `remote_host`, which marks a model that runs in Ollama's cloud.
             for model in client._request_raw("GET", "/api/tags").json()["models"]:
                 if not model.get("remote_host") and "tools" in (client.show(model["name"]).capabilities or ()):
@@ -30,7 +28,7 @@ def context_length(name: str) -> int | None:
     """The context that the model was made or set up for. Raises `ModelUnavailable` if it cannot serve."""
     where = os.environ.get("OLLAMA_HOST") or "its default address"
     try:
-        with _client(timeout=30) as client:
+        with ollama.Client(timeout=30) as client:
             about = client.show(name)
     except (OSError, httpx.HTTPError):
         raise ModelUnavailable(
@@ -45,8 +43,3 @@ def context_length(name: str) -> int | None:
             return int(line.split()[1])
     lengths = [value for key, value in (about.modelinfo or {}).items() if key.endswith(".context_length")]
     return min(int(lengths[0]), MOST_CONTEXT) if lengths else None
-
-
-def _client(**options: Any) -> ollama.Client:
-    remember_password(os.environ.get("OLLAMA_HOST", ""))
-    return ollama.Client(**options)

@@ -13,7 +13,6 @@ from pydantic_core import to_json
 
 from handrail.base.errors import ModelUnavailable
 from handrail.base.memo import Memo
-from handrail.base.secrets import remember_password
 from handrail.models.reply import RAW_CALLS
 
 OPENAI = "https://api.openai.com/v1"
@@ -79,10 +78,10 @@ def connect(name: str) -> OpenAIChat:
         raise ModelUnavailable(
             f"openai:{name} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a compatible server."
         )
-    remember_password(server or "")
     key = key or "none"  # most local servers want none, but the SDK insists
     options: dict[str, Any] = {"api_key": key, "base_url": server or OPENAI, "timeout": openai.Timeout(600, connect=10)}
-    client, async_client = _Client(**options), _AsyncClient(**options)
+    # The SDK's own async HTTP client, once collected, tries to close itself on whichever loop is running then.
+    client, async_client = _Client(**options), _AsyncClient(**options, http_client=openai.DefaultAsyncHttpxClient())
     return OpenAIChat(
         model=name,
         api_key=SecretStr(key),

@@ -7,6 +7,7 @@ from handrail.store.calls import Calls
 from handrail.store.database import Database
 from handrail.store.leases import Leases
 from handrail.store.permissions import Permissions
+from handrail.store.replies import Replies
 from handrail.store.threads import Offers, Threads
 
 
@@ -20,6 +21,7 @@ class Store:
         self.calls = Calls(self.database)
         self.approvals = Approvals(self.database)
         self.permissions = Permissions(self.database)
+        self.replies = Replies(self.database)
         self.offers = Offers(self.database)
         self.leases = Leases(self.database)
 

@@ -31,8 +31,9 @@ class CallRecord:
     id: str
     agent: str
     turn: str
+    root: str
+    """With `checkpoint` and `namespace`: the conversation, and where in the outermost graph the call was made."""
     checkpoint: str
-    """With `namespace`, where in the outermost graph the call was made."""
     namespace: str
     created: float
     position: int
@@ -42,7 +43,9 @@ class CallRecord:
     given: dict[str, Any] | None = None
     """The arguments before the tool's validators changed them, if they did."""
     signature: str = ""
-    """Equal for calls in which the model asked for the same thing."""
+    """Equal for calls that do the same thing."""
+    proposed: str = ""
+    """The signature before any edit."""
     repairs: list[str] = field(default_factory=list)
     risk: str = "read"
     basis: str = ""
@@ -95,13 +98,13 @@ class Calls:
         with self._database.transaction(durable=True):
             return self.move(call, status="running", doubtful=True, started=time.time(), risk=call.risk)
 
-    def close_left_behind(self, thread: str, agent: str, checkpoint: str, namespace: str) -> int:
+    def close_left_behind(self, thread: str, agent: str, root: str, checkpoint: str, namespace: str) -> int:
         """Close the calls that a thread has moved on from. Those of a subgraph running beside us stay."""
         return self._database.change(
             "UPDATE handrail_calls SET status = CASE doubtful WHEN 1 THEN 'unknown' ELSE 'skipped' END "
-            f"WHERE thread = ? AND status IN ({marks(NOT_STARTED)}) AND agent = ? "
+            f"WHERE thread = ? AND status IN ({marks(NOT_STARTED)}) AND agent = ? AND root = ? "
             "AND (checkpoint <> ? OR namespace = ?)",
-            [thread, *NOT_STARTED, agent, checkpoint, namespace],
+            [thread, *NOT_STARTED, agent, root, checkpoint, namespace],
         )
 
     def owes_outcome(self, thread: str) -> bool:
@@ -117,10 +120,12 @@ class Calls:
         rejected = self._table.select("thread = ? AND status = 'rejected' AND turn = ?", call.thread, call.turn)
         latest = "AND started IS NOT NULL ORDER BY started DESC"
         of_tool = first(f"thread = ? AND tool = ? {latest}", call.thread, call.tool)
-        same = first(f"thread = ? AND signature = ? {latest}", call.thread, call.signature)
+        same = [
+            first(f"thread = ? AND {c} = ? {latest}", call.thread, call.signature) for c in ("signature", "proposed")
+        ]
         return Precedents(
-            same_rejected=any(other.signature == call.signature for other in rejected),
+            same_rejected=any(call.signature in (other.signature, other.proposed) for other in rejected),
             any_rejected=bool(rejected),
-            same_done=bool(same and same.status == "done" and same.turn == call.turn),
-            in_doubt=any(other and other.doubtful for other in (of_tool, same)),
+            same_done=any(other and other.status == "done" and other.turn == call.turn for other in same),
+            in_doubt=any(other and other.doubtful for other in (of_tool, *same)),
         )

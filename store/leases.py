@@ -47,7 +47,7 @@ class Leases:
                 time.sleep(0.02)
             yield
         finally:
-            del _held[token]
+            _held.pop(token, None)
             with suppress(StoreError):  # the row then lapses by itself
                 self._table.delete("token = ?", token)
 
@@ -91,6 +91,8 @@ def _born(pid: int) -> float | None:
 
 _held: dict[str, Leases] = {}
 _heart: threading.Thread | None = None
+if hasattr(os, "register_at_fork"):  # a child must not keep its parent's leases alive
+    os.register_at_fork(after_in_child=_held.clear)
 
 
 def _keep_alive(token: str, leases: Leases) -> None:

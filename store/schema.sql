@@ -38,6 +38,7 @@ CREATE TABLE handrail_calls (
     id TEXT NOT NULL,
     agent TEXT NOT NULL,
     turn TEXT NOT NULL,
+    root TEXT NOT NULL,
     checkpoint TEXT NOT NULL,
     namespace TEXT NOT NULL,
     created DOUBLE PRECISION NOT NULL,
@@ -45,6 +46,7 @@ CREATE TABLE handrail_calls (
     tool TEXT NOT NULL,
     args TEXT NOT NULL,
     given TEXT,
+    proposed TEXT NOT NULL,
     signature TEXT NOT NULL,
     repairs TEXT NOT NULL,
     risk TEXT NOT NULL,
@@ -61,7 +63,11 @@ CREATE TABLE handrail_calls (
 CREATE INDEX handrail_calls_by_status ON handrail_calls (thread, status, turn);
 CREATE INDEX handrail_calls_owing ON handrail_calls (thread) WHERE status IN ('approved', 'running');
 CREATE INDEX handrail_calls_by_tool ON handrail_calls (thread, tool, started) WHERE started IS NOT NULL;
-CREATE INDEX handrail_calls_by_signature ON handrail_calls (thread, signature, started);
+CREATE INDEX handrail_calls_by_signature ON handrail_calls (thread, signature, started) WHERE started IS NOT NULL;
+CREATE INDEX handrail_calls_by_proposal ON handrail_calls (thread, proposed, started) WHERE started IS NOT NULL;
+
+-- A reply with a write or a question, from its calls' arrival in this store until the thread's next reply.
+CREATE TABLE handrail_replies (thread TEXT NOT NULL, task TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (thread, task));
 
 CREATE TABLE handrail_approvals (
     id TEXT PRIMARY KEY,

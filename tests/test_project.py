@@ -18,7 +18,9 @@ from handrail.testing import call
 from support.processes import ROOT, program
 
 LAYERS = {"app": 4, "graph": 3, "models": 2, "store": 2, "tools": 2, "prompts": 1, "base": 0}
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")]
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
+]
 
 
 def sources(pattern="*.py"):
@@ -42,7 +44,9 @@ def test_every_template_is_used_and_every_one_used_exists():
 
 
 def test_the_manual_lists_every_command_and_setting():
-    assert set(re.findall(r"\| `handrail (\w+)", (ROOT / "docs/command-line.md").read_text("utf-8"))) == set(cli.commands)
+    assert set(re.findall(r"\| `handrail (\w+)", (ROOT / "docs/command-line.md").read_text("utf-8"))) == set(
+        cli.commands
+    )
     variables = set(re.findall(r"\| `HANDRAIL_(\w+)`", (ROOT / "docs/settings.md").read_text("utf-8")))
     assert variables == {name.upper() for name in Settings.model_fields}
 

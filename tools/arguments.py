@@ -1,13 +1,15 @@
 """A tool's arguments: their JSON schema and their validation, from type hints or from a definition."""
 
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import Parameter
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
+import pydantic_core
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
@@ -94,6 +96,8 @@ class HintedArguments:
                 f"A parameter of {owner} has a type that JSON cannot express: {error.message.split('. ')[0]}. "
                 "Use plain types, dataclasses or pydantic models."
             ) from error
+        except pydantic_core.SchemaError as error:
+            raise SetupError(f"A parameter of {owner} has a constraint that pydantic refuses: {error}") from error
 
     def validate(self, given: Mapping[str, Any]) -> Valid:
         try:
@@ -102,9 +106,10 @@ class HintedArguments:
             raise InvalidArguments((e["loc"], e["msg"]) for e in error.errors()) from None
         except Exception as error:  # pydantic passes on whatever else a user's validator raises
             raise InvalidArguments([((), f"{type(error).__name__}: {error}")]) from error
-        fields = self._model.model_fields if isinstance(parsed, _ByAlias) else {}
-        values = {(fields[name].alias or name) if name in fields else name: value for name, value in parsed}
-        return Valid(parsed.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False), values)
+        fields, by_alias = self._model.model_fields, isinstance(parsed, _ByAlias)
+        values = {str(field.alias) if by_alias else name: vars(parsed)[name] for name, field in fields.items()}
+        dumped = parsed.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
+        return Valid(_whole(dumped, given), (parsed.model_extra or {}) | values)
 
 
 class DefinedArguments:
@@ -126,10 +131,13 @@ class DefinedArguments:
 
     @cached_property
     def _validator(self) -> "Validator":
+        from jsonschema import validators
         from referencing import Registry
 
+        dialect = validators.extend(self._dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
         # Without a registry of our own, jsonschema would fetch a remote `$ref`.
-        return self._dialect(self.schema, registry=Registry(), format_checker=self._dialect.FORMAT_CHECKER)
+        validator: Validator = dialect(self.schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
+        return validator
 
     def validate(self, given: Mapping[str, Any]) -> Valid:
         errors = list(islice(self._validator.iter_errors(dict(given)), _MOST_PROBLEMS))
@@ -163,6 +171,26 @@ class _Untitled(GenerateJsonSchema):
 
     def sort(self, value: dict[str, Any], parent_key: str | None = None) -> dict[str, Any]:
         return {"type": value["type"]} | value if "type" in value else value
+
+
+def _whole(dumped: Any, given: Any) -> Any:
+    """A model may leave a field out of its dump, but a person has to see all that was given."""
+    if isinstance(dumped, dict) and isinstance(given, Mapping):
+        return {name: _whole(value, given.get(name)) for name, value in dumped.items()} | {
+            name: value for name, value in given.items() if name not in dumped
+        }
+    if isinstance(dumped, list) and isinstance(given, list) and len(dumped) == len(given):
+        return list(map(_whole, dumped, given))
+    return dumped
+
+
+def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
+    """As JSON Schema means it. To Python, `$` also matches before a final line break, and `\\d` any script's digits."""
+    from jsonschema import ValidationError
+
+    strict = re.sub(r"\\.|\[(?:\\.|[^]\\])*]|\$", lambda part: r"\Z" if part[0] == "$" else part[0], pattern)
+    if isinstance(instance, str) and not re.search(strict, instance, re.ASCII):
+        yield ValidationError(f"{instance!r} does not match {pattern!r}")
 
 
 def _field(parameter: Parameter, description: str | None) -> Any:

@@ -3,8 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
@@ -20,14 +20,14 @@ class Binding:
         """`scope` holds the names that annotations written as text may use, beside the function's globals."""
         self.function = function
         try:
-            parameters = inspect.signature(function, eval_str=True, locals=scope).parameters.values()
-        except (NameError, TypeError, ValueError) as error:
+            parameters = _parameters(function, scope)
+        except Exception as error:
             raise SetupError(
                 f"The signature of {owner} cannot be read: {error}. "
                 "Use a Python function whose types are imported when it is declared."
             ) from error
         if isinstance(function, partial):  # what the developer fixed is not the model's to change
-            parameters = {p.name: p for p in parameters if p.name not in function.keywords}.values()
+            parameters = [p for p in parameters if p.name not in function.keywords]
         self.hidden = {p.name: kind for p in parameters if (kind := _hidden_type(p.annotation))}
         self.visible = {p.name: p for p in parameters if p.name not in self.hidden and p.kind not in _VARIADIC}
         self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
@@ -40,6 +40,18 @@ class Binding:
                 given[name] = None  # optional in a JSON definition, and left out
         given |= {name: context if kind is Context else settings for name, kind in self.hidden.items()}
         return partial(self.function, *[given.pop(p.name, p.default) for p in self._positional], **given)
+
+
+def _parameters(function: Callable[..., Any], scope: Mapping[str, Any]) -> list[inspect.Parameter]:
+    """With their annotations resolved. The return type is left alone, since it may not be imported at run time."""
+    parameters = inspect.signature(function).parameters.values()
+    inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
+    names = getattr(inner, "__globals__", None) or getattr(inspect.getmodule(inner), "__dict__", {})
+    annotated = SimpleNamespace(
+        __annotations__={p.name: p.annotation for p in parameters if p.annotation is not p.empty}
+    )
+    hints = get_type_hints(annotated, names, dict(scope), include_extras=True)
+    return [p.replace(annotation=hints.get(p.name, p.empty)) for p in parameters]
 
 
 def _hidden_type(annotation: Any) -> type | None:

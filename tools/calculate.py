@@ -17,8 +17,8 @@ def calculate(expression: str) -> str:
     """Calculate a math expression.
 
     Args:
-        expression: Copy the whole calculation exactly, including parentheses and % signs,
-            e.g. '(2 + 3) * 4^2' or '5% of 80'
+        expression: Copy the calculation exactly, including parentheses,
+            e.g. '(2 + 3) * 4^2', '9 / 2' or '5% of 80'
     """
     parts = tokens(expression)
     arithmetic = Arithmetic(digits=50)

@@ -1,11 +1,13 @@
 """`@tool`: makes a `Tool` of a function or a LangChain tool, and refuses what cannot work."""
 
+import hashlib
 import inspect
 import math
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args, overload
 
@@ -89,13 +91,14 @@ def _plain(function: Any, given: Mapping[str, Any], scope: Mapping[str, Any]) ->
     if (module := sys.modules.get("langchain_core.tools.base")) and isinstance(function, module.BaseTool):
         from handrail.tools.langchain import adapt
 
-        name, description, source = function.name, function.description, f"langchain:{function.name}"
+        name, description = function.name, function.description
+        source = _source(getattr(function, "func", None) or getattr(function, "coroutine", None) or function)
         function, arguments = adapt(function)
         described = {}
     elif callable(function):
         inner = function.func if isinstance(function, partial) else function
         name = getattr(inner, "__name__", type(inner).__name__)
-        source = f"{getattr(inner, '__module__', '')}:{getattr(inner, '__qualname__', name)}"
+        source = _source(function)
         doc = docstring_parser.parse(inspect.getdoc(inner) or "")
         description = (doc.description or "").strip()
         described = {p.arg_name: " ".join(p.description.split()) for p in doc.params if p.description}
@@ -176,9 +179,22 @@ def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) 
     return result
 
 
+def _source(function: Any) -> str:
+    """Where a function comes from. What a partial has fixed makes it another tool, and may be secret."""
+    if isinstance(function, partial):
+        fixed = hashlib.sha256(repr((function.args, function.keywords)).encode()).hexdigest()[:12]
+        return f"{_source(function.func)} {fixed}"
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
 def _check_takes(binding: Binding, properties: Mapping[str, Any], owner: str) -> None:
+    untaken = properties.keys() - binding.visible.keys()
+    takes_none = untaken == properties.keys() and not (binding.hidden or binding.takes_any)
     for name, parameter in binding.visible.items():
-        if name not in properties and parameter.default is parameter.empty:
+        # A default would hide a misspelt name, and `ask_if=lambda euro=0: euro > 20` would waive every call.
+        misspelt = bool(untaken) and (takes_none or get_close_matches(name, untaken, cutoff=0.75))
+        if name not in properties and (parameter.default is parameter.empty or misspelt):
             raise SetupError(
                 f"{owner} takes {name!r}, which is not an argument of the tool. "
                 f"Choose from: {choices(name, properties)}; or annotate it as Context."

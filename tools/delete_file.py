@@ -12,7 +12,11 @@ def _effect(path: str, settings: Settings) -> Effect:
 
 @tool(risk="destructive", needs=needs_workspace, effect=_effect)
 def delete_file(path: str, *, settings: Settings) -> str:
-    """Delete a file."""
+    """Delete a file.
+
+    Args:
+        path: The relative path, exactly as the user wrote it.
+    """
     with explained("delete", path):
         place, _ = _checked(path, settings)
         place.path.unlink()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
@@ -15,7 +15,8 @@ from handrail.tools.arguments import Arguments, DefinedArguments, HintedArgument
 def adapt(tool: BaseTool) -> tuple[Callable[..., Any], Arguments]:
     """A function that invokes the tool, and the tool's arguments."""
     # With these set, a failed write would come back looking like a result.
-    tool = tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
+    if tool.handle_tool_error or tool.handle_validation_error:
+        tool = tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
 
     def run(**arguments: Any) -> Any:
         with _as_tool_error():
@@ -25,8 +26,9 @@ def adapt(tool: BaseTool) -> tuple[Callable[..., Any], Arguments]:
         with _as_tool_error():
             return await tool.ainvoke(arguments)
 
-    only_async = getattr(tool, "coroutine", None) and not getattr(tool, "func", None)
-    return arun if only_async else run, _arguments(tool)
+    # A subclass that brings an async form may have no sync one that works.
+    is_async = not tool.func if isinstance(tool, StructuredTool | Tool) else type(tool)._arun is not BaseTool._arun
+    return arun if is_async else run, _arguments(tool)
 
 
 def _arguments(tool: BaseTool) -> Arguments:

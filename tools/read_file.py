@@ -27,7 +27,11 @@ def _effect(path: str, settings: Settings) -> Effect:
 
 @tool(risk="read", needs=needs_workspace, effect=_effect)
 def read_file(path: str, page: int = 1, *, settings: Settings) -> str:
-    """Read a text file, to show, summarise or look up what it says."""
+    """Read a text file, to show, summarise or look up what it says.
+
+    Args:
+        path: The relative path, exactly as the user wrote it.
+    """
     with explained("read", path):
         place = locate(path, settings)
         size = place.regular_file().st_size

@@ -2,6 +2,7 @@ import os
 import stat
 
 from handrail.base.errors import ToolError
+from handrail.base.secrets import MASK, hide_known
 from handrail.base.settings import Settings
 from handrail.tools import saving
 from handrail.tools.core import Effect
@@ -28,7 +29,11 @@ def _effect(path: str, content: str, settings: Settings) -> Effect:
 
 @tool(risk="write", targets=["path"], needs=needs_workspace, effect=_effect)
 def write_file(path: str, content: str, *, settings: Settings) -> str:
-    """Save text in a named file, new or existing."""
+    """Save text in a named file, new or existing.
+
+    Args:
+        path: The relative path, exactly as the user wrote it.
+    """
     with explained("write", path):
         place, data, old = _checked(path, content, settings)
         saving.replace(place.path, data, old)
@@ -49,6 +54,12 @@ def _checked(path: str, content: str, settings: Settings) -> tuple[Place, bytes,
         raise ToolError("The content holds half of a Unicode character. Write the character itself.") from None
     if len(data) > MOST_BYTES:
         raise ToolError(f"The content is larger than {MOST_BYTES} bytes. Split it over several files.")
+    if old and MASK in content and old.st_size <= MOST_BYTES:
+        before = decode(place.path.read_bytes())
+        if before and hide_known(before.text) != before.text:
+            raise ToolError(
+                f"{place.name} holds a secret, which you saw as {MASK} and would destroy. Leave it to the user."
+            )
     return place, data, old
 
 

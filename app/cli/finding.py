@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,7 +29,8 @@ def load_agent(spec: str) -> "Agent":
     folder, module_name = (Path(where).parent, Path(where).stem) if where.endswith(".py") else (Path(), where)
     sys.path.insert(0, str(folder.absolute()))
     try:
-        module = importlib.import_module(module_name)
+        with redirect_stdout(sys.stderr):
+            module = importlib.import_module(module_name)
     except HandrailError:
         raise
     except Exception as error:

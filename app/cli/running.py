@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -76,6 +77,7 @@ def approve(id: str, changes: tuple[str, ...], edit: bool, **options: Any) -> in
         raise UsageError("Use --set or --edit, not both.")
 
     def decision(session: "Session", approval: "Approval") -> dict[str, Any]:
+        session.require_tool(approval.tool)
         if changes:
             return {"type": "edit", "edited_action": {"args": approval.args | _parsed(changes, session, approval)}}
         return edited(approval) if edit else {"type": "approve"}
@@ -154,7 +156,7 @@ def _request(prompt: str) -> "list[BaseMessage]":
     from handrail.tools.text import decode
 
     messages: list[BaseMessage] = [HumanMessage(prompt)] if prompt.strip() else []
-    piped = b"" if not sys.stdin or sys.stdin.isatty() else sys.stdin.buffer.read(MOST_PIPED + 1)
+    piped = b"" if not sys.stdin or sys.stdin.isatty() else _piped()
     if len(piped) > MOST_PIPED:
         raise UsageError(f"More than {MOST_PIPED:,} bytes were piped in. Put the file in the workspace and name it.")
     if piped and (decoded := decode(piped)) is None:
@@ -164,6 +166,16 @@ def _request(prompt: str) -> "list[BaseMessage]":
     if not messages:
         raise UsageError(f"Say what to do: {invocation('run', 'What is 1234 times 5678?')}")
     return messages
+
+
+def _piped() -> bytes:
+    """A slow pipe is waited for, since its text is part of the request. But not in silence."""
+    notice = threading.Timer(3, say, ["Waiting for piped input. If there is none, add </dev/null.", "dim"])
+    notice.start()
+    try:
+        return sys.stdin.buffer.read(MOST_PIPED + 1)
+    finally:
+        notice.cancel()
 
 
 def _next_line() -> str | None:

@@ -5,6 +5,8 @@ import os
 import secrets
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,12 @@ from handrail.cli.asking import ask
 from handrail.cli.finding import load_agent, main_store, runner_of, store_of_thread
 from handrail.cli.options import EXIT
 from handrail.cli.terminal import Progress, invocation, is_interactive, out, print_json, say, show_approval
+from handrail.graph.events import Event
 from handrail.inputs import as_name
 from handrail.models import providers
 from handrail.run import Run
 from handrail.store import Store
-from handrail.tools import builtin
+from handrail.tools import BUILTIN, builtin, why_off
 
 
 class Session:
@@ -53,10 +56,13 @@ class Session:
         settings, spec = Settings.load(), saved.get("agent")
         model = model or saved.get("model")
         allow = list(saved.get("allow", ()) if allow is None else allow)
+        self._own = bool(spec)
         if spec:
             own = load_agent(spec)
             changes: dict[str, Any] = {"model": model} if model else {}
-            self.agent = own.replace(**changes, allow=[*runner_of(own).kit.allow, *allow], on_event=self._progress)
+            self.agent = own.replace(
+                **changes, allow=[*runner_of(own).kit.allow, *allow], on_event=partial(self._tell, own)
+            )
             _link(runner_of(own).kit.store)
         else:
             model = model or providers.anchored(settings.model or providers.default_model())
@@ -73,16 +79,28 @@ class Session:
     def go(self, start: Callable[[], Run]) -> int:
         """Run, asking at the terminal if there is one. Returns the exit code."""
         try:
-            run = start()
             asking = is_interactive() and not self._as_json
-            while asking and run.pending and (decided := self._ask(run)):
-                run = decided
+            with redirect_stdout(sys.stderr):  # what a tool prints is no part of the answer
+                run = start()
+                while asking and run.pending and (decided := self._ask(run)):
+                    run = decided
         except KeyboardInterrupt:
             self._progress.end_line()
             say(f"\nStopped. To go on: {invocation('resume', self.thread)}", "yellow")
             return EXIT["stopped"]
         self._report(run, shown=asking)
         return EXIT[run.status]
+
+    def require_tool(self, name: str) -> None:
+        """A thread does not remember the mail server, whose address holds a password."""
+        if not self._own and name not in runner_of(self.agent).kit.tools:
+            reasons = [why_off(tool, Settings.load()) for tool in BUILTIN if tool.name == name]
+            raise UsageError(" ".join([f"{name} is off here, so the approval stays open.", *filter(None, reasons)]))
+
+    def _tell(self, own: Agent, event: Event) -> None:
+        self._progress(event)
+        if on_event := own._options.on_event:
+            on_event(event)
 
     def _ask(self, run: Run) -> Run | None:
         self._progress.end_line()
@@ -103,6 +121,9 @@ class Session:
         for approval in run.pending:
             if not shown:
                 show_approval(approval)
+            if runner_of(self.agent).kit.store.database.location == MEMORY:
+                say("Not run. The store is :memory:, so it can only be approved at a terminal, in this process.")
+                continue
             say(f"Waiting. To run it:  {invocation('approve', approval.id)}")
             say(f"         To refuse:  {invocation('reject', approval.id)}")
         if run.error:

@@ -84,12 +84,13 @@ class Progress:
 
     def __init__(self, *, live: bool) -> None:
         self._live = live
+        self._stdout = sys.stdout  # it is redirected while a run goes on
         self._in_line = False
 
     def __call__(self, event: "Event") -> None:
         if event["type"] == "text":
             if self._live:
-                click.echo(escaped(event["text"]), nl=False)
+                click.echo(escaped(event["text"]), self._stdout, nl=False)
                 self._in_line = True
             return
         self.end_line()
@@ -103,7 +104,7 @@ class Progress:
         """Whether text had been streamed since the last call."""
         was, self._in_line = self._in_line, False
         if was:
-            click.echo()
+            click.echo(file=self._stdout)
         return was
 
 

@@ -21,6 +21,7 @@ from handrail import Agent, tool
 def refund(eur: float, tags: list[str] = []) -> str:
     """Pay money back."""
     Path("ledger.txt").write_text(f"{eur} {tags}")
+    print("noise")
     return "paid"
 
 agent = Agent("ollama:test", [refund], store="shop.db", name="shop")
@@ -101,7 +102,7 @@ def test_a_users_agent_with_its_own_store_is_found_from_any_folder(server, folde
     monkeypatch.chdir(folder.parent)
     assert id in handrail("pending").stdout
     assert "valid number" in handrail("approve", id, "--set", "eur=lots", code=2).stderr
-    handrail("approve", id, "--set", "eur=20", "--set", 'tags=["late"]')
+    assert handrail("approve", id, "--set", "eur=20", "--set", 'tags=["late"]').stdout == "Paid.\n"
     assert (folder / "ledger.txt").read_text() == "20.0 ['late']"
 
 

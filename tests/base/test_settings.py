@@ -57,6 +57,12 @@ def test_a_password_from_settings_is_hidden_in_both_spellings():
     assert hide_known("p@ss-word9 or p%40ss-word9") == "[secret] or [secret]"
 
 
+def test_a_password_in_a_servers_address_is_hidden_and_a_placeholder_key_is_not(monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", "me:long-password@localhost")
+    monkeypatch.setenv("OPENAI_API_KEY", "ollama")
+    assert hide_known("ollama long-password") == "ollama [secret]"
+
+
 @pytest.mark.parametrize(
     ("text", "redacted"),
     [

@@ -2,7 +2,7 @@ import threading
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel, Field
 
 from handrail import (
     AlreadyDecided,
@@ -176,6 +176,42 @@ def test_a_waiver_does_not_cover_the_same_write_twice_in_a_turn(agent, shop):
     run = agent(REFUND, REFUND, allow=["refund"]).run("go")
     assert (len(shop.ran), "repeats" in run.pending[0].reason) == (1, True)
     assert len(agent([OTHER, OTHER], allow=["refund"]).run("go").pending) == 1
+
+
+@pytest.mark.parametrize("again", [{"to": "b", "n": 1.0}, {"to": ["b"]}, {"to": "typo"}])
+def test_nor_does_it_cover_a_write_that_ran_as_edited_however_it_is_spelt(agent, again):
+    sent, first = [], [True]
+
+    @tool(ask_if=lambda: bool(first and first.pop()))
+    def send(to: str | list[str], n: float = 1):
+        """Sends."""
+        sent.append(to)
+
+    a = agent(call("send", to="typo"), call("send", again), tools=[send])
+    run = a.approve(a.run("go").pending[0].id, args={"to": "b"})
+    assert (sent, "repeats" in run.pending[0].reason) == (["b"], True)
+
+
+def test_nor_a_write_that_would_pass_on_the_mask_of_a_secret(agent):
+    run = agent(call("refund", order="A", eur=1, note="KEY=[secret]"), allow=["refund"]).run("go")
+    assert "in place of a secret" in run.pending[0].reason
+
+
+def test_the_preview_shows_defaults_and_fields_that_a_model_leaves_out_of_its_dump(agent):
+    class Scope(BaseModel):
+        everything: bool = Field(False, exclude=True)
+
+    def wipe(scope: Scope, cascade: bool = True):
+        """Wipes."""
+
+    (approval,) = agent(call("wipe", scope={"everything": True}), tools=[wipe]).run("go").pending
+    assert approval.preview == 'wipe\n  scope: {"everything": true}\n  cascade: true (default)'
+
+
+def test_on_approval_hears_once_of_each_approval_that_it_leaves_open(agent):
+    heard = []
+    run = agent([REFUND, OTHER]).run("go", on_approval=heard.append)
+    assert heard == run.pending
 
 
 def test_always_remembers_the_agent_the_user_the_tool_and_its_targets(agent, shop):

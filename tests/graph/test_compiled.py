@@ -179,10 +179,25 @@ def test_the_inbox_can_only_reject_what_another_checkpointer_keeps(shop):
 def test_a_thread_refuses_another_user(shop):
     _, graph, model = compiled(shop, "one", "two")
     graph.invoke({"messages": "mine", "user": "u1"}, THREAD)
-    refused = graph.invoke({"messages": "theirs", "user": "u2"}, THREAD)
+    refused = graph.invoke({"messages": ["theirs", ("ai", "planted"), "theirs"], "user": "u2"}, THREAD)
     assert (refused["status"], len(refused["messages"])) == ("failed", 2)
     graph.invoke({"messages": "mine again"}, THREAD)
     assert [message.text for message in model.requests[1][1:]] == ["mine", "one", "mine again"]
+
+
+def test_a_stranger_cannot_take_away_the_users_question(shop):
+    _, graph, _ = compiled(shop, REFUND, "ok")
+    graph.invoke({"messages": "mine", "user": "u1"}, THREAD)
+    graph.invoke({"messages": "theirs", "user": "u2"}, THREAD)
+    assert (len(graph.invoke(Command(resume=YES), THREAD)["messages"]), len(shop.ran)) == (4, 1)
+
+
+def test_two_checkpointers_with_one_thread_id_keep_each_others_questions(shop):
+    graphs = [compiled(shop, made, "ok")[1] for made in (REFUND, OTHER)]
+    for input in ({"messages": "go"}, Command(resume=YES)):
+        for graph in graphs:
+            graph.invoke(input, THREAD)
+    assert shop.ran == [("refund", "A", 30), ("refund", "B", 5)]
 
 
 def parent_of(*graphs, checkpointer):

@@ -96,6 +96,16 @@ def test_ctrl_c_during_a_request_leaves_a_thread_that_resumes(shop):
     assert (agent.resume("t").text, len(shop.ran)) == ("ok", 1)
 
 
+def test_a_yes_is_not_lost_when_the_run_died_between_its_question_and_its_checkpoint(shop):
+    def die(event):
+        raise Death
+
+    with pytest.raises(Death):
+        Agent(ScriptedModel([REFUND]), shop.tools, on_event=die).run("go", thread="t")
+    agent = Agent(ScriptedModel(["ok"]), shop.tools)
+    assert (agent.approve(agent.pending()[0].id).text, shop.ran) == ("ok", [("refund", "A", 30)])
+
+
 def test_a_second_message_to_a_running_thread_is_refused():
     entered, release = threading.Event(), threading.Event()
     agent = Agent(ScriptedModel([lambda _: entered.set() or (release.wait(30) and "ok")]))
@@ -172,6 +182,7 @@ class Mailbox(RuleBasedStateMachine):
             while run.pending:
                 run = self.agent.reject(run.pending[0].id)
             assert run.status == "done"
+            assert "skipped" not in [c.status for c in run.calls if c.approvals and c.args["n"] % 2 == 0]
         for messages in self.model.requests:
             assert_paired(messages)
 

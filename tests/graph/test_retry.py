@@ -1,3 +1,4 @@
+import asyncio
 import datetime
 import itertools
 import subprocess
@@ -89,7 +90,10 @@ def test_a_key_from_settings_is_masked_in_a_result(agent, monkeypatch):
     assert a.told == ["KEY=[secret]"]
 
 
-@pytest.mark.parametrize(("error", "told"), [(ToolError("Ask again."), "Error: Ask again."), (SystemExit(3), "Exit")])
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [(ToolError("Ask again."), "Error: Ask again."), (SystemExit(3), "Exit"), (asyncio.CancelledError(), "Cancelled")],
+)
 def test_a_tool_cannot_end_the_run_by_raising(agent, error, told):
     a = agent(call("probe"), "ok", tools=reading(raising(error)))
     assert a.run("go").text == "ok"
@@ -146,6 +150,10 @@ def test_only_what_is_safe_to_repeat_is_retried_after_a_passing_failure(agent, m
 
     run = agent(call("flaky"), "ok", tools=[tool(flaky, **options)]).run("go", on_approval=lambda _: True)
     assert (len(starts), run.calls[0].status) == (attempts, "done" if attempts == 3 else "error")
+
+
+def test_an_iterator_that_fails_as_it_is_read_is_an_error(agent):
+    assert agent(call("probe"), "ok", tools=reading(lambda: map(int, "1x"))).run("go").calls[0].status == "error"
 
 
 def test_a_huge_result_is_cut_with_a_note(agent):

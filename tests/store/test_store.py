@@ -60,7 +60,7 @@ def test_of_many_connections_that_claim_a_write_one_wins(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda store: store.approvals.pending(), stores)) == [[]] * 8  # all create it at once
         for id in map(str, range(10)):
-            record = CallRecord("t", id, "agent", "turn", "", "", 0, 0, "send", {}, status="approved")
+            record = CallRecord("t", id, "agent", "turn", "", "", "", 0, 0, "send", {}, status="approved")
             stores[0].calls.add(record)
             assert sum(map(bool, pool.map(lambda store, record=record: store.calls.claim(record), stores))) == 1
 

@@ -2,8 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from handrail.base.settings import Settings
-from handrail.tools import BUILTIN, builtin, draft_email, send_email, why_off
+from handrail.tools import BUILTIN, ToolError, builtin, draft_email, send_email, why_off, write_file
 
 FILES = ["list_files", "read_file", "write_file", "delete_file"]
 
@@ -40,3 +42,11 @@ def test_heavy_libraries_wait_for_their_first_use():
 def test_using_adds_to_the_settings_that_a_tool_has():
     settings = send_email.using(smtp_url="smtp://localhost").using(mail_from="me@example.com").settings
     assert (settings.smtp_url.get_secret_value(), settings.mail_from) == ("smtp://localhost", "me@example.com")
+
+
+def test_a_file_is_not_written_back_with_the_mask_in_place_of_its_secret(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "my-own-key-1")
+    (tmp_path / ".env").write_text("KEY=my-own-key-1")
+    with pytest.raises(ToolError, match="holds a secret"):
+        write_file.using(workspace=tmp_path)(".env", "KEY=[secret]\nDEBUG=1")
+    assert (tmp_path / ".env").read_text() == "KEY=my-own-key-1"

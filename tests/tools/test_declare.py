@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated
 
 import pytest
-from langchain_core.tools import InjectedToolArg, StructuredTool, ToolException
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, ToolException
 from langchain_core.tools import tool as langchain_tool
 from pydantic import AfterValidator, Field
 
@@ -72,8 +72,8 @@ def test_the_function_gets_the_types_that_it_asked_for(agent):
         """Ships."""
         got.extend([day, box, json, _id, more])
 
-    agent(call("ship", day="2027-01-02", box={"size": "big"}, json=1, x=2), "ok", tools=[ship]).run("go")
-    assert got == [datetime.date(2027, 1, 2), Box(Size.BIG), 1, 4, {"x": 2}]
+    agent(call("ship", day="2027-01-02", box={"size": "big"}, json=1, field_2=2), "ok", tools=[ship]).run("go")
+    assert got == [datetime.date(2027, 1, 2), Box(Size.BIG), 1, 4, {"field_2": 2}]
 
 
 def test_methods_and_partials_are_tools_and_what_is_fixed_stays_fixed(agent):
@@ -127,6 +127,35 @@ def test_langchain_tools_run_sync_or_async_and_their_validators_run_once(agent):
     assert (approval.args, a.told) == ({"n": 4}, ["4", "Error: Not today."])
 
 
+def test_a_subclass_of_base_tool_runs_its_async_form_and_keeps_its_state(agent):
+    class Counter(BaseTool):
+        name: str = "count"
+        description: str = "Counts."
+        total: int = 0
+
+        def _run(self, n: int):
+            raise NotImplementedError
+
+        async def _arun(self, n: int):
+            self.total += n
+
+    counter = Counter()
+    agent(call("count", n=2), "ok", tools=[counter], allow=["count"]).run("go")
+    assert counter.total == 2
+
+
+def test_a_return_type_need_not_be_imported():
+    def look(order: "str") -> "OnlyForTypeCheckers":  # noqa: F821
+        """Looks."""
+
+    assert tool(look).arguments.schema["properties"] == {"order": {"type": "string"}}
+
+
+def test_a_pattern_holds_to_the_very_end_of_the_text():
+    with pytest.raises(ValueError, match="does not match"):
+        defined(PARAMETERS).arguments.validate({"order": "A-1\n", "eur": 1})
+
+
 def undescribed(order: str):
     return order
 
@@ -162,6 +191,8 @@ def defined(parameters, function=lambda **_: None):
         (lambda: tool(plain, timeout=0), "timeout"),
         (lambda: tool(plain, targets=["to"]), "no argument 'to'"),
         (lambda: tool(plain, ask_if=lambda amount: True), "takes 'amount'"),
+        (lambda: tool(plain, ask_if=lambda order, euro=0: euro > 20), "takes 'euro'"),
+        (lambda: tool(plain, ask_if=lambda amount=0: amount > 20), "takes 'amount'"),
         (lambda: tool(lambda: 1, description="x"), "cannot name a tool"),
         (lambda: tool(opaque), "JSON cannot express"),
         (lambda: tool(injected), "injected"),

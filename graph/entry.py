@@ -1,0 +1,61 @@
+"""What the model node does with input from outside the loop: a new message, or a run that goes on."""
+
+import json
+
+from langchain_core.messages import RemoveMessage
+from langgraph.graph import END
+from langgraph.types import Command
+
+from handrail.graph.history import is_request
+from handrail.graph.node import Next
+from handrail.graph.state import State, Turn
+
+
+def is_entry(state: State) -> bool:
+    """False where the tools or retry node has just handed back."""
+    turn, messages = state.get("turn"), state["messages"]
+    if not (turn and messages) or state.get("status") != "running":
+        return True
+    return messages[-1].id != turn["last"] or messages[-1].type == "ai"
+
+
+def refusal(state: State) -> Next | None:
+    """Where the run goes instead, if its input cannot be taken."""
+    messages, before = state["messages"], state.get("turn")
+    if not messages:
+        return Command(goto=END, update={"status": "failed", "error": "There is no message to answer."})
+    if not before or before["user"] == _user(state):
+        return None
+    # Take the stranger's messages out again, and leave the thread as its user left it.
+    ours = [index for index, message in enumerate(messages) if message.id in (before["id"], before["last"])]
+    update = {
+        "messages": [RemoveMessage(str(message.id)) for message in messages[ours[-1] + 1 if ours else 0 :]],
+        "user": before["user"],
+        "context": before["context"],
+        "error": "This thread belongs to another user. Start a new thread.",
+    }
+    if state.get("status") == "waiting":
+        return Command(goto="approval", update=update)
+    return Command(goto=END, update=update | {"status": "failed"})
+
+
+def new_turn(state: State) -> Turn:
+    messages, before = state["messages"], state.get("turn")
+    request = next((message for message in reversed(messages) if is_request(message)), messages[-1])
+    return Turn(
+        id=str(request.id),
+        root=before["root"] if before else str(messages[0].id),
+        user=_user(state),
+        context={} if state.get("context") is None else state["context"],
+        steps=0,
+        failures=0,
+        repeats=0,
+        seen=[],
+        last=messages[-1].id,
+    )
+
+
+def _user(state: State) -> str | None:
+    """A parent graph may keep something other than text under this key."""
+    user = state.get("user") or None
+    return user if isinstance(user, str | None) else json.dumps(user, sort_keys=True, default=str)
