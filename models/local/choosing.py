@@ -18,9 +18,6 @@ _REQUEST, _RESULT = 400, 200
 _SAME_START = 12
 """A translation that repeats this many characters of the request shows that it is English already."""
 
-_ANSWER_WEIGHT = 2.0
-"""The model leans towards tools, and a needless call costs more than it saves."""
-
 
 def next_tool(history: History, tools: Toolbox, template: ChatTemplate, writer: Writer) -> str | None:
     safe = template.defuse
@@ -40,7 +37,7 @@ def next_tool(history: History, tools: Toolbox, template: ChatTemplate, writer: 
         text += render("local/choosing_rest")
         text += f" {safe(_line_after(text, writer, len(request)))}\n"
     options = [f" {name}\n" for name in (*tools.names, tools.reply)]
-    name = writer.choice(text + function, options, favour=(options[-1], _ANSWER_WEIGHT)).strip()
+    name = writer.choice(text + function, options).strip()
     return None if name == tools.reply else name
 
 

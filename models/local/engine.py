@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Generator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
@@ -47,8 +47,6 @@ class Abandoned(Exception):
 @dataclass(frozen=True)
 class Piece:
     text: str = ""
-    odds: Mapping[str, float] = field(default_factory=dict)
-    """The probabilities of the likeliest tokens at this place."""
     finish: str | None = None
     """On the last piece: `stop` or `length`, or `overflow` if the prompt is longer than `context`."""
     read: int = 0

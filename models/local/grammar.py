@@ -12,6 +12,7 @@ _SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator
 # A grammar that came to an end would end the request, which the worker has to avoid.
 _ENDLESS = r"/(.|\n)*/"
 ANYTHING = f"start: {_ENDLESS}"
+FROM_LETTER = rf"start: /[^\x00-\x7f]/ {_ENDLESS}"
 
 _KEPT = {"type", "enum", "const", "required", "$ref", "minItems", "maxItems"}
 _LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "pattern"}
@@ -26,7 +27,7 @@ def one_of(texts: Iterable[str]) -> str:
 
 
 def arguments(schema: Schema) -> list[str]:
-    """Grammars for a call from its arguments on. Use the first that the engine takes."""
+    """Grammars for a call from its arguments on. The strictest comes first; the last takes any object."""
     schemas: list[dict[str, Any]] = [_enforceable(schema, exact=True), _enforceable(schema, exact=False), {}]
     roots = [schema | {"type": "object", "x-guidance": _SPACING} for schema in schemas]
     start = f'start: " " arguments ("}}," | "}}]") {_ENDLESS}'

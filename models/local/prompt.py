@@ -28,7 +28,7 @@ def for_answer(history: History, template: ChatTemplate) -> str:
     # The examples stand before the system prompt, or they would show the model that it may be ignored.
     turns = _turns([example for example in _examples() if bool(example.steps) == bool(current.steps)])
     turns += [Turn("system", history.system)] if history.system else []
-    turns += [*_turns(history.earlier), Turn("user", f"{_with_results(current)}\n\n{current.feedback}".strip())]
+    turns += [*_turns(history.earlier), Turn("user", _asking_for_answer(current))]
     return template.render(_defused(turns, template)) + opening(history)
 
 
@@ -48,7 +48,9 @@ def _examples() -> list[Exchange]:
 
 
 def _turns(exchanges: Sequence[Exchange]) -> list[Turn]:
-    return [turn for each in exchanges for turn in (Turn("user", _with_results(each)), Turn("assistant", each.answer))]
+    return [
+        turn for each in exchanges for turn in (Turn("user", _asking_for_answer(each)), Turn("assistant", each.answer))
+    ]
 
 
 def _defused(turns: Sequence[Turn], template: ChatTemplate) -> list[Turn]:
@@ -59,6 +61,12 @@ def _with_results(exchange: Exchange) -> str:
     if not exchange.steps:
         return exchange.request
     return render("local/with_results", request=exchange.request, results=_results(exchange.steps))
+
+
+def _asking_for_answer(exchange: Exchange) -> str:
+    several = len({step.tool for step in exchange.steps}) > 1  # or the model reports only the first
+    parts = [_with_results(exchange), render("local/report_all") if several else "", exchange.feedback]
+    return "\n\n".join(filter(None, parts))
 
 
 def _results(steps: Sequence[Step]) -> str:

@@ -5,7 +5,6 @@ caller. It also logs to the terminal, and takes its process down when memory run
 """
 
 import json
-import math
 import os
 import queue
 import sys
@@ -88,13 +87,11 @@ def _generate(
         return
     if grammar and remember:
         list(send(max_tokens=1))
-    bound = {"grammar": grammar, "grammar_type": "lark", "ignore_eos": True, "logprobs": True, "top_logprobs": 8}
+    bound = {"grammar": grammar, "grammar_type": "lark", "ignore_eos": True}
     for written, chunk in enumerate(send(**bound) if grammar else send(), start=1):
         choice = chunk.choices[0]
-        likeliest = choice.logprobs.top_logprobs if choice.logprobs else []
-        odds = {top.bytes: math.exp(top.logprob) for top in likeliest if top.bytes}
         finish = choice.finish_reason or ("length" if written >= max_tokens else None)
-        yield {"text": choice.delta.content or "", "odds": odds, "finish": finish, "read": read}
+        yield {"text": choice.delta.content or "", "finish": finish, "read": read}
         if finish:
             return
 

@@ -1,5 +1,6 @@
 """Has the model continue a prompt, freely or within bounds, and keeps the account of one reply."""
 
+import re
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -7,6 +8,10 @@ from contextlib import closing
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import grammar, markup
 from handrail.models.local.engine import Engine, Piece, Refused
+
+# The model likes to spell "ä" as an escape, and gets the digits wrong. So it is taken back to that point and made
+# to write the letter itself. A schema's grammar cannot start midway: the rest is left to the graph's validation.
+_UNICODE_ESCAPE = re.compile(r"(?<!\\)(\\\\)*\\u")
 
 
 class Writer:
@@ -41,35 +46,41 @@ class Writer:
                     break
         return self.transcript[-1].startswith(expected)
 
-    def choice(self, prompt: str, options: Sequence[str], favour: tuple[str, float]) -> str:
-        """The option with which the model goes on. `favour` names one whose odds count so many times."""
-        favoured, weight = favour
-        token = favoured.rstrip()
-        distinct = sum(option.startswith(token) for option in options) == 1
+    def choice(self, prompt: str, options: Sequence[str]) -> str:
+        """The option with which the model goes on. None of them may begin with another."""
         with closing(self._pieces(prompt, grammar.one_of(options))) as pieces:
-            for index, piece in enumerate(pieces):
-                if index == 0 and distinct and weight * piece.odds.get(token, 0) > max(piece.odds.values(), default=1):
-                    return favoured
+            for _ in pieces:
                 text = self.transcript[-1].lstrip()
                 possible = [o for o in options if o.lstrip().startswith(text) or text.startswith(o.lstrip())]
                 if len(possible) == 1:
                     return possible[0]
-        return favoured
+        return options[-1]
 
     def arguments(self, prompt: str, grammars: Sequence[str]) -> tuple[str, bool | None]:
         """The arguments' text, and whether the model wants to make another call: None if it was cut off."""
         try:
-            with closing(self._pieces(prompt, grammars[0])) as pieces:
-                for piece in pieces:
-                    if {",", "]"} & set(piece.text) and (done := markup.finished_arguments(self.transcript[-1])):
-                        self.cut_off = False
-                        return done
+            return self._arguments(prompt, grammars[0])
         except Refused:
             if len(grammars) == 1:
                 raise
             return self.arguments(prompt, grammars[1:])
+
+    def _arguments(self, prompt: str, form: str) -> tuple[str, bool | None]:
+        kept = text = ""
+        for _ in range(self._max_tokens):
+            with closing(self._pieces(prompt + kept, form)) as pieces:
+                for piece in pieces:
+                    text = kept + self.transcript[-1]
+                    if escape := _UNICODE_ESCAPE.search(text):
+                        kept, form = " " + text[: escape.end() - 2].lstrip(), grammar.FROM_LETTER
+                        break
+                    if {",", "]"} & set(piece.text) and (done := markup.finished_arguments(text)):
+                        self.cut_off = False
+                        return done
+                else:
+                    break
         self.cut_off = True
-        return self.transcript[-1].lstrip(), None
+        return text.lstrip(), None
 
     def _pieces(self, prompt: str, form: str | None) -> Generator[Piece, None, None]:
         self.transcript.append("")

@@ -146,6 +146,11 @@ def test_a_grammar_that_the_engine_refuses_gives_way_to_a_looser_one(chat, engin
     assert calls_of(chat.invoke("Weather in Rome?")) == [("weather", "Rome")]
 
 
+def test_an_escaped_letter_is_taken_back_and_written_as_itself(chat, engine):
+    engine.script = [" weather\n", r' {"city": "K\u001fln"}}]', 'öln"}}]']
+    assert calls_of(chat.invoke("Wetter in Köln?")) == [("weather", "Köln")]
+
+
 def test_a_tool_may_be_called_reply(plain, engine):
     engine.script = [" reply\n", ' {"city": "Rome"}}]']
     assert calls_of(plain.bind_tools([definition("reply")]).invoke("Reply")) == [("reply", "Rome")]

@@ -47,4 +47,4 @@ def test_an_argument_may_be_named_like_a_keyword():
 
 
 def test_a_schema_that_the_engine_cannot_read_still_allows_a_call():
-    assert allows(takes({"$ref": "#/nowhere"}), '{"a": 1}')
+    assert allows(takes({"$ref": "#/nowhere"}), r'{"a": [-1.5, "ä\n", {}], "b": null}')

@@ -42,6 +42,11 @@ def test_a_result_goes_into_the_next_call(agent, tmp_path):
     assert "408" in (tmp_path / "result.txt").read_text()
 
 
+def test_umlauts_reach_the_tool_as_they_were_typed(agent):
+    run = agent.run("Sende an jonas@example.org eine Mail, dass das Training heute ausfällt.")
+    assert "fällt" in run.pending[0].args["body"]
+
+
 def test_a_rejection_is_reported(agent, tmp_path):
     (tmp_path / "todo.md").write_text("Water the plants.")
     run = agent.reject(agent.run("Please remove todo.md.").pending[0].id)
