@@ -65,11 +65,14 @@ class ChatLocal(BaseChatModel):
     ) -> AsyncIterator[ChatGenerationChunk]:
         abandoned = threading.Event()
         chunks = self._reply(messages, abandoned)
+        step = in_thread(next, chunks, None)
         try:
-            while chunk := await asyncio.wrap_future(in_thread(next, chunks, None)):
+            while chunk := await asyncio.wrap_future(step):
                 yield chunk
+                step = in_thread(next, chunks, None)
         finally:
             abandoned.set()  # reaches a thread that is still waiting for the model
+            step.add_done_callback(lambda _: chunks.close())
 
     def _reply(
         self, messages: list[BaseMessage], abandoned: threading.Event
