@@ -34,7 +34,7 @@ class ChatLocal(BaseChatModel):
 
     model: str = DEFAULT
     """A name on the Hugging Face hub, or a folder."""
-    max_tokens: int = Field(1024, gt=0)
+    max_tokens: int = Field(default=1024, gt=0)
     """For an answer, or for the arguments of one call."""
 
     _tools: Toolbox | None = PrivateAttr(None)

@@ -35,9 +35,9 @@ def for_answer(history: History, template: ChatTemplate) -> str:
 def opening(history: History) -> str:
     """The words that an answer has to begin with. Left alone, the model reports a failed call as done."""
     steps = history.current.steps
-    for status in ("unknown", "rejected"):
+    for status, words in (("unknown", "local/opening_unknown"), ("rejected", "local/opening_rejected")):
         if any(step.status == status for step in steps):
-            return render(f"local/opening_{status}")
+            return render(words)
     return render("local/opening_failed") if steps and steps[-1].failed else ""
 
 

@@ -32,6 +32,10 @@ def find(model: str) -> Path:
     return _cached(model) or _download(model)
 
 
+def needs_download(model: str) -> bool:
+    return not Path(model).expanduser().is_dir() and bool(_HUB_NAME.fullmatch(model)) and not _cached(model)
+
+
 def files(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.safetensors"))
 
