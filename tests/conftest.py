@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+# The tests start Python dozens of times, and each start would compile LangGraph anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
