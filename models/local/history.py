@@ -45,7 +45,9 @@ def read(messages: Sequence[BaseMessage]) -> History:
             system.append(text)
             continue
         from_model = isinstance(message, AIMessage | ToolMessage)
-        if not exchanges or not (from_model or notes.get("origin") == "handrail"):
+        if exchanges and notes.get("origin") == "piped" and not (exchanges[-1].steps or exchanges[-1].answer):
+            exchanges[-1].request += f"\n\n{text}"
+        elif not exchanges or not (from_model or notes.get("origin") == "handrail"):
             exchanges.append(Exchange("" if from_model else text))
         elif not from_model:
             exchanges[-1].feedback = text

@@ -4,7 +4,9 @@ import errno
 import json
 import logging
 import re
+import sys
 from pathlib import Path
+from typing import Any
 
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import room
@@ -109,5 +111,17 @@ def _fetch(model: str, cache: Path) -> Path:
         )
     log.info("Downloading %s (%s), once.", model, room.gigabytes(needed))
     # One by one: `snapshot_download` uses a pool of threads, which would hold up the exit after Ctrl-C.
-    paths = [hf_hub_download(model, name) for name in wanted]
+    paths = [hf_hub_download(model, name, tqdm_class=_bar(shown=name in weights)) for name in wanted]
     return Path(paths[0]).parent
+
+
+def _bar(*, shown: bool) -> Any:
+    """The hub's own bar shows only at a terminal. Elsewhere minutes of silence would look like a hang."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            pause = 0.1 if sys.stderr and sys.stderr.isatty() else 5
+            super().__init__(*args, **options | {"disable": not shown, "mininterval": pause})  # type: ignore[no-untyped-call]
+
+    return Bar

@@ -134,3 +134,10 @@ def test_a_missing_folder_is_not_looked_for_on_the_hub(hub, tmp_path):
 def test_an_incomplete_folder_names_what_it_lacks(folder, file, named):
     (folder / file).unlink()
     assert f"has no {named}" in failure(folder)
+
+
+def test_the_weights_have_a_progress_bar_also_without_a_terminal(capsys):
+    weights.find("acme/tiny")
+    shown = capsys.readouterr().err
+    assert "model.safetensors: 100%" in shown
+    assert "config.json" not in shown
