@@ -18,7 +18,7 @@ from handrail.graph.events import Event, Watcher
 from handrail.graph.policy import Permission
 from handrail.graph.wiring import Graph, build
 from handrail.inputs import Message
-from handrail.models.client import Chat
+from handrail.models.request import Chat
 from handrail.options import Options, ToolLike, listed
 from handrail.run import Run
 from handrail.runner import Opening, Runner, Unset

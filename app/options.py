@@ -13,7 +13,8 @@ from handrail.base.settings import Settings, locate_store
 from handrail.graph.events import Event
 from handrail.graph.kit import Kit
 from handrail.graph.policy import Permission
-from handrail.models.client import Chat, ModelClient
+from handrail.models.client import ModelClient
+from handrail.models.request import Chat
 from handrail.prompts import render
 from handrail.store import Store
 from handrail.tools.core import AnyTool, Tool

@@ -8,6 +8,7 @@ from langchain_core.messages import SystemMessage
 
 from handrail.graph.policy import Permission
 from handrail.models.client import ModelClient
+from handrail.models.request import Schemas
 from handrail.store import Store
 from handrail.tools.core import AnyTool
 
@@ -28,6 +29,10 @@ class Kit:
     def system(self) -> list[SystemMessage]:
         """The same object for every request, so that it is encoded once."""
         return [SystemMessage(self.prompt)] if self.prompt else []
+
+    @cached_property
+    def schemas(self) -> Schemas:
+        return {name: tool.arguments.schema for name, tool in self.tools.items()}
 
     @cached_property
     def offer(self) -> str:

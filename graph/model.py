@@ -23,9 +23,9 @@ from handrail.graph.kit import Kit
 from handrail.graph.node import Next, Visit
 from handrail.graph.planning import plan
 from handrail.graph.state import State
-from handrail.models.client import Chat, Request
 from handrail.models.failures import explain, is_unreadable_call
 from handrail.models.reply import Reply
+from handrail.models.request import Chat, Request
 from handrail.store.calls import CallRecord
 from handrail.store.messages import decode, encode, notes_on, stamp
 
@@ -97,7 +97,7 @@ class _Step:
     def request(self, chat: Chat) -> Request:
         visit = self.visit
         on_text = self._on_text if visit.watcher.on_event else None
-        return Request(chat, [*visit.kit.system, *sendable(self._messages)], visit.config, on_text)
+        return Request(chat, [*visit.kit.system, *sendable(self._messages)], visit.config, on_text, visit.kit.schemas)
 
     def leave(self, outcome: Reply | Exception) -> Next:
         if isinstance(outcome, Reply):
@@ -114,7 +114,7 @@ class _Step:
     def _read(self, reply: Reply, **notes: Any) -> Next:
         visit, kit = self.visit, self.visit.kit
         seconds = round(time.monotonic() - self._started, 3)
-        calls, questions = plan(visit, reply)
+        calls, questions = plan(visit, reply, lambda _: None)
         notes |= {"offer": kit.offer, "raw": reply.raw(), "seconds": seconds, "cut_off": reply.cut_off}
         message = reply.rewritten(
             [{"type": "tool_call", "id": call.id, "name": call.tool, "args": call.args} for call in calls],

@@ -6,7 +6,7 @@ import re
 import secrets
 import string
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -26,8 +26,8 @@ from handrail.tools.core import AnyTool
 MOST_CALLS = 256
 
 
-def plan(visit: Visit, reply: Reply) -> tuple[list[CallRecord], list[Approval]]:
-    """Changes nothing: the model node stores what is returned."""
+def plan(visit: Visit, reply: Reply, objection: Callable[[str], str | None]) -> tuple[list[CallRecord], list[Approval]]:
+    """Changes nothing: the model node stores what is returned. `objection` says why a tool is not to be called now."""
     calls: list[CallRecord] = []
     questions: list[Approval] = []
     created = time.time()
@@ -38,6 +38,8 @@ def plan(visit: Visit, reply: Reply) -> tuple[list[CallRecord], list[Approval]]:
             args={},
         )  # fmt: skip
         call = _read(call, raw, visit.kit.tools, cut_off=reply.cut_off and position == len(reply.calls) - 1)
+        if feedback := objection(call.tool):
+            call = replace(call, status="invalid", result=feedback)
         if call.status == "ready":
             writes = [earlier for earlier in calls if earlier.risk != "read" and earlier.status != "invalid"]
             verdict = review(visit, call, twin=any(write.signature == call.signature for write in writes))

@@ -40,7 +40,8 @@ def test_imports_point_downward():
 def test_every_template_is_used_and_every_one_used_exists():
     templates = {path.relative_to(ROOT / "prompts").as_posix().removesuffix(".txt") for _, path in sources("*.txt")}
     code = "".join(path.read_text("utf-8") for _, path in sources())
-    assert set(re.findall(r"""["'](system|(?:feedback|results|local)/\w+)["']""", code)) == templates
+    folders = "|".join({name.partition("/")[0] for name in templates if "/" in name})
+    assert set(re.findall(rf"""["'](system|(?:{folders})/\w+)["']""", code)) == templates
 
 
 def test_the_manual_lists_every_command_and_setting():
