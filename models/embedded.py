@@ -7,5 +7,5 @@ def needs_download(name: str) -> bool:
     return weights.needs_download(name or DEFAULT)
 
 
-def connect(name: str) -> ChatLocal:
+def connect(name: str, context_window: int | None = None) -> ChatLocal:
     return ChatLocal(model=name or DEFAULT)

@@ -54,6 +54,12 @@ def _untouched(part: dict[str, Any]) -> dict[str, Any]:
     return part
 
 
-def connect(name: str) -> OllamaChat:
+def connect(name: str, context_window: int | None = None) -> OllamaChat:
     timeout = httpx.Timeout(900, connect=10)  # on a CPU, a long prompt takes minutes before its first token
-    return OllamaChat(model=name, num_ctx=context_length(name), client_kwargs={"timeout": timeout})
+    length = context_length(name)
+    return OllamaChat(model=name, num_ctx=context_window or length, client_kwargs={"timeout": timeout})
+
+
+def adopt(model: ChatOllama) -> OllamaChat:
+    """A user's own model, with its settings."""
+    return OllamaChat(**{name: getattr(model, name) for name in model.model_fields_set})
