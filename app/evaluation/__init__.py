@@ -1,0 +1,1 @@
+"""Scores a model's tool calls against expected ones, without running any tool."""

@@ -1,0 +1,82 @@
+"""Compares the calls of one reply with the expected ones. Plain functions, for the calls of any framework."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from handrail.evaluation.case import Case, Expected, Made, Step
+
+Fault = Literal["no call", "unwanted call", "missing call", "extra call", "wrong tool", "wrong arguments", "unusable"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    fault: Fault | None = None
+    arguments: list[tuple[str, str]] = field(default_factory=list)
+    """Tool and name of each argument that was wrong, missing or unwanted."""
+    confused: list[tuple[str, str]] = field(default_factory=list)
+    """Each expected tool with the one that was called in its place."""
+
+    @property
+    def passed(self) -> bool:
+        return self.fault is None
+
+
+def check(case: Case, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> Verdict:
+    """Judge a model's first reply to a case. Each call is a tool's name and its arguments."""
+    return judge(case.steps[0], [Made(*call) for call in calls])
+
+
+def judge(step: Step, calls: Sequence[Made]) -> Verdict:
+    if not calls:
+        return Verdict("no call" if step.calls or step.any_call else None)
+    if not step.calls:
+        return Verdict(None if step.any_call else "unwanted call")
+    pairs = pair(step.calls, calls, first_fit=step.one_reply)
+    taken = set(pairs.values())
+    spare = [call for index, call in enumerate(calls) if index not in pairs]
+    absent: list[str] = []
+    arguments: list[tuple[str, str]] = []
+    for expected in (expected for index, expected in enumerate(step.calls) if index not in taken):
+        if near := [(expected.wrong_arguments(call.args), call) for call in spare if call.tool == expected.tool]:
+            wrong, call = min(near, key=lambda item: len(item[0]))
+            spare.remove(call)
+            arguments += [(expected.tool, name) for name in wrong]
+        else:
+            absent.append(expected.tool)
+    if absent and spare:
+        return Verdict("wrong tool", arguments, [(tool, call.tool) for tool, call in zip(absent, spare, strict=False)])
+    if absent or spare:
+        return Verdict("missing call" if absent else "extra call", arguments)
+    return Verdict("wrong arguments" if len(pairs) < len(calls) else None, arguments)
+
+
+def pair(expected: Sequence[Expected], calls: Sequence[Made], *, first_fit: bool = False) -> dict[int, int]:
+    """For as many calls as can be, by index, the expected call that each one satisfies."""
+    fits = [
+        [
+            index
+            for index, call in enumerate(calls)
+            if call.tool == wanted.tool and not wanted.wrong_arguments(call.args)
+        ]
+        for wanted in expected
+    ]
+    pairs: dict[int, int] = {}
+
+    def place(wanted: int, tried: set[int]) -> bool:
+        free = next((call for call in fits[wanted] if call not in pairs), None)
+        if free is not None:
+            pairs[free] = wanted
+            return True
+        # A lenient expectation may have taken the only call that fits a strict one.
+        for call in () if first_fit else fits[wanted]:
+            if call not in tried:
+                tried.add(call)
+                if place(pairs[call], tried):
+                    pairs[call] = wanted
+                    return True
+        return False
+
+    for wanted in range(len(expected)):
+        place(wanted, set())
+    return pairs

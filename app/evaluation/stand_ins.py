@@ -1,0 +1,40 @@
+"""Tools that look to a model like the user's, and hold none of their functions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from handrail.evaluation.case import Definition, Made
+from handrail.tools.arguments import Arguments, Valid
+from handrail.tools.core import AnyTool
+from handrail.tools.declare import tool
+
+
+def from_definition(definition: Definition) -> AnyTool:
+    """A tool that does nothing. Raises `SetupError` for a definition that an agent would refuse."""
+    return tool(lambda **_: None, schema=definition, risk="read")
+
+
+def stand_in(original: AnyTool, result: Callable[[Made], str | None]) -> AnyTool:
+    """Made afresh rather than copied, so that no hook of the original can come along."""
+    fresh = tool(
+        lambda **args: result(Made(original.name, args)),
+        name=original.name,
+        description=original.description,
+        risk="read",
+        trusted=original.trusted,
+        neutral=original.neutral,
+    )
+    return replace(fresh, arguments=_AsShown(original.arguments))
+
+
+class _AsShown:
+    """Validates as the original does, but passes on the arguments in the form in which they are scored."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments = arguments
+        self.schema = arguments.schema
+
+    def validate(self, given: Mapping[str, Any]) -> Valid:
+        valid = self._arguments.validate(given)
+        return replace(valid, passed=valid.shown)
