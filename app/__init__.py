@@ -19,6 +19,7 @@ from handrail.base.errors import (
 
 if TYPE_CHECKING:
     from handrail.agent import Agent
+    from handrail.base.images import image
     from handrail.base.settings import Settings
     from handrail.graph.answers import Decision
     from handrail.graph.events import Event
@@ -53,6 +54,7 @@ __all__ = [
     "Usage",
     "UsageError",
     "WrongUser",
+    "image",
     "tool",
 ]
 
@@ -71,6 +73,7 @@ _LAZY = {
     "Step": "run",
     "Tool": "tools.core",
     "Usage": "run",
+    "image": "base.images",
     "tool": "tools.declare",
 }
 

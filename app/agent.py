@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Self
 
 from langgraph.types import Checkpointer
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from handrail.base.background import block_on, off_loop
@@ -46,6 +47,7 @@ class Agent:
         max_steps: Model requests for one message.
         retries: Further attempts after replies in a row that achieved nothing.
         max_result: Characters of a tool's result that reach the model.
+        context_window: Tokens that the model holds. Default: what its provider reports.
         name: Scopes the agent's inbox and its remembered permissions.
         on_event: Gets the events of every run that is not streamed, those after a decision included.
     """
@@ -61,11 +63,14 @@ class Agent:
         max_steps: int = 50,
         retries: int = 3,
         max_result: int = RESULT_LIMIT,
+        context_window: int | None = None,
         name: str = "default",
         on_event: Callable[[Event], object] | None = None,
     ) -> None:
         tools, allow = listed("tools", tools), listed("allow", allow)
-        self._options = Options(model, tools, prompt, store, allow, max_steps, retries, max_result, name, on_event)
+        self._options = Options(
+            model, tools, prompt, store, allow, max_steps, retries, max_result, context_window, name, on_event
+        )
         self._runner = Runner(self._options.kit())
         self._watcher = Watcher(on_event)
 
@@ -96,6 +101,8 @@ class Agent:
         thread: str | None = None,
         user: str | Unset | None = Unset.UNSET,
         on_approval: OnApproval | None = None,
+        tool_choice: str | Mapping[str, Any] | None = None,
+        output: type[BaseModel] | None = None,
         context: Any = None,
     ) -> Run:
         """Work on a message until it is answered, a call needs a person, or the run cannot go on.
@@ -104,9 +111,11 @@ class Agent:
             thread: Continues that thread, or starts one with that id.
             user: Whom the thread belongs to. Left out, it stays as it is.
             on_approval: Is asked about each approval as it comes up.
+            tool_choice: `auto`, `none`, `required`, a tool's name, or OpenAI's object form. A call is forced once.
+            output: A pydantic class. The answer is an instance of it, in `Run.output`.
             context: JSON for the tools' `Context`. It is saved with the thread.
         """
-        run = self._travel(self._runner.message(message, thread, user, context))
+        run = self._travel(self._runner.message(message, thread, user, context, tool_choice, output))
         asked: set[str] = set()
         while decision := self._ask(run, on_approval, asked):
             run = self._travel(decision)
@@ -119,9 +128,11 @@ class Agent:
         thread: str | None = None,
         user: str | Unset | None = Unset.UNSET,
         on_approval: OnApproval | None = None,
+        tool_choice: str | Mapping[str, Any] | None = None,
+        output: type[BaseModel] | None = None,
         context: Any = None,
     ) -> Run:
-        run = await self._atravel(self._runner.message(message, thread, user, context))
+        run = await self._atravel(self._runner.message(message, thread, user, context, tool_choice, output))
         asked: set[str] = set()
         while decision := await self._aask(run, on_approval, asked):
             run = await self._atravel(decision)
@@ -134,10 +145,13 @@ class Agent:
         thread: str | None = None,
         user: str | Unset | None = Unset.UNSET,
         on_approval: OnApproval | None = None,
+        tool_choice: str | Mapping[str, Any] | None = None,
+        output: type[BaseModel] | None = None,
         context: Any = None,
     ) -> Generator[Event | Run, None, None]:
         """As `run`, but yields text, call and result events, and last the `Run`."""
-        run = yield from relay(partial(self._runner.travel, self._runner.message(message, thread, user, context)))
+        opening = self._runner.message(message, thread, user, context, tool_choice, output)
+        run = yield from relay(partial(self._runner.travel, opening))
         asked: set[str] = set()
         while decision := self._ask(run, on_approval, asked):
             run = yield from relay(partial(self._runner.travel, decision))
@@ -150,9 +164,11 @@ class Agent:
         thread: str | None = None,
         user: str | Unset | None = Unset.UNSET,
         on_approval: OnApproval | None = None,
+        tool_choice: str | Mapping[str, Any] | None = None,
+        output: type[BaseModel] | None = None,
         context: Any = None,
     ) -> AsyncGenerator[Event | Run, None]:
-        opening: Opening | None = self._runner.message(message, thread, user, context)
+        opening: Opening | None = self._runner.message(message, thread, user, context, tool_choice, output)
         asked: set[str] = set()
         while opening:
             async with aclosing(arelay(partial(self._runner.atravel, opening))) as items:

@@ -7,11 +7,14 @@ from typing import Any
 from uuid import uuid4
 
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from pydantic import BaseModel, PydanticUserError
 
 from handrail.base.errors import UsageError
+from handrail.base.images import images_in
 from handrail.base.text import to_json, well_formed
+from handrail.graph.output import schema_of
 
-Message = str | BaseMessage | Sequence[BaseMessage | dict[str, Any]]
+Message = str | BaseMessage | Sequence[str | BaseMessage | dict[str, Any]]
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
 
 
@@ -19,6 +22,8 @@ def as_messages(message: Message) -> list[Any]:
     """Copies with ids of our own: a message that is sent twice must not replace itself."""
     try:
         given: Any = message if isinstance(message, list | tuple) else [message]
+        if images_in(list(given)):  # these are the parts of one message
+            given = [HumanMessage([{"type": "text", "text": p} if isinstance(p, str) else p for p in given])]
         messages = convert_to_messages(given)
     except (ValueError, NotImplementedError, KeyError):
         raise UsageError("A message is text, a LangChain message, or a list of LangChain messages.") from None
@@ -35,6 +40,17 @@ def as_name(what: str, value: object) -> str:
     if not isinstance(value, str) or not _NAME.fullmatch(value):
         raise UsageError(f"{what} must be text of 1 to 200 characters, without control characters.")
     return value
+
+
+def as_output(output: object) -> dict[str, Any] | None:
+    if output is None:
+        return None
+    if not (isinstance(output, type) and issubclass(output, BaseModel)) or output is BaseModel:
+        raise UsageError(f"output takes a pydantic class, not {output!r:.60}. For a list, use pydantic.RootModel.")
+    try:
+        return schema_of(output)
+    except PydanticUserError as error:
+        raise UsageError(f"{output.__name__} cannot be given as JSON: {error.message.split('. ')[0]}.") from None
 
 
 def as_context(context: Any) -> Any:

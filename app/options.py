@@ -33,6 +33,7 @@ class Options:
     max_steps: int
     retries: int
     max_result: int
+    context_window: int | None
     name: str
     on_event: Callable[[Event], object] | None
 
@@ -40,6 +41,8 @@ class Options:
         for name, least in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
             if type(getattr(self, name)) is not int or getattr(self, name) < least:
                 raise SetupError(f"{name} must be a whole number, {least} or more.")
+        if self.context_window is not None and (type(self.context_window) is not int or self.context_window < 1):
+            raise SetupError("context_window must be a whole number of tokens, or None.")
         if not isinstance(self.prompt, str | None) or not (isinstance(self.name, str) and self.name):
             raise SetupError("prompt and name must be text, and name must not be empty.")
         if inspect.iscoroutinefunction(self.on_event):
@@ -49,7 +52,7 @@ class Options:
         store = self.store or Settings.load().store
         return Kit(
             name=self.name,
-            model=ModelClient(model, [declared.definition for declared in tools.values()]),
+            model=ModelClient(model, [declared.definition for declared in tools.values()], self.context_window),
             tools=tools,
             store=store if isinstance(store, Store) else Store(locate_store(store)),
             prompt=render("system") if self.prompt is None else self.prompt,

@@ -1,12 +1,15 @@
 """What a run returns, and how that is read from the store."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
 
-from handrail.graph.history import is_request, sendable
+from handrail.graph.history import is_request
+from handrail.graph.output import Output
+from handrail.graph.shortening import Cut, prompt_of
 from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallRecord, CallStatus
@@ -32,11 +35,12 @@ class Usage:
     @classmethod
     def of(cls, replies: Sequence[AIMessage]) -> "Usage":
         counts = [reply.usage_metadata for reply in replies if reply.usage_metadata]
+        details = [item for count in counts for item in count.get("input_token_details", {}).items()]
         return cls(
             len(replies),
             sum(count["input_tokens"] for count in counts),
             sum(count["output_tokens"] for count in counts),
-            sum(count.get("input_token_details", {}).get("cache_read", 0) for count in counts),
+            sum(n for kind, n in details if kind.endswith("cache_read") and isinstance(n, int)),
         )
 
 
@@ -74,15 +78,22 @@ class Step:
     position: int = field(repr=False)
     """The index of the reply in `Run.messages`. The request held the messages before it."""
     _messages: Sequence[AnyMessage] = field(repr=False, compare=False)
+    _cut: Cut = field(repr=False)
+
+    @property
+    def shortened(self) -> bool:
+        """Whether the history had to be shortened for this request."""
+        return any(self._cut)
 
     @property
     def prompt(self) -> list[AnyMessage]:
         """The messages that were sent."""
         system = [SystemMessage(self.system)] if self.system else []
-        return [*system, *sendable(self._messages[: self.position])]
+        return prompt_of(system, self._messages[: self.position], self._cut)
 
     def to_dict(self) -> dict[str, Any]:
-        prompt = {"system": self.system, "messages": self.position}  # the messages themselves stand once
+        # The messages themselves stand once, in the run.
+        prompt = {"system": self.system, "messages": self.position, "shortened": self.shortened}
         details = {"tools": self.tools, "reply": self.reply, "usage": asdict(self.usage), "seconds": self.seconds}
         return {"prompt": prompt, **details}
 
@@ -101,6 +112,7 @@ class Run:
     steps: list[Step] = field(repr=False)
     messages: list[AnyMessage] = field(repr=False)
     output: Any = field(default=None, repr=False)
+    """The answer as an instance of the `output` class, whose JSON is `text`."""
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, ready for `json.dumps`."""
@@ -109,6 +121,7 @@ class Run:
             "calls": [asdict(call) for call in self.calls],
             "usage": asdict(self.usage),
             "steps": [step.to_dict() for step in self.steps],
+            "output": None if self.output is None else json.loads(self.text),
             "messages": [as_data(message) for message in self.messages],
         }
 
@@ -138,6 +151,7 @@ def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
     first = 0 if whole else next(requests, 0)
     replies = {i: m for i, m in enumerate(messages) if i >= first and isinstance(m, AIMessage)}
     records = store.calls.of_thread(thread, None if whole or not messages else messages[first].id)
+    schema = state["turn"]["output"] if status == "done" else None
     return Run(
         status=status,
         text=str(messages[-1].text) if status == "done" else "",
@@ -148,6 +162,7 @@ def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
         usage=Usage.of(list(replies.values())),
         steps=_steps(store, replies, messages),
         messages=messages,
+        output=Output(schema).value(messages[-1].text) if schema else None,
     )
 
 
@@ -198,6 +213,7 @@ def _steps(store: Store, replies: dict[int, AIMessage], messages: list[AnyMessag
             system=offers[notes["offer"]][0],
             position=position,
             _messages=messages,
+            _cut=Cut(*notes.get("cut", ())),
         )
         for position, notes in ours.items()
     ]

@@ -16,12 +16,13 @@ from handrail.base.errors import NotFound, ThreadBusy, ThreadWaiting, UsageError
 from handrail.base.text import clip
 from handrail.graph.answers import Decision, read_decision
 from handrail.graph.decisions import record
+from handrail.graph.demands import read_choice
 from handrail.graph.events import WATCHER, Watcher
 from handrail.graph.kit import Kit
 from handrail.graph.node import Visit
 from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
-from handrail.inputs import Message, as_context, as_messages, as_name
+from handrail.inputs import Message, as_context, as_messages, as_name, as_output
 from handrail.run import STILL_RUNNING, Run, read_run
 from handrail.store.approvals import Approval
 from handrail.store.checkpoints import Checkpoints
@@ -82,10 +83,19 @@ class Runner:
         finally:
             await off_loop(held.close)
 
-    def message(self, message: Message, thread: str | None, user: str | Unset | None, context: Any) -> Opening:
+    def message(
+        self,
+        message: Message,
+        thread: str | None,
+        user: str | Unset | None,
+        context: Any,
+        tool_choice: Any,
+        output: Any,
+    ) -> Opening:
         messages = as_messages(message)
         id = secrets.token_hex(6) if thread is None else as_name("thread", thread)
-        input = Input(messages=messages)
+        read_choice(tool_choice, self.kit.tools)
+        input = Input(messages=messages, tool_choice=as_context(tool_choice), output_schema=as_output(output))
         if not isinstance(user, Unset):
             input["user"] = None if user is None else as_name("user", user)
         if context is not None:

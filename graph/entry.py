@@ -1,14 +1,20 @@
 """What the model node does with input from outside the loop: a new message, or a run that goes on."""
 
 import json
+from collections.abc import Collection
 
 from langchain_core.messages import RemoveMessage
 from langgraph.graph import END
 from langgraph.types import Command
 
+from handrail.graph.demands import read_choice
 from handrail.graph.history import is_request
 from handrail.graph.node import Next
+from handrail.graph.output import check_schema
 from handrail.graph.state import State, Turn
+
+TAKEN = {"tool_choice": None, "output_schema": None}
+"""The update that keeps one turn's input from the next."""
 
 
 def is_entry(state: State) -> bool:
@@ -32,6 +38,7 @@ def refusal(state: State) -> Next | None:
         "messages": [RemoveMessage(str(message.id)) for message in messages[ours[-1] + 1 if ours else 0 :]],
         "user": before["user"],
         "context": before["context"],
+        **TAKEN,
         "error": "This thread belongs to another user. Start a new thread.",
     }
     if state.get("status") == "waiting":
@@ -39,14 +46,22 @@ def refusal(state: State) -> Next | None:
     return Command(goto=END, update=update | {"status": "failed"})
 
 
-def new_turn(state: State) -> Turn:
+def new_turn(state: State, tools: Collection[str]) -> Turn:
+    """Raises `HandrailError` for a `tool_choice` or `output_schema` that cannot be met."""
     messages, before = state["messages"], state.get("turn")
     request = next((message for message in reversed(messages) if is_request(message)), messages[-1])
+    choice, output = read_choice(state.get("tool_choice"), tools), state.get("output_schema")
+    if output is not None:
+        check_schema(output)
+    if before and before["id"] == request.id:  # it goes on after an outage or a limit
+        choice, output = choice or before["choice"], output or before["output"]
     return Turn(
         id=str(request.id),
         root=before["root"] if before else str(messages[0].id),
         user=_user(state),
         context={} if state.get("context") is None else state["context"],
+        choice=choice,
+        output=output,
         steps=0,
         failures=0,
         repeats=0,

@@ -29,7 +29,13 @@ class ResultEvent(TypedDict):
     result: str
 
 
-Event = TextEvent | CallEvent | ResultEvent
+class RestartEvent(TypedDict):
+    """The reply broke off, and the next attempt reads differently: discard the reply's text so far."""
+
+    type: Literal["restart"]
+
+
+Event = TextEvent | CallEvent | ResultEvent | RestartEvent
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from copy import deepcopy
@@ -19,7 +19,7 @@ from handrail.base.errors import ToolError
 from handrail.base.secrets import describe
 from handrail.base.text import to_json
 from handrail.graph.node import Visit
-from handrail.graph.results import as_text, fitted
+from handrail.graph.results import as_text, fitted, split_images
 from handrail.prompts import render
 from handrail.store.calls import CallRecord
 from handrail.tools.arguments import Valid
@@ -45,6 +45,7 @@ class Outcome:
     """For the model; or, if the outcome is unknown, the cause for a person."""
     doubtful: bool = False
     seconds: float = 0
+    images: Sequence[dict[str, Any]] = ()
 
 
 class _Overran(Exception):
@@ -57,9 +58,11 @@ def perform(visit: Visit, call: CallRecord, valid: Valid) -> Outcome:
     status: Literal["done", "error", "unknown"] = "error"
     doubtful = False
     failures: list[Exception] = []
+    images: list[dict[str, Any]] = []
     with _traced(visit, call) as trace:
         try:
-            status, text = "done", as_text(_attempts(visit, tool, call, valid, failures))
+            value, images = split_images(_attempts(visit, tool, call, valid, failures))
+            status, text = "done", as_text(value)
         except ToolError as error:
             text, doubtful = render("results/tool_error", message=error), write and bool(failures)
         except (_Overran, CancelledError) as error:
@@ -74,7 +77,7 @@ def perform(visit: Visit, call: CallRecord, valid: Valid) -> Outcome:
             trace.on_tool_end(text)
         elif trace:
             trace.on_tool_error(ToolError(text))
-    return Outcome(status, text, doubtful, round(time.monotonic() - began, 3))
+    return Outcome(status, text, doubtful, round(time.monotonic() - began, 3), images)
 
 
 def consult(visit: Visit, tool: AnyTool, hook: Binding, valid: Valid) -> Any:

@@ -1,11 +1,12 @@
 """Everything that the nodes of one agent work with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from langchain_core.messages import SystemMessage
 
+from handrail.base.text import to_json
 from handrail.graph.policy import Permission
 from handrail.models.client import ModelClient
 from handrail.models.request import Schemas
@@ -35,6 +36,11 @@ class Kit:
         return {name: tool.arguments.schema for name, tool in self.tools.items()}
 
     @cached_property
-    def offer(self) -> str:
-        """The id under which the store keeps this prompt and these tools."""
-        return self.store.offers.add(self.prompt, list(self.tools))
+    def size_of_tools(self) -> int:
+        """In tokens, roughly."""
+        return len(to_json(self.model.definitions)) * 3 // 10
+
+    @cached_property
+    def offer(self) -> Callable[[tuple[str, ...]], str]:
+        """Gives the id under which the store keeps the prompt with these tools."""
+        return cache(lambda names: self.store.offers.add(self.prompt, list(names)))

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from functools import partial
+from concurrent.futures import Future
+from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
@@ -15,17 +16,20 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
 from handrail.base.background import in_thread, off_loop, wait_for
+from handrail.base.errors import HandrailError
 from handrail.base.secrets import describe
 from handrail.base.text import clip
-from handrail.graph.entry import is_entry, new_turn, refusal
-from handrail.graph.history import paired, sendable
+from handrail.graph.asking import Asking
+from handrail.graph.demands import Demands
+from handrail.graph.entry import TAKEN, is_entry, new_turn, refusal
+from handrail.graph.history import paired
 from handrail.graph.kit import Kit
 from handrail.graph.node import Next, Visit
 from handrail.graph.planning import plan
 from handrail.graph.state import State
 from handrail.models.failures import explain, is_unreadable_call
 from handrail.models.reply import Reply
-from handrail.models.request import Chat, Request
+from handrail.prompts import render
 from handrail.store.calls import CallRecord
 from handrail.store.messages import decode, encode, notes_on, stamp
 
@@ -40,31 +44,34 @@ class ModelNode(Runnable[State, Next]):
         step = _Step(Visit(self._kit, input, config or {}))
         if settled := step.begin():
             return settled
-        outcome: Reply | Exception
-        try:
-            request = step.request(self._kit.model.connect(None))
-            if stop := step.visit.watcher.stop:  # a silent server must not keep a closed stream open
-                wait_for(future := in_thread(request.send), math.inf, stop)
-                outcome = future.result()
-            else:
-                outcome = request.send()
-        except Exception as error:
-            outcome = error
-        return step.leave(outcome)
+        asking, stop = step.asking(), step.visit.watcher.stop
+        while True:
+            try:
+                if stop:  # a silent server must not keep a closed stream open
+                    wait_for(future := in_thread(asking.request().send), math.inf, stop)
+                outcome: Reply | Exception = future.result() if stop else asking.request().send()
+                break
+            except Exception as error:
+                if (pause := asking.pause_after(outcome := error)) is None:
+                    break
+            wait_for(Future(), pause, stop)
+        return step.leave(asking, outcome)
 
     async def ainvoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Next:
-        model, loop = self._kit.model, asyncio.get_running_loop()
-        step = _Step(Visit(self._kit, input, config or {}, loop))
+        step = _Step(Visit(self._kit, input, config or {}, asyncio.get_running_loop()))
         if settled := await off_loop(step.begin):
             return settled
-        outcome: Reply | Exception
-        try:
-            if (chat := model.connected(loop)) is None:
-                chat = await asyncio.wrap_future(in_thread(model.connect, loop))
-            outcome = await step.request(chat).asend()
-        except Exception as error:
-            outcome = error
-        return await off_loop(partial(step.leave, outcome), on_cancel=step.visit.stop.set)
+        asking = step.asking()
+        while True:
+            try:
+                request = await asyncio.wrap_future(in_thread(asking.request))
+                outcome: Reply | Exception = await request.asend()
+                break
+            except Exception as error:
+                if (pause := asking.pause_after(outcome := error)) is None:
+                    break
+            await asyncio.sleep(pause)
+        return await off_loop(partial(step.leave, asking, outcome), on_cancel=step.visit.stop.set)
 
 
 class _Step:
@@ -72,6 +79,7 @@ class _Step:
         self.visit = visit
         self._messages = visit.state["messages"]
         self._rewrite: list[AnyMessage | RemoveMessage] = []
+        self._taken: dict[str, Any] = {}
         self._started = time.monotonic()
 
     def begin(self) -> Next | None:
@@ -80,7 +88,10 @@ class _Step:
         if entry := is_entry(visit.state):
             if refused := refusal(visit.state):
                 return refused
-            visit.state = {**visit.state, "turn": new_turn(visit.state)}
+            try:
+                visit.state, self._taken = {**visit.state, "turn": new_turn(visit.state, visit.kit.tools)}, TAKEN
+            except HandrailError as error:  # raising would make the bad input stick
+                return Command(goto=END, update={"status": "failed", "error": str(error), **TAKEN})
         kept = store.replies.find(visit.thread, visit.task)
         if entry:
             if not kept:
@@ -94,32 +105,39 @@ class _Step:
             return self._route(message, sorted(calls.values(), key=lambda call: call.position))
         return None
 
-    def request(self, chat: Chat) -> Request:
-        visit = self.visit
-        on_text = self._on_text if visit.watcher.on_event else None
-        return Request(chat, [*visit.kit.system, *sendable(self._messages)], visit.config, on_text, visit.kit.schemas)
+    @cached_property
+    def _demands(self) -> Demands:
+        return Demands(self.visit.kit, self.visit.turn)
 
-    def leave(self, outcome: Reply | Exception) -> Next:
+    def asking(self) -> Asking:
+        return Asking(self.visit, self._messages, self._demands)
+
+    def leave(self, asking: Asking, outcome: Reply | Exception) -> Next:
         if isinstance(outcome, Reply):
-            return self._read(outcome)
+            reply, feedback = self._demands.judge(outcome)
+            return self._read(reply, feedback, asking.finish() | {"raw": outcome.raw()})
         if isinstance(outcome, AssertionError):  # a scripted model's complaint has to fail the user's test
             raise outcome
         if is_unreadable_call(outcome):
-            return self._read(Reply(AIMessage(""), [], False), unreadable=clip(describe(outcome), 500))
+            reply = Reply(AIMessage(""), [], False)
+            feedback = render("feedback/unreadable", problem=clip(describe(outcome), 500))
+            return self._read(reply, feedback, asking.finish() | {"raw": reply.raw()})
         logging.getLogger("handrail").debug("The request failed: %s", describe(outcome))
         error = explain(outcome, self.visit.kit.model.name)
         update = {"messages": self._rewrite, "turn": self.visit.turn, "status": "failed", "error": error}
-        return Command(goto=END, update=update)
+        return Command(goto=END, update=update | self._taken)
 
-    def _read(self, reply: Reply, **notes: Any) -> Next:
+    def _read(self, reply: Reply, feedback: str | None, notes: dict[str, Any]) -> Next:
+        """`feedback` says why a reply without calls is no answer."""
         visit, kit = self.visit, self.visit.kit
-        seconds = round(time.monotonic() - self._started, 3)
-        calls, questions = plan(visit, reply, lambda _: None)
-        notes |= {"offer": kit.offer, "raw": reply.raw(), "seconds": seconds, "cut_off": reply.cut_off}
+        notes["seconds"] = round(time.monotonic() - self._started, 3)
+        calls, questions = plan(visit, reply, self._demands.objection)
+        if not calls and not feedback and (reply.cut_off or not reply.text.strip()):
+            feedback = render("feedback/cut_off_answer" if reply.cut_off else "feedback/empty")
         message = reply.rewritten(
             [{"type": "tool_call", "id": call.id, "name": call.tool, "args": call.args} for call in calls],
             id=self._fresh(reply.message.id),
-            notes=stamp("model", **notes),
+            notes=stamp("model", **notes, **({"feedback": feedback} if feedback else {})),
         )
         with kit.store.transaction(durable=bool(questions)):
             self._close_left_behind()
@@ -133,27 +151,30 @@ class _Step:
         return self._route(message, calls)
 
     def _route(self, message: AIMessage, calls: list[CallRecord]) -> Next:
-        visit = self.visit
+        visit, called = self.visit, any(call.status != "invalid" for call in calls)
         for call in calls:
             visit.emit({"type": "call", "id": call.id, "tool": call.tool, "args": call.args})
         if questions := [call.approval for call in calls if call.status == "waiting"]:
             goto, status = "approval", "waiting"
-        elif any(call.status != "invalid" for call in calls):
+        elif called:
             goto, status = "tools", "running"
-        elif calls or notes_on(message)["cut_off"] or not message.text.strip():
+        elif calls or "feedback" in notes_on(message):
             goto, status = "retry", "running"
         else:
             goto, status = END, "done"
+            if not self._demands.allow_prose:
+                visit.emit({"type": "text", "text": str(message.text)})
+        choice = self._demands.choice_after(message, called=called)
         update = {
             "messages": [*self._rewrite, message],
-            "turn": {**visit.turn, "steps": visit.turn["steps"] + 1, "last": message.id},
+            "turn": {**visit.turn, "steps": visit.turn["steps"] + 1, "last": message.id, "choice": choice},
             "questions": questions,
             "answers": [],
             "hint": None,
             "status": status,
             "error": None,
         }
-        return Command(goto=goto, update=update)
+        return Command(goto=goto, update=update | self._taken)
 
     def _fresh(self, id: str | None) -> str:
         """Clients match streamed tokens to the message by its id. But a repeated id would replace a message."""
@@ -163,8 +184,3 @@ class _Step:
         visit, store = self.visit, self.visit.kit.store
         if store.calls.close_left_behind(visit.thread, visit.kit.name, *visit.place):
             store.approvals.withdraw_unneeded(visit.thread)
-
-    def _on_text(self, text: str) -> None:
-        self.visit.check_stop()
-        if text:
-            self.visit.emit({"type": "text", "text": text})

@@ -1,11 +1,13 @@
 """What the model is told about a call."""
 
+from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
 from langchain_core.messages import ToolMessage
 from pydantic_core import to_jsonable_python
 
+from handrail.base.images import image, images_in, is_image, with_images
 from handrail.base.secrets import describe, hide_known
 from handrail.base.text import to_json, well_formed
 from handrail.graph.events import ResultEvent
@@ -27,6 +29,24 @@ def as_text(value: Any) -> str:
         return render("results/unprintable", error=describe(error))
 
 
+def split_images(value: Any) -> tuple[Any, list[dict[str, Any]]]:
+    """What a tool returned, with a mark in place of each image, and the images."""
+    parts = list(value) if isinstance(value, list | tuple) else [value]
+    if not any(is_image(part) or _is_pillow(part) for part in parts):
+        return value, []
+    parts = [image(part) if _is_pillow(part) else part for part in parts]
+    texts = [render("images/attached") if is_image(part) else _text_of(part) for part in parts]
+    return "\n".join(texts), images_in(parts)
+
+
+def _is_pillow(value: Any) -> bool:
+    return type(value).__module__.startswith("PIL.")
+
+
+def _text_of(part: Any) -> str:
+    return str(part.get("text")) if isinstance(part, dict) and part.get("type") == "text" else as_text(part)
+
+
 def fitted(text: str, most: int) -> str:
     """Text from a tool, made fit for the store and the model."""
     text = hide_known(text)
@@ -35,15 +55,17 @@ def fitted(text: str, most: int) -> str:
     return well_formed(text)
 
 
-def result_message(call: CallRecord, text: str | None = None) -> ToolMessage:
-    """`text` is for a read, whose result the record does not keep."""
+def result_message(call: CallRecord, text: str | None = None, images: Sequence[dict[str, Any]] = ()) -> ToolMessage:
+    """`text` is for a read, whose result the record does not keep. It keeps no images."""
     parts = [(call.result or "") if text is None else text]
     if call.started and call.edited:
         parts.insert(0, render("results/edited", args=to_json(call.args)))
     dropped = [repair.removeprefix(DROPPED) for repair in call.repairs if repair.startswith(DROPPED)]
     if call.started and dropped and call.risk != "read":  # or the model would report a copy that nobody got
         parts.append(render("results/dropped", tool=call.tool, names=", ".join(dropped)))
-    return _message(call.id, call.tool, "\n".join(parts), call.status, from_tool=bool(call.started))
+    return _message(
+        call.id, call.tool, with_images("\n".join(parts), images), call.status, from_tool=bool(call.started)
+    )
 
 
 def closing_message(id: str, tool: str | None, call: CallRecord | None) -> ToolMessage:
@@ -64,9 +86,11 @@ def result_event(message: ToolMessage) -> ResultEvent:
     return {"type": "result", "id": id, "tool": tool, "status": status_of(message), "result": str(message.text)}
 
 
-def _message(id: str, tool: str | None, text: str, status: str, *, from_tool: bool = False) -> ToolMessage:
+def _message(
+    id: str, tool: str | None, content: str | list[Any], status: str, *, from_tool: bool = False
+) -> ToolMessage:
     return ToolMessage(
-        text,
+        content,
         id=uuid4().hex,
         tool_call_id=id,
         name=tool,

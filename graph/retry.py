@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMes
 from langgraph.graph import END
 from langgraph.types import Command
 
+from handrail.base.images import images_in, with_images
 from handrail.base.text import clip
 from handrail.graph.history import last_exchange, paired
 from handrail.graph.kit import Kit
@@ -29,7 +30,7 @@ def retry(visit: Visit) -> Next:
     reply, results = last_exchange(visit.state["messages"])
     added: list[AnyMessage] = []
     if not reply.tool_calls:
-        added.append(HumanMessage(_feedback_on(reply), id=uuid4().hex, response_metadata=stamp("handrail")))
+        added.append(HumanMessage(notes_on(reply)["feedback"], id=uuid4().hex, response_metadata=stamp("handrail")))
     elif not results:  # every call was invalid, and its record says why
         added += paired([reply], partial(visit.kit.store.calls.get, visit.thread))[1:]
         results = [message for message in added if isinstance(message, ToolMessage)]
@@ -42,7 +43,7 @@ def retry(visit: Visit) -> Next:
         return Command(goto=END, update={"messages": added, "turn": turn, "status": "limit", "error": why})
     if turn["repeats"] > 1 and results:
         nudge = f"{last.text}\n{render('feedback/repeating')}"
-        added = [*added[:-1], last.model_copy(update={"content": nudge})]
+        added = [*added[:-1], last.model_copy(update={"content": with_images(nudge, images_in(last.content))})]
     return Command(goto="model", update={"messages": added, "turn": turn, "status": "running"})
 
 
@@ -79,10 +80,3 @@ def _spent(kit: Kit, turn: Turn, reply: AIMessage, last: AnyMessage) -> str | No
     if turn["steps"] >= kit.max_steps:
         return f"Stopped after {turn['steps']} model requests. Resume the thread, or raise max_steps."
     return None
-
-
-def _feedback_on(reply: AIMessage) -> str:
-    notes = notes_on(reply)
-    if problem := notes.get("unreadable"):
-        return render("feedback/unreadable", problem=problem)
-    return render("feedback/cut_off_answer" if notes.get("cut_off") else "feedback/empty")

@@ -18,6 +18,10 @@ class Turn(TypedDict):
     """The id of the conversation's first message. Two checkpointers may each have a thread "1"."""
     user: str | None
     context: Any
+    choice: str | None
+    """What is still demanded by `tool_choice`: "none", "required" or "tool:NAME"."""
+    output: dict[str, Any] | None
+    """The schema of the answer."""
     steps: int
     failures: int
     """Replies in a row that achieved nothing."""
@@ -32,6 +36,8 @@ class Input(TypedDict):
     messages: Annotated[list[AnyMessage], add_messages]
     user: NotRequired[str | None]
     context: NotRequired[Any]
+    tool_choice: NotRequired[str | dict[str, Any] | None]
+    output_schema: NotRequired[dict[str, Any] | None]
 
 
 class Output(TypedDict):
@@ -44,6 +50,9 @@ class State(TypedDict, total=False):
     messages: Annotated[list[AnyMessage], add_messages]
     user: str | None
     context: Any
+    tool_choice: str | dict[str, Any] | None
+    output_schema: dict[str, Any] | None
+    """Like `tool_choice`, it is input for one turn, and cleared when that begins."""
     status: Status
     error: str | None
     turn: Turn

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.types import Command
@@ -65,6 +66,7 @@ class _Batch:
             for id, call in found.items()
             if call.tool == self._wanted[id]["name"] and (call.edited or call.args == self._wanted[id]["args"])
         }
+        self._images: dict[str, Sequence[dict[str, Any]]] = {}
         self.results: list[ToolMessage] = []
 
     def questions(self) -> list[str]:
@@ -90,7 +92,10 @@ class _Batch:
                 call = _see_through(in_thread(self._write, call, valid))
             if call and call.status == "waiting":
                 return
-            self._report(closing_message(id, wanted["name"], call))
+            images = self._images.get(id)
+            self._report(
+                result_message(call, None, images) if call and images else closing_message(id, wanted["name"], call)
+            )
         self._read(reads)
 
     def _clear(self, call: CallRecord) -> tuple[CallRecord, Valid | None]:
@@ -107,6 +112,7 @@ class _Batch:
         with self._store.leases.hold(call.thread, call.id):
             call = self._kept(self._store.calls.claim(call))
             outcome = perform(self._visit, call, valid)
+            self._images[call.id] = outcome.images
             if outcome.status == "unknown":
                 return self._doubt(call, outcome.text)
             with self._store.transaction():
@@ -126,7 +132,8 @@ class _Batch:
             # A read that needed a yes keeps its result, so that a replay cannot spend the yes again.
             kept = outcome.text if call.approval else None
             ended = {"status": outcome.status, "started": started, "seconds": outcome.seconds, "result": kept}
-            self._report(result_message(self._kept(self._store.calls.move(call, **ended)), outcome.text))
+            call = self._kept(self._store.calls.move(call, **ended))
+            self._report(result_message(call, outcome.text, outcome.images))
         reads.clear()
 
     def _doubt(self, call: CallRecord, cause: str) -> CallRecord:

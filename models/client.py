@@ -1,52 +1,49 @@
-"""The graph's handle on a model: connected on first use, with its tools bound once."""
+"""The graph's handle on a model, which is connected on first use."""
 
 import asyncio
 import threading
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from langchain_core.runnables import Runnable
 
-from handrail.base.errors import ModelUnavailable, SetupError
+from handrail.base.errors import SetupError
 from handrail.models import providers
+from handrail.models.connection import Connection
+from handrail.models.offer import Definition
 from handrail.models.request import Chat
 
 
 class ModelClient:
-    def __init__(self, model: str | Chat | None, definitions: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(
+        self, model: str | Chat | None, definitions: Sequence[Definition], context_window: int | None = None
+    ) -> None:
         """Without a model, one is chosen on first use."""
         if isinstance(model, str):
             providers.split(model)
         elif model is not None and not (isinstance(model, Runnable) and hasattr(model, "bind_tools")):
             raise SetupError(f"A model is a name such as 'ollama:qwen3' or a chat model, not {type(model)}.")
         self.model = model
-        self._definitions = definitions
+        self.definitions = definitions
+        self._context_window = context_window
         self._lock = threading.Lock()
-        self._bound: dict[asyncio.AbstractEventLoop | None, Chat] = {}
+        self._connections: dict[asyncio.AbstractEventLoop | None, Connection] = {}
+        self._lacks: set[str] = set()
 
     @property
     def name(self) -> str:
-        return self.model if isinstance(self.model, str) else type(self.model).__name__
+        if isinstance(self.model, str):
+            return self.model
+        name = getattr(self.model, "model_name", None) or getattr(self.model, "model", None)
+        return type(self.model).__name__ + (f":{name}" if isinstance(name, str) else "")
 
-    def connected(self, loop: asyncio.AbstractEventLoop | None) -> Chat | None:
-        """An HTTP client's connections belong to one event loop, so each loop has a model of its own."""
-        return self._bound.get(loop if isinstance(self.model, str) else None)
-
-    def connect(self, loop: asyncio.AbstractEventLoop | None) -> Chat:
-        """May block."""
+    def connect(self, loop: asyncio.AbstractEventLoop | None) -> Connection:
+        """May block. An HTTP client's connections belong to one event loop, so each loop has a model of its own."""
         with self._lock:
-            if self.model is None:
-                self.model = providers.default_model()
-            if chat := self.connected(loop):
-                return chat
-            if not isinstance(self.model, str):
-                return self._bound.setdefault(None, self._bind(self.model))
-            self._bound = {old: chat for old, chat in self._bound.items() if not (old and old.is_closed())}
-            return self._bound.setdefault(loop, self._bind(providers.connect(self.model)))
-
-    def _bind(self, model: Any) -> Chat:
-        try:
-            bound: Chat = model.bind_tools(list(self._definitions)) if self._definitions else model
-        except NotImplementedError:
-            raise ModelUnavailable(f"{self.name} cannot call tools. Use a model with bind_tools.") from None
-        return bound
+            model = self.model = providers.default_model() if self.model is None else self.model
+            loop = loop if isinstance(model, str) else None
+            if loop not in self._connections:
+                window = self._context_window
+                chat = providers.connect(model, window) if isinstance(model, str) else providers.adopt(model)
+                self._connections = {k: v for k, v in self._connections.items() if not (k and k.is_closed())}
+                self._connections[loop] = Connection(chat, self.name, self.definitions, window, self._lacks)
+            return self._connections[loop]

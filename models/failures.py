@@ -1,6 +1,9 @@
-"""Explains a failed request in one line that names the fix."""
+"""Reads a failed request: whether to try again, what the server refused, and the one line that names the fix."""
 
 import os
+import random
+import re
+from contextlib import suppress
 
 from handrail.base.errors import HandrailError
 from handrail.base.secrets import describe, redact
@@ -8,6 +11,60 @@ from handrail.base.text import clip
 
 _KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "ollama": "OLLAMA_API_KEY"}
 _SERVERS = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL", "ollama": "OLLAMA_HOST"}
+
+BACKOFF_SECONDS = (0.5, 1.0, 2.0)
+RATE_LIMIT_SECONDS = (*BACKOFF_SECONDS, 4.0, 8.0, 16.0)
+LONGEST_PAUSE = 60.0
+PATIENCE = 900.0
+"""Seconds after which a request is not tried again."""
+
+_OVERFLOW = re.compile(
+    r"context.(length|size|window)|prompt (is )?too long|too many tokens|maximum model length|too large for model"
+)
+_NOT = (
+    r"(not (be )?support|unsupported|only supported|not (allowed|permitted|available)|unknown|unrecognized|extra_forb)"
+)
+# What a server may lack, and how its refusal shows that. The graph keeps each promise without the feature.
+_FEATURES = {
+    "strict": r"\bstrict\b|invalid schema for function|schema is too complex|grammar is too large",
+    "stream usage": r"stream_options",
+    "tools": r"does not support (tools|function)|requires --jinja|--enable-auto-tool-choice|tools? (use |calling )?"
+    r"(is |are )?not supported|unsupported param(eter)?: '?tools",
+    "tool choice": r"tool.?choice|forces? tool use",
+    "images": rf"(image|vision|multi.?modal).{{0,80}}{_NOT}|{_NOT}.{{0,80}}(image_url|images|image input|vision)"
+    r"|not a multi.?modal",
+    "loose order": r"unexpected role|roles must alternate|expected last role|tool call ids? (was|should|must)"
+    r"|system message must be at the beginning",
+}
+
+
+def backoff(error: Exception, failures: int, spent: float) -> float | None:
+    """Seconds to wait before the next attempt, after so many earlier failures. None if it would be in vain."""
+    status, said = _status(error), str(error).lower()
+    headers = getattr(getattr(error, "response", None), "headers", None) or {}
+    passing = getattr(error, "is_retryable", False) or _is_connection(error) or status in (408, 409, 429, -1)
+    passing = passing or ((status or 0) >= 500 and status != 501) or "overloaded" in said
+    lasting = "insufficient_quota" in said or "memory" in said or is_unreadable_call(error)
+    pauses = RATE_LIMIT_SECONDS if status in (429, 529) else BACKOFF_SECONDS
+    if not passing or lasting or headers.get("x-should-retry") == "false" or failures >= len(pauses):
+        return None
+    pause = pauses[failures] * random.uniform(1, 1.25)  # so that many runs do not all come back at once
+    with suppress(KeyError, ValueError):
+        pause = max(0.0, float(headers["retry-after"]))
+    return pause if pause <= LONGEST_PAUSE and spent < PATIENCE else None
+
+
+def is_overflow(error: Exception) -> bool:
+    if isinstance(error, HandrailError) or _status(error) == 429:
+        return False
+    return "ContextOverflow" in _kinds(error) or _status(error) == 413 or bool(_OVERFLOW.search(str(error).lower()))
+
+
+def refused_features(error: Exception) -> list[str]:
+    if _status(error) not in (400, 404, 422, 500, 501) or is_unreadable_call(error):
+        return []
+    said = str(error)[:2000].lower()
+    return [feature for feature, pattern in _FEATURES.items() if re.search(pattern, said)]
 
 
 def explain(error: Exception, model: str) -> str:
@@ -27,9 +84,7 @@ def is_unreadable_call(error: Exception) -> bool:
 
 
 def _fix(error: Exception, detail: str, provider: str, name: str) -> str:
-    status = getattr(error, "status_code", None)
-    kinds = " ".join(kind.__name__ for kind in type(error).__mro__)
-    variable = _SERVERS.get(provider)
+    status, variable = _status(error), _SERVERS.get(provider)
     server = f"{variable} ({os.environ[variable]})" if variable and os.environ.get(variable) else "its address"
     if status in (401, 403):
         return f"Check {_KEYS.get(provider, 'its key')}."
@@ -37,13 +92,25 @@ def _fix(error: Exception, detail: str, provider: str, name: str) -> str:
         return f"Get it with `ollama pull {name}`." if provider == "ollama" else f"Check its name, and {server}."
     if status == 429:
         return "Check your rate limit and credit, then resume the thread."
-    if "ContextOverflow" in kinds or "context length" in detail or "context size" in detail:
-        return "Start a new thread, or use a model with a larger context."
+    if is_overflow(error):
+        return "Send less in a new thread, or use a model with a larger context."
     if "memory" in detail:
         return "Close other programs, or choose a smaller model."
-    if "does not support tools" in detail:
-        return "Choose a model that can call tools."
-    if any(kind in kinds for kind in ("Connect", "Timeout", "TransportError")):
+    if _is_connection(error):
         start = "Start it with `ollama serve`" if provider == "ollama" else "Check that the server is running"
         return f"{start}, and check {server}."
     return "Resume the thread to try again."
+
+
+def _status(error: Exception) -> int | None:
+    status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    return status if isinstance(status, int) else None
+
+
+def _is_connection(error: Exception) -> bool:
+    return any(kind in _kinds(error) for kind in ("Connect", "Timeout", "TransportError"))
+
+
+def _kinds(error: Exception) -> str:
+    """By name, because each provider's client has errors of its own."""
+    return " ".join(kind.__name__ for kind in type(error).__mro__)

@@ -1,27 +1,60 @@
 """`openai:NAME`: OpenAI, or any compatible server named by `OPENAI_BASE_URL`."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import openai
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
 from pydantic import PrivateAttr, SecretStr
 from pydantic_core import to_json
 
 from handrail.base.errors import ModelUnavailable
 from handrail.base.memo import Memo
+from handrail.models.providers import as_subclass
 from handrail.models.reply import RAW_CALLS
+from handrail.models.request import Chat
+from handrail.models.strict import Tightening, plain_at_the_top
 
 OPENAI = "https://api.openai.com/v1"
+_ENFORCED = (
+    "pattern",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minItems",
+    "maxItems",
+)
 
 
 class OpenAIChat(ChatOpenAI):
-    """Keeps the raw text of a call's arguments, and encodes each message of a history once."""
+    """Makes tools strict where it can, keeps the raw text of arguments, and encodes each message once."""
 
     _encoded: Memo[dict[str, Any]] = PrivateAttr(default_factory=Memo)
+
+    @property
+    def takes_images_in_results(self) -> bool:
+        return self._use_responses_api(self._default_params)
+
+    def bind_tools(self, tools: Sequence[Any], *, strict: bool | None = None, **kwargs: Any) -> Chat:
+        # Only OpenAI's own models are known to write null for an argument that they would have left out.
+        optional = (
+            "nullable" if (self.profile or {}).get("structured_output") or not self.openai_api_base else "refused"
+        )
+        made = []
+        for definition in map(convert_to_openai_tool, tools):
+            function = plain_at_the_top(definition)
+            whole = function["parameters"] == definition["function"].get("parameters")
+            if whole and strict is not False and (schema := Tightening(_ENFORCED, optional).of(function["parameters"])):
+                function |= {"parameters": schema, "strict": True}
+            made.append({"type": "function", "function": function})
+        return super().bind_tools(made, **kwargs)
 
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
@@ -72,14 +105,15 @@ class _AsyncClient(openai.AsyncOpenAI):
         return await super().post(path, **_serialised(request))
 
 
-def connect(name: str) -> OpenAIChat:
+def connect(name: str, context_window: int | None = None) -> OpenAIChat:
     server, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
     if not key and not server:
         raise ModelUnavailable(
             f"openai:{name} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a compatible server."
         )
     key = key or "none"  # most local servers want none, but the SDK insists
-    options: dict[str, Any] = {"api_key": key, "base_url": server or OPENAI, "timeout": openai.Timeout(600, connect=10)}
+    options: dict[str, Any] = {"api_key": key, "base_url": server or OPENAI, "max_retries": 0}
+    options["timeout"] = openai.Timeout(600, connect=10)
     # The SDK's own async HTTP client, once collected, tries to close itself on whichever loop is running then.
     client, async_client = _Client(**options), _AsyncClient(**options, http_client=openai.DefaultAsyncHttpxClient())
     return OpenAIChat(
@@ -88,8 +122,13 @@ def connect(name: str) -> OpenAIChat:
         base_url=server or None,
         use_responses_api=False if server else None,
         stream_usage=True,
+        require_finish_signal=True,
         root_client=client,
         client=client.chat.completions,
         root_async_client=async_client,
         async_client=async_client.chat.completions,
     )
+
+
+def adopt(model: ChatOpenAI) -> OpenAIChat:
+    return as_subclass(model, OpenAIChat, require_finish_signal=model.require_finish_signal is not False)

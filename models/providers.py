@@ -3,14 +3,16 @@
 import logging
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from handrail.base.errors import SetupError
+from handrail.base.errors import ModelUnavailable, SetupError
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-# Each module has `connect(name) -> BaseChatModel`, and is imported on first use.
+M = TypeVar("M", bound="BaseChatModel")
+
+# Each module has `connect(name, context_window) -> BaseChatModel`, and is imported on first use.
 PROVIDERS = {
     "openai": "handrail.models.openai",
     "ollama": "handrail.models.ollama",
@@ -40,10 +42,32 @@ def needs_download(spec: str) -> bool:
     return provider == "local" and bool(import_module(PROVIDERS[provider]).needs_download(name))
 
 
-def connect(spec: str) -> "BaseChatModel":
+def connect(spec: str, context_window: int | None = None) -> "BaseChatModel":
     provider, name = split(spec)
-    model: BaseChatModel = import_module(PROVIDERS[provider]).connect(name)
+    try:
+        module = import_module(PROVIDERS[provider])
+    except ModuleNotFoundError as error:
+        if error.name != f"langchain_{provider}":
+            raise
+        raise ModelUnavailable(f"{spec} needs Handrail's `{provider}` extra. Install it.") from None
+    model: BaseChatModel = module.connect(name, context_window)
     return model
+
+
+def adopt(model: Any) -> Any:
+    """The user's own chat model; as our subclass of it, with the same settings, where there is one."""
+    package, kind = type(model).__module__.partition(".")[0], type(model).__name__
+    provider = package.removeprefix("langchain_")
+    is_plain = provider in PROVIDERS and package != provider and kind.lower() == f"chat{provider}"
+    return import_module(PROVIDERS[provider]).adopt(model) if is_plain else model
+
+
+def as_subclass(model: "BaseChatModel", subclass: type[M], **changes: Any) -> M:
+    """A copy that shares the model's clients. Making it anew would lose those that the user gave it."""
+    copy = subclass.model_construct(model.model_fields_set, **vars(model) | changes)
+    if copy.__pydantic_private__ is not None:
+        copy.__pydantic_private__.update(model.__pydantic_private__ or {})
+    return copy
 
 
 def default_model() -> str:

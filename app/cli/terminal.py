@@ -96,7 +96,7 @@ class Progress:
         self.end_line()
         if event["type"] == "call":
             say(one_line(f"→ {call_line(event['tool'], event['args'])}"), "cyan")
-        else:
+        elif event["type"] == "result":
             status = "" if event["status"] == "done" else f"{event['status']}: "
             say(one_line(f"← {status}{event['result']}"), "red" if status else "dim")
 

@@ -224,7 +224,7 @@ def test_max_steps_is_a_limit_that_resume_lifts(agent):
 
 
 def test_an_outage_is_a_status_and_resume_repeats_no_write(agent, shop):
-    a = agent(call("refund", order="A", eur=1), ConnectionError("gone"), "ok", allow=["refund"])
+    a = agent(call("refund", order="A", eur=1), RuntimeError("gone"), "ok", allow=["refund"])
     run = a.run("go")
     assert (run.status, run.text) == ("failed", "")
     assert "gone" in run.error

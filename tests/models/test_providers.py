@@ -34,7 +34,7 @@ def test_calls_results_and_usage_cross_the_wire(server, shop, model, way, asynch
     ids = [c.id for c in run.calls]
     assert [c["id"] for c in reply["tool_calls"]] == [result["tool_call_id"] for result in results] == ids
     assert [json.loads(result["content"])["order"] for result in results] == ["Köln", "B"]
-    assert server.requests[1]["tools"] == [declared.definition for declared in shop.tools]
+    assert [t["function"]["name"] for t in server.requests[1]["tools"]] == ["status", "refund", "erase"]
 
 
 def test_anthropic_gets_our_ids_on_its_own_blocks(server, shop):
@@ -99,7 +99,6 @@ def test_making_and_compiling_an_agent_contacts_nothing_and_opens_no_store(serve
         ("openai:test", Failure(400, "This model's maximum context length is 8192"), "new thread"),
         ("ollama:missing", None, "ollama pull missing"),
         ("ollama:test", Failure(500, "model requires more system memory\nthan is available"), "smaller model"),
-        ("ollama:test", Failure(400, "test does not support tools"), "can call tools"),
     ],
 )
 def test_a_refusal_is_one_line_that_names_the_fix(server, monkeypatch, model, failure, fix):

@@ -1,0 +1,61 @@
+"""Images in messages and tool results, as LangChain's standard content blocks."""
+
+import base64
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from handrail.base.errors import UsageError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MOST_BYTES = 50_000_000
+LONGEST_SIDE = 2048
+"""Pixels. Providers scale a larger image down themselves, or refuse it."""
+
+
+def image(source: "str | os.PathLike[str] | bytes | Image") -> dict[str, Any]:
+    """An image for a message or a tool's result, from a file, its bytes or a Pillow image.
+
+    It is turned upright and encoded anew, so that a photo's metadata, such as its location, stays here.
+    """
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    what = str(source) if isinstance(source, str | os.PathLike) else "The image"
+    try:
+        if isinstance(source, str | os.PathLike):
+            with Path(source).expanduser().open("rb") as file:
+                source = file.read(MOST_BYTES + 1)
+        if isinstance(source, bytes) and len(source) > MOST_BYTES:
+            raise ValueError(f"it is larger than {MOST_BYTES // 10**6} MB")
+        opened = Image.open(io.BytesIO(source)) if isinstance(source, bytes) else source
+        kind = "jpeg" if opened.format in ("JPEG", "MPO") else "png"
+        picture = ImageOps.exif_transpose(opened).convert("RGBA" if opened.has_transparency_data else "RGB")
+    except UnidentifiedImageError:
+        raise UsageError(f"{what} is no image that Pillow reads. Save it as PNG or JPEG.") from None
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise UsageError(f"{what} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    picture.info.clear()
+    picture.save(encoded := io.BytesIO(), kind, quality=90)
+    return {"type": "image", "base64": base64.b64encode(encoded.getvalue()).decode(), "mime_type": f"image/{kind}"}
+
+
+def is_image(block: object) -> bool:
+    if not isinstance(block, dict):
+        return False
+    if block.get("type") == "image":  # a tool's own data may have a field "type" too
+        return {"base64", "mime_type"} <= block.keys() or "source_type" in block or "source" in block
+    return block.get("type") == "image_url" and "image_url" in block
+
+
+def with_images(text: str, images: Sequence[dict[str, Any]]) -> str | list[Any]:
+    """The content of a message."""
+    return [{"type": "text", "text": text}, *images] if images else text
+
+
+def images_in(content: str | list[Any]) -> list[dict[str, Any]]:
+    return [] if isinstance(content, str) else [block for block in content if is_image(block)]

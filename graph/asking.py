@@ -1,0 +1,141 @@
+"""The attempts at one reply: each request fitted to the context, and tried again after a passing failure."""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AnyMessage
+
+from handrail.base.errors import ModelUnavailable
+from handrail.base.images import images_in
+from handrail.base.secrets import describe
+from handrail.base.text import clip, to_json
+from handrail.graph.demands import Demands
+from handrail.graph.history import is_request
+from handrail.graph.node import Visit
+from handrail.graph.shortening import Cut, cut_to, prompt_of, size_of, tokens_in
+from handrail.models.connection import Connection
+from handrail.models.failures import backoff, is_overflow
+from handrail.models.request import Request
+from handrail.store.messages import notes_on
+
+_SHARE = 0.7
+"""Of the room, what a shortened history fills. The rest lets it grow for a while under the same cut."""
+log = logging.getLogger("handrail")
+
+
+class Asking:
+    def __init__(self, visit: Visit, messages: Sequence[AnyMessage], demands: Demands) -> None:
+        self._visit = visit
+        self._messages = messages
+        self._demands = demands
+        self._offer = demands.offer
+        self._connection: Connection | None = None
+        self._cut = Cut()
+        self._sent: list[AnyMessage] = []
+        self._failures = 0
+        self._began = time.monotonic()
+        self._shown = ""
+        """Text that failed attempts have streamed, and that this attempt has yet to catch up with."""
+        self._streamed: list[str] = []
+
+    def request(self) -> Request:
+        """May block."""
+        visit = self._visit
+        if self._connection is None:
+            self._connection = visit.kit.model.connect(visit.loop)
+            self._cut = self._cut_so_far()
+        self._check_images(self._connection)
+        self._sent = self._prompt()
+        if (window := self._connection.window) is not None:
+            self._fit(window)
+        chat, messages = self._connection.prepare(self._sent, self._offer)
+        on_text = self._on_text if visit.watcher.on_event and self._demands.allow_prose else None
+        return Request(chat, messages, visit.config, on_text, self._demands.schemas)
+
+    def pause_after(self, error: Exception) -> float | None:
+        """Seconds until the next attempt, or None if there is to be none."""
+        self._shown, self._streamed = "".join(self._streamed) + self._shown, []
+        if self._connection and is_overflow(error):
+            return 0 if self._shorten(int(sum(map(size_of, self._sent)) * _SHARE)) else None
+        if self._connection and self._connection.concede(error, self._failures):
+            return 0
+        pause = backoff(error, self._failures, time.monotonic() - self._began)
+        self._failures += 1
+        if pause is not None:
+            log.info("%s: %s. Trying again in %.0f s.", self._visit.kit.model.name, clip(describe(error), 120), pause)
+        return pause
+
+    def finish(self) -> dict[str, Any]:
+        """Notes for the reply, on how it was asked for."""
+        if self._shown:
+            self._start_over("")
+        kit = self._visit.kit
+        names = [definition["function"]["name"] for definition in self._offer.among(kit.model.definitions)]
+        notes: dict[str, Any] = {"model": kit.model.name, "offer": kit.offer(tuple(names))}
+        if self._connection and any(self._cut):
+            notes |= {"cut": list(self._cut), "window": self._connection.window}
+        return notes
+
+    def _prompt(self) -> list[AnyMessage]:
+        return prompt_of(self._visit.kit.system, self._messages, self._cut)
+
+    def _cut_so_far(self) -> Cut:
+        """That of the latest reply, if this model gave it and the history has not been rewritten since."""
+        for index in reversed(range(len(self._messages))):
+            if self._messages[index].type == "ai":
+                notes = notes_on(self._messages[index])
+                cut, window = Cut(*notes.get("cut", ())), self._connection and self._connection.window
+                same = (notes.get("model"), notes.get("window")) == (self._visit.kit.model.name, window)
+                return cut if same and cut.start <= index and self._messages[cut.start].type != "tool" else Cut()
+        return Cut()
+
+    def _fit(self, window: int) -> None:
+        kit, extra = self._visit.kit, self._offer.extra
+        tools = kit.size_of_tools + (tokens_in(to_json(extra)) if extra else 0)
+        room = window - min(window // 5, 4096) - tools  # the reply needs room too
+        if sum(map(size_of, self._sent)) <= room:
+            return
+        self._shorten(int(room * _SHARE))
+        # The estimate errs high, so the server has the last word on a near miss.
+        if (needed := sum(map(size_of, self._sent)) + tools) > 1.5 * window:
+            raise ModelUnavailable(
+                f"The request and the tools take about {needed:,} tokens, and {kit.model.name} holds {window:,}. "
+                "Send less in a new thread, or use a model with a larger context."
+            )
+
+    def _shorten(self, budget: int) -> bool:
+        """Whether the request got any smaller."""
+        cut = cut_to(budget - sum(map(size_of, self._visit.kit.system)), self._messages)
+        shorter = prompt_of(self._visit.kit.system, self._messages, cut)
+        if gained := sum(map(size_of, shorter)) < sum(map(size_of, self._sent)):
+            log.info("The conversation is too long for the model, so it is sent in a shortened form.")
+            self._cut, self._sent = cut, shorter
+        return gained
+
+    def _check_images(self, connection: Connection) -> None:
+        """Asked about a picture that it cannot see, a model makes one up."""
+        if not connection.sees:
+            request = next(filter(is_request, reversed(self._messages)), None)
+            if request and images_in(request.content):
+                raise ModelUnavailable(f"{self._visit.kit.model.name} cannot see images. Use a model that can.")
+
+    def _on_text(self, text: str) -> None:
+        self._visit.check_stop()
+        repeated = min(len(text), len(self._shown))
+        if text[:repeated] != self._shown[:repeated]:
+            self._start_over(text)
+        else:
+            self._shown = self._shown[repeated:]
+            self._emit(text[repeated:])
+        self._streamed.append(text)
+
+    def _start_over(self, text: str) -> None:
+        self._shown = ""
+        self._visit.emit({"type": "restart"})
+        self._emit("".join(self._streamed) + text)
+
+    def _emit(self, text: str) -> None:
+        if text:
+            self._visit.emit({"type": "text", "text": text})

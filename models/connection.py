@@ -1,0 +1,101 @@
+"""A connected model: its tools bound once, and its requests kept to what its server has turned out to accept."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.exceptions import IncompleteStreamError
+from langchain_core.messages import AnyMessage, BaseMessage
+
+from handrail.base.images import images_in
+from handrail.base.memo import Memo
+from handrail.base.text import to_json
+from handrail.models import portable, prompted
+from handrail.models.failures import refused_features
+from handrail.models.offer import Definition, Offer
+from handrail.models.request import Chat
+
+_MOST_BINDINGS = 32
+
+
+class Connection:
+    def __init__(
+        self, model: Any, name: str, definitions: Sequence[Definition], window: int | None, lacks: set[str]
+    ) -> None:
+        """`lacks` collects the features that the server refuses, as `refused_features` names them."""
+        self._model = model
+        self._name = name
+        self._definitions = definitions
+        self._lacks = lacks
+        self._profile = getattr(model, "profile", None) or {}
+        self._bound: dict[object, Chat] = {}
+        self._neutral: Memo[AnyMessage] = Memo()
+        self.window: int | None = window or self._profile.get("max_input_tokens")
+
+    @property
+    def sees(self) -> bool:
+        return "images" not in self._lacks and self._profile.get("image_inputs") is not False
+
+    def prepare(self, history: Sequence[AnyMessage], offer: Offer) -> tuple[Chat, list[BaseMessage]]:
+        chat = self._chat(offer)
+        messages = [self._own(message) if message.type == "ai" else message for message in history]
+        if any(images_in(message.content) for message in messages):
+            if not self.sees:
+                messages = portable.without_images(messages)
+            elif "tools" in self._lacks or not getattr(self._model, "takes_images_in_results", False):
+                messages = portable.with_images_after_results(messages)
+        if "tools" in self._lacks:
+            messages = prompted.in_prose(messages, replace(offer, narrow=True).among(self._definitions))
+        if "loose order" in self._lacks:
+            messages = portable.in_strict_order(messages)
+        return chat, list(messages)
+
+    def concede(self, error: Exception, failures: int) -> bool:
+        """Give up a feature that the error names. False if it names none that is still in use."""
+        features = refused_features(error)
+        if isinstance(error, IncompleteStreamError) and failures:  # some servers never say that a stream is over
+            features = ["streams"]
+        if feature := next((feature for feature in features if feature not in self._lacks), None):
+            logging.getLogger("handrail").debug("%s refuses %s, so that is left out from now on.", self._name, feature)
+            self._lacks.add(feature)
+        return feature is not None
+
+    def _own(self, message: AnyMessage) -> AnyMessage:
+        """A reply as this model may be sent it. Another's reasoning and signatures would be refused."""
+        if message.response_metadata.get("handrail", {}).get("model") == self._name or portable.is_neutral(message):
+            return message
+        return self._neutral.get(message) or self._neutral.put(message, portable.neutral(message))
+
+    def _chat(self, offer: Offer) -> Chat:
+        key = (offer.choice, offer.name, offer.narrow, offer.extra and to_json(offer.extra), len(self._lacks))
+        if (chat := self._bound.get(key)) is None:
+            if len(self._bound) >= _MOST_BINDINGS:
+                self._bound.clear()
+            chat = self._bound[key] = self._bind(offer)
+        return chat
+
+    def _bind(self, offer: Offer) -> Chat:
+        chat: Chat = self._model if "tools" in self._lacks else self._with_tools(offer)
+        if "streams" in self._lacks:
+            chat = chat.bind(stream=False)
+        elif "stream usage" in self._lacks and getattr(self._model, "stream_usage", None):
+            chat = chat.bind(stream_usage=False)
+        return chat
+
+    def _with_tools(self, offer: Offer) -> Any:
+        # LangChain's models share no way to say "none", and to some it is a tool's name.
+        ours = type(self._model).__module__.startswith("handrail.")
+        choose = "tool choice" not in self._lacks and (ours or offer.choice != "none")
+        if not (offered := (offer if choose else replace(offer, narrow=True)).among(self._definitions)):
+            return self._model
+        options: dict[str, Any] = {"tool_choice": offer.tool_choice} if choose and offer.tool_choice else {}
+        if "strict" in self._lacks and ours:
+            options["strict"] = False
+        try:
+            return self._model.bind_tools(offered, **options)
+        except (NotImplementedError, TypeError, ValueError) as error:
+            if "tool_choice" not in options and not isinstance(error, NotImplementedError):
+                raise
+            self._lacks.add("tool choice" if "tool_choice" in options else "tools")
+            return self._model if "tools" in self._lacks else self._with_tools(offer)

@@ -1,0 +1,30 @@
+"""Which tools a request offers, and whether the model has to use one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Definition = Mapping[str, Any]
+"""A tool in OpenAI Chat form."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    choice: Literal["auto", "none", "required"] = "auto"
+    name: str | None = None
+    """The one tool that is required."""
+    extra: Definition | None = None
+    """A tool beside the agent's own."""
+    narrow: bool = False
+    """Leaves out the tools that may not be called, at the cost of the provider's prompt cache."""
+
+    def among(self, definitions: Sequence[Definition]) -> list[Definition]:
+        offered = [*definitions, *([self.extra] if self.extra else [])]
+        if self.narrow and (self.name or self.choice == "none"):
+            return [definition for definition in offered if definition["function"]["name"] == self.name]
+        return offered
+
+    @property
+    def tool_choice(self) -> str | None:
+        """As LangChain's `bind_tools` takes it."""
+        return self.name or {"auto": None, "none": "none", "required": "any"}[self.choice]

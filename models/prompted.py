@@ -1,0 +1,30 @@
+"""Tools for a model whose server has none: they stand in the prompt, and its calls are read from its text."""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
+
+from handrail.base.text import to_json
+from handrail.models.offer import Definition
+from handrail.models.portable import merged
+from handrail.prompts import render
+
+
+def in_prose(messages: Sequence[AnyMessage], definitions: Sequence[Definition]) -> list[AnyMessage]:
+    """The history with only system, user and assistant messages, and no tool-call fields."""
+    instructions = [str(message.text) for message in messages if message.type == "system"]
+    if definitions:
+        instructions.append(render("prompted/tools", tools="\n".join(to_json(d["function"]) for d in definitions)))
+    system = [SystemMessage("\n\n".join(instructions))] if instructions else []
+    return [*system, *merged([_written_out(message) for message in messages if message.type != "system"])]
+
+
+def _written_out(message: AnyMessage) -> AnyMessage:
+    if isinstance(message, ToolMessage):
+        # In the user's role, a result that closed its own frame would pass for the user's words.
+        result = message.text.replace("</tool_response", "<\\/tool_response")
+        return HumanMessage(render("prompted/result", tool=message.name, result=result))
+    if isinstance(message, AIMessage) and message.tool_calls:
+        calls = [to_json({"name": call["name"], "arguments": call["args"]}) for call in message.tool_calls]
+        return AIMessage("\n".join([message.text, *(render("prompted/call", call=call) for call in calls)]).strip())
+    return message
