@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -13,6 +14,7 @@ from handrail.base.errors import UsageError
 from handrail.base.images import images_in
 from handrail.base.text import to_json, well_formed
 from handrail.graph.output import schema_of
+from handrail.store.messages import notes_on, origin_of, stamp
 
 Message = str | BaseMessage | Sequence[str | BaseMessage | dict[str, Any]]
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
@@ -30,10 +32,15 @@ def as_messages(message: Message) -> list[Any]:
     last = messages[-1] if messages else None
     if not isinstance(last, HumanMessage) or not (last.text.strip() or isinstance(last.content, list)):
         raise UsageError("The message is empty, or does not end with one from the user. Say what to do.")
-    return [
+    copies = [
         m.model_copy(update={"id": uuid4().hex, "content": json.loads(well_formed(to_json(m.content)))})
         for m in messages
     ]
+    for before, copy in pairwise(copies):
+        if before.type == copy.type == "human":  # they are one request, of which no part may be left out
+            notes = notes_on(copy) | {"origin": origin_of(copy), "joined": True}
+            copy.response_metadata = copy.response_metadata | stamp(**notes)
+    return copies
 
 
 def as_name(what: str, value: object) -> str:

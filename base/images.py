@@ -45,10 +45,14 @@ def image(source: "str | os.PathLike[str] | bytes | Image") -> dict[str, Any]:
 
 
 def is_image(block: object) -> bool:
+    """In LangChain's, OpenAI's or Anthropic's form."""
     if not isinstance(block, dict):
         return False
-    if block.get("type") == "image":  # a tool's own data may have a field "type" too
-        return {"base64", "mime_type"} <= block.keys() or "source_type" in block or "source" in block
+    # Strictly, since a tool's own data may have a field "type" too.
+    if block.get("type") == "image":
+        source = block.get("source")
+        in_line = {"base64", "mime_type"} <= block.keys() or (isinstance(source, dict) and "type" in source)
+        return in_line or "source_type" in block or ("url" in block and block.keys() <= {"type", "url", "mime_type"})
     return block.get("type") == "image_url" and "image_url" in block
 
 

@@ -12,6 +12,7 @@ from handrail.base.memo import Memo
 from handrail.base.text import to_json
 from handrail.graph.history import is_request, sendable
 from handrail.prompts import render
+from handrail.store.messages import notes_on
 
 STUB = 200
 """Characters that are left of an old result."""
@@ -61,7 +62,7 @@ def cut_to(budget: int, messages: Sequence[AnyMessage]) -> Cut:
         excess -= size_of(messages[index]) - size
 
     # Earlier turns go whole, and then this turn's steps one by one.
-    turns = [i for i in range(request.start + 1) if is_request(messages[i]) and not (i and is_request(messages[i - 1]))]
+    turns = [i for i in range(request.start + 1) if _opens_turn(messages[i])]
     saved = [0, *accumulate(0 if messages[i].type == "system" else size for i, size in enumerate(small))]
     pinned = sum(small[request.start : request.stop])
     starts = {0: 0} | {i: saved[i] for i in turns} | {i: saved[i] - pinned for i in replies[1:]}
@@ -97,9 +98,13 @@ def _request_at(messages: Sequence[AnyMessage], index: int) -> slice:
     while index > 0 and not is_request(messages[index]):
         index -= 1
     start = index
-    while start > 0 and is_request(messages[start - 1]):
+    while start > 0 and not _opens_turn(messages[start]):
         start -= 1
     return slice(start, index + 1)
+
+
+def _opens_turn(message: AnyMessage) -> bool:
+    return is_request(message) and not notes_on(message).get("joined")
 
 
 def _pinned(messages: Sequence[AnyMessage], start: int) -> list[AnyMessage]:

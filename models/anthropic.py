@@ -22,13 +22,12 @@ class AnthropicChat(ChatAnthropic):
     takes_images_in_results: ClassVar[bool] = True
 
     def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, strict: Any = None, **kwargs: Any) -> Chat:
-        able = strict is not False and (self.profile or {}).get("structured_output")
         made: list[dict[str, Any]] = []
         used = Tightening()
         for function in map(plain_at_the_top, map(convert_to_openai_tool, tools)):
             tool = {"name": function["name"], "description": function.get("description", "")}
             trial = Tightening(optionals=used.optionals, unions=used.unions)
-            schema = trial.of(function["parameters"]) if able else None
+            schema = trial.of(function["parameters"]) if strict is not False else None
             room = sum("strict" in other for other in made) < _MOST_STRICT if schema else False
             if room and trial.optionals <= _MOST_OPTIONALS and trial.unions <= _MOST_UNIONS:
                 tool, used = tool | {"input_schema": schema, "strict": True}, trial

@@ -116,7 +116,7 @@ def connect(name: str, context_window: int | None = None) -> OpenAIChat:
     options["timeout"] = openai.Timeout(600, connect=10)
     # The SDK's own async HTTP client, once collected, tries to close itself on whichever loop is running then.
     client, async_client = _Client(**options), _AsyncClient(**options, http_client=openai.DefaultAsyncHttpxClient())
-    return OpenAIChat(
+    model = OpenAIChat(
         model=name,
         api_key=SecretStr(key),
         base_url=server or None,
@@ -128,6 +128,11 @@ def connect(name: str, context_window: int | None = None) -> OpenAIChat:
         root_async_client=async_client,
         async_client=async_client.chat.completions,
     )
+    if server or name.startswith("ft:") or (model.profile or {}).get("reasoning_output") is False:
+        return model
+    # Only Responses keeps a model's reasoning between calls. It comes back encrypted, so OpenAI stores nothing.
+    stateless = {"store": False, "include": ["reasoning.encrypted_content"]}
+    return model.model_copy(update={"use_responses_api": True, **stateless})
 
 
 def adopt(model: ChatOpenAI) -> OpenAIChat:

@@ -16,6 +16,7 @@ def isolated(tmp_path_factory, monkeypatch):
         if name.startswith(("HANDRAIL_", "OPENAI_", "OLLAMA_", "ANTHROPIC_", "LANGSMITH_", "LANGCHAIN_")):
             monkeypatch.delenv(name)
     monkeypatch.setattr("handrail.models.failures.BACKOFF_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("handrail.models.failures.RATE_LIMIT_SECONDS", (0,) * 6)
     home = tmp_path_factory.mktemp("user")
     (home / "config.toml").touch()
     monkeypatch.setenv("HANDRAIL_CONFIG", str(home / "config.toml"))

@@ -1,18 +1,24 @@
-"""A loopback server that speaks OpenAI's, Ollama's and Anthropic's wire formats, from a script."""
+"""A loopback server that speaks OpenAI's, Ollama's and Anthropic's wire formats, from a script.
+
+It refuses what the real services do, and what the rules in `server.rules` yield. `server.refused` lists that.
+"""
 
 import json
 import threading
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from handrail.testing import ScriptedCall
+from support import refusals, wires
+from support.wires import pieces
 
 
 @dataclass
 class Failure:
     status: int
     message: str
+    headers: dict = field(default_factory=lambda: {"x-should-retry": "false"})
 
 
 @dataclass
@@ -20,9 +26,18 @@ class CutOff:
     part: object
 
 
+@dataclass
+class Dropped:
+    """Only the first half of the reply arrives. With `cleanly`, HTTP does not notice."""
+
+    part: object
+    cleanly: bool = False
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    dropped = None
 
     def log_message(self, *args):
         pass
@@ -35,24 +50,40 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/api/show":
             about = self.server.models.get(body["model"])
             return self.send(200 if about else 404, about or {"error": "model not found"})
+        rules = [*filter(None, [refusals.BY_PATH.get(self.path)]), *self.server.rules]
+        if refusal := next((message for rule in rules for message in rule(body)), None):
+            self.server.refused.append(refusal)
+            return self.fail(Failure(400, refusal))
         self.server.requests.append(body)
         turn = self.server.turns.pop(0) if self.server.turns else Failure(400, "the script has ended")
         turn = turn(body) if callable(turn) else turn
         if isinstance(turn, Failure):
-            error = turn.message if self.path == "/api/chat" else {"message": turn.message}
-            return self.send(turn.status, {"error": error})
+            return self.fail(turn)
+        if isinstance(turn, Dropped):
+            self.dropped, turn = turn, turn.part
         cut = isinstance(turn, CutOff)
         turn = turn.part if cut else turn
         parts = turn if isinstance(turn, list) else [turn]
         text = "".join(part for part in parts if isinstance(part, str))
         calls = [part for part in parts if isinstance(part, ScriptedCall)]
-        speak = {"/v1/chat/completions": self.openai, "/api/chat": self.ollama, "/v1/messages": self.anthropic}
-        speak[self.path](body, text, calls, cut)
+        speak = {"/v1/chat/completions": self.openai, "/api/chat": self.ollama}
+        if self.path in speak:
+            return speak[self.path](body, text, calls, cut)
+        wire = {"/v1/responses": wires.responses, "/v1/messages": wires.anthropic}[self.path]
+        reply = wire(body, text, calls, cut, len(self.server.requests))
+        if not body.get("stream"):
+            return self.send(200, reply)
+        self.send(200, "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in reply), "text/event-stream")
+
+    def fail(self, failure):
+        error = failure.message if self.path.startswith("/api/") else {"message": failure.message}
+        self.send(failure.status, {"error": error}, headers=failure.headers)
 
     def openai(self, body, text, calls, cut):
         # Like many compatible servers, it gives every call and every reply the same id.
         finish = "length" if cut else "tool_calls" if calls else "stop"
         usage = {"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 13}
+        usage["prompt_tokens_details"] = {"cached_tokens": 4}
         head = {"id": "same", "model": body["model"], "created": 0}
 
         def wire(index, **function):
@@ -79,35 +110,24 @@ class Handler(BaseHTTPRequestHandler):
         lines.append({"message": {"role": "assistant", "content": ""}, "model": body["model"], **end})
         self.send(200, "".join(json.dumps(line) + "\n" for line in lines), "application/x-ndjson")
 
-    def anthropic(self, body, text, calls, cut):
-        content = [{"type": "text", "text": text}] if text else []
-        content += [
-            {"type": "tool_use", "id": f"toolu_{index}", "name": call.name, "input": json.loads(call.arguments)}
-            for index, call in enumerate(calls)
-        ]
-        stop = "max_tokens" if cut else "tool_use" if calls else "end_turn"
-        head = {"id": "msg_1", "type": "message", "role": "assistant", "model": body["model"]}
-        usage = {"input_tokens": 10, "output_tokens": 3}
-        self.send(200, head | {"content": content, "stop_reason": stop, "usage": usage})
-
-    def send(self, status, body, kind="application/json"):
+    def send(self, status, body, kind="application/json", headers=None):
         data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        length, dropped, self.dropped = len(data), self.dropped, None
+        if dropped:
+            data = data[: data.rfind(b"\n\n" if "stream" in kind else b"\n", 0, length // 2) + 1]
+            data += b"\n" if "stream" in kind else b""
+            length, self.close_connection = len(data) if dropped.cleanly else length, True
         self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(data)))
-        self.send_header("x-should-retry", "false")
+        for name, value in {"Content-Type": kind, "Content-Length": length, **(headers or {})}.items():
+            self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)
-
-
-def pieces(text):
-    return [text[start : start + 5] for start in range(0, len(text), 5)]
 
 
 @contextmanager
 def chat_server():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.turns, server.requests = [], []
+    server.turns, server.requests, server.rules, server.refused = [], [], [], []
     server.models = {"test": {"capabilities": ["tools"], "model_info": {"llama.context_length": 8192}}}
     server.url = f"http://127.0.0.1:{server.server_port}"
     server.env = {
