@@ -46,7 +46,7 @@ def _accepted(value: Any, accepted: list[Any], schema: Mapping[str, Any]) -> boo
     return _plain(value) in map(_plain, accepted)
 
 
-def _kind(schema: Mapping[str, Any]) -> type:
+def _kind(schema: Mapping[str, Any]) -> Any:
     return _TYPES.get(schema.get("type", ""), str)
 
 

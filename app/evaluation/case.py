@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from handrail.tools.core import AnyTool
+
 Definition = Mapping[str, Any]
 """A tool as a model sees it, in OpenAI Chat form."""
 
@@ -50,3 +52,5 @@ class Case:
     """What was said before the prompt: `user` or `assistant`, and the text."""
     group: str | None = None
     """Cases of a group also get a score of their own."""
+    declared: Mapping[str, AnyTool] = field(default_factory=dict, repr=False, compare=False)
+    """Those of the tools that exist already, by name. They validate arguments as in a real run."""

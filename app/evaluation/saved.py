@@ -1,0 +1,127 @@
+"""Keeps the results of a run until it has finished, so that it can go on after an interruption.
+
+Each result is one file, named by a hash of all that it depends on. So a kill cannot tear one, two runs
+need no lock, and nothing is found for a case, tool, prompt or model that has changed.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import fields, is_dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from handrail.agent import Agent
+from handrail.base.settings import data_folder
+from handrail.evaluation.case import Case
+from handrail.evaluation.results import Result
+from handrail.models import providers
+from handrail.models.failures import _SERVERS
+
+KEPT_FOR = 7 * 24 * 3600
+_RESULT = TypeAdapter(Result)
+_NO_BEARING = ("tools", "store", "allow", "name", "on_event")
+
+
+class Saved:
+    def __init__(self) -> None:
+        self._folder = data_folder() / "eval"
+        self._warned = False
+        with suppress(OSError):
+            for path in self._folder.iterdir():
+                if path.stat().st_mtime < time.time() - KEPT_FOR:
+                    path.unlink()
+
+    def find(self, key: str) -> Result | None:
+        try:
+            return replace(_RESULT.validate_json((self._folder / f"{key}.json").read_bytes()), resumed=True)
+        except (OSError, ValidationError):
+            return None
+
+    def was_tried(self, key: str) -> bool:
+        return os.path.exists(self._folder / f"{key}.json")  # noqa: PTH110 (Path.exists can raise)
+
+    def keep(self, key: str, result: Result) -> None:
+        """Of a case that could not be asked, only the attempt is noted."""
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
+                file.write(b"" if result.error else _RESULT.dump_json(result))
+            Path(file.name).replace(self._folder / f"{key}.json")
+        except OSError as error:
+            if not self._warned:
+                message = "Results cannot be saved in %s (%s), so this run could not be resumed."
+                logging.getLogger("handrail").warning(message, self._folder, error.strerror)
+            self._warned = True
+
+    def forget(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            with suppress(OSError):
+                (self._folder / f"{key}.json").unlink()
+
+
+def keys_of(cases: Iterable[Case], agent: Agent, label: str) -> list[str]:
+    """One for each case. Its id has no part in it, since a new line above would change that."""
+    options = {name: value for name, value in vars(agent._options).items() if name not in _NO_BEARING}
+    setup = _hash([version("handrail"), label, options, _behind(options["model"])])
+    sources: dict[str, str] = {}
+    seen: dict[str, int] = {}
+    keys = []
+    for case in cases:
+        modules = sorted({tool.source.partition(":")[0] for tool in case.declared.values()})
+        sources |= {module: _source_of(module) for module in modules if module not in sources}
+        key = _hash([setup, replace(case, id="", group=None), [sources[module] for module in modules]])
+        seen[key] = seen.get(key, 0) + 1  # a case may be repeated, to see how steady a model is
+        keys.append(f"{key}-{seen[key]}")
+    return keys
+
+
+def _behind(model: object) -> object:
+    """What a model's name stands for just now."""
+    if not isinstance(model, str):
+        return None
+    provider, name = providers.split(model)
+    found: list[object] = [os.environ.get(_SERVERS.get(provider, ""))]
+    if provider == "local" and name and Path(name).is_dir():
+        found += [(path.name, path.stat().st_mtime_ns) for path in sorted(Path(name).iterdir()) if path.is_file()]
+    if provider == "ollama":  # `ollama pull` and `ollama create` put another model under the same name
+        import ollama
+
+        with suppress(Exception), ollama.Client(timeout=10) as client:  # the run itself reports an outage
+            about = client.show(name)
+            found += [str(about.modified_at), about.template, sorted((about.parameters or "").splitlines())]
+    return found
+
+
+def _source_of(module: str) -> str:
+    """A tool's validators are no part of its definition, so the file that declares it counts too."""
+    try:
+        return hashlib.sha256(Path(getattr(sys.modules.get(module), "__file__", None) or "").read_bytes()).hexdigest()
+    except OSError:
+        return ""
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(_plain(value)).encode()).hexdigest()[:32]
+
+
+def _plain(value: object) -> Any:
+    """Of a chat model its settings remain, and of its HTTP client the name of the class."""
+    if isinstance(value, BaseModel):
+        return [type(value).__qualname__, _plain(dict(value))]
+    if is_dataclass(value) and not isinstance(value, type):
+        return [_plain(getattr(value, each.name)) for each in fields(value) if each.compare]
+    if isinstance(value, Mapping):
+        return [[str(key), _plain(item)] for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value if isinstance(value, str | int | float | None) else type(value).__qualname__
