@@ -6,8 +6,9 @@ import sys
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import suppress
+from functools import partial
 
-from handrail.base.background import in_thread, to_the_end, wait_for
+from handrail.base.background import stoppable, to_the_end, wait_for
 from handrail.graph.events import Event, Watcher
 from handrail.graph.tools import GRACE_SECONDS
 from handrail.run import Run
@@ -17,7 +18,7 @@ def relay(travel: Callable[[Watcher], Run]) -> Generator[Event, None, Run]:
     """Closing it stops the run, but returns only when a write that has started is on record."""
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
     stop = threading.Event()
-    run = in_thread(travel, Watcher(events.put, stop))
+    run = stoppable(partial(travel, Watcher(events.put, stop)), stop)
     run.add_done_callback(lambda _: events.put(None))
     patience = float("inf")
     try:

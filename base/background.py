@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 MOST_ITEMS = 1_000_000
+_caller_gone: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("caller_gone", default=None)
 
 
 class Stopped(BaseException):
@@ -42,7 +43,25 @@ def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) ->
 
 async def off_loop(work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
     """Run blocking work on a thread. If the caller is cancelled, the work ends first: none is half done."""
-    return await to_the_end(asyncio.wrap_future(in_thread(work)), on_cancel)
+    gone = threading.Event()
+
+    def cancelled() -> None:
+        gone.set()
+        on_cancel()
+
+    return await to_the_end(asyncio.wrap_future(stoppable(work, gone)), cancelled)
+
+
+def stoppable(work: Callable[[], T], stop: threading.Event) -> Future[T]:
+    """Start work on a thread. Once `stop` is set, its next `pause` ends it."""
+    context = contextvars.copy_context()
+    context.run(_caller_gone.set, stop)
+    return context.run(in_thread, work)
+
+
+def pause(seconds: float) -> None:
+    """Sleep at a point where the work may safely end. Raises `Stopped` if its caller has gone."""
+    wait_for(Future(), seconds, _caller_gone.get())
 
 
 async def to_the_end(future: asyncio.Future[T], on_cancel: Callable[[], None] = lambda: None) -> T:

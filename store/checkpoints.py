@@ -1,7 +1,8 @@
 """The checkpointer behind `Agent`: the latest state of each thread, as JSON, with each message stored once."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,17 @@ class Checkpoints(BaseCheckpointSaver[int]):
         super().__init__()
         self._database = database
         self._numbers: Memo[tuple[str, int]] = Memo()
+        self._passed_over: dict[str, tuple[str, str | None]] = {}
+        self._companions: dict[str, Callable[[], object]] = {}
+
+    @contextmanager
+    def together(self, thread: str, change: Callable[[], object]) -> Iterator[None]:
+        """Make `change` in one transaction with the thread's next checkpoint, so that a kill leaves both or neither."""
+        self._companions[thread] = change
+        try:
+            yield
+        finally:
+            self._companions.pop(thread, None)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread = config["configurable"]["thread_id"]
@@ -34,12 +46,13 @@ class Checkpoints(BaseCheckpointSaver[int]):
         rows = query("SELECT body, metadata FROM handrail_checkpoints WHERE thread = ?", [thread])
         if not rows:
             return None
-        checkpoint, metadata = map(json.loads, rows[0])
         messages = {}
-        for number, body in query("SELECT number, body FROM handrail_messages WHERE thread = ?", [thread]):
-            messages[number] = decode(body)
-            self._numbers.put(messages[number], (thread, number))
-        for values in _holders(checkpoint["channel_values"]):
+        with self._database.decoding():
+            checkpoint, metadata = map(json.loads, rows[0])
+            for number, body in query("SELECT number, body FROM handrail_messages WHERE thread = ?", [thread]):
+                messages[number] = decode(body)
+                self._numbers.put(messages[number], (thread, number))
+            values = checkpoint["channel_values"]
             values["messages"] = [messages[n] for first, last in values["messages"] for n in range(first, last + 1)]
         return CheckpointTuple(_address(thread, checkpoint["id"]), checkpoint, metadata, None, [])
 
@@ -47,7 +60,7 @@ class Checkpoints(BaseCheckpointSaver[int]):
         """A thread's state, and whether a node is still to run."""
         saved = self.get_tuple({"configurable": {"thread_id": thread}})
         values = saved.checkpoint["channel_values"] if saved else {}
-        return values, any(name == "__start__" or name.startswith("branch:to:") for name in values)
+        return values, any(name.startswith("branch:to:") for name in values)
 
     def put(
         self,
@@ -57,11 +70,18 @@ class Checkpoints(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         thread, parent = config["configurable"]["thread_id"], config["configurable"].get("checkpoint_id")
-        channels = {k: dict(v) if k == "__start__" else v for k, v in checkpoint["channel_values"].items()}
+        # Until it has reached the state, a moment later, input is not yet a message: the next input would replace it.
+        if metadata.get("source") == "input":
+            self._passed_over[thread] = (checkpoint["id"], parent)
+            return _address(thread, checkpoint["id"])
+        if (passed := self._passed_over.pop(thread, None)) and passed[0] == parent:
+            parent = passed[1]
+        values = checkpoint["channel_values"]
         added: dict[int, tuple[BaseMessage, int]] = {}
         with self._database.transaction():
-            for values in _holders(channels):
-                values["messages"] = self._ranges(thread, values["messages"], added)
+            if change := self._companions.pop(thread, None):
+                change()
+            channels = values | {"messages": self._ranges(thread, values.get("messages", []), added)}
             body = json.dumps({**checkpoint, "channel_values": channels})
             # A runner that has lost its lease must not overwrite the one that took over.
             if not self._database.change(
@@ -125,11 +145,6 @@ class Checkpoints(BaseCheckpointSaver[int]):
         row = [thread, number, origin_of(message), encode(message)]
         self._database.change("INSERT INTO handrail_messages VALUES (?, ?, ?, ?)", row)
         return number
-
-
-def _holders(channels: dict[str, Any]) -> list[dict[str, Any]]:
-    """The places where a checkpoint holds messages: the state, and input that has not yet reached it."""
-    return [values for values in (channels, channels.get("__start__", {})) if "messages" in values]
 
 
 def _address(thread: str, id: str) -> RunnableConfig:

@@ -2,10 +2,11 @@
 
 import os
 import sqlite3
+import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
@@ -17,12 +18,19 @@ from handrail.base.settings import MEMORY
 
 FORMAT = 1
 BUSY_SECONDS = 30.0
+_SLICE_SECONDS = 0.25
+"""SQLite cannot be interrupted while it waits for a lock, so it waits in slices."""
 _ID = int.from_bytes(APPLICATION_ID)
+_DAMAGED = "It is damaged. Restore it from a backup, or name another store with HANDRAIL_STORE."
+_READ_ONLY = "Make its folder, the file, and any -wal and -shm file beside it readable and writable for this user."
 _FIXES = {
     "SQLITE_BUSY": "Another program keeps it locked. Close that program and try again.",
     "SQLITE_FULL": "Free some disk space and try again.",
-    "SQLITE_READONLY": "Make the file and its folder writable.",
-    "SQLITE_CORRUPT": "Restore it from a backup, or name another store.",
+    "SQLITE_IOERR": "Check the disk, its free space and any quota or limit on file size, and try again.",
+    "SQLITE_READONLY": _READ_ONLY,
+    "SQLITE_CANTOPEN": _READ_ONLY,
+    "SQLITE_CORRUPT": _DAMAGED,
+    "SQLITE_NOTADB": "If it was a store, restore it from a backup. Or name another with HANDRAIL_STORE.",
 }
 
 
@@ -35,18 +43,27 @@ class Database:
         self.location = location
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self._pid = os.getpid()
+        self._closing: Callable[[], object] = lambda: None
+        self._depth = 0
+        self._file: int | None = None
         if location != MEMORY:
             register_store(Path(location))
+        with _listing:
+            _databases.add(self)
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         with self._connected() as connection:
-            return connection.execute(sql, values).fetchall()
+            return _patiently(connection, sql, values).fetchall()
 
-    def change(self, sql: str, values: Sequence[Any] = ()) -> int:
-        """Returns the number of rows changed."""
+    def change(self, sql: str, values: Sequence[Any] = (), patience: float | None = None) -> int:
+        """Returns the number of rows changed. `patience` shortens the wait for another program's lock."""
         with self._connected() as connection:
-            return connection.execute(sql, values).rowcount
+            return _patiently(connection, sql, values, patience).rowcount
+
+    def now(self) -> float:
+        """The store's clock, which all who share the store agree on."""
+        seconds: float = self.query("SELECT (julianday('now') - 2440587.5) * 86400")[0][0]
+        return seconds
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
@@ -58,7 +75,10 @@ class Database:
             try:
                 if durable:
                     connection.execute("PRAGMA synchronous = FULL")
-                connection.execute("BEGIN IMMEDIATE")
+                _patiently(connection, "BEGIN IMMEDIATE")
+                if durable:
+                    self._check_file()
+                    self._check_format(connection)
                 yield
                 connection.commit()
             finally:
@@ -66,30 +86,61 @@ class Database:
                 if durable:
                     connection.execute("PRAGMA synchronous = NORMAL")
 
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """SQLite keeps no checksums, so damage inside a value shows only when that is read."""
+        try:
+            yield
+        except (ValueError, LookupError, TypeError) as error:
+            raise StoreError(f"The store {self.location} holds a value that cannot be read. {_DAMAGED}") from error
+
+    def scrub(self) -> None:
+        """Leave no trace of deleted rows in the file or its log. Not within a transaction."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        with self._connected() as connection:
+            _patiently(connection, "VACUUM")
+            while _value(connection, "PRAGMA wal_checkpoint(TRUNCATE)"):
+                if time.monotonic() > deadline:
+                    raise StoreError(
+                        f"The rows are deleted, but another program is reading {self.location}, "
+                        "and traces of them stay in its -wal file until that program has closed it."
+                    )
+                time.sleep(0.01)
+
     def close(self) -> None:
         with self._lock:
-            if self._connection:
-                self._connection.close()
+            self._closing()
             self._connection = None
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
+            self._depth += 1
             try:
-                # A connection must not be carried across a fork.
-                if self._connection is None or (self._pid != os.getpid() and self.location != MEMORY):
-                    self._connection, self._pid = self._open(), os.getpid()
-                    weakref.finalize(self, _close, self._connection, self._lock, self._pid)
+                if self._connection is None:
+                    self._connection = self._open()
+                    self._closing = weakref.finalize(self, _close, self._connection, self._lock, os.getpid())
                 yield self._connection
             except sqlite3.Error as error:
                 kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-                fix = _FIXES.get(kind, "Check the file, or name another with HANDRAIL_STORE.")
-                raise StoreError(f"The store {self.location} cannot be used: {error}. {fix}") from error
+                # Python's own complaints have no kind, and quote the value that they could not decode.
+                said, fix = str(error).partition(" with text ")[0], _FIXES.get(kind, _DAMAGED)
+                raise StoreError(f"The store {self.location} cannot be used: {said}. {fix}") from error
+            finally:
+                self._depth -= 1
+                # A connection goes on seeing the file that it opened, with the rights that it had then.
+                if isinstance(sys.exception(), StoreError):
+                    self._let_go()
+
+    def _let_go(self) -> None:
+        if not self._depth and self.location != MEMORY:
+            self.close()
 
     def _open(self) -> sqlite3.Connection:
         if self.location != MEMORY:
             _create_private(Path(self.location))
-        connection = sqlite3.connect(self.location, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.location, _SLICE_SECONDS, isolation_level=None, check_same_thread=False)
+        self._file = self._identity()
         try:
             self._prepare(connection)
         except BaseException:
@@ -98,25 +149,36 @@ class Database:
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
-        def value(sql: str) -> Any:
-            return connection.execute(sql).fetchone()[0]
-
-        if not value("SELECT count(*) FROM sqlite_master"):
-            connection.execute("BEGIN IMMEDIATE")
-            if not value("SELECT count(*) FROM sqlite_master"):  # another process may have been first
+        if not _value(connection, "SELECT count(*) FROM sqlite_master"):
+            _patiently(connection, "BEGIN IMMEDIATE")
+            if not _value(connection, "SELECT count(*) FROM sqlite_master"):  # another process may have been first
                 for statement in files(__package__).joinpath("schema.sql").read_text("utf-8").split(";"):
                     connection.execute(statement)
                 connection.execute("INSERT INTO handrail_format VALUES (?)", [FORMAT])
                 connection.execute(f"PRAGMA application_id = {_ID}")
-            connection.commit()
-        if not value("SELECT count(*) FROM sqlite_master WHERE name = 'handrail_format'"):
+            _patiently(connection, "COMMIT")
+        if not _value(connection, "SELECT count(*) FROM sqlite_master WHERE name = 'handrail_format'"):
             raise StoreError(f"{self.location} is another program's database. Give Handrail a file of its own.")
-        if (version := value("SELECT max(version) FROM handrail_format")) != FORMAT:
-            raise StoreError(
-                f"The store {self.location} has format {version}, and this Handrail reads {FORMAT}. Upgrade Handrail."
-            )
-        _use_wal(connection)
+        self._check_format(connection)
+        _patiently(connection, "PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
+
+    def _check_format(self, connection: sqlite3.Connection) -> None:
+        version = _value(connection, "SELECT max(version) FROM handrail_format")
+        if version != FORMAT:
+            fix = "Upgrade Handrail." if isinstance(version, int) and version > FORMAT else _DAMAGED
+            raise StoreError(f"The store {self.location} has format {version}, and this Handrail reads {FORMAT}. {fix}")
+
+    def _check_file(self) -> None:
+        """A claim in a file that has been deleted would be no record, and would stop no other process."""
+        if self._identity() != self._file:
+            raise StoreError(f"The store {self.location} was deleted or replaced while it was in use. Try again.")
+
+    def _identity(self) -> int | None:
+        with suppress(OSError):
+            return None if self.location == MEMORY else Path(self.location).stat().st_ino
+        return None
 
 
 def _create_private(path: Path) -> None:
@@ -131,20 +193,48 @@ def _create_private(path: Path) -> None:
         ) from error
 
 
-def _use_wal(connection: sqlite3.Connection) -> None:
-    """This one statement does not wait for other connections by itself."""
-    deadline = time.monotonic() + BUSY_SECONDS
+def _value(connection: sqlite3.Connection, sql: str) -> Any:
+    return _patiently(connection, sql).fetchone()[0]
+
+
+def _patiently(
+    connection: sqlite3.Connection, sql: str, values: Sequence[Any] = (), patience: float | None = None
+) -> sqlite3.Cursor:
+    deadline = time.monotonic() + (BUSY_SECONDS if patience is None else patience)
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
+            return connection.execute(sql, values)
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
-            time.sleep(0.01)
+        time.sleep(0.01)  # a change of the journal mode does not wait by itself
 
 
 def _close(connection: sqlite3.Connection, lock: "threading.RLock", pid: int) -> None:
     if pid == os.getpid():
         with lock:
             connection.close()
+
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_listing = threading.RLock()
+_forking: list[Database] = []
+
+
+def _before_fork() -> None:
+    """A child that inherits an open file believes that it holds SQLite's locks, and its commits can vanish."""
+    _listing.acquire()
+    for database in list(_databases):
+        database._lock.acquire()
+        _forking.append(database)
+        database._let_go()
+
+
+def _after_fork() -> None:
+    while _forking:
+        _forking.pop()._lock.release()
+    _listing.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -2,20 +2,23 @@
 
 import os
 import secrets
-import socket
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from handrail.base.background import pause
 from handrail.base.errors import StoreError, ThreadBusy
+from handrail.store import holders
 from handrail.store.database import Database
 from handrail.store.table import Table
 
 HEARTBEAT_SECONDS = 5.0
 SILENCE_SECONDS = 25.0
 """How long a holder on another machine may be silent before it counts as dead."""
+_BRIEF = 1.0
+"""Seconds that upkeep waits for a locked store. The next heartbeat tries again."""
 
 
 @dataclass(frozen=True)
@@ -27,72 +30,91 @@ class Lease:
     pid: int
     born: float
     seen: float
+    """By the store's clock, since those of two machines differ."""
 
 
 class Leases:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._table = Table(database, "handrail_leases", Lease, ())
+        self._mine: dict[tuple[str, str], str] = {}
 
     @contextmanager
-    def hold(self, thread: str, call: str = "", patience: float = 0) -> Iterator[None]:
+    def hold(self, thread: str, call: str = "", patience: float = 0, hint: str = "") -> Iterator[None]:
         """Hold a thread, or one call of it. Raises `ThreadBusy` if a living runner keeps it past `patience`."""
         token = secrets.token_hex(8)
         deadline = time.monotonic() + patience
         try:
             _keep_alive(token, self)
-            while not self._take(thread, call, token):
+            while holder := self._take(thread, call, token):
                 if time.monotonic() >= deadline:
-                    raise ThreadBusy(f"Thread {thread} is running elsewhere. Try again when that run has ended.")
-                time.sleep(0.02)
+                    raise ThreadBusy(f"{self._busy(holder)} {hint or 'Try again when that run has ended.'}")
+                pause(0.02)
+            self._mine[thread, call] = token
             yield
         finally:
             _held.pop(token, None)
-            with suppress(StoreError):  # the row then lapses by itself
-                self._table.delete("token = ?", token)
+            if self._mine.get((thread, call)) == token:
+                del self._mine[thread, call]
+                self._release(token)
 
     def is_held(self, thread: str) -> bool:
-        return any(map(_alive, self._table.select("thread = ?", thread)))
+        return any(map(self._alive, self._table.select("thread = ?", thread)))
 
-    def renew(self, token: str) -> None:
+    def confirm(self, thread: str) -> None:
+        """Raises `ThreadBusy` if we were silent for so long that another runner took the thread."""
+        if (token := self._mine.get((thread, ""))) and not self._table.first("token = ?", token):
+            raise ThreadBusy(f"Thread {thread} went on elsewhere. Read it again with get().")
+
+    def _take(self, thread: str, call: str, token: str) -> Lease | None:
+        """Returns the living holder, if there is one. Waiting for it takes no write lock."""
+        pid = os.getpid()
+        while not ((holder := self._table.first("thread = ? AND call = ?", thread, call)) and self._alive(holder)):
+            host, born = holders.host(), holders.born(pid) or 0
+            with self._database.transaction():
+                if holder:
+                    self._table.delete("token = ? AND seen = ?", holder.token, holder.seen)
+                lease = Lease(thread, call, token, host, pid, born, self._database.now())
+                if self._table.insert(lease, "ON CONFLICT DO NOTHING"):
+                    return None
+        return holder
+
+    def _alive(self, lease: Lease) -> bool:
+        if lease.token in _held:
+            return True
+        if lease.host != holders.host():
+            return self._heard(lease)
+        return lease.pid != os.getpid() and holders.is_running(lease.pid, lease.born, heard=self._heard(lease))
+
+    def _heard(self, lease: Lease) -> bool:
+        return abs(self._database.now() - lease.seen) < SILENCE_SECONDS  # the clock may have been set back
+
+    def _busy(self, holder: Lease) -> str:
+        where = "" if holder.host == holders.host() else f" on {holder.host.partition(' ')[0]}"
+        silent = "" if self._heard(holder) else " It is silent, and may be suspended: continue it or end it."
+        return f"Thread {holder.thread} is running elsewhere, in process {holder.pid}{where}.{silent}"
+
+    def _renew(self, token: str) -> None:
         with suppress(StoreError):
-            self._table.update({"seen": time.time()}, "token = ?", token)
+            sql = "UPDATE handrail_leases SET seen = ? WHERE token = ?"
+            self._database.change(sql, [self._database.now(), token], _BRIEF)
 
-    def _take(self, thread: str, call: str, token: str) -> bool:
-        lease = Lease(thread, call, token, socket.gethostname(), os.getpid(), _born(os.getpid()) or 0, time.time())
-        with self._database.transaction():
-            if (holder := self._table.first("thread = ? AND call = ?", thread, call)) and not _alive(holder):
-                self._table.delete("token = ?", holder.token)
-            return self._table.insert(lease, "ON CONFLICT DO NOTHING")
-
-
-def _alive(lease: Lease) -> bool:
-    heard = time.time() - lease.seen < SILENCE_SECONDS
-    if lease.host != socket.gethostname():
-        return heard
-    if lease.pid == os.getpid():
-        return lease.token in _held
-    # A suspended process is silent but alive. A process that was born later has only inherited the pid.
-    born = _born(lease.pid)
-    return born is not None and (heard or abs(born - lease.born) < 2)
-
-
-def _born(pid: int) -> float | None:
-    import psutil
-
-    try:
-        process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
-    except psutil.NoSuchProcess:
-        return None
-    except psutil.AccessDenied:
-        return 0
+    def _release(self, token: str) -> None:
+        """While this process lives, others would respect a row that it left behind. So it keeps trying."""
+        try:
+            self._database.change("DELETE FROM handrail_leases WHERE token = ?", [token], _BRIEF)
+        except StoreError:
+            _left[token] = self
+        else:
+            _left.pop(token, None)
 
 
 _held: dict[str, Leases] = {}
+_left: dict[str, Leases] = {}
 _heart: threading.Thread | None = None
 if hasattr(os, "register_at_fork"):  # a child must not keep its parent's leases alive
     os.register_at_fork(after_in_child=_held.clear)
+    os.register_at_fork(after_in_child=_left.clear)
 
 
 def _keep_alive(token: str, leases: Leases) -> None:
@@ -107,4 +129,6 @@ def _beat() -> None:
     while True:
         time.sleep(HEARTBEAT_SECONDS)
         for token, leases in _held.copy().items():
-            leases.renew(token)
+            leases._renew(token)
+        for token, leases in _left.copy().items():
+            leases._release(token)

@@ -133,12 +133,12 @@ class Mailbox(RuleBasedStateMachine):
         self.store = self.agent._runner.kit.store
         change = self.store.database.change
 
-        def mortal(sql, values=()):
+        def mortal(sql, *rest):
             if self.fuse is not None and "handrail_leases" not in sql:
                 self.fuse -= 1
                 if self.fuse < 0:
                     raise Death
-            return change(sql, values)
+            return change(sql, *rest)
 
         self.store.database.change = mortal
 

@@ -1,0 +1,46 @@
+"""Tells whether the process that holds a lease is still there."""
+
+import os
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+
+def host() -> str:
+    """Equal for processes that see each other's pids. Containers and cloned machines may share only a name."""
+    name = socket.gethostname()
+    if sys.platform == "linux":
+        with suppress(OSError):
+            if Path("/proc/self").readlink().name == str(os.getpid()):
+                boot = Path("/proc/sys/kernel/random/boot_id").read_text("ascii").strip()
+                return f"{name} {boot} {Path('/proc/self/ns/pid').readlink()}"
+        return f"{name} {_ALONE} {os.getpid()}"  # /proc is missing, or shows another namespace's processes
+    return name
+
+
+def born(pid: int) -> float | None:
+    """When the process began, or None if there is none. A later process may have inherited a dead one's pid."""
+    import psutil
+
+    try:
+        # Linux counts from the boot, whose time moves whenever the clock is set.
+        origin = psutil.boot_time() if psutil.LINUX else 0
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time() - origin
+    except psutil.AccessDenied:
+        return 0
+    except (psutil.NoSuchProcess, OSError):
+        return None
+
+
+def is_running(pid: int, since: float, *, heard: bool) -> bool:
+    """A suspended process is silent but alive. Only Linux gives a time of birth that can be trusted by itself."""
+    if (found := born(pid)) is None:
+        return False
+    if sys.platform == "linux":
+        return not found or abs(found - since) < 0.005
+    return heard or abs(found - since) < 2
+
+
+_ALONE = os.urandom(8).hex()
