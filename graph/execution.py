@@ -1,6 +1,7 @@
 """Runs one tool: under its timeout, again after a passing failure, and visible to tracers."""
 
 import asyncio
+import hashlib
 import math
 import threading
 import time
@@ -8,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from langchain_core.callbacks import CallbackManagerForToolRun
@@ -94,7 +95,7 @@ def _attempts(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, failu
     may_repeat = call.risk == "read" or (call.risk == "write" and tool.idempotent)
     values = valid.values if valid.passed is None else valid.passed
     for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
-        future = _start(visit, tool, tool.run, values)
+        future = _start(visit, tool, tool.run, values, _idempotency_key(call))
         try:
             return _result(future, deadline - time.monotonic(), visit.stop if call.risk == "read" else None)
         except Exception as error:
@@ -104,9 +105,17 @@ def _attempts(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, failu
         time.sleep(pause)
 
 
-def _start(visit: Visit, tool: AnyTool, binding: Binding, values: dict[str, Any]) -> Future[Any]:
+def _idempotency_key(call: CallRecord) -> str:
+    """An edit makes it another call: under the old key, a service would drop or refuse the new arguments."""
+    return hashlib.sha256(f"{call.thread} {call.id} {call.signature}".encode()).hexdigest()[:32]
+
+
+def _start(
+    visit: Visit, tool: AnyTool, binding: Binding, values: dict[str, Any], key: str | None = None
+) -> Future[Any]:
     """On copies, so that a hook or a failed attempt cannot change what runs afterwards."""
-    return start(binding.bind(deepcopy(values), deepcopy(visit.context), tool.settings), visit.loop)
+    context = replace(deepcopy(visit.context), idempotency_key=key)
+    return start(binding.bind(deepcopy(values), context, tool.settings), visit.loop)
 
 
 def _result(future: Future[Any], seconds: float, stop: threading.Event | None) -> Any:

@@ -27,6 +27,8 @@ class Context:
     user: str | None = None
     context: Any = field(default_factory=dict)
     thread: str | None = None
+    idempotency_key: str | None = None
+    """Names this call to a service: 32 hex digits, the same in each attempt at it. None in `ask_if` and previews."""
 
 
 @dataclass(frozen=True)

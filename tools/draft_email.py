@@ -15,7 +15,7 @@ def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effe
     return Effect(f"Save a draft in {folder}; nothing is sent\n{mail.preview()}", basis=f"{folder} {mail.sender}")
 
 
-@tool(risk="write", effect=_effect)
+@tool(risk="write", effect=_effect, neutral=True)
 def draft_email(to: Recipients, subject: str, body: str, *, settings: Settings) -> str:
     """Draft an email: write a message or forward text to someone's @ address. The user sends it.
 

@@ -1,6 +1,7 @@
 """Checks addresses and builds a message, for `send_email` and `draft_email`."""
 
 import re
+import secrets
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Self
 
@@ -106,6 +107,8 @@ class Mail:
     recipients: list["Address"]
     subject: str
     body: str
+    key: str | None = None
+    """Makes the Message-ID, by which a mailbox knows a second copy, and a person finds the first."""
 
     @classmethod
     def checked(cls, sender: str | None, to: str | list[str], subject: str, body: str) -> Self:
@@ -150,7 +153,8 @@ class Mail:
         if draft:
             message["X-Unsent"] = "1"  # mail programs then open it for editing
         else:
-            # Without a domain, the id would give away this machine's name.
-            message["Message-ID"] = utils.make_msgid(domain=on_wire(self.sender).domain if self.sender else "localhost")
+            # The usual domain, this machine's name, is nobody's business.
+            domain = on_wire(self.sender).domain if self.sender else "localhost"
+            message.set_raw("Message-ID", f"<{self.key or secrets.token_hex(16)}@{domain}>")
         message.set_content(self.body, cte="quoted-printable")
         return message.as_bytes()

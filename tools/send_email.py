@@ -1,7 +1,8 @@
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from handrail.base.settings import Settings
-from handrail.tools.core import Effect
+from handrail.tools.core import Context, Effect
 from handrail.tools.declare import tool
 from handrail.tools.mail import Mail, Recipients
 
@@ -22,14 +23,14 @@ def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effe
 
 # The timeout outlasts those in `smtp`, which can still tell that nothing was sent.
 @tool(risk="write", targets=["to"], needs=_needs, effect=_effect, timeout=180)
-def send_email(to: Recipients, subject: str, body: str, *, settings: Settings) -> str:
+def send_email(to: Recipients, subject: str, body: str, *, settings: Settings, context: Context | None = None) -> str:
     """Send an email: write a message or forward text to someone's @ address.
 
     Args:
         to: The email address, or a list of them.
     """
     server, mail = _checked(to, subject, body, settings)
-    server.send(mail)
+    server.send(replace(mail, key=context.idempotency_key if context else None))
     return f"Sent the email to {mail.to}."
 
 
