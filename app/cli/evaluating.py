@@ -48,7 +48,7 @@ def eval(
     Without it a small built-in set is used.
 
     \b
-      {"prompt": "Time in Oslo?", "expect": {"tool": "get_time", "args": {"timezone": {"$contains": "Oslo"}}}}
+      {"prompt": "Open a.txt", "expect": {"read_file": {"path": "a.txt"}}}
       {"prompt": "Hello!", "expect": []}
     """
     from handrail.evaluation import evaluate, load_cases
@@ -60,21 +60,24 @@ def eval(
     if cases is None:
         say("Using the built-in cases, which bring their own tools. Name a file to score yours.", "dim")
     if check:
-        _show_check(loaded, advise(loaded), as_json)
+        _show_check(loaded, advise(loaded, agent=own), as_json)
         return EXIT["done"]
 
+    again = f"Run the same command{' without --fresh' * fresh} to go on."
+    groups = ", ".join(dict.fromkeys(case.group for case in loaded if case.group))
+    say(_flat(f"Scoring {_counted(loaded)}{groups and f' of {groups}'}. No tool runs."), "dim")
     try:
         with redirect_stdout(sys.stderr):
             report = evaluate(loaded, models, agent=own, resume=True, fresh=fresh, on_result=_Progress(loaded))
     except KeyboardInterrupt:
-        say("\nStopped. Run the same command to go on.", "yellow")
+        say(f"\nStopped. {again}", "yellow")
         return EXIT["stopped"]
     if as_json:
         print_json(report.to_dict())
     else:
         _show_table(report.scores)
         _show_advice(report.advice)
-    return _exit_code(report, fail_under)
+    return _exit_code(report, fail_under, again)
 
 
 class _Progress:
@@ -107,7 +110,8 @@ class _Progress:
         def line(call: dict[str, Any]) -> str:
             return call_line(call["tool"], call["args"])
 
-        expected = list(map(line, result.expected)) or ["any call" if result.id in self._any_call else "no call"]
+        expected = [line(call) if call["args"] else call["tool"] for call in result.expected]
+        expected = expected or ["any call" if result.id in self._any_call else "no call"]
         got = list(map(line, result.got)) or [f"no valid call{result.text and ', but ' + to_json(result.text)}"]
         wrong = ", ".join(dict.fromkeys(name for _, name in result.wrong_arguments))
         return [
@@ -160,21 +164,23 @@ def _show_check(cases: Sequence["Case"], advice: Sequence["Advice"], as_json: bo
     if as_json:
         print_json({"status": "done", "cases": [case.id for case in cases], "advice": list(map(asdict, advice))})
     else:
-        out(f"No mistake in {len(cases):,} case{'s' * (len(cases) > 1)}.")
+        out(f"No mistake in {_counted(cases)}.")
         _show_advice(advice)
 
 
-def _exit_code(report: "Report", fail_under: float | None) -> int:
+def _exit_code(report: "Report", fail_under: float | None, again: str) -> int:
     if not report.complete:
         missing = sum(score.not_scored for score in report.scores)
-        say(
-            f"Error: {missing:,} of {len(report.results):,} not scored. Run the same command to try those again.", "red"
-        )
+        say(f"Error: {missing:,} of {len(report.results):,} not scored. {again}", "red")
         return EXIT["failed"]
     low = [score.model for score in report.scores if 100 * score.passed.right < (fail_under or 0) * score.passed.of]
     if low:
         say(f"Fewer than {fail_under:g}% passed with {', '.join(low)}.", "red")
     return EXIT["failed" if low else "done"]
+
+
+def _counted(cases: Sequence["Case"]) -> str:
+    return f"{len(cases):,} case{'s' * (len(cases) > 1)}"
 
 
 def _rate(rate: "Rate") -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
+from handrail.agent import Agent
 from handrail.base.text import to_json
 from handrail.evaluation.case import Case
 from handrail.evaluation.lines import shown
@@ -17,29 +18,31 @@ used when will with you your action call data do execute function general generi
 input item make manage misc needed operation perform process request result return run something stuff task thing
 tbd todo tool useful utility value various work"""
 _FEWEST_WORDS = 2
-_LONG_ENOUGH = 4
+_LONG_ENOUGH = 3
 _ALIKE = 0.8
 _MOST_COMPARED = 300
 
 
-def advise(cases: Sequence[Case], results: Sequence[Result] = ()) -> list[Advice]:
+def advise(cases: Sequence[Case], results: Sequence[Result] = (), agent: Agent | None = None) -> list[Advice]:
     """Only the user's own descriptions are judged: BFCL's and the built-in tools' are not theirs to change."""
-    theirs = {tool.source for tool in BUILTIN}
-    offers = {tuple(tool for tool in case.declared.values() if tool.source not in theirs) for case in cases}
-    found = [*_confusions(results)]
-    for offer in sorted(offers, key=lambda tools: [tool.name for tool in tools]):
-        found += describe_tools(offer)
+    ours = {tool.source for tool in BUILTIN}
+    offered = [agent.tools if agent else [], *(case.declared.values() for case in cases)]
+    offers = dict.fromkeys(tuple(tool for tool in tools if tool.source not in ours) for tools in offered)
     own = {tool.name: tool for offer in offers for tool in offer}
-    found += _stumbles(own, [result for result in results if result.fault])
+    found = [
+        *_confusions(own, results),
+        *(advice for offer in offers for advice in _from_descriptions(offer)),
+        *_stumbles(own, [result for result in results if result.fault]),
+    ]
     return list({advice.text: advice for advice in found}.values())
 
 
-def describe_tools(tools: Sequence[AnyTool]) -> Iterator[Advice]:
+def _from_descriptions(tools: Sequence[AnyTool]) -> Iterator[Advice]:
     """What can be seen without asking a model, in tools that are offered together."""
     for tool in tools:
         words, named = _words(tool.description), _words(tool.name)
         if len(words) < _FEWEST_WORDS or (words <= named and len(tool.description.split()) < _LONG_ENOUGH):
-            problem = f"{tool.name} has a vague description: {shown(tool.description)}."
+            problem = f"{tool.name} has a vague description ({shown(tool.description)})."
             yield Advice("vague", [tool.name], f"{problem} Say what it does, what it returns, and when to use it.")
     described = [(tool.name, _words(tool.description)) for tool in tools[:_MOST_COMPARED]]
     for (one, words), (other, others) in combinations(described, 2):
@@ -48,14 +51,15 @@ def describe_tools(tools: Sequence[AnyTool]) -> Iterator[Advice]:
             yield Advice("alike", [one, other], text)
 
 
-def _confusions(results: Iterable[Result]) -> Iterator[Advice]:
+def _confusions(own: dict[str, AnyTool], results: Iterable[Result]) -> Iterator[Advice]:
     places: dict[tuple[str, str], list[Result]] = {}
     for result in results:
         for tools in dict.fromkeys(result.confused):
             places.setdefault(tools, []).append(result)
     for (wanted, called), where in sorted(places.items(), key=lambda item: -len(item[1])):
         text = f"{wanted} gets confused with {called}, which was called in its place {_times(where)}."
-        yield Advice("confused", [wanted, called], f"{text} Say in their descriptions how they differ.")
+        fix = " Say in their descriptions how they differ." if wanted in own or called in own else ""
+        yield Advice("confused", [wanted, called], text + fix)
 
 
 def _stumbles(tools: dict[str, AnyTool], failures: Sequence[Result]) -> Iterator[Advice]:

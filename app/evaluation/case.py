@@ -53,4 +53,4 @@ class Case:
     group: str | None = None
     """Cases of a group also get a score of their own."""
     declared: Mapping[str, AnyTool] = field(default_factory=dict, repr=False, compare=False)
-    """Those of the tools that exist already, by name. They validate arguments as in a real run."""
+    """The user's own tools and the built-in ones, by name. They validate arguments as in a real run."""

@@ -6,9 +6,11 @@ from typing import Any
 
 from handrail.base.errors import SetupError, UsageError, choices
 from handrail.base.text import to_json
+from handrail.evaluation.bfcl import PREFIX
 from handrail.evaluation.case import Case, Expected, Step
 from handrail.evaluation.lines import Mistake, as_json, shown
-from handrail.evaluation.matching import require_possible, wrong_arguments
+from handrail.evaluation.matching import wrong_arguments
+from handrail.evaluation.possible import require_possible
 from handrail.evaluation.stand_ins import from_definition
 from handrail.graph.planning import MOST_CALLS
 from handrail.tools import BUILTIN, builtin, draft_email, send_email
@@ -28,6 +30,9 @@ _CASE_KEYS = {
     "note": ("comment",),
 }
 _CALL_KEYS = {"tool": ("name",), "args": ("arguments", "input"), "result": ("returns",)}
+_MISPLACED = dict.fromkeys(("tool", "args"), 'Write "expect": {"tool": …, "args": …}') | {
+    "function": f'Definitions go in "tools", and a file in BFCL\'s form must keep its name, {PREFIX}SET.json',
+}
 
 Tools = dict[str, AnyTool]
 
@@ -137,7 +142,7 @@ class _Reader:
         return steps
 
     def _step(self, written: Any, tools: Tools) -> Step:
-        if written in (None, {}) or (written == "none" and written not in tools):
+        if written in (None, {}, {"tool": None}) or (written == "none" and written not in tools):
             return Step()
         calls = written if isinstance(written, list) else [written]
         if len(calls) > MOST_CALLS:
@@ -176,8 +181,7 @@ def _keyed(written: Mapping[str, Any], keys: Mapping[str, tuple[str, ...]], what
     row: dict[str, Any] = {}
     for name, value in written.items():
         if name not in names:
-            call = name in ("tool", "args")
-            fix = 'Write "expect": {"tool": …, "args": …}' if call else f"Choose from: {choices(name, keys)}"
+            fix = _MISPLACED.get(name) or f"Choose from: {choices(name, keys)}"
             raise Mistake(f"{what} has no key {shown(name)}. {fix}.")
         if names[name] in row:
             raise Mistake(f'"{name}" gives "{names[name]}" a second time. Remove one.')

@@ -62,7 +62,7 @@ def evaluate(
         ordered = [by_index[index] for index in range(len(loaded))]
         scores.append(Score.of(label, ordered))
         results += ordered
-    report = Report(scores, advise(loaded, results), results)
+    report = Report(scores, advise(loaded, results, agent), results)
     if saved and report.complete:
         saved.forget(every_key)
     return report

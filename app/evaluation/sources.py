@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -89,7 +90,8 @@ def _from_bfcl(source: Source, sets: list[str], ids: list[str], keep: Callable[[
 
 def _own(source: Source, agent: Agent | None) -> list[Case]:
     if source is None:
-        return read_cases(objects(read_text(BUILT_IN)), [], "the built-in set", "line")
+        cases = read_cases(objects(read_text(BUILT_IN)), [], "the built-in set", "line")
+        return [replace(case, declared={}) for case in cases]  # or its tools would be taken for the user's
     tools = agent.tools if agent else None
     if isinstance(source, str | os.PathLike):
         return read_cases(objects(read_text(Path(source).expanduser())), tools, os.fspath(source), "line")

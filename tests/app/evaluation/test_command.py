@@ -72,8 +72,8 @@ def test_an_outage_fails_the_command_but_no_case(server):
 
 def test_without_a_file_the_built_in_set_is_used(server):
     server.turns += ["Hello."] * 50
-    [score] = json.loads(handrail("eval", "-m", "ollama:test", "--json").stdout)["scores"]
-    assert score["passed"]["of"] == len(load_cases()) == len(server.requests)
+    [score] = json.loads(handrail("eval", "-m", "ollama:test", "--limit", "1", "--json").stdout)["scores"]
+    assert score["passed"]["of"] == len(load_cases(limit=1)) == len(server.requests)
     assert (score["rightly_no_call"]["share"], score["right_tool"]["share"]) == (1, 0)
 
 

@@ -1,12 +1,14 @@
 """Users' files of cases: what they may look like, and what is said about a mistake."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
-from handrail import UsageError
+from handrail import Agent, UsageError, tool
 from handrail.evaluation import check, load_cases
 from handrail.evaluation.advice import advise
 from handrail.evaluation.matching import matches
@@ -85,6 +87,30 @@ def test_a_mistake_names_its_line_and_the_fix(load, line, fix):
     assert "line 5: " in second
 
 
+class Address(BaseModel):
+    city: str
+    zip: int = 0
+
+
+def ship(to: Address | None = None, tags: tuple[str, ...] = ()):
+    """Send a parcel."""
+
+
+@pytest.mark.parametrize(
+    ("args", "problem"),
+    [
+        ({"to": {"zip": 1}, "tags": "fragile"}, None),
+        ({"to": {"city": {"$contains": "a"}, "zip": None}}, None),
+        ({"to": {"cty": {"$contains": "a"}}}, "cty"),
+        ({"to": {"zip": "one"}}, "not of type 'integer'"),
+    ],
+)
+def test_an_object_may_be_expected_in_part_but_not_misspelt(args, problem):
+    with pytest.raises(UsageError, match=problem) if problem else nullcontext():
+        [case] = load_cases([{"prompt": "?", "expect": {"ship": args}}], Agent("local", [ship]))
+        assert check(case, [("ship", {})]).fault == "wrong arguments"
+
+
 KEYS = st.sampled_from(
     ["prompt", "expect", "chain", "tools", "tool", "args", "result", "weather", "city", "$one_of", "$contains", "id"]
 )
@@ -160,4 +186,4 @@ def test_vague_and_alike_descriptions_are_pointed_out_and_good_ones_are_not():
         ("vague", "get_order"),
         ("alike", "search_mail", "search_chat"),
     ]
-    assert advise(load_cases()) == []
+    assert advise([], agent=Agent("local", [tool(ship, description="A helper.")]))[0].tools == ["ship"]
