@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from handrail.base.errors import (
     AlreadyDecided,
+    ApprovalExpired,
     HandrailError,
     InvalidDecision,
     NotFound,
@@ -26,18 +27,25 @@ if TYPE_CHECKING:
     from handrail.graph.policy import Permission
     from handrail.run import Call, Run, Step, Usage
     from handrail.store.approvals import Approval
+    from handrail.store.permissions import Grant
+    from handrail.store.record import Entry
+    from handrail.store.threads import Thread
     from handrail.tools.core import Context, Effect, Tool
     from handrail.tools.declare import tool
+    from handrail.untrusted_text import untrusted
 
 __all__ = [
     "Agent",
     "AlreadyDecided",
     "Approval",
+    "ApprovalExpired",
     "Call",
     "Context",
     "Decision",
     "Effect",
+    "Entry",
     "Event",
+    "Grant",
     "HandrailError",
     "InvalidDecision",
     "NotFound",
@@ -47,6 +55,7 @@ __all__ = [
     "SetupError",
     "Step",
     "StoreError",
+    "Thread",
     "ThreadBusy",
     "ThreadWaiting",
     "Tool",
@@ -56,6 +65,7 @@ __all__ = [
     "WrongUser",
     "image",
     "tool",
+    "untrusted",
 ]
 
 # Imported on first use, so that `handrail --help` and `handrail pending` start without LangGraph.
@@ -66,15 +76,19 @@ _LAZY = {
     "Context": "tools.core",
     "Decision": "graph.answers",
     "Effect": "tools.core",
+    "Entry": "store.record",
     "Event": "graph.events",
+    "Grant": "store.permissions",
     "Permission": "graph.policy",
     "Run": "run",
     "Settings": "base.settings",
     "Step": "run",
+    "Thread": "store.threads",
     "Tool": "tools.core",
     "Usage": "run",
     "image": "base.images",
     "tool": "tools.declare",
+    "untrusted": "untrusted_text",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -1,23 +1,25 @@
 """`Agent`: the graph, with a store behind it and an inbox in front."""
 
-import inspect
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from langgraph.types import Checkpointer
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from handrail.base.background import block_on, off_loop
 from handrail.base.errors import InvalidDecision
-from handrail.graph.answers import Decision
+from handrail.books import Books
+from handrail.graph.answers import OUTCOMES, Decision, meaning_of
 from handrail.graph.events import Event, Watcher
+from handrail.graph.exclusive import exclusive
 from handrail.graph.policy import Permission
 from handrail.graph.wiring import Graph, build
+from handrail.handing import Handing, OnApproval
 from handrail.inputs import Message
 from handrail.models.request import Chat
 from handrail.options import Options, ToolLike, listed
@@ -28,11 +30,10 @@ from handrail.store.approvals import Approval
 from handrail.streaming import arelay, relay
 from handrail.tools.core import RESULT_LIMIT, AnyTool
 
-OnApproval = Callable[[Approval], Any]
-"""Returns True, False or a `Decision`; or None, to leave the approval open. It may be async."""
+Outcome = Literal["happened", "not_happened", "run_again"]
 
 
-class Agent:
+class Agent(Books):
     """A model with tools, which asks a person before a sensitive call.
 
     Making one contacts no server, loads no model and opens no store.
@@ -50,6 +51,8 @@ class Agent:
         context_window: Tokens that the model holds. Default: what its provider reports.
         name: Scopes the agent's inbox and its remembered permissions.
         on_event: Gets the events of every run that is not streamed, those after a decision included.
+        on_approval: Is asked about the approvals of every run, those that come up after a decision included.
+        expire_after: How long an approval stays valid: seconds, a timedelta, or "2h". Default: from settings.
     """
 
     def __init__(
@@ -66,20 +69,19 @@ class Agent:
         context_window: int | None = None,
         name: str = "default",
         on_event: Callable[[Event], object] | None = None,
+        on_approval: OnApproval | None = None,
+        expire_after: float | str | timedelta | None = None,
     ) -> None:
         tools, allow = listed("tools", tools), listed("allow", allow)
         self._options = Options(
-            model, tools, prompt, store, allow, max_steps, retries, max_result, context_window, name, on_event
-        )
-        self._runner = Runner(self._options.kit())
+            model, tools, prompt, store, allow, max_steps, retries, max_result, context_window, name, on_event,
+            on_approval, expire_after,
+        )  # fmt: skip
+        super().__init__(Runner(self._options.kit()))
         self._watcher = Watcher(on_event)
 
     def __repr__(self) -> str:
         return f"<Agent {self.name!r} with {', '.join(self._runner.kit.tools) or 'no tools'}>"
-
-    @property
-    def name(self) -> str:
-        return self._options.name
 
     @property
     def tools(self) -> list[AnyTool]:
@@ -92,7 +94,7 @@ class Agent:
 
     def compile(self, checkpointer: Checkpointer = None) -> Graph:
         """The plain graph, for Studio or as a subgraph. Its approvals and claims still go to the store."""
-        return build(self._runner.kit, checkpointer)
+        return exclusive(build(self._runner.kit, checkpointer), self._runner.kit)
 
     def run(
         self,
@@ -110,16 +112,13 @@ class Agent:
         Args:
             thread: Continues that thread, or starts one with that id.
             user: Whom the thread belongs to. Left out, it stays as it is.
-            on_approval: Is asked about each approval as it comes up.
+            on_approval: Is asked about each approval as it comes up, in place of the agent's own.
             tool_choice: `auto`, `none`, `required`, a tool's name, or OpenAI's object form. A call is forced once.
             output: A pydantic class. The answer is an instance of it, in `Run.output`.
             context: JSON for the tools' `Context`. It is saved with the thread.
         """
-        run = self._travel(self._runner.message(message, thread, user, context, tool_choice, output))
-        asked: set[str] = set()
-        while decision := self._ask(run, on_approval, asked):
-            run = self._travel(decision)
-        return run
+        opening = self._runner.message(message, thread, user, context, tool_choice, output)
+        return self._travel(opening, self._handing(on_approval))
 
     async def arun(
         self,
@@ -132,11 +131,8 @@ class Agent:
         output: type[BaseModel] | None = None,
         context: Any = None,
     ) -> Run:
-        run = await self._atravel(self._runner.message(message, thread, user, context, tool_choice, output))
-        asked: set[str] = set()
-        while decision := await self._aask(run, on_approval, asked):
-            run = await self._atravel(decision)
-        return run
+        opening = self._runner.message(message, thread, user, context, tool_choice, output)
+        return await self._atravel(opening, self._handing(on_approval))
 
     def stream(
         self,
@@ -152,8 +148,8 @@ class Agent:
         """As `run`, but yields text, call and result events, and last the `Run`."""
         opening = self._runner.message(message, thread, user, context, tool_choice, output)
         run = yield from relay(partial(self._runner.travel, opening))
-        asked: set[str] = set()
-        while decision := self._ask(run, on_approval, asked):
+        handing = self._handing(on_approval)
+        while decision := handing.next(run):
             run = yield from relay(partial(self._runner.travel, decision))
         yield run
 
@@ -169,7 +165,7 @@ class Agent:
         context: Any = None,
     ) -> AsyncGenerator[Event | Run, None]:
         opening: Opening | None = self._runner.message(message, thread, user, context, tool_choice, output)
-        asked: set[str] = set()
+        handing = self._handing(on_approval)
         while opening:
             async with aclosing(arelay(partial(self._runner.atravel, opening))) as items:
                 async for item in items:
@@ -177,26 +173,19 @@ class Agent:
                         run = item
                     else:
                         yield item
-            opening = await self._aask(run, on_approval, asked)
+            opening = await handing.anext(run)
         yield run
-
-    def pending(self, *, user: str | None = None) -> list[Approval]:
-        """This agent's open approvals, oldest first, from any process."""
-        return self._runner.kit.store.approvals.pending(agent=self.name, user=user)
-
-    async def apending(self, *, user: str | None = None) -> list[Approval]:
-        return await off_loop(partial(self.pending, user=user))
 
     def approve(
         self, id: str, args: Mapping[str, Any] | None = None, *, by: str | None = None, always: bool = False
     ) -> Run:
         """Say yes to one call and continue its run. `args` patches the call; `always` remembers its targets."""
-        return self._travel(self._runner.decision(id, partial(_yes, args, by, always)))
+        return self._decide(id, partial(_yes, args, by, always))
 
     async def aapprove(
         self, id: str, args: Mapping[str, Any] | None = None, *, by: str | None = None, always: bool = False
     ) -> Run:
-        return await self._atravel(self._runner.decision(id, partial(_yes, args, by, always)))
+        return await self._adecide(id, partial(_yes, args, by, always))
 
     def reject(self, id: str, reason: str | None = None, *, by: str | None = None) -> Run:
         """Say no to one call and continue its run. The model is told the reason."""
@@ -212,58 +201,55 @@ class Agent:
     async def arespond(self, id: str, text: str, *, by: str | None = None) -> Run:
         return await self.adecide(id, {"type": "respond", "message": text, "by": by})
 
+    def settle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Run:
+        """Answer the question about a write whose outcome is unknown, and continue its run."""
+        return self.decide(id, _settled(outcome, by))
+
+    async def asettle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Run:
+        return await self.adecide(id, _settled(outcome, by))
+
     def decide(self, id: str, decision: Decision | Mapping[str, Any] | bool) -> Run:
-        """Any of the three above, from a decision in LangChain's form. Its edit replaces the arguments."""
-        return self._travel(self._answer(id, decision))
+        """Any of those above, from a decision in LangChain's form. Its edit replaces the arguments."""
+        return self._decide(id, lambda _: decision)
 
     async def adecide(self, id: str, decision: Decision | Mapping[str, Any] | bool) -> Run:
-        return await self._atravel(self._answer(id, decision))
+        return await self._adecide(id, lambda _: decision)
 
     def resume(self, thread: str) -> Run:
-        """Go on after a crash, Ctrl-C, an outage or a limit. It approves nothing."""
-        return self._travel(self._runner.resumption(thread))
+        """Go on after a crash, Ctrl-C, an outage, a limit or an expiry. It approves nothing."""
+        return self._travel(self._runner.resumption(thread), self._handing())
 
     async def aresume(self, thread: str) -> Run:
-        return await self._atravel(self._runner.resumption(thread))
+        return await self._atravel(self._runner.resumption(thread), self._handing())
 
-    def get(self, thread: str) -> Run:
-        """Where a thread stands. Nothing runs."""
-        return self._runner.get(thread)
+    def _handing(self, on_approval: OnApproval | None = None) -> Handing:
+        return Handing(self._runner, on_approval or self._options.on_approval)
 
-    async def aget(self, thread: str) -> Run:
-        return await off_loop(partial(self.get, thread))
+    def _decide(self, id: str, answer: Callable[[Approval], Any]) -> Run:
+        handing = self._handing()
+        return self._travel(handing.decision(id, answer), handing)
 
-    def _travel(self, opening: Opening) -> Run:
-        return self._runner.travel(opening, self._watcher)
+    async def _adecide(self, id: str, answer: Callable[[Approval], Any]) -> Run:
+        handing = self._handing()
+        return await self._atravel(handing.decision(id, answer), handing)
 
-    async def _atravel(self, opening: Opening) -> Run:
-        return await self._runner.atravel(opening, self._watcher)
+    def _travel(self, opening: Opening, handing: Handing) -> Run:
+        run = self._runner.travel(opening, self._watcher)
+        while decision := handing.next(run):
+            run = self._runner.travel(decision, self._watcher)
+        return run
 
-    def _answer(self, id: str, answer: object) -> Opening:
-        return self._runner.decision(id, lambda _: answer)
-
-    def _ask(self, run: Run, on_approval: OnApproval | None, asked: set[str]) -> Opening | None:
-        while on_approval and (approval := _unasked(run, asked)):
-            if inspect.isawaitable(answer := on_approval(approval)):
-                answer = block_on(answer)
-            if answer is not None:
-                return self._answer(approval.id, answer)
-        return None
-
-    async def _aask(self, run: Run, on_approval: OnApproval | None, asked: set[str]) -> Opening | None:
-        while on_approval and (approval := _unasked(run, asked)):
-            if inspect.isawaitable(answer := on_approval(approval)):
-                answer = await answer
-            if answer is not None:
-                return self._answer(approval.id, answer)
-        return None
+    async def _atravel(self, opening: Opening, handing: Handing) -> Run:
+        run = await self._runner.atravel(opening, self._watcher)
+        while decision := await handing.anext(run):
+            run = await self._runner.atravel(decision, self._watcher)
+        return run
 
 
-def _unasked(run: Run, asked: set[str]) -> Approval | None:
-    """The next approval that `on_approval` has not seen. It counts as seen from now on."""
-    if approval := next((approval for approval in run.pending if approval.id not in asked), None):
-        asked.add(approval.id)
-    return approval
+def _settled(outcome: object, by: str | None) -> dict[str, Any]:
+    if (meaning := meaning_of(str(outcome))) not in OUTCOMES:
+        raise InvalidDecision(f"{outcome!r:.60} is no outcome. Choose from: {', '.join(OUTCOMES)}.")
+    return {"type": meaning, "by": by}
 
 
 def _yes(args: Mapping[str, Any] | None, by: str | None, always: bool, approval: Approval) -> dict[str, Any]:

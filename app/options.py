@@ -2,25 +2,31 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from handrail.base.errors import SetupError, choices
+from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, locate_store
 from handrail.graph.events import Event
 from handrail.graph.kit import Kit
 from handrail.graph.policy import Permission
+from handrail.handing import OnApproval
 from handrail.models.client import ModelClient
 from handrail.models.request import Chat
+from handrail.permissions import as_permission
 from handrail.prompts import render
 from handrail.store import Store
 from handrail.tools.core import AnyTool, Tool
 from handrail.tools.declare import tool
 
 ToolLike = AnyTool | BaseTool | Callable[..., Any]
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_WAIT = 36525 * _UNITS["d"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,8 @@ class Options:
     context_window: int | None
     name: str
     on_event: Callable[[Event], object] | None
+    on_approval: OnApproval | None
+    expire_after: float | str | timedelta | None
 
     def kit(self) -> Kit:
         for name, least in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
@@ -47,6 +55,8 @@ class Options:
             raise SetupError("prompt and name must be text, and name must not be empty.")
         if inspect.iscoroutinefunction(self.on_event):
             raise SetupError("on_event takes a sync function. For async events, use astream.")
+        if self.on_approval is not None and not callable(self.on_approval):
+            raise SetupError("on_approval takes a function of the approval.")
         tools = _by_name(self.tools)
         model = Settings.load().model if self.model is None else self.model
         store = self.store or Settings.load().store
@@ -56,10 +66,13 @@ class Options:
             tools=tools,
             store=store if isinstance(store, Store) else Store(locate_store(store)),
             prompt=render("system") if self.prompt is None else self.prompt,
-            allow=[_permission(entry, tools) for entry in self.allow],
+            allow=[as_permission(entry, tools) for entry in self.allow],
             max_steps=self.max_steps,
             retries=self.retries,
             max_result=self.max_result,
+            expire_after=_seconds(
+                getattr(Settings.load(), "expire_after", None) if self.expire_after is None else self.expire_after
+            ),
         )
 
 
@@ -81,14 +94,15 @@ def _by_name(given: Iterable[ToolLike]) -> dict[str, AnyTool]:
     return tools
 
 
-def _permission(entry: object, tools: dict[str, AnyTool]) -> Permission:
-    permission = Permission(entry) if isinstance(entry, str) else entry
-    if not isinstance(permission, Permission):
-        raise SetupError(f"allow takes names of tools, or Permission(name, argument=values), not {entry!r:.60}.")
-    name = permission.tool
-    if name not in tools:
-        raise SetupError(f"allow names {name!r}, which is not a tool. Choose from: {choices(name, tools)}.")
-    arguments = tools[name].arguments.schema.get("properties", {})
-    for target in permission.targets.keys() - arguments.keys():
-        raise SetupError(f"{name} has no argument {target!r}. Choose from: {choices(target, arguments)}.")
-    return permission
+def _seconds(duration: object) -> float | None:
+    if duration is None:
+        return None
+    if isinstance(duration, timedelta):
+        duration = duration.total_seconds()
+    if isinstance(duration, str) and (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", duration.strip().lower())):
+        duration = float(parts[1]) * _UNITS[parts[2] or "s"]
+    if isinstance(duration, bool) or not isinstance(duration, int | float) or not 0 < duration <= _LONGEST_WAIT:
+        raise SetupError(
+            f"expire_after takes seconds, a timedelta, or text such as 15m, 2h or 7d, not {duration!r:.60}."
+        )
+    return duration

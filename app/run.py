@@ -140,12 +140,10 @@ def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
     if pending:
         status, error = "waiting", None
     elif unfinished:
-        status, error = (
-            "failed",
-            STILL_RUNNING if store.leases.is_held(thread) else "The run was stopped. Resume the thread to go on.",
-        )
-    elif not state:
-        error = "The run was stopped before its message was saved. Send it again."
+        expired = any(a.status == "expired" and a.id in state.get("questions", ()) for a in approvals)
+        stopped = "An approval has expired, so its call does not run." if expired else "The run was stopped."
+        status = "failed"
+        error = STILL_RUNNING if store.leases.is_held(thread) else f"{stopped} Resume the thread to go on."
 
     requests = (index for index in reversed(range(len(messages))) if is_request(messages[index]))
     first = 0 if whole else next(requests, 0)

@@ -108,12 +108,12 @@ class Runner:
                 self._check_owner(known, user)
                 self._check_free(id)
                 input["user"] = known.user
-                store.threads.update(id, status="running", setup=self.setup)
+                change = partial(store.threads.update, id, status="running", setup=self.setup)
             else:
                 title = clip(" ".join(messages[0].text[:200].split()), 80)
-                store.threads.add(
-                    Thread(id, self.kit.name, input.get("user"), title, self.setup, "running", time.time())
-                )
+                new = Thread(id, self.kit.name, input.get("user"), title, self.setup, "running", time.time())
+                change = partial(store.threads.add, new)
+            held.enter_context(self._checkpoints.together(id, change))
             return Leg(id, input)
 
         return opening
@@ -137,7 +137,8 @@ class Runner:
             self._record(approval, decision)
             if not self._store.threads.find(approval.thread):
                 return Leg(approval.thread, idle=True)
-            held.enter_context(self._store.leases.hold(approval.thread, patience=DECISION_PATIENCE))
+            hint = "The decision is on record. Resume the thread when that run has ended."
+            held.enter_context(self._store.leases.hold(approval.thread, patience=DECISION_PATIENCE, hint=hint))
             return self._go_on(approval.thread, again=False)
 
         return opening

@@ -29,6 +29,10 @@ class AlreadyDecided(HandrailError):
     """The approval is closed: the first decision won."""
 
 
+class ApprovalExpired(AlreadyDecided):
+    """The approval's time ran out before anyone decided, so its call does not run."""
+
+
 class ThreadBusy(HandrailError):
     """The thread is running elsewhere, or has to be resumed first."""
 

@@ -1,7 +1,15 @@
 """Small operations on text that came from outside."""
 
 import json
+import re
+import unicodedata
 from typing import Any
+
+_NOT_PLAIN = re.compile(r"[^\t\n -~]")
+# Letters, marks and symbols by their category, which are drawn as nothing all the same.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U0001d159\U000e0100-\U000e01ef]"
+)
 
 
 def well_formed(text: str) -> str:
@@ -15,3 +23,13 @@ def to_json(value: Any) -> str:
 
 def clip(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def revealed(text: str) -> str:
+    """With each character that is invisible, or that changes how others are drawn, spelt as its escape."""
+
+    def spelt(match: re.Match[str]) -> str:
+        hidden = unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0])
+        return ascii(match[0])[1:-1] if hidden else match[0]
+
+    return _NOT_PLAIN.sub(spelt, text)

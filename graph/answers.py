@@ -13,7 +13,15 @@ from handrail.store.approvals import Approval
 
 _WORDS = dict.fromkeys(("yes", "y", "approve", "approved", "accept", "ok", "ja"), "approve")
 _WORDS |= dict.fromkeys(("no", "n", "reject", "rejected", "deny", "nein"), "reject")
+_WORDS |= dict.fromkeys(("it happened", "happened", "it did", "it did happen"), "happened")
+_WORDS |= dict.fromkeys(
+    ("it did not", "did not", "it did not happen", "did not happen", "not happened"), "not_happened"
+)
+_WORDS |= dict.fromkeys(("run it again", "run again", "again"), "run_again")
+OUTCOMES = ("happened", "not_happened", "run_again")
+"""The answers that only a question about an unknown outcome takes."""
 _HOW = 'Answer yes or no, or {"decisions": [{"type": "approve"}]} with approve, edit, reject or respond.'
+_HOW += ' An unknown outcome takes "it happened", "it did not" or "run it again".'
 
 
 class EditedAction(BaseModel):
@@ -24,12 +32,12 @@ class EditedAction(BaseModel):
 
 
 class Decision(BaseModel):
-    """A decision in the form of LangChain's `HumanInTheLoopMiddleware`, with three more fields."""
+    """A decision in the form of LangChain's `HumanInTheLoopMiddleware`, with three more types and fields."""
 
     # A misplaced key, such as "args" beside "approve", must not approve the call as it stands.
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    type: Literal["approve", "edit", "reject", "respond"]
+    type: Literal["approve", "edit", "reject", "respond", "happened", "not_happened", "run_again"]
     edited_action: EditedAction | None = None
     message: str | None = None
     id: str | None = None
@@ -38,11 +46,17 @@ class Decision(BaseModel):
     always: bool = False
 
 
+def meaning_of(words: str) -> str | None:
+    """The type of decision that some plain words stand for."""
+    plain = re.sub("n['\u2019]t", " not", words[:100].strip(" \t\r\n.!'\"").lower())
+    return _WORDS.get(" ".join(re.split(r"[\s_-]+", plain))) if len(words) <= 100 else None
+
+
 def read_decision(value: Any) -> Decision:
     if isinstance(value, bool):
         value = "yes" if value else "no"
     if isinstance(value, str):
-        if (word := _WORDS.get(value.strip(" \t\r\n.!'\"").lower())) is None:
+        if (word := meaning_of(value)) is None:
             raise InvalidDecision(f"{clip(value, 60)!r} is no decision. {_HOW}")
         value = {"type": word}
     try:

@@ -6,7 +6,7 @@ from typing import Any
 from handrail.base.errors import InvalidDecision, ToolError, choices
 from handrail.base.secrets import describe
 from handrail.base.text import well_formed
-from handrail.graph.answers import Decision, EditedAction
+from handrail.graph.answers import OUTCOMES, Decision, EditedAction
 from handrail.graph.node import Visit
 from handrail.graph.planning import checked, signature
 from handrail.graph.policy import risk_of
@@ -15,7 +15,7 @@ from handrail.models.repair import DROPPED
 from handrail.prompts import render
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallRecord
-from handrail.store.permissions import Remembered
+from handrail.store.permissions import Grant
 from handrail.tools.arguments import InvalidArguments
 
 
@@ -29,12 +29,19 @@ def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[st
     message = well_formed(decision.message or "").strip()
     if decision.always and (decision.type != "approve" or approval.always is None):
         raise InvalidDecision('"always" would not cover the next such call. Approve this one alone.')
+    if decision.type in OUTCOMES and not approval.unknown:
+        raise InvalidDecision("This call has not been started, so its outcome is not in doubt. Approve or reject it.")
+    reason = [render("results/reason", reason=message)] if message else []
+    if decision.type in ("happened", "not_happened"):
+        happened = decision.type == "happened"
+        said = render("results/happened" if happened else "results/not_happened", tool=call.tool)
+        status = "done" if happened else "not_happened"
+        return {"status": status, "result": "\n".join([said, *reason]), "doubtful": False, "trust": "neutral"}
     if decision.type == "respond":
         return {"status": "answered", "result": render("results/answered", text=message)}
     if decision.type == "reject":
-        said = [render("results/unknown", tool=call.tool) if call.doubtful else render("results/rejected")]
-        said += [render("results/reason", reason=message)] if message else []
-        return {"status": "rejected", "result": "\n".join(said)}
+        said = render("results/unknown", tool=call.tool) if call.doubtful else render("results/rejected")
+        return {"status": "rejected", "result": "\n".join([said, *reason])}
     if call.tool not in visit.kit.tools:
         raise InvalidDecision(f"This agent has no tool {call.tool}. Approve with the agent that asked.")
     return {"status": "approved"} | (_edit(visit, call, decision.edited_action) if decision.edited_action else {})
@@ -43,16 +50,25 @@ def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[st
 def record(visit: Visit, approval: Approval, decision: Decision, run: str | None) -> None:
     """Store a decision and its effect on the call, as one. Raises `AlreadyDecided` if another came first."""
     changes, store = changes_for(visit, approval, decision), visit.kit.store
+    status = "happened" if decision.type == "happened" else changes["status"]
+    by, final = decision.by and well_formed(decision.by), changes.get("args", approval.args)
+    details = {"message": decision.message, "by": by, "decided_in": run}
     with store.transaction(durable=True):
-        by = decision.by and well_formed(decision.by)
-        store.approvals.decide(approval.id, changes["status"], decision.message, by, run)
-        store.calls.move(call_of(visit, approval), **changes)
+        store.approvals.decide(approval.id, status, final=None if final == approval.args else final, **details)
+        call = call_of(visit, approval)
+        store.calls.move(call, **changes)
         if decision.always and approval.always is not None:
-            tool = visit.kit.tools[approval.tool]
-            user = approval.user or ""
-            store.permissions.add(
-                Remembered(approval.agent, user, tool.name, tool.source, approval.id, approval.always)
+            grant = Grant(
+                agent=approval.agent,
+                user=approval.user or "",
+                tool=approval.tool,
+                targets=approval.always,
+                by=by,
+                source=visit.kit.tools[approval.tool].source,
+                approval=approval.id,
+                shape=call.basis.partition(" ")[0],
             )
+            store.permissions.add(grant)
 
 
 def _edit(visit: Visit, call: CallRecord, action: EditedAction) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from langchain_core.messages import SystemMessage
 
 from handrail.base.text import to_json
-from handrail.graph.policy import Permission
+from handrail.graph.policy import Permission, shape_of
 from handrail.models.client import ModelClient
 from handrail.models.request import Schemas
 from handrail.store import Store
@@ -25,6 +25,7 @@ class Kit:
     max_steps: int
     retries: int
     max_result: int
+    expire_after: float | None = None
 
     @cached_property
     def system(self) -> list[SystemMessage]:
@@ -44,3 +45,8 @@ class Kit:
     def offer(self) -> Callable[[tuple[str, ...]], str]:
         """Gives the id under which the store keeps the prompt with these tools."""
         return cache(lambda names: self.store.offers.add(self.prompt, list(names)))
+
+    @cached_property
+    def shape(self) -> Callable[[str], str]:
+        """Gives the fingerprint of a tool's declaration."""
+        return cache(lambda name: shape_of(self.tools[name]))

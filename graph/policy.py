@@ -1,12 +1,16 @@
 """When a call asks. Plain functions of plain data."""
 
+import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from handrail.graph.patterns import is_pattern, matches, names_something
 from handrail.store.calls import Precedents
 from handrail.tools.core import AnyTool, Effect, Risk
 
@@ -14,14 +18,16 @@ Targets = dict[str, list[Any]]
 
 
 class Permission:
-    """Lets a write run unasked for certain values only: `Permission("send_email", to=["team@example.com"])`.
+    """Lets a write run unasked for certain values only: `Permission("send_email", to="*@shop.example")`.
 
     Each keyword names an argument, and gives the one value or the list of values that it may have.
+    A `*` stands for a part of one address, name or path.
     """
 
     def __init__(self, tool: str, /, **targets: Any) -> None:
         self.tool = tool
         self.targets: Targets = {name: _as_list(v) for name, v in to_jsonable_python(targets).items()}
+        self._literal = {name: set(map(_key, values)) for name, values in self.targets.items()}
 
     def __repr__(self) -> str:
         return f"Permission({self.tool!r}{''.join(f', {n}={v!r}' for n, v in self.targets.items())})"
@@ -30,22 +36,53 @@ class Permission:
         """Whole values are compared, and one stranger among the items of a list is enough to ask."""
         values = with_defaults(tool, args)
         return tool.name == self.tool and all(
-            _among([values.get(name)], allowed) or _among(_items(values.get(name)), allowed)
-            for name, allowed in self.targets.items()
+            _key(values.get(name)) in self._literal[name]
+            or all(self._admits(name, v) for v in items_of(values.get(name)))
+            for name in self.targets
         )
+
+    def names(self, name: str, value: Any) -> bool:
+        """Whether it gives this value for this argument, so that the value is the user's choice."""
+        return _key(value) in self._literal.get(name, ()) or any(
+            names_something(pattern) and matches(pattern, value) for pattern in self._patterns(name)
+        )
+
+    def _admits(self, name: str, value: Any) -> bool:
+        return _key(value) in self._literal[name] or any(matches(pattern, value) for pattern in self._patterns(name))
+
+    def _patterns(self, name: str) -> list[str]:
+        return [value for value in self.targets.get(name, ()) if is_pattern(value)]
+
+
+class Remembered(Permission):
+    """What "always" leaves behind: the targets of one call. The model wrote them, so a `*` is no pattern."""
+
+    def covers(self, tool: AnyTool, args: Mapping[str, Any]) -> bool:
+        targets = targets_of(tool, args)
+        return targets.keys() == self.targets.keys() and all(
+            self._admits(name, value) for name, values in targets.items() for value in values
+        )
+
+    def _patterns(self, name: str) -> list[str]:
+        return []
 
 
 def targets_of(tool: AnyTool, args: Mapping[str, Any]) -> Targets:
     """Whom or what a call reaches: its declared targets, or else each of its arguments as a whole."""
     values = with_defaults(tool, args)
     if tool.targets:
-        return {name: _items(values.get(name)) for name in tool.targets}
+        return {name: items_of(values.get(name)) for name in tool.targets}
     return {name: [value] for name, value in values.items()}
 
 
-def within(targets: Targets, remembered: Targets) -> bool:
-    """Whether an earlier "always" covers a call with these targets."""
-    return targets.keys() == remembered.keys() and all(_among(targets[n], remembered[n]) for n in targets)
+def shape_of(tool: AnyTool) -> str:
+    """A fingerprint of what a yes relies on: the schema, the risk, and any address or path that a partial fixes."""
+    function = tool.run.function
+    fixed = [*enumerate(function.args), *sorted(function.keywords.items())] if isinstance(function, partial) else []
+    # Other objects, such as a client or a list, do not look the same in the next process.
+    plain = [(key, str(value)) for key, value in fixed if isinstance(value, str | int | float | PurePath)]
+    declared = json.dumps([tool.arguments.schema, tool.risk, plain], sort_keys=True, default=str)
+    return hashlib.sha256(declared.encode()).hexdigest()[:12]
 
 
 def with_defaults(tool: AnyTool, args: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,6 +111,7 @@ def question_for(
     reasons = [
         write and before.in_doubt and f"An earlier {name} call failed midway and may have happened.",
         write and before.same_done and not tool.idempotent and "It repeats a call made earlier in this turn.",
+        write and before.same_not_happened and "It repeats a call that was left undone earlier in this turn.",
         effect.reason,
         risk == "destructive" and not effect.reason and f"This {name} call is destructive, so it always asks.",
         ask_if and f"The ask_if rule of {name} asks for these arguments.",
@@ -94,13 +132,9 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _items(value: Any) -> list[Any]:
+def items_of(value: Any) -> list[Any]:
     """An empty list is a value of its own, since to many a tool it means "all"."""
     return _as_list(value) or [value]
-
-
-def _among(values: Iterable[Any], allowed: Iterable[Any]) -> bool:
-    return set(map(_key, values)) <= set(map(_key, allowed))
 
 
 def _key(value: Any) -> object:

@@ -16,6 +16,9 @@ from handrail.prompts import render
 from handrail.store.calls import CallRecord
 from handrail.store.messages import notes_on, stamp
 
+REFUSED = "refused"
+"""The basis of a call whose tool looked at the world and raised, so that its result is the tool's text."""
+
 
 def as_text(value: Any) -> str:
     """What a tool returned, as text. Never raises: a write has happened, whatever it returned."""
@@ -57,21 +60,38 @@ def fitted(text: str, most: int) -> str:
 
 def result_message(call: CallRecord, text: str | None = None, images: Sequence[dict[str, Any]] = ()) -> ToolMessage:
     """`text` is for a read, whose result the record does not keep. It keeps no images."""
-    parts = [(call.result or "") if text is None else text]
-    if call.started and call.edited:
-        parts.insert(0, render("results/edited", args=to_json(call.args)))
+    text = (call.result or "") if text is None else text
+    before = render("results/edited", args=to_json(call.args)) + "\n" if call.started and call.edited else ""
+    after = ""
     dropped = [repair.removeprefix(DROPPED) for repair in call.repairs if repair.startswith(DROPPED)]
     if call.started and dropped and call.risk != "read":  # or the model would report a copy that nobody got
-        parts.append(render("results/dropped", tool=call.tool, names=", ".join(dropped)))
-    return _message(
-        call.id, call.tool, with_images("\n".join(parts), images), call.status, from_tool=bool(call.started)
-    )
+        after = "\n" + render("results/dropped", tool=call.tool, names=", ".join(dropped))
+    content = with_images(before + text + after, images)
+    notes = _trust_notes(call, text, len(before))
+    return _message(call.id, call.tool, content, call.status, from_tool=bool(call.started), **notes)
+
+
+def _trust_notes(call: CallRecord, text: str, offset: int) -> dict[str, Any]:
+    """Whether a result is untrusted, or else which stretch of it can vouch for a value."""
+    if call.status == "answered":
+        return {"vouches": [offset + len(render("results/answered", text="")), offset + len(text)]}
+    spoke = call.status in ("done", "error") or (call.status == "invalid" and call.basis == REFUSED)
+    if not spoke or call.trust == "neutral" or text == render("results/nothing"):
+        return {}
+    if call.trust == "untrusted":
+        return {"untrusted": True}
+    kept, cut, _ = text.rpartition("\n" + render("results/cut", shown="\0", total="").partition("\0")[0])
+    # The cut may have gone through a value, and its first half is another value.
+    end = max(kept.rfind(" "), kept.rfind("\n"), kept.rfind('",') + 1) if cut else len(text)
+    return {"vouches": [offset, offset + end]} if call.status == "done" else {}
 
 
 def closing_message(id: str, tool: str | None, call: CallRecord | None) -> ToolMessage:
     """The result of a call that was left open when the conversation went on."""
     if call and call.result is not None:
         return result_message(call)
+    if call and call.status == "expired":
+        return _message(id, tool, render("results/expired"), "expired")
     if call and call.doubtful:
         return _message(id, tool, render("results/unknown", tool=tool), "unknown")
     return _message(id, tool, render("results/not_run" if call else "results/unrecorded"), "skipped")
@@ -87,7 +107,7 @@ def result_event(message: ToolMessage) -> ResultEvent:
 
 
 def _message(
-    id: str, tool: str | None, content: str | list[Any], status: str, *, from_tool: bool = False
+    id: str, tool: str | None, content: str | list[Any], status: str, *, from_tool: bool = False, **notes: Any
 ) -> ToolMessage:
     return ToolMessage(
         content,
@@ -95,5 +115,5 @@ def _message(
         tool_call_id=id,
         name=tool,
         status="success" if status in ("done", "answered") else "error",
-        response_metadata=stamp("tool" if from_tool else "handrail", status=status),
+        response_metadata=stamp("tool" if from_tool else "handrail", status=status, **notes),
     )

@@ -3,20 +3,24 @@
 import secrets
 import time
 from dataclasses import dataclass, replace
-from typing import Any
 
 from handrail.base.errors import ToolError
 from handrail.base.secrets import MASK, describe, hide_known
-from handrail.base.text import to_json, well_formed
+from handrail.base.text import revealed, to_json, well_formed
 from handrail.graph.execution import consult
 from handrail.graph.node import Visit
-from handrail.graph.policy import Question, question_for, risk_of, targets_of, with_defaults, within
-from handrail.graph.results import as_text, fitted
+from handrail.graph.policy import Question, question_for, risk_of, targets_of
+from handrail.graph.previews import listed, preview_of
+from handrail.graph.results import REFUSED, fitted
+from handrail.graph.trust import trust_in
+from handrail.graph.waivers import Waivers
 from handrail.prompts import render
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallRecord, Precedents
 from handrail.tools.arguments import InvalidArguments, Valid
 from handrail.tools.core import AnyTool, Effect
+
+_IN_DOUBT = 'It may have happened. Answer "it happened", "it did not" or "run it again". To approve is to run it again.'
 
 
 @dataclass(frozen=True)
@@ -30,47 +34,55 @@ class Verdict:
 
 def review(visit: Visit, call: CallRecord, *, twin: bool = False) -> Verdict:
     """`twin` says that the same write stands earlier in the same reply."""
+    return _review(visit, call, twin, None)
+
+
+def ask_again(visit: Visit, call: CallRecord, reason: str) -> Verdict:
+    """As `review`, but a valid call asks, whatever has been waived or decided before."""
+    return _review(visit, call, False, Question(reason))
+
+
+def _review(visit: Visit, call: CallRecord, twin: bool, question: Question | None) -> Verdict:
     tool = visit.kit.tools.get(call.tool)
     if tool is None:
         return _invalid(call, render("results/tool_gone", tool=call.tool))
+    # A write that started under a waiver keeps it for the record.
+    call = replace(call, trust=trust_in(tool), user=visit.turn["user"], waiver=call.waiver if call.started else None)
     try:
         valid, effect = examine(visit, tool, call)
     except InvalidArguments as error:
         return _invalid(call, invalid_arguments(tool, error))
     except Exception as error:
-        said = str(error) if isinstance(error, ToolError) else describe(error)
-        return _invalid(call, fitted(render("results/tool_error", message=said), visit.kit.max_result))
+        said = render("results/tool_error", message=str(error) if isinstance(error, ToolError) else describe(error))
+        return _invalid(replace(call, basis=REFUSED), fitted(said, visit.kit.max_result))
 
     now = replace(call, risk=risk_of(tool, effect), basis=effect.basis)
-    question: Question | None = None
-    if call.status == "approved":
-        if now.basis != call.basis:
-            question = Question("What this call acts on has changed since the preview, so it asks again.")
-    elif now.risk != "read" or tool.ask_if or effect.reason:
+    if not question and call.status == "approved":
+        question = _outdated(visit, call, now)
+    elif not question and (now.risk != "read" or tool.ask_if or effect.reason):
         before = visit.kit.store.calls.precedents(now)
         if before.same_rejected:
             return Verdict(replace(now, status="rejected", result=render("results/rejected_again")))
-        question = _question(visit, tool, now, valid, effect, replace(before, same_done=before.same_done or twin))
-    return (
-        _ask(visit, now, question, _preview(visit, tool, now, valid, effect)) if question else Verdict(now, None, valid)
-    )
+        found = _question(visit, tool, now, valid, effect, replace(before, same_done=before.same_done or twin))
+        if not isinstance(found, Question):
+            return Verdict(replace(now, waiver=found), None, valid)
+        question = found
+    if question:
+        return _ask(visit, now, question, preview_of(visit, tool, now, valid, effect))
+    return Verdict(now, None, valid)
 
 
 def review_unknown(visit: Visit, call: CallRecord, cause: str) -> Verdict:
     """A write that may have happened becomes a question, whatever the policy would say."""
     tool = visit.kit.tools.get(call.tool)
-    preview = _listed(call, tool)
+    preview = listed(call, tool)
     if tool:
         try:
             valid, effect = examine(visit, tool, call)
-            call, preview = replace(call, basis=effect.basis), _preview(visit, tool, call, valid, effect)
+            call, preview = replace(call, basis=effect.basis), preview_of(visit, tool, call, valid, effect)
         except Exception as error:  # as when the file to delete is gone, which helps the person to decide
             preview += f"\n\nIt could not run again now: {describe(error)}"
-    reason = (
-        f"The outcome is unknown: {call.tool} was started, but {cause}. It may have happened. "
-        "Approve to run it again, reject to leave it, or respond with what happened."
-    )
-    return _ask(visit, call, Question(reason), preview)
+    return _ask(visit, call, Question(f"The outcome is unknown: {call.tool} was started, but {cause}."), preview)
 
 
 def examine(visit: Visit, tool: AnyTool, call: CallRecord) -> tuple[Valid, Effect]:
@@ -78,7 +90,8 @@ def examine(visit: Visit, tool: AnyTool, call: CallRecord) -> tuple[Valid, Effec
     valid = tool.arguments.validate(call.args if call.given is None else call.given)
     if call.given is not None and valid.shown != call.args:
         raise InvalidArguments([((), render("feedback/unstable"))])
-    return valid, consult(visit, tool, tool.effect, valid) if tool.effect else Effect()
+    effect = consult(visit, tool, tool.effect, valid) if tool.effect else Effect()
+    return valid, replace(effect, basis=f"{visit.kit.shape(tool.name)} {effect.basis}")
 
 
 def invalid_arguments(tool: AnyTool, error: InvalidArguments) -> str:
@@ -93,10 +106,22 @@ def _invalid(call: CallRecord, feedback: str) -> Verdict:
     return Verdict(replace(call, status="invalid", result=feedback))
 
 
+def _outdated(visit: Visit, approved: CallRecord, now: CallRecord) -> Question | None:
+    """Why a yes that is not yet spent no longer holds."""
+    if now.basis.partition(" ")[0] != approved.basis.partition(" ")[0]:
+        return Question(f"{now.tool} has changed its schema or destination since the preview, so it asks again.")
+    if now.basis != approved.basis:
+        return Question("What this call acts on has changed since the preview, so it asks again.")
+    approval = visit.kit.store.approvals.find(str(approved.approval))
+    if approval and approval.expires is not None and approval.expires <= time.time():
+        return Question("It was approved, but the approval expired before the call could start, so it asks again.")
+    return None
+
+
 def _question(
     visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, effect: Effect, before: Precedents
-) -> Question | None:
-    kit = visit.kit
+) -> Question | str | None:
+    """The question; or else, for a write, the name of its waiver."""
     if call.risk != "read" and MASK in to_json(call.args):
         masked = f"An argument holds {MASK}, which the model saw in place of a secret. It would be used as it stands."
         effect = replace(effect, reason=f"{effect.reason or ''} {masked}".strip())
@@ -104,44 +129,33 @@ def _question(
         ask_if = bool(consult(visit, tool, tool.ask_if, valid)) if tool.ask_if else None
     except Exception as error:
         return Question(f"The ask_if rule of {tool.name} failed, so it asks: {describe(error)}")
-    permitted = any(permission.covers(tool, call.args) for permission in kit.allow) or any(
-        within(targets_of(tool, call.args), remembered.targets)
-        for remembered in kit.store.permissions.matching(kit.name, visit.turn["user"], tool.name, tool.source)
-    )
-    return question_for(tool, effect, ask_if, permitted, before)
+    waivers = Waivers(visit, tool, call)
+    permission = waivers.covering()
+    question = question_for(tool, effect, ask_if, permission is not None, before)
+    if question or call.risk == "read":
+        return question
+    if objection := waivers.objection():
+        return replace(objection, offers_always=objection.offers_always and effect.repeatable)
+    return permission or "ask_if"
 
 
 def _ask(visit: Visit, call: CallRecord, question: Question, preview: str) -> Verdict:
+    now, lifetime = time.time(), visit.kit.expire_after
     approval = Approval(
         id=secrets.token_hex(6),
         thread=call.thread,
         user=visit.turn["user"],
         tool=call.tool,
         args=call.args,
-        preview=well_formed(hide_known(preview)),
-        reason=well_formed(question.reason),
+        preview=revealed(hide_known(preview)),
+        reason=revealed(hide_known(f"{question.reason} {_IN_DOUBT}" if call.doubtful else question.reason)),
         always=targets_of(visit.kit.tools[call.tool], call.args) if question.offers_always else None,
         agent=call.agent,
         call=call.id,
-        asked=time.time(),
+        asked=now,
         asked_in=visit.server_run,
+        unknown=call.doubtful,
+        # Time does not settle whether something happened.
+        expires=None if lifetime is None or call.doubtful else now + lifetime,
     )
     return Verdict(replace(call, status="waiting", approval=approval.id), approval)
-
-
-def _preview(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, effect: Effect) -> str:
-    try:
-        own: Any = consult(visit, tool, tool.preview, valid) if tool.preview else None
-    except Exception as error:
-        return f"{_listed(call, tool)}\n\nThe tool's own preview failed: {describe(error)}"
-    return as_text(own) if own else effect.preview or _listed(call, tool)
-
-
-def _listed(call: CallRecord, tool: AnyTool | None) -> str:
-    """Values stand as JSON, so that one argument cannot pose as two."""
-    lines = [
-        f"  {to_json(name)[1:-1]}: {to_json(value)}{'' if name in call.args else ' (default)'}"
-        for name, value in (with_defaults(tool, call.args) if tool else call.args).items()
-        if name in call.args or value not in (None, "", [], {})
-    ]
-    return "\n".join([call.tool, *lines])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from handrail.store.database import Database
-from handrail.store.table import Table, marks
+from handrail.store.table import Table, filters, marks
 
 CallStatus = Literal[
     "ready",  # needs no question
@@ -20,7 +20,10 @@ CallStatus = Literal[
     "rejected",
     "answered",  # a person gave its result
     "skipped",
+    "expired",  # nobody decided in time
+    "not_happened",  # it was unknown, and a person says that it had no effect
 ]
+Trust = Literal["trusted", "neutral", "untrusted"]
 NOT_STARTED: tuple[CallStatus, ...] = ("ready", "waiting", "approved")
 _OWING = "status IN ('approved', 'running')"
 
@@ -58,6 +61,13 @@ class CallRecord:
     seconds: float | None = None
     result: str | None = None
     """Kept for a call that must not run again. What a read returned is in the thread's messages alone."""
+    trust: Trust = "untrusted"
+    """What its result counts as."""
+    waiver: str | None = None
+    """What lets a write run unasked."""
+    user: str | None = None
+    told_in: str | None = None
+    """The step that passed its result on, where a checkpointer can go back to before that."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,7 @@ class Precedents:
     same_rejected: bool = False
     any_rejected: bool = False
     same_done: bool = False
+    same_not_happened: bool = False
     in_doubt: bool = False
 
 
@@ -85,6 +96,12 @@ class Calls:
     def of_thread(self, thread: str, turn: str | None = None) -> list[CallRecord]:
         return self._table.select("thread = ? AND turn = COALESCE(?, turn) ORDER BY created, position", thread, turn)
 
+    def asked_or_waived(self, agent: str | None, thread: str | None) -> list[CallRecord]:
+        where, values = filters(agent=agent, thread=thread)
+        return self._table.select(
+            f"{where} AND COALESCE(approval, waiver) IS NOT NULL ORDER BY created, position", *values
+        )
+
     def move(self, call: CallRecord, **changes: Any) -> CallRecord | None:
         """Change a call, unless someone else has moved it on since it was read."""
         unmoved = "thread = ? AND id = ? AND status = ? AND COALESCE(approval, '') = ?"
@@ -96,7 +113,8 @@ class Calls:
         if call.status not in ("ready", "approved"):
             return None
         with self._database.transaction(durable=True):
-            return self.move(call, status="running", doubtful=True, started=time.time(), risk=call.risk)
+            reviewed = {"risk": call.risk, "trust": call.trust, "waiver": call.waiver, "user": call.user}
+            return self.move(call, status="running", doubtful=True, started=time.time(), **reviewed)
 
     def close_left_behind(self, thread: str, agent: str, root: str, checkpoint: str, namespace: str) -> int:
         """Close the calls that a thread has moved on from. Those of a subgraph running beside us stay."""
@@ -115,6 +133,14 @@ class Calls:
         sql = f"SELECT DISTINCT thread FROM handrail_calls WHERE {_OWING} AND agent = COALESCE(?, agent)"
         return [thread for (thread,) in self._database.query(sql, [agent])]
 
+    def lasting(self, thread: str, root: str | None) -> list[tuple[str, str]]:
+        """The id and the arguments, as JSON text, of each write and trusted read that has started."""
+        return self._database.query(
+            "SELECT id, args FROM handrail_calls WHERE thread = ? AND root = COALESCE(?, root) "
+            "AND started IS NOT NULL AND (risk <> 'read' OR trust = 'trusted')",
+            [thread, root],
+        )
+
     def precedents(self, call: CallRecord) -> Precedents:
         first = self._table.first
         rejected = self._table.select("thread = ? AND status = 'rejected' AND turn = ?", call.thread, call.turn)
@@ -123,9 +149,11 @@ class Calls:
         same = [
             first(f"thread = ? AND {c} = ? {latest}", call.thread, call.signature) for c in ("signature", "proposed")
         ]
+        in_turn = {other.status for other in same if other and other.turn == call.turn}
         return Precedents(
             same_rejected=any(call.signature in (other.signature, other.proposed) for other in rejected),
             any_rejected=bool(rejected),
-            same_done=any(other and other.status == "done" and other.turn == call.turn for other in same),
+            same_done="done" in in_turn,
+            same_not_happened="not_happened" in in_turn,
             in_doubt=any(other and other.doubtful for other in (of_tool, *same)),
         )

@@ -1,35 +1,62 @@
-"""The standing permissions that people gave by answering "always"."""
+"""Standing permissions: those that were granted, and those that people gave by answering "always"."""
 
-from dataclasses import dataclass
+import secrets
+import time
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from handrail.base.errors import NotFound
 from handrail.store.database import Database
 from handrail.store.table import Table
 
 
-@dataclass(frozen=True)
-class Remembered:
+@dataclass(frozen=True, kw_only=True)
+class Grant:
+    """A standing permission for one agent's tool."""
+
+    id: str = field(default_factory=lambda: secrets.token_hex(6))
     agent: str
-    user: str
+    user: str | None
+    """None stands for every user, and "" for runs that have none."""
+    thread: str | None = None
+    """None stands for every thread."""
     tool: str
-    source: str
-    approval: str
     targets: dict[str, list[Any]]
+    """The values that each of these arguments may have."""
+    by: str | None
+    granted: float = field(default_factory=time.time)
+    source: str = field(repr=False)
+    approval: str | None = None
+    """The approval that was answered with "always". Its values are literal: a `*` is no pattern."""
+    shape: str | None = field(default=None, repr=False)
+    """How the tool was declared at that answer. It holds for no other declaration."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 class Permissions:
     def __init__(self, database: Database) -> None:
-        self._table = Table(database, "handrail_permissions", Remembered, ("targets",))
+        self._table = Table(database, "handrail_permissions", Grant, ("targets",))
 
-    def add(self, permission: Remembered) -> None:
-        self._table.insert(permission)
+    def add(self, grant: Grant) -> None:
+        self._table.insert(grant)
 
-    def matching(self, agent: str, user: str | None, tool: str, source: str) -> list[Remembered]:
-        where = 'agent = ? AND "user" = ? AND tool = ? AND source = ?'
-        return self._table.select(where, agent, user or "", tool, source)
+    def matching(self, agent: str, user: str | None, thread: str, tool: str, source: str) -> list[Grant]:
+        where = 'agent = ? AND tool = ? AND source = ? AND ("user" IS NULL OR "user" = ?)'
+        return self._table.select(
+            f"{where} AND (thread IS NULL OR thread = ?) ORDER BY granted", agent, tool, source, user or "", thread
+        )
 
-    def of_agent(self, agent: str) -> list[Remembered]:
-        return self._table.select("agent = ? ORDER BY tool", agent)
+    def of_agent(self, agent: str | None) -> list[Grant]:
+        return self._table.select("agent = COALESCE(?, agent) ORDER BY granted", agent)
+
+    def find(self, id: str) -> Grant | None:
+        return self._table.first("id = ?", id)
+
+    def revoke(self, id: str, agent: str | None) -> None:
+        if not self._table.delete("id = ? AND agent = COALESCE(?, agent)", id, agent):
+            raise NotFound(f"There is no standing permission {id!r}. `permissions` lists them.")
 
     def forget(self, agent: str, tool: str) -> int:
         return self._table.delete("agent = ? AND tool = ?", agent, tool)

@@ -58,6 +58,10 @@ CREATE TABLE handrail_calls (
     started DOUBLE PRECISION,
     seconds DOUBLE PRECISION,
     result TEXT,
+    trust TEXT NOT NULL,
+    waiver TEXT,
+    "user" TEXT,
+    told_in TEXT,
     PRIMARY KEY (thread, id)
 );
 CREATE INDEX handrail_calls_by_status ON handrail_calls (thread, status, turn);
@@ -82,24 +86,42 @@ CREATE TABLE handrail_approvals (
     always TEXT,
     asked DOUBLE PRECISION NOT NULL,
     asked_in TEXT,
+    "unknown" INTEGER NOT NULL,
+    expires DOUBLE PRECISION,
     status TEXT NOT NULL,
+    "final" TEXT,
     message TEXT,
     "by" TEXT,
     decided DOUBLE PRECISION,
     decided_in TEXT
 );
 CREATE INDEX handrail_approvals_open ON handrail_approvals (asked) WHERE status = 'open';
+CREATE INDEX handrail_approvals_expiring ON handrail_approvals (expires) WHERE status = 'open';
 CREATE INDEX handrail_approvals_by_thread ON handrail_approvals (thread, status);
 
--- What a person answered "always" to. A run without a user has the user ''.
+-- Standing permissions. NULL stands for every user, or every thread. A run without a user has the user ''.
 CREATE TABLE handrail_permissions (
+    id TEXT PRIMARY KEY,
     agent TEXT NOT NULL,
-    "user" TEXT NOT NULL,
+    "user" TEXT,
+    thread TEXT,
     tool TEXT NOT NULL,
-    source TEXT NOT NULL,
-    approval TEXT NOT NULL,
     targets TEXT NOT NULL,
-    PRIMARY KEY (agent, "user", tool, approval)
+    "by" TEXT,
+    granted DOUBLE PRECISION NOT NULL,
+    source TEXT NOT NULL,
+    approval TEXT,
+    shape TEXT
+);
+CREATE INDEX handrail_permissions_by_tool ON handrail_permissions (agent, tool);
+
+-- That a conversation has held untrusted text, or that its record was deleted.
+CREATE TABLE handrail_marks (
+    thread TEXT NOT NULL,
+    root TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    note TEXT NOT NULL,
+    PRIMARY KEY (thread, kind, root)
 );
 
 -- The stores of agents that the command line has run, so that it finds their approvals from any folder.

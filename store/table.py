@@ -31,7 +31,8 @@ class Table(Generic[Row]):
 
     def select(self, where: str, *values: Any) -> list[Row]:
         rows = self._database.query(f"SELECT {self._columns} FROM {self._name} WHERE {where}", values)
-        return [self._row(**{n: self._decode(n, v) for n, v in zip(self._fields, r, strict=True)}) for r in rows]
+        with self._database.decoding():
+            return [self._row(**{n: self._decode(n, v) for n, v in zip(self._fields, r, strict=True)}) for r in rows]
 
     def first(self, where: str, *values: Any) -> Row | None:
         return next(iter(self.select(f"{where} LIMIT 1", *values)), None)
@@ -57,3 +58,9 @@ class Table(Generic[Row]):
 
 def marks(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
+
+
+def filters(**wanted: str | None) -> tuple[str, list[str]]:
+    """A condition and its values, for the columns that are not None."""
+    given = {column: value for column, value in wanted.items() if value is not None}
+    return " AND ".join(f'"{column}" = ?' for column in given) or "1 = 1", list(given.values())

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from handrail.base.errors import NotFound
 from handrail.store.database import Database
-from handrail.store.table import Table
+from handrail.store.table import Table, filters
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Thread:
     agent: str
     user: str | None
     title: str
-    setup: dict[str, Any] | None
+    setup: dict[str, Any] | None = field(repr=False)
     """What the command line needs to make the same agent again."""
     status: str
     updated: float
@@ -41,8 +41,9 @@ class Threads:
     def update(self, id: str, **changes: Any) -> None:
         self._table.update(changes | {"updated": time.time()}, "id = ?", id)
 
-    def latest(self, most: int, agent: str | None = None) -> list[Thread]:
-        return self._table.select("agent = COALESCE(?, agent) ORDER BY updated DESC LIMIT ?", agent, most)
+    def latest(self, agent: str | None, user: str | None, most: int | None) -> list[Thread]:
+        where, values = filters(agent=agent, user=user)
+        return self._table.select(f"{where} ORDER BY updated DESC LIMIT ?", *values, most or 2**62)
 
 
 class Offers:
@@ -57,5 +58,7 @@ class Offers:
 
     def get(self, id: str) -> tuple[str, list[str]]:
         """The system prompt, and the names of the tools."""
-        offer = json.loads(self._database.query("SELECT body FROM handrail_offers WHERE id = ?", [id])[0][0])
-        return offer["system"], offer["tools"]
+        rows = self._database.query("SELECT body FROM handrail_offers WHERE id = ?", [id])
+        with self._database.decoding():
+            offer = json.loads(rows[0][0])
+            return offer["system"], offer["tools"]

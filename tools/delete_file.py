@@ -10,7 +10,7 @@ def _effect(path: str, settings: Settings) -> Effect:
         return Effect(f"Delete {place.path} ({what})", reason=place.reason, basis=place.fingerprint(), repeatable=False)
 
 
-@tool(risk="destructive", needs=needs_workspace, effect=_effect)
+@tool(risk="destructive", neutral=True, needs=needs_workspace, effect=_effect)
 def delete_file(path: str, *, settings: Settings) -> str:
     """Delete a file.
 

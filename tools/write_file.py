@@ -27,7 +27,7 @@ def _effect(path: str, content: str, settings: Settings) -> Effect:
         )
 
 
-@tool(risk="write", targets=["path"], needs=needs_workspace, effect=_effect)
+@tool(risk="write", targets=["path"], neutral=True, needs=needs_workspace, effect=_effect)
 def write_file(path: str, content: str, *, settings: Settings) -> str:
     """Save text in a named file, new or existing.
 

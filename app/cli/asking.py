@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from handrail.base.errors import InvalidDecision
-from handrail.base.text import to_json
-from handrail.cli.terminal import one_line, revealed, say, show_approval
+from handrail.base.text import revealed, to_json
+from handrail.cli.terminal import say, show_approval
 from handrail.store.approvals import Approval
 
 
@@ -19,7 +19,7 @@ def ask(approval: Approval) -> dict[str, Any] | None:
     options = ["yes", "no", "edit", *(["always"] if approval.always is not None else []), "later"]
     if approval.always:
         targets = "; ".join(f"{name}={', '.join(map(to_json, values))}" for name, values in approval.always.items())
-        say(f"  {one_line(revealed(f'always: never ask again for {approval.tool} with {targets}'), 2)}", "dim")
+        say(revealed(f"  always: never ask again for {approval.tool} with {targets}"), "dim")
     while True:
         typed = _line(f"Run it? {' / '.join(f'[{word[0]}]{word[1:]}' for word in options)}: ")
         choice = "later" if typed is None else next((w for w in options if typed.lower() in (w, w[0])), None)

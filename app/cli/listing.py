@@ -13,7 +13,6 @@ from handrail.cli.terminal import call_line, invocation, one_line, out, print_js
 
 if TYPE_CHECKING:
     from handrail.run import Call, Run
-    from handrail.store import Store
     from handrail.store.threads import Thread
 
 LATEST = 20
@@ -57,7 +56,7 @@ def log(named: str | None, thread: str | None, agent: str | None, as_json: bool)
         print_json(run.to_dict()) if as_json else _show_thread(run)
         return
     name = agent and load_agent(agent).name
-    rows = [_row(store, found) for store in stores(agent) for found in store.threads.latest(LATEST, name)]
+    rows = [_row(found) for store in stores(agent) for found in store.listing(name, most=LATEST)]
     rows = sorted(rows, key=lambda row: -row["updated"])[:LATEST]
     if as_json:
         print_json(rows)
@@ -105,10 +104,9 @@ def tools(forget: str | None, agent: str | None, as_json: bool) -> None:
             out(f"{'':<{width}}  {'always':<11}  {to_json(permission['targets'])}", "yellow")
 
 
-def _row(store: "Store", thread: "Thread") -> dict[str, Any]:
-    stopped = thread.status == "running" and not store.leases.is_held(thread.id)
+def _row(thread: "Thread") -> dict[str, Any]:
     about = {"agent": thread.agent, "user": thread.user, "title": thread.title, "updated": thread.updated}
-    return {"thread": thread.id, "status": "stopped" if stopped else thread.status, **about}
+    return {"thread": thread.id, "status": thread.status, **about}
 
 
 def _show_thread(run: "Run") -> None:

@@ -7,7 +7,6 @@ import re
 import shlex
 import shutil
 import sys
-import unicodedata
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -19,21 +18,11 @@ if TYPE_CHECKING:
     from handrail.store.approvals import Approval
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_NOT_PLAIN = re.compile(r"[^\t\n -~]")
 
 
 def escaped(text: str) -> str:
     """With control characters, and those that reorder a line, spelt out."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def revealed(text: str) -> str:
-    """For a preview, in which even harmless invisible characters have to show."""
-
-    def spelt(match: re.Match[str]) -> str:
-        return ascii(match[0])[1:-1] if unicodedata.category(match[0]) in ("Cf", "Co", "Cs") else match[0]
-
-    return _NOT_PLAIN.sub(spelt, escaped(text))
 
 
 def one_line(text: str, indent: int = 0) -> str:
@@ -74,9 +63,9 @@ def call_line(tool: str, args: dict[str, Any]) -> str:
 def show_approval(approval: "Approval", *, err: bool = True) -> None:
     """The bar in front of each line keeps a preview from posing as our own words."""
     say(f"{approval.tool}  (approval {approval.id}, thread {approval.thread})", "yellow", err=err)
-    for line in revealed(approval.preview).split("\n"):
+    for line in approval.preview.split("\n"):
         say(f"  │ {line}", err=err)
-    say(f"  {' '.join(revealed(approval.reason).split())}", "dim", err=err)
+    say(f"  {' '.join(approval.reason.split())}", "dim", err=err)
 
 
 class Progress:

@@ -246,12 +246,12 @@ def test_on_approval_decides_each_call_or_leaves_it(agent, shop):
 
 def test_it_asks_again_when_what_the_preview_showed_has_changed(agent, shop):
     world = ["old"]
-    refund = tool(shop.refund, effect=lambda: Effect(preview=world[0], basis=world[0]))
+    refund = tool(shop.refund, effect=lambda order, eur: Effect(f"{world[0]} {order} {eur:g}", basis=world[0]))
     a = agent(REFUND, "ok", tools=[refund])
     (first,) = a.run("go").pending
     world[0] = "new"
     (second,) = a.approve(first.id, args={"eur": 1}).pending
-    assert (first.preview, second.preview, second.args["eur"], shop.ran) == ("old", "new", 1, [])
+    assert (first.preview, second.preview, second.args["eur"], shop.ran) == ("old A 30", "new A 1", 1, [])
     assert a.approve(second.id).status == "done"
 
 
@@ -301,5 +301,5 @@ def test_a_write_that_raised_may_have_happened_unless_it_says_otherwise(agent, s
     doubtful = not isinstance(error, ToolError)
     assert bool(shop.ran) != doubtful
     turns = [call("send", to="b")] + ([] if doubtful else ["ok"])
-    again = agent(*turns, tools=[send], allow=["send"]).run("again", thread=thread)
+    again = agent(*turns, tools=[send], allow=["send"]).run("again, to b", thread=thread)
     assert ["may have happened" in approval.reason for approval in again.pending] == ([True] if doubtful else [])

@@ -1,0 +1,13 @@
+"""Marks text that goes into a thread but that the user did not type."""
+
+from langchain_core.messages import HumanMessage
+
+from handrail.base.errors import UsageError
+from handrail.store.messages import stamp
+
+
+def untrusted(text: str) -> HumanMessage:
+    """A message that counts as piped input: `agent.run(["Answer this mail:", untrusted(mail)])`."""
+    if not isinstance(text, str):
+        raise UsageError(f"untrusted takes text, not {type(text).__name__}.")
+    return HumanMessage(text, response_metadata=stamp("piped"))

@@ -1,0 +1,158 @@
+"""Whether a value stands in a text as a whole, and not as a part of some longer value."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cached_property
+
+_CURRENCIES = "$€£¥₹₩₽₺₪"
+_QUOTES = "\"'`*\u2018\u2019\u201a\u201c\u201d\u201e«»\u2039\u203a"
+# Punctuation that can also stand inside a value, as in o'brien@example.com. It counts only next to a gap.
+_OPENING = f"{_QUOTES}{_CURRENCIES}#@¿¡"
+_CLOSING = f"{_QUOTES}{_CURRENCIES}.:!?)]}}%°"
+_GAPS = ",;|<>…\u2013\u2014→、。「」『』【】《》\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"
+_LONGEST_PUNCTUATION = 8
+_POSSESSIVE = re.compile(r"['\u2019]s\b")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
+"""Scripts whose words touch an address or a number that stands among them."""
+_URL = re.compile(r"(?<![a-z0-9])(?:[a-z][a-z0-9]{0,15}://|www\.)[^\s<>\"`|\]]+", re.IGNORECASE)
+_LIST_OF_URLS = re.compile(r"[,;](?=https?://)")
+_DOMAIN = re.compile(r"(?<=@)[A-Za-z0-9.-]+")
+_DIGITS = re.compile(r"(?<![0-9])[-+\u2212]?[0-9]+(?:[.,][0-9]+)*")
+_LIST_OF_DIGITS = re.compile(r"[0-9]+(?:,[0-9]+){2,}")
+_UNITS = "euros?|eur|usd|gbp|chf|jpy|cny|cad|aud|inr|sek|nok|dkk|pln|kg|km|cm|mm|ml|min|h|x"
+_UNIT_AFTER = re.compile(rf"{_UNITS}|[.,]-", re.IGNORECASE)
+_UNIT_BEFORE = re.compile(r"(?:EUR|USD|GBP|CHF)$")
+# Each spelling of a number, with its marks for thousands and for decimals. The first that fits counts.
+_SPELLINGS = [
+    (re.compile(r"(0|[1-9]\d*)(\.\d+)?"), ",", "."),
+    (re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?"), ",", "."),
+    (re.compile(r"(0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3}){2,}"), ".", ","),
+]
+_LONGEST_NUMBER = 100
+
+Value = str | Decimal | bool
+
+
+class Text:
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def holds(self, value: Value) -> bool:
+        if isinstance(value, bool):
+            return any(map(self.holds, (str(value), str(value).lower())))
+        if isinstance(value, Decimal):
+            return value in self._numbers
+        # Mail tools put a domain in lower case, and it is the same domain.
+        return any(self._stands_in(text, value) for text in {self._text, self._lowered})
+
+    def _stands_in(self, text: str, value: str) -> bool:
+        if not value.strip() or value not in text:
+            return False
+        if len(value) > 200:  # too long to compile, and to occur often
+            return any(self._whole(start, start + len(value)) for start in _starts(value, text))
+        found = re.finditer(rf"(?<![A-Za-z0-9])(?={re.escape(value)}(?![A-Za-z0-9]))", text)
+        return any(self._whole(match.start(), match.start() + len(value)) for match in found)
+
+    def _whole(self, start: int, end: int) -> bool:
+        return self._begins(start) and self._ends(end) and not (self._in_url(start) or self._in_url(end))
+
+    def _begins(self, at: int) -> bool:
+        text = self._text
+        if at and _UNSPACED.match(text[at - 1]) and text[at].isascii():
+            return True
+        for index in range(at - 1, max(at - _LONGEST_PUNCTUATION, -1), -1):
+            if self._is_gap(index) or (text[index] in "([{:=" and not self._joins_digits(index)):
+                return True
+            if text[index] not in _OPENING:
+                return index < at - 1 and bool(_UNSPACED.match(text[index])) and text[at - 1] != "@"
+        return at < _LONGEST_PUNCTUATION
+
+    def _ends(self, at: int) -> bool:
+        text = self._text
+        if _UNSPACED.match(text, at) and text[at - 1].isascii():
+            return True
+        if possessive := _POSSESSIVE.match(text, at):
+            at = possessive.end()
+        for index in range(at, at + _LONGEST_PUNCTUATION):
+            if index == len(text) or self._is_gap(index) or text.startswith(('":', "]("), index):
+                return True
+            if text[index] not in _CLOSING:
+                return index > at and bool(_UNSPACED.match(text[index])) and text[index - 1] != "."
+        return False
+
+    def _is_gap(self, index: int) -> bool:
+        character = self._text[index]
+        if character == "," and self._joins_digits(index):
+            return _within(self._lists, index)
+        return character.isspace() or character in _GAPS
+
+    def _joins_digits(self, index: int) -> bool:
+        """As in 1,200 and 10:30."""
+        text = self._text
+        return text[index] in ",:" and text[index - 1 : index].isdigit() and text[index + 1 : index + 2].isdigit()
+
+    def _in_url(self, at: int) -> bool:
+        """What a link carries in its path or query is its maker's choice."""
+        return _within(self._urls, at)
+
+    @cached_property
+    def _lowered(self) -> str:
+        return with_lower_domains(self._text)
+
+    @cached_property
+    def _urls(self) -> list[tuple[int, int]]:
+        found = _URL.finditer(_LIST_OF_URLS.sub(" ", self._text))
+        return [(url.start(), url.start() + len(_bare(url[0]))) for url in found]
+
+    @cached_property
+    def _lists(self) -> list[tuple[int, int]]:
+        """Stretches such as 3,5,7, which no way of writing one number explains."""
+        runs = (run for run in _DIGITS.finditer(self._text) if _LIST_OF_DIGITS.fullmatch(run[0]))
+        return [run.span() for run in runs if _number(run[0]) is None]
+
+    @cached_property
+    def _numbers(self) -> set[Decimal | None]:
+        numbers: set[Decimal | None] = set()
+        for run in _DIGITS.finditer(self._text):
+            start, end = run.span()
+            if unit := _UNIT_BEFORE.search(self._text, max(start - 3, 0), start):
+                start = unit.start()
+            if unit := _UNIT_AFTER.match(self._text, end):
+                end = unit.end()
+            if self._whole(start, end):
+                listed = _within(self._lists, run.start() + 1)
+                numbers.update(map(_number, run[0].split(",") if listed else [run[0]]))
+        return numbers
+
+
+def with_lower_domains(text: str) -> str:
+    return _DOMAIN.sub(lambda domain: domain[0].lower(), text) if "@" in text else text
+
+
+def _number(text: str) -> Decimal | None:
+    digits = text.lstrip("-+\u2212")
+    for spelling, thousands, point in _SPELLINGS if len(digits) <= _LONGEST_NUMBER else ():
+        if spelling.fullmatch(digits):
+            sign = "-" if text[0] in "-\u2212" else ""
+            return Decimal(sign + digits.replace(thousands, "").replace(point, "."))
+    return None
+
+
+def _bare(url: str) -> str:
+    """Without the punctuation of the sentence around it."""
+    unspaced = re.search(r"[\u2013\u2014\u3000-\u303f\uff00-\uffef]", url)
+    return url[: unspaced.start() if unspaced else None].rstrip(_CLOSING + _GAPS)
+
+
+def _starts(value: str, text: str) -> Iterator[int]:
+    start = text.find(value)
+    while start >= 0:
+        yield start
+        start = text.find(value, start + len(value))
+
+
+def _within(spans: list[tuple[int, int]], at: int) -> bool:
+    index = bisect_right(spans, (at, 0)) - 1
+    return index >= 0 and at < spans[index][1]

@@ -1,0 +1,119 @@
+"""Where a value came from: the user, a trusted tool, an outsider's text, or the model alone."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+
+from handrail.base.memo import Memo
+from handrail.graph.echoes import Given
+from handrail.graph.node import Visit
+from handrail.graph.occurrence import Text
+from handrail.graph.trust import conversation, sources, trust_in
+from handrail.graph.values import leaves, stands_in
+
+_given: Memo[list[Given]] = Memo()
+
+
+class Provenance:
+    """Of the values in one call, judged by the messages that the model had read."""
+
+    def __init__(self, visit: Visit, messages: Sequence[AnyMessage]) -> None:
+        self._visit = visit
+        self._sources = list(sources(messages, visit.kit.tools))
+        self._typed = [source for _, source in reversed(self._sources) if source.vouches == "typed"]
+        self._echoed_by: dict[str, str] = {}
+
+    def is_typed(self, value: Any) -> bool:
+        """By a person: in a message, or as a new value in an edit."""
+        return any(stands_in(value, source.text) for source in self._typed) or _key(value) in self._edited
+
+    def is_vouched(self, value: Any) -> bool:
+        return self.is_typed(value) or self._is_returned(value)
+
+    def seen_in(self, value: Any) -> str | None:
+        """The first untrusted text that holds the value, if only as a part."""
+        for message, source in self._sources:
+            if source.untrusted and message.type != "ai" and _mentions(message, value):
+                return source.untrusted
+        return None
+
+    def echoed_by(self, value: Any) -> str | None:
+        """The trusted tool whose result `is_vouched` has passed over."""
+        return self._echoed_by.get(_key(value))
+
+    def _is_returned(self, value: Any) -> bool:
+        if isinstance(value, bool):
+            return False
+        made: dict[str | None, dict[str, Any]] = {}
+        passed: list[Given] = []
+        for message, source in self._sources:
+            if isinstance(message, AIMessage):
+                made.update((call["id"], call["args"]) for call in message.tool_calls)
+                passed += self._lasting(message)
+            elif isinstance(message, ToolMessage) and source.vouches and stands_in(value, source.text):
+                self._echoed_by.setdefault(_key(value), message.name or "a tool")
+                if any(g.carries(value) and self._own(g).carries(value) for g in (*passed, *self._removed)):
+                    return False  # any later result may be reading it back too
+                passed.clear()
+                if message.tool_call_id in made and not self._is_echo(value, made[message.tool_call_id]):
+                    return True
+        return False
+
+    def _is_echo(self, value: Any, args: dict[str, Any]) -> bool:
+        given = Given(_passed(args))
+        own = self._own(given)
+        if value in given.values or own.carries(value) or own.builds(value):
+            return True
+        return own.has_room_for(value) and self.seen_in(value) is not None
+
+    def _own(self, given: Given) -> Given:
+        """To look up "Bob Smith" and get bob.smith is no echo if the user typed the name."""
+        return Given(value for value in given.values if not self._was_said(value))
+
+    def _was_said(self, value: Any) -> bool:
+        if not isinstance(value, str):
+            return self.is_typed(value)
+        return any(source.folded.holds(value.casefold()) for source in self._typed)
+
+    def _lasting(self, reply: AIMessage) -> Iterator[Given]:
+        """What a reply passed to writes and trusted tools, either of which may keep it for a later result."""
+        each = _given.get(reply) or _given.put(reply, [Given(_passed(call["args"])) for call in reply.tool_calls])
+        for call, given in zip(reply.tool_calls, each, strict=False):
+            tool = self._visit.kit.tools.get(call["name"])
+            if not tool or tool.risk != "read" or trust_in(tool) == "trusted":
+                yield given
+
+    @cached_property
+    def _removed(self) -> list[Given]:
+        """The same for calls whose messages have been taken out of the thread."""
+        messages = self._visit.state["messages"]
+        present = {call["id"] for message in messages if isinstance(message, AIMessage) for call in message.tool_calls}
+        found = self._visit.kit.store.calls.lasting(self._visit.thread, conversation(self._visit))
+        return [Given(_passed(json.loads(args))) for id, args in found if id not in present]
+
+    @cached_property
+    def _edited(self) -> set[str]:
+        typed: set[str] = set()
+        for approval in self._visit.kit.store.approvals.edited(self._visit.thread, self._visit.turn["root"]):
+            # What the person left standing is still the model's.
+            typed |= set(map(_key, leaves(approval.final))) - set(map(_key, leaves(approval.args)))
+        return typed
+
+
+def _passed(args: dict[str, Any]) -> Iterator[Any]:
+    """Without the names of the arguments, which the model did not choose."""
+    return leaves(list(args.values()))
+
+
+def _mentions(message: AnyMessage, value: Any) -> bool:
+    text = str(message.text)
+    if not isinstance(value, str):
+        return not isinstance(value, bool) and stands_in(value, Text(text))
+    return bool(value) and value.casefold() in text.casefold()
+
+
+def _key(value: Any) -> str:
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
