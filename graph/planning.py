@@ -35,9 +35,10 @@ def plan(visit: Visit, reply: Reply, objection: Callable[[str], str | None]) -> 
         call = CallRecord(
             visit.thread, _new_id(), visit.kit.name, visit.turn["id"], *visit.place, created, position,
             tool=re.sub(r"[^A-Za-z0-9_-]", "_", raw.name[:64]) or "unnamed",  # providers refuse other names
-            args={},
+            args={}, repairs=list(raw.repairs),
         )  # fmt: skip
-        call = _read(call, raw, visit.kit.tools, cut_off=reply.cut_off and position == len(reply.calls) - 1)
+        cut_off = reply.cut_off and position == len(reply.calls) - 1 and not raw.whole
+        call = _read(call, raw, visit.kit.tools, cut_off=cut_off)
         if feedback := objection(call.tool):
             call = replace(call, status="invalid", result=feedback)
         if call.status == "ready":
@@ -77,6 +78,8 @@ def _read(call: CallRecord, raw: RawCall, tools: Mapping[str, AnyTool], *, cut_o
         return invalid(render("feedback/cut_off", tool=call.tool))
     if call.position >= MOST_CALLS:
         return invalid(render("feedback/too_many_calls", most=MOST_CALLS))
+    if raw.fault and (tool or not raw.name):
+        return invalid(render("feedback/unreadable", problem=clip(raw.fault, 200)))
     try:
         call = replace(call, args=parse_arguments(raw.arguments))
     except ValueError as error:
@@ -89,7 +92,7 @@ def _read(call: CallRecord, raw: RawCall, tools: Mapping[str, AnyTool], *, cut_o
         args, given, repairs = checked(tool, call.args)
     except InvalidArguments as error:
         return invalid(invalid_arguments(tool, error))
-    same = signature(tool, args)
+    same, repairs = signature(tool, args), [*raw.repairs, *repairs]
     return replace(call, args=args, given=given, repairs=repairs, signature=same, proposed=same, risk=tool.risk)
 
 

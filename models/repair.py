@@ -1,7 +1,6 @@
 """Reads a call's argument text, and repairs only what the tool's schema makes certain."""
 
 import json
-import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,14 +8,14 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
+from handrail.models.reading.cursor import MOST_NESTING, TOO_DEEP, finite, literal, unique
+from handrail.models.reading.envelopes import COMMENTARY
 from handrail.prompts import render
 
-MOST_NESTING = 64
 DROPPED = "dropped "
 Schema = Mapping[str, Any]
 
-# Keys under which a model explains itself. They are no attempt at an argument.
-_COMMENTARY = {"reason", "reasoning", "rationale", "thought", "thoughts", "explanation", "justification"}
+_NOTHING = (None, "", "null", "None")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|true|false", re.ASCII)
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
@@ -26,7 +25,7 @@ def parse_arguments(text: str) -> dict[str, Any]:
     try:
         value = _loads(text.strip() or "{}")
     except RecursionError:
-        raise ValueError(f"nested more than {MOST_NESTING} deep") from None
+        raise ValueError(TOO_DEEP) from None
     if not isinstance(value, dict):
         raise ValueError("it is not an object")
     level: list[Any] = [value]
@@ -35,7 +34,7 @@ def parse_arguments(text: str) -> dict[str, Any]:
         if not level:
             break
     else:
-        raise ValueError(f"nested more than {MOST_NESTING} deep")
+        raise ValueError(TOO_DEEP)
     json.dumps(value, ensure_ascii=False).encode()  # refuses half of a surrogate pair
     return value
 
@@ -73,19 +72,21 @@ class Repair:
         fitted = {}
         for name, item in value.items():
             if name not in properties and name not in required and not is_open:
-                self._unexpected([*path, name], item, unfilled)
-            elif item is None and name in unfilled and name not in required and not self.fits(None, unfilled[name]):
+                given = [other for other in properties if other not in unfilled and value[other] != item]
+                self._unexpected([*path, name], item, unfilled, given)
+            elif item in _NOTHING and name not in required and not self.fits(item, properties.get(name)):
                 self.changes.append(f"left out the null {_name([*path, name])}")
             else:
                 fitted[name] = self.fit(item, properties.get(name, others), [*path, name])
         return fitted
 
-    def _unexpected(self, path: list[object], value: Any, unfilled: Schema) -> None:
-        """An invented argument is dropped, unless it may hold the value for one that was left out."""
+    def _unexpected(self, path: list[object], value: Any, unfilled: Schema, given: list[str]) -> None:
+        """An invented argument is dropped, unless it may be meant for one that was left out, or contradict one."""
         name = str(path[-1]).lower()
         alike = [other for other in unfilled if other.lower() in name or name in other.lower()]
         alike += get_close_matches(name[:100], unfilled, cutoff=0.75)
-        if name not in _COMMENTARY:
+        alike += get_close_matches(name[:100], given, cutoff=0.85)
+        if name not in COMMENTARY:
             alike += [other for other, schema in unfilled.items() if self.fits(value, schema)]
         if alike and value not in (None, "", [], {}):
             candidates = " or ".join(dict.fromkeys(alike))
@@ -99,6 +100,17 @@ class Repair:
         value = _converted(value, options)
         return not options or any(_has_type(value, o) and value in o.get("enum", [value]) for o in options)
 
+    def spelt(self, text: str, schema: Any) -> Any:
+        """The value of an argument in a format that has no quotes, so that only the schema tells 7 from "7"."""
+        options = self._options(schema)
+        if text.strip() in ("null", "None") and any(_has_type(None, option) for option in options):
+            return None
+        if options:
+            return _converted(text, options)
+        with suppress(ValueError, RecursionError):
+            return _loads(text)
+        return text
+
     def _options(self, schema: Any, depth: int = 0) -> list[Schema]:
         """The forms that a value may take, with references followed. Empty where anything goes."""
         if not isinstance(schema, Mapping) or depth > 8:
@@ -108,11 +120,17 @@ class Repair:
             for key in reference.split("/")[1:]:
                 target = target.get(key) if isinstance(target, Mapping) else None
             return self._options(target, depth + 1)
-        if branches := schema.get("anyOf") or schema.get("oneOf"):
+        if branches := schema.get("anyOf") or schema.get("oneOf") or _alone(schema.get("allOf")):
             options = [self._options(branch, depth + 1) for branch in branches]
             whole = all(options) and "properties" not in schema
             return [option for branch in options for option in branch] if whole else []
+        if "const" in schema:
+            return [{**schema, "enum": [schema["const"]]}]
         return [schema] if "type" in schema or "enum" in schema else []
+
+
+def _alone(parts: Any) -> Any:
+    return parts if isinstance(parts, list) and len(parts) == 1 else None
 
 
 def _converted(value: Any, options: list[Schema]) -> Any:
@@ -122,13 +140,12 @@ def _converted(value: Any, options: list[Schema]) -> Any:
     if textual := [option for option in options if _has_type(value, option)]:
         if any(value in option.get("enum", [value]) for option in textual):
             return value
-        alike = {e for o in textual for e in o["enum"] if isinstance(e, str) and e.lower() == value.lower()}
+        alike = {e for o in textual for e in o["enum"] if isinstance(e, str) and e.lower() == value.strip().lower()}
         return alike.pop() if len(alike) == 1 else value
     text = value.strip()
     with suppress(ValueError, RecursionError):
         if text.startswith(("[", "{")):
-            spelt = parse_arguments(f'{{"": {text}}}')
-            parsed = spelt[""] if len(spelt) == 1 else value
+            parsed = literal(text)
         else:
             parsed = _loads(text.lower()) if _NUMBER.fullmatch(text.lower()) else value
         if any(_has_type(parsed, option) for option in options):
@@ -145,21 +162,7 @@ def _has_type(value: Any, schema: Schema) -> bool:
 
 def _loads(text: str) -> Any:
     # Not strict, because a line break inside a string can only mean a line break.
-    return json.loads(text, strict=False, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    for name, value in pairs:
-        if result.setdefault(name, value) is not value and result[name] != value:
-            raise ValueError(f"{name!r} is given twice, with different values")
-    return result
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
-    return number
+    return json.loads(text, strict=False, object_pairs_hook=unique, parse_float=finite, parse_constant=finite)
 
 
 def _name(path: list[object]) -> str:

@@ -1,13 +1,19 @@
-"""Reads a model's reply into its text and its calls, with the arguments as the model wrote them."""
+"""Reads a model's reply into its text and its calls, wherever and however the model wrote them."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 
 from handrail.base.text import well_formed
+from handrail.models.reading.arguments import named, tidied
+from handrail.models.reading.calls import RawCall, Schemas, Toolset
+from handrail.models.reading.quotations import Quotations
+from handrail.models.reading.scanner import Scanner
+
+__all__ = ["RAW_CALLS", "RawCall", "Reply", "read_reply"]
 
 RAW_CALLS = "raw_tool_calls"
 """The key of `response_metadata` under which a provider may leave calls that nothing has parsed."""
@@ -17,18 +23,13 @@ _CALL_BLOCKS = ("tool_use", "function_call", "tool_call", "tool_call_chunk", "in
 
 
 @dataclass(frozen=True)
-class RawCall:
-    id: str | None
-    name: str
-    arguments: str
-
-
-@dataclass(frozen=True)
 class Reply:
     message: AIMessage
     calls: list[RawCall]
     cut_off: bool
     """The reply reached the model's limit of tokens."""
+    written: list[RawCall] | None = None
+    """The calls in the provider's own field, before any repair."""
 
     @property
     def text(self) -> str:
@@ -36,19 +37,26 @@ class Reply:
 
     def raw(self) -> dict[str, Any]:
         """The reply for the record. Text that the message itself keeps is not repeated."""
-        raw: dict[str, Any] = {"calls": [{"name": c.name, "arguments": c.arguments} for c in self.calls]}
+        written = self.calls if self.written is None else self.written
+        raw: dict[str, Any] = {"calls": [{"name": c.name, "arguments": c.arguments} for c in written]}
         generated = self.message.response_metadata.get("raw_text")
         return raw | {"text": generated} if generated and generated != self.text else raw
 
     def rewritten(self, calls: Sequence[ToolCall], id: str, notes: Mapping[str, Any]) -> AIMessage:
         """The message for the history, with our calls in place of the model's, one for one."""
-        by_id = {raw.id: call for raw, call in zip(self.calls, calls, strict=True)}
+        # Ids may be repeated or missing. A call without a block of its own gets one from the provider's client.
+        by_id: dict[str | None, list[ToolCall]] = {}
+        for raw, call in zip(self.calls, calls, strict=True):
+            by_id.setdefault(raw.id, []).append(call)
         content = self.message.content
         if isinstance(content, list):
-            content = [block for old in content if (block := _rewritten_block(old, by_id))]
+            unplaced = {id: iter(same) for id, same in by_id.items()}
+            content = [block for old in content if (block := _rewritten_block(old, unplaced))]
+            if self.message.response_metadata.get("output_version") == "v1":  # there the blocks are all that counts
+                content += [{**call} for rest in unplaced.values() for call in rest]
         extras = {
             # Some providers keep a signature for each call, under the call's id.
-            name: {by_id[k]["id"] if k in by_id else k: v for k, v in value.items()}
+            name: {by_id[k][0]["id"] if k in by_id else k: v for k, v in value.items()}
             if isinstance(value, dict)
             else value
             for name, value in self.message.additional_kwargs.items()
@@ -66,11 +74,56 @@ class Reply:
         )
 
 
-def read_reply(message: AIMessage, streamed: Sequence[Mapping[str, Any]]) -> Reply:
-    """`streamed` holds the pieces of calls, if any: LangChain would complete a call that was cut off."""
+def read_reply(
+    message: AIMessage,
+    streamed: Sequence[Mapping[str, Any]],
+    schemas: Schemas | None = None,
+    history: Sequence[BaseMessage] = (),
+) -> Reply:
+    """`streamed` holds the pieces of calls, if any: LangChain would complete a call that was cut off.
+
+    Without `schemas`, the parameters of each tool on offer, the reply is left as it was written.
+    """
+    reply = _as_written(message, streamed)
+    if schemas is None:
+        return reply
+    tools, text = Toolset(schemas), well_formed(str(message.text))
+    scanner = Scanner(tools, Quotations(history))
+    scanner.finish(text, cut_off=reply.cut_off)
+    # Beside calls in the provider's own field, those in the text are an echo or a draft.
+    found = reply.calls or scanner.calls
+    calls: list[RawCall] = []
+    for position, call in enumerate(found, 1):
+        if reply.cut_off and position == len(found) and not call.whole:
+            calls.append(named(call, tools))
+        else:
+            calls += tidied(replace(call, whole=True) if reply.cut_off else call, tools)
+    prose = scanner.prose
+    return Reply(message if prose == text else _saying(message, prose, text), calls, reply.cut_off, reply.calls)
+
+
+def _saying(message: AIMessage, prose: str, text: str) -> AIMessage:
+    """The message with only the prose of its text. Other blocks stay, since providers want their reasoning back."""
+    content: Any = prose
+    if isinstance(message.content, list):
+        content = []
+        for block in message.content:
+            if isinstance(block, dict) and block.get("type") != "text":
+                content.append(block)
+            elif prose:
+                content.append({"type": "text", "text": prose})
+                prose = ""
+    metadata = {"raw_text": text} | message.response_metadata
+    return message.model_copy(update={"content": content, "response_metadata": metadata})
+
+
+def _as_written(message: AIMessage, streamed: Sequence[Mapping[str, Any]]) -> Reply:
     metadata = message.response_metadata
     calls: Sequence[Mapping[str, Any]] = (
-        _joined(streamed) or metadata.get(RAW_CALLS) or [*message.tool_calls, *message.invalid_tool_calls]
+        _joined(streamed)
+        or metadata.get(RAW_CALLS)
+        or _in_blocks(message)
+        or [*message.tool_calls, *message.invalid_tool_calls]
     )
     reasons = [metadata.get(key) for key in ("finish_reason", "stop_reason", "done_reason")]
     reasons.append((metadata.get("incomplete_details") or {}).get("reason"))
@@ -81,14 +134,24 @@ def read_reply(message: AIMessage, streamed: Sequence[Mapping[str, Any]]) -> Rep
     )
 
 
+def _in_blocks(message: AIMessage) -> Sequence[Mapping[str, Any]]:
+    """OpenAI's Responses keep the text of a call's arguments in the content."""
+    blocks = message.content if isinstance(message.content, list) else []
+    return [
+        {"id": block.get("call_id"), "name": block.get("name"), "args": block.get("arguments")}
+        for block in blocks
+        if isinstance(block, dict) and block.get("type") == "function_call"
+    ]
+
+
 def _joined(pieces: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """A piece goes on with the call at its index, unless it brings a name under another id."""
+    """A piece goes on with the call at its index, unless it brings a name under another id, or a new name."""
     calls: list[dict[str, Any]] = []
     at: dict[object, dict[str, Any]] = {}
     for piece in pieces:
         index, id, name = piece.get("index"), piece.get("id"), piece.get("name")
         call = at.get(index)
-        if call is None or (name and call["name"] and (index is None or (id and id != call["id"]))):
+        if call is None or (name and call["name"] and (index is None or _is_another(call, id, name))):
             call = at[index] = {"id": id, "name": "", "args": []}
             calls.append(call)
         call["id"] = call["id"] or id
@@ -98,17 +161,22 @@ def _joined(pieces: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     return [call | {"args": "".join(call["args"])} for call in calls]
 
 
+def _is_another(call: Mapping[str, Any], id: str | None, name: str) -> bool:
+    """A name may come in pieces too, but only before the arguments."""
+    return bool(id and id != call["id"]) or (name != call["name"] and any(call["args"]))
+
+
 def _as_text(arguments: Any) -> str:
     if isinstance(arguments, str):
         return well_formed(arguments)
     return "" if arguments is None else well_formed(json.dumps(arguments, ensure_ascii=False, default=str))
 
 
-def _rewritten_block(block: Any, calls: Mapping[str | None, ToolCall]) -> Any:
+def _rewritten_block(block: Any, calls: Mapping[str | None, Iterator[ToolCall]]) -> Any:
     """Anthropic and OpenAI's Responses also keep each call as a block of the content."""
     if not isinstance(block, dict) or block.get("type") not in _CALL_BLOCKS:
         return block
-    call = calls.get(block.get("call_id") or block.get("id"))
+    call = next(calls.get(block.get("call_id") or block.get("id"), iter(())), None)
     if call is None:
         return None
     if block["type"] == "function_call":

@@ -1,37 +1,64 @@
-"""One request to a model: passes its text on as it comes, and collects the raw pieces of its calls."""
+"""One request to a model: passes its prose on as it comes, and collects the raw pieces of its calls."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
+from uuid import uuid4
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import merge_configs
+from langgraph.constants import TAG_NOSTREAM
 
+from handrail.base.text import well_formed
+from handrail.models.reading.calls import Schemas, Toolset
+from handrail.models.reading.quotations import Quotations
+from handrail.models.reading.scanner import Scanner
+from handrail.models.relay import listeners, relay
 from handrail.models.reply import Reply, read_reply
+
+__all__ = ["Chat", "OnText", "Request", "Schemas"]
 
 T = TypeVar("T")
 Chat = Runnable[LanguageModelInput, AIMessage]
 OnText = Callable[[str], None]
-Schemas = Mapping[str, Mapping[str, Any]]
 
 
 class Request:
     def __init__(
-        self, chat: Chat, messages: list[BaseMessage], config: RunnableConfig, on_text: OnText | None, schemas: Schemas
+        self,
+        chat: Chat,
+        messages: list[BaseMessage],
+        config: RunnableConfig,
+        on_text: OnText | None,
+        schemas: Schemas,
+        on_restart: Callable[[], None] | None = None,
     ) -> None:
-        """`schemas` holds the parameters of each tool that may be called, by its name."""
-        self._tap = _StreamingTap(on_text) if on_text else _Tap()
-        self._config = merge_configs(config, {"callbacks": [self._tap]})
-        self._messages = messages
-        self._chat = chat
+        """`schemas` holds the parameters of each tool that may be called, by its name.
+
+        `on_restart` is called when the text so far has turned out to be no part of the answer.
+        """
+        self._chat, self._messages, self._schemas = chat, messages, schemas
+        self._tap = _Tap()
+        tags = []
+        if on_text or listeners(config):
+            self._tap = _StreamingTap(
+                lambda: Scanner(Toolset(schemas), Quotations(messages)), config, on_text, on_restart
+            )
+            tags = [TAG_NOSTREAM] if listeners(config) else []
+        self._config = merge_configs(config, {"callbacks": [self._tap], "tags": tags})
 
     def send(self) -> Reply:
-        return self._tap.finish(self._chat.invoke(self._messages, self._config))
+        return self._read(self._chat.invoke(self._messages, self._config))
 
     async def asend(self) -> Reply:
-        return self._tap.finish(await self._chat.ainvoke(self._messages, self._config))
+        return self._read(await self._chat.ainvoke(self._messages, self._config))
+
+    def _read(self, message: AIMessage) -> Reply:
+        reply = read_reply(message, self._tap.pieces, self._schemas, self._messages)
+        self._tap.finish(reply)
+        return reply
 
 
 class _Tap(BaseCallbackHandler):
@@ -41,37 +68,70 @@ class _Tap(BaseCallbackHandler):
     raise_error = True
 
     def __init__(self) -> None:
-        self._pieces: list[Mapping[str, Any]] = []
+        self.pieces: list[Mapping[str, Any]] = []
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
-        self._pieces.clear()  # a fallback model starts afresh
+        self.pieces.clear()  # a fallback model starts afresh
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
-        self._pieces += getattr(getattr(chunk, "message", None), "tool_call_chunks", ())
+        self.pieces += getattr(getattr(chunk, "message", None), "tool_call_chunks", ())
 
-    def finish(self, message: AIMessage) -> Reply:
-        return read_reply(message, self._pieces)
+    def finish(self, reply: Reply) -> None:
+        pass
 
 
 class _StreamingTap(_Tap):
-    """Passes text on. LangChain streams for any handler that has the two `tap_output` methods."""
+    """Passes prose on. LangChain streams for any handler that has the two `tap_output` methods."""
 
-    def __init__(self, on_text: OnText) -> None:
+    def __init__(
+        self,
+        new_scanner: Callable[[], Scanner],
+        config: RunnableConfig,
+        on_text: OnText | None,
+        on_restart: Callable[[], None] | None,
+    ) -> None:
         super().__init__()
-        self._on_text = on_text
-        self._streamed = False
+        self._new_scanner, self._config, self._on_text, self._on_restart = new_scanner, config, on_text, on_restart
+        self._scanner = new_scanner()
+        self._passed: list[str] = []
+        self._id = uuid4().hex  # clients merge chunks by it, and some servers give every reply the same one
+
+    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        super().on_chat_model_start()
+        self._scanner = self._new_scanner()
+        self._restart()
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
         super().on_llm_new_token(token, chunk=chunk)
-        text = str(chunk.text if chunk else token)
-        self._streamed |= bool(text)
-        self._on_text(text)
+        prose = self._scanner.feed(well_formed(str(chunk.text if chunk else token)))
+        if self._scanner.retracted:
+            self._scanner.retracted = False
+            self._restart()
+        self._pass(prose)
 
-    def finish(self, message: AIMessage) -> Reply:
-        reply = super().finish(message)
-        if not self._streamed:
-            self._on_text(reply.text)
-        return reply
+    def finish(self, reply: Reply) -> None:
+        """The rest comes from the whole reply, which is all of it if the model did not stream."""
+        passed, text = "".join(self._passed), reply.text
+        if not (text.startswith(passed) or text == passed.rstrip()):
+            self._restart()
+            passed = ""
+        if not reply.cut_off:  # or what was held back may be half a call
+            self._pass(text[len(passed) :])
+        if listeners(self._config):
+            reply.message.id = self._id
+
+    def _pass(self, prose: str) -> None:
+        if self._on_text:
+            self._on_text(prose)  # even nothing, so that the run can be stopped while text is held back
+        if prose:
+            self._passed.append(prose)
+            relay(AIMessageChunk(content=prose, id=self._id), self._config)
+
+    def _restart(self) -> None:
+        if self._passed:
+            self._passed, self._id = [], uuid4().hex
+            if self._on_text and self._on_restart:
+                self._on_restart()
 
     def tap_output_iter(self, run_id: object, output: T) -> T:
         return output

@@ -102,3 +102,10 @@ def test_streamed_pieces_join_into_their_calls(indexes):
             {"index": index, "args": f':"{id}"}}'},
         ]
     assert [call.arguments for call in read_reply(AIMessage(""), pieces).calls] == ['{"room":"a"}', '{"room":"b"}']
+
+
+def test_two_tools_streamed_under_one_index_and_id_are_two_calls():
+    pieces = [
+        {"index": 0, "id": "a", "name": name, "args": args} for name, args in [("bo", ""), ("ok", "{}"), ("pay", "{}")]
+    ]
+    assert [call.name for call in read_reply(AIMessage(""), pieces).calls] == ["book", "pay"]

@@ -1,0 +1,275 @@
+"""Divides a reply's text into prose, thoughts and calls, in one pass, whole or piece by piece.
+
+Nothing is decided until the text that it depends on has come, so the pieces make no difference.
+"""
+
+# ruff: noqa: RUF001  (models really write these characters)
+
+import re
+from dataclasses import replace
+from functools import cached_property
+
+from handrail.models.reading import cues, formats
+from handrail.models.reading.calls import RawCall, Toolset
+from handrail.models.reading.cursor import Cursor
+from handrail.models.reading.formats import BARE_THOUGHTS, ORPHAN_END, THOUGHTS, Evidence
+from handrail.models.reading.markup import CLOSER, FENCE, Markup, begins, read_markup
+from handrail.models.reading.quotations import Quotations
+from handrail.models.reading.tape import TAG, Tape, Wait
+
+_AFTER, _LOOKAHEAD = 200, 300
+"""In characters: the prose that counts after markup, and more than that or any pattern takes."""
+
+_TRIGGER = re.compile(r"[<\[{`\n:]")
+_VISIBLE = re.compile(r"\S")
+_UNFINISHED = re.compile(
+    r"""(?:<(?:[/|｜A-Za-z][^<>\n]{0,40})?|<\|channel\|?>.{0,40}|`+|~+|\[/?[A-Z_]{0,12}|\[\s{0,40}[\w.:-]{0,101}"""
+    r"""|(?:\[\s{0,40})?\{\s{0,40}["']?[\w.-]{0,64}["']?\s{0,4}"""
+    r"""(?::\s{0,4}(?:(?:["'][^"'\n]{0,64}["']?|\d{1,20})(?:,\s{0,40}["']?[\w.-]{0,64}["']?\s{0,4})?)?)?)\Z"""
+)
+_THOUGHTS = [(re.compile(opener), re.compile(closer)) for opener, closer in THOUGHTS]
+_ORPHAN_END = re.compile(ORPHAN_END)
+_LATE_END = re.compile(rf"\n(?:{ORPHAN_END})")
+_CONTROL = re.compile("|".join([*formats.CONTROL, CLOSER.pattern]))
+_TOKEN = re.compile("|".join([*(opener for opener, _ in THOUGHTS), ORPHAN_END, _CONTROL.pattern]))
+_RESULT = re.compile(formats.RESULTS)
+_AFTER_NAME = re.compile(r"[\w.-]{1,101}(?:[({\[<]|\s{1,8}(?:[{`<]|\Z))")
+_WORD = re.compile(r"\S{1,160}\s{0,8}\Z")
+_LINE_END = re.compile(r"(?=\n)")
+_WORDS = tuple(word for form in formats.FORMATS for word in form.words)
+
+
+class Scanner(Tape):
+    def __init__(self, tools: Toolset, quotations: Quotations, *, in_thought: bool = False) -> None:
+        """`in_thought` reads a thought that never ended, of which only a call at its very end counts."""
+        super().__init__(self._line)
+        self.calls: list[RawCall] = []
+        self.retracted = False
+        """Prose that was passed on has turned out to be a thought."""
+        self._tools, self._quotations, self._in_thought = tools, quotations, in_thought
+        self._until = _LINE_END
+        """What ends the quotation or thought that is being read."""
+        self._thought: list[str] = []
+        self._announced: list[tuple[str, str]] = []
+        self._shown: Evidence | None = None
+        """That of the latest markup that was only shown. More of its kind is shown too, unless a cue says otherwise."""
+        self._has_thought = self._cut_off = False
+
+    @property
+    def prose(self) -> str:
+        text = "".join(self._prose)
+        return text.rstrip() if self.calls else text
+
+    def finish(self, piece: str = "", *, cut_off: bool = False) -> None:
+        self._pieces.append(piece)
+        self._ended, self._cut_off = True, cut_off
+        self._scan()
+        if self._thought and not cut_off:
+            rest = Scanner(self._tools, self._quotations, in_thought=True)
+            rest.finish("".join(self._thought))
+            self.calls += rest.calls
+
+    def _line(self) -> None:
+        """At the beginning of a line, or after a colon or markup."""
+        text, at = self._text, self._at
+        if text[at].isspace():
+            return self._say(_visible(text, at))
+        if text[at] == "\ufeff":
+            return self._skip(at + 1)
+        if text[at] == ">":
+            return self._quote(at + 1, _LINE_END)
+        if text[at] == "~":
+            return self._bracket()
+        if text[at] in self._initials:
+            start = text[at : at + 130]
+            if len(start) < 130 and not self._ended and any(word.startswith(start) for word in self._words):
+                raise Wait
+            if start.startswith(BARE_THOUGHTS) and not self._prose:
+                return self._bracket()
+            if self._tools.schemas and (start.startswith(_WORDS) or self._is_callee(start)):
+                return self._markup()
+        self._step = self._plain
+
+    def _is_callee(self, start: str) -> bool:
+        if not start.startswith(self._words):
+            return False
+        if not self._ended and re.fullmatch(r"[\w.-]{1,101}", self._text[self._at : self._at + 102]):
+            raise Wait
+        return bool(_AFTER_NAME.match(self._text, self._at))
+
+    def _plain(self) -> None:
+        found = _TRIGGER.search(self._text, self._at)
+        self._say(found.start() if found else len(self._text))
+        if found and found[0] in "\n:":
+            self._say(found.end())
+            self._step = self._line
+        elif found:
+            self._bracket()
+
+    def _bracket(self) -> None:
+        text, at = self._text, self._at
+        if self._is_unfinished(at):
+            return self._skip(len(text))
+        if fence := FENCE.match(text, at):
+            return self._code(fence)
+        token = _TOKEN.match(text, at)
+        if token:
+            self._need(token.end() + 2)
+        if self._tools.schemas and begins(text, at, self._tools):
+            return self._markup()
+        if token:
+            return self._token(token)
+        self._say(at + 1)
+        self._step = self._plain
+
+    def _is_unfinished(self, at: int) -> bool:
+        """Waits while the text ends in what may become markup. True if that is where the reply was cut off."""
+        if len(self._text) - at > 2 * _LOOKAHEAD or not _UNFINISHED.match(self._text, at):
+            return False
+        self._need(len(self._text) + 1)
+        return self._cut_off and self._text[at] in "<[{"
+
+    def _token(self, token: re.Match[str]) -> None:
+        if token[0].startswith("<|"):  # it may be the beginning of a longer one
+            self._need(self._at + TAG)
+        closer = next((closer for opener, closer in _THOUGHTS if opener.fullmatch(token[0])), None)
+        orphan = _ORPHAN_END.match(token[0])
+        if cues.is_mention(self._before, self._text[token.end() : token.end() + 2]):
+            is_prose = True
+        elif closer:
+            is_prose = not token[0].startswith("<|") and not cues.may_think(self._before)
+        elif orphan:
+            is_prose = self._has_thought and self._shown is not None
+        else:
+            is_prose = bool(CLOSER.match(token[0])) and (self._shown is not None or not self._tools.schemas)
+        if is_prose:
+            self._say(token.end())
+            self._shown, self._step = self._shown or Evidence.NONE, self._plain
+        else:
+            self._skip(token.end())
+            if closer and not self._in_thought:
+                self._step, self._until = self._think, closer
+            elif orphan and not self._has_thought:
+                self._retract()
+        self._has_thought |= bool(closer)
+
+    def _retract(self) -> None:
+        """All so far was a thought."""
+        self.retracted = self._passed > 0
+        self._has_thought, self._shown, self._before, self._passed = True, None, "", 0
+        self._prose, self.calls, self._announced = [], [], []
+
+    def _think(self) -> None:
+        if end := self._until.search(self._text, self._at):
+            self._thought.clear()
+            return self._skip(end.end())
+        self._thought.append(self._pass_over())
+
+    def _code(self, fence: re.Match[str]) -> None:
+        """A code block, or a span of code. Only a block or a whole reply can be a call."""
+        text, mark = self._text, fence[1] or fence[3]
+        if self._tools.schemas and (fence[1] or not self._prose):
+            cursor = Cursor(text, fence.end())
+            if cursor.at_end or _UNFINISHED.match(text, cursor.position) or _WORD.match(text, cursor.position):
+                self._need(len(text) + 1)
+            if fence[2] in formats.FENCES or begins(text, cursor.position, self._tools):
+                return self._markup()
+        self._quote(fence.end(), _closing(mark))
+
+    def _quote(self, end: int, until: re.Pattern[str]) -> None:
+        self._say(end)
+        self._step, self._until = self._quoted, until
+
+    def _quoted(self) -> None:
+        text = self._text
+        end = self._until.search(text, self._at)
+        if end and (self._ended or end.end() < len(text)):
+            self._say(end.end())
+            self._step = self._plain
+            return
+        self._say(len(text) if self._ended else max(self._at, len(text.rstrip("`~"))))
+        self._need(len(text) + 1)
+
+    def _markup(self) -> None:
+        cursor = Cursor(self._text, self._at)
+        markup = read_markup(cursor, self._tools)
+        self._need(cursor.position + _LOOKAHEAD)
+        rest = Cursor(self._text, markup.end)
+        invented = rest.sees(_RESULT)
+        ends = invented or rest.at_end or self._more_follows(markup, rest.position)
+        after = "" if ends else self._text[markup.end : rest.position + _AFTER]
+        cue = self._cue(markup.evidence) if markup.evidence else None
+        if not (markup.evidence and self._is_call(markup, cue, after)):
+            return self._show(markup, cue)
+        self._take(markup, whole=bool(after) and not markup.broken)
+        if markup.broken or invented:  # what follows may be part of an argument, or rest on an invention
+            self._step = self._ignore
+
+    def _more_follows(self, markup: Markup, at: int) -> bool:
+        """Whether other markup begins on a later line, with no prose between."""
+        text = self._text
+        if markup.broken or "\n" not in text[markup.end : at]:
+            return False
+        fence = None if markup.fence else FENCE.match(text, at)
+        return begins(text, _visible(text, fence.end()) if fence else at, self._tools)
+
+    def _take(self, markup: Markup, *, whole: bool) -> None:
+        # A model may announce its calls in a code block, and then make them.
+        written, sure = [(call.name, call.arguments) for call in markup.calls], markup.evidence == Evidence.SURE
+        if sure and written == self._announced:
+            del self.calls[len(self.calls) - len(written) :]
+        self.calls += [replace(call, whole=whole or call.whole) for call in markup.calls]
+        self._announced, self._shown, self._before = [] if sure else written, None, ""
+        self._skip(markup.end)
+
+    def _show(self, markup: Markup, cue: cues.Cue) -> None:
+        self._say(max(markup.end, self._at + 1))
+        if markup.evidence:
+            self._shown = markup.evidence if cue == "shown" else min(markup.evidence, Evidence.LIKELY)
+            self._before = "…"  # the markup's own words are no cue for the next
+        self._shown, self._step = self._shown or Evidence.NONE, self._plain
+        if markup.fence:
+            self._quote(self._at, _closing(markup.fence))
+
+    def _cue(self, evidence: Evidence) -> cues.Cue:
+        if self._in_thought:  # of a thought's many words, only those that lead up to the call count
+            return cues.cue_before(self._before.rpartition("\n")[2], Evidence.SURE)
+        if self._shown and evidence <= self._shown:
+            return cues.cue_before(self._before, evidence) or "shown"
+        return cues.cue_before(self._before, evidence) or ("made" if self.calls else None)
+
+    def _is_call(self, markup: Markup, cue: cues.Cue, after: str) -> bool:
+        before, evidence = self._before, markup.evidence
+        if markup.broken and not self._in_thought:
+            unmistakable = evidence == Evidence.SURE or not after
+            meant = unmistakable or (evidence == Evidence.LIKELY and (cue == "made" or not self._prose))
+            return meant and cues.is_call(evidence, before, cue, "")
+        if after and (self._in_thought or _ORPHAN_END.match(after.lstrip())):
+            return not self._in_thought and not self._has_thought  # the orphaned end is about to take it back
+        return cues.is_call(evidence, before, cue, after) and markup.core not in self._quotations
+
+    def _ignore(self) -> None:
+        """Only the end of a thought that the prompt began can still change anything."""
+        if not self._has_thought and (end := _LATE_END.search(self._text, self._at)):
+            self._skip(end.end())
+            return self._retract()
+        self._pass_over()
+
+    def _skip(self, end: int) -> None:
+        self._at, self._dropped, self._step = end, True, self._line
+
+    @cached_property
+    def _words(self) -> tuple[str, ...]:
+        return (*_WORDS, *BARE_THOUGHTS, *self._tools.schemas)
+
+    @cached_property
+    def _initials(self) -> set[str]:
+        return {word[:1] for word in self._words}
+
+
+def _visible(text: str, start: int) -> int:
+    return found.start() if (found := _VISIBLE.search(text, start)) else len(text)
+
+
+def _closing(mark: str) -> re.Pattern[str]:
+    return re.compile(r"`++|(?=\n)" if mark == "`" else rf"{mark}{mark[0]}*+(?!\w)")
