@@ -10,7 +10,7 @@ from handrail.base.errors import UsageError
 from handrail.base.text import clip, to_json, well_formed
 
 LARGEST_FILE = 50_000_000
-_BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//)[^\n]*)*+")
+_BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//|```)[^\n]*)*+")
 _NEXT_OBJECT = re.compile(r"^\{|\Z", re.MULTILINE)
 _DEEPEST = 40
 
@@ -37,7 +37,7 @@ def read_text(path: Path) -> str:
 def objects(text: str) -> Iterator[tuple[int, Any]]:
     """Each value with its first line, or a `Mistake` in its place.
 
-    One may span several lines. Comments, commas and the brackets of a list may stand between them.
+    One may span several lines. Comments, code fences, commas and a list's brackets may stand between them.
     """
     decoder = json.JSONDecoder(object_pairs_hook=_without_twins)
     line, counted, end = 1, 0, 0

@@ -25,11 +25,11 @@ from handrail.base.settings import data_folder
 from handrail.evaluation.case import Case
 from handrail.evaluation.results import Result
 from handrail.models import providers
-from handrail.models.failures import _SERVERS
+from handrail.models.failures import SERVERS
 
 KEPT_FOR = 7 * 24 * 3600
 _RESULT = TypeAdapter(Result)
-_NO_BEARING = ("tools", "store", "allow", "name", "on_event")
+_NO_BEARING = ("tools", "store", "allow", "name", "on_event", "on_approval", "expire_after")
 
 
 class Saved:
@@ -90,7 +90,7 @@ def _behind(model: object) -> object:
     if not isinstance(model, str):
         return None
     provider, name = providers.split(model)
-    found: list[object] = [os.environ.get(_SERVERS.get(provider, ""))]
+    found: list[object] = [os.environ.get(SERVERS.get(provider, ""))]
     if provider == "local" and name and Path(name).is_dir():
         found += [(path.name, path.stat().st_mtime_ns) for path in sorted(Path(name).iterdir()) if path.is_file()]
     if provider == "ollama":  # `ollama pull` and `ollama create` put another model under the same name

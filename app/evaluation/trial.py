@@ -37,9 +37,9 @@ def run_case(case: Case, agent: Agent, model: str) -> Result:
     trial, store = _Trial(case), Store(MEMORY)
     try:
         originals = [case.declared.get(each["function"]["name"]) or from_definition(each) for each in case.tools]
-        changes = {} if case.system is None else {"prompt": case.system}
+        changes: dict[str, Any] = {} if case.system is None else {"prompt": case.system}
         tools = [stand_in(original, trial.result_of) for original in originals]
-        graph = agent.replace(tools=tools, store=store, allow=(), on_event=None, **changes).compile()
+        graph = agent.replace(tools=tools, store=store, allow=(), on_event=None, on_approval=None, **changes).compile()
     except SetupError as error:
         return replace(untried(case, model), error=str(error))
     said = [{"role": role, "content": text} for role, text in (*case.history, ("user", case.prompt))]

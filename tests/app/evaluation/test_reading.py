@@ -36,7 +36,7 @@ def load(tmp_path):
     [
         (f"{HEAD}\r\n\r\n{CASE}\r\n", "utf-8-sig"),
         (f"{HEAD}\n{CASE}", "utf-16"),
-        (f"# tools\n{HEAD},\n// cases\n  {CASE} # one\n", "utf-8"),
+        (f"```jsonl\n# tools\n{HEAD},\n// cases\n  {CASE} # one\n```", "utf-8"),
         (json.dumps([json.loads(HEAD), json.loads(CASE)], indent=2), "utf-8"),
         (HEAD + '\n{"input": "Köln?", "expected": [{"name": "weather", "arguments": {"city": "Köln"}}]}', "utf-8"),
         (HEAD + '\n{"prompt": "Köln?", "expect": {"weather": {"city": "Köln"}}}', "utf-8"),
@@ -186,4 +186,5 @@ def test_vague_and_alike_descriptions_are_pointed_out_and_good_ones_are_not():
         ("vague", "get_order"),
         ("alike", "search_mail", "search_chat"),
     ]
+    assert advise(load_cases()) == []
     assert advise([], agent=Agent("local", [tool(ship, description="A helper.")]))[0].tools == ["ship"]
