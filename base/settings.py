@@ -49,6 +49,9 @@ class Settings(BaseModel):
     smtp_url: SecretStr | None = Field(None, description="The mail server that `send_email` uses.")
     mail_from: str | None = Field(None, description="The sender of mail.")
     timezone: str | None = Field(None, description="The zone of `get_time` when none is asked for.")
+    expire_after: str | float | None = Field(
+        None, description="How long an approval is valid: seconds, or 15m, 2h, 7d."
+    )
     config: Path | None = Field(None, description="The settings file.")
 
     @classmethod

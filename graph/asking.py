@@ -12,9 +12,8 @@ from handrail.base.images import images_in
 from handrail.base.secrets import describe
 from handrail.base.text import clip, to_json
 from handrail.graph.demands import Demands
-from handrail.graph.history import is_request
 from handrail.graph.node import Visit
-from handrail.graph.shortening import Cut, cut_to, prompt_of, size_of, tokens_in
+from handrail.graph.shortening import Cut, cut_to, prompt_of, request_at, size_of, tokens_in
 from handrail.models.connection import Connection
 from handrail.models.failures import backoff, is_overflow
 from handrail.models.request import Request
@@ -52,7 +51,7 @@ class Asking:
             self._fit(window)
         chat, messages = self._connection.prepare(self._sent, self._offer)
         on_text = self._on_text if visit.watcher.on_event and self._demands.allow_prose else None
-        return Request(chat, messages, visit.config, on_text, self._demands.schemas)
+        return Request(chat, messages, self._sent, self._demands.schemas, visit.config, on_text, self._on_restart)
 
     def pause_after(self, error: Exception) -> float | None:
         """Seconds until the next attempt, or None if there is to be none."""
@@ -116,10 +115,10 @@ class Asking:
 
     def _check_images(self, connection: Connection) -> None:
         """Asked about a picture that it cannot see, a model makes one up."""
-        if not connection.sees:
-            request = next(filter(is_request, reversed(self._messages)), None)
-            if request and images_in(request.content):
-                raise ModelUnavailable(f"{self._visit.kit.model.name} cannot see images. Use a model that can.")
+        if connection.sees:
+            return
+        if any(images_in(m.content) for m in self._messages[request_at(self._messages, len(self._messages) - 1)]):
+            raise ModelUnavailable(f"{self._visit.kit.model.name} cannot see images. Use a model that can.")
 
     def _on_text(self, text: str) -> None:
         self._visit.check_stop()
@@ -130,6 +129,10 @@ class Asking:
             self._shown = self._shown[repeated:]
             self._emit(text[repeated:])
         self._streamed.append(text)
+
+    def _on_restart(self) -> None:
+        self._streamed = []
+        self._start_over("")
 
     def _start_over(self, text: str) -> None:
         self._shown = ""

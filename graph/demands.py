@@ -56,10 +56,10 @@ class Demands:
 
     @property
     def offer(self) -> Offer:
-        # After a failure, a server that ignores the choice is left with no other tool.
+        # After a failure, a server that ignores the choice is left less room.
         narrow = bool(self._turn["failures"])
         if self._must_call:
-            return Offer("required", self._named, narrow=narrow and bool(self._named))
+            return Offer("required", self._named, narrow=narrow)
         if not self._output:
             return Offer("none", narrow=narrow) if self._choice else Offer()
         if self._choice or not self._kit.tools:
@@ -91,6 +91,8 @@ class Demands:
             return reply, None
         if (arguments := given[-1].arguments if given else output.in_text(reply.text)) is None:
             return reply, render("output/missing", tool=output.tool)
+        if given and given[-1].fault:
+            return _saying(reply, arguments), render("feedback/unreadable", problem=clip(given[-1].fault, 200))
         if reply.cut_off:
             return _saying(reply, arguments), render("feedback/cut_off", tool=output.tool)
         try:

@@ -13,6 +13,7 @@ from handrail.graph.node import Next
 from handrail.graph.output import check_schema
 from handrail.graph.state import State, Turn
 
+ANOTHER_USER = "This thread belongs to another user. Start a new thread."
 TAKEN = {"tool_choice": None, "output_schema": None}
 """The update that keeps one turn's input from the next."""
 
@@ -30,7 +31,7 @@ def refusal(state: State) -> Next | None:
     messages, before = state["messages"], state.get("turn")
     if not messages:
         return Command(goto=END, update={"status": "failed", "error": "There is no message to answer."})
-    if not before or before["user"] == _user(state):
+    if not before or before["user"] == user_of(state):
         return None
     # Take the stranger's messages out again, and leave the thread as its user left it.
     ours = [index for index, message in enumerate(messages) if message.id in (before["id"], before["last"])]
@@ -39,7 +40,7 @@ def refusal(state: State) -> Next | None:
         "user": before["user"],
         "context": before["context"],
         **TAKEN,
-        "error": "This thread belongs to another user. Start a new thread.",
+        "error": ANOTHER_USER,
     }
     if state.get("status") == "waiting":
         return Command(goto="approval", update=update)
@@ -58,7 +59,7 @@ def new_turn(state: State, tools: Collection[str]) -> Turn:
     return Turn(
         id=str(request.id),
         root=before["root"] if before else str(messages[0].id),
-        user=_user(state),
+        user=user_of(state),
         context={} if state.get("context") is None else state["context"],
         choice=choice,
         output=output,
@@ -70,7 +71,7 @@ def new_turn(state: State, tools: Collection[str]) -> Turn:
     )
 
 
-def _user(state: State) -> str | None:
+def user_of(state: State) -> str | None:
     """A parent graph may keep something other than text under this key."""
     user = state.get("user") or None
     return user if isinstance(user, str | None) else json.dumps(user, sort_keys=True, default=str)

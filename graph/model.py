@@ -27,7 +27,10 @@ from handrail.graph.kit import Kit
 from handrail.graph.node import Next, Visit
 from handrail.graph.planning import plan
 from handrail.graph.state import State
+from handrail.graph.subgraph import owner_note, refusal_of_stranger
+from handrail.graph.trust import note_exposure
 from handrail.models.failures import explain, is_unreadable_call
+from handrail.models.relay import relay_end
 from handrail.models.reply import Reply
 from handrail.prompts import render
 from handrail.store.calls import CallRecord
@@ -86,7 +89,7 @@ class _Step:
         """Get ready to ask the model. Returns where the run goes if there is no need to."""
         visit, store = self.visit, self.visit.kit.store
         if entry := is_entry(visit.state):
-            if refused := refusal(visit.state):
+            if refused := refusal(visit.state) or refusal_of_stranger(visit):
                 return refused
             try:
                 visit.state, self._taken = {**visit.state, "turn": new_turn(visit.state, visit.kit.tools)}, TAKEN
@@ -131,6 +134,8 @@ class _Step:
         """`feedback` says why a reply without calls is no answer."""
         visit, kit = self.visit, self.visit.kit
         notes["seconds"] = round(time.monotonic() - self._started, 3)
+        notes |= owner_note(visit)
+        notes |= note_exposure(visit)
         calls, questions = plan(visit, reply, self._demands.objection)
         if not calls and not feedback and (reply.cut_off or not reply.text.strip()):
             feedback = render("feedback/cut_off_answer" if reply.cut_off else "feedback/empty")
@@ -148,6 +153,7 @@ class _Step:
                 kit.store.calls.add(call)
             for question in questions:
                 kit.store.approvals.add(question)
+        relay_end(message, visit.config)
         return self._route(message, calls)
 
     def _route(self, message: AIMessage, calls: list[CallRecord]) -> Next:
@@ -155,6 +161,7 @@ class _Step:
         for call in calls:
             visit.emit({"type": "call", "id": call.id, "tool": call.tool, "args": call.args})
         if questions := [call.approval for call in calls if call.status == "waiting"]:
+            visit.drop_old_answer()
             goto, status = "approval", "waiting"
         elif called:
             goto, status = "tools", "running"
@@ -182,5 +189,6 @@ class _Step:
 
     def _close_left_behind(self) -> None:
         visit, store = self.visit, self.visit.kit.store
+        store.leases.confirm(visit.thread)
         if store.calls.close_left_behind(visit.thread, visit.kit.name, *visit.place):
             store.approvals.withdraw_unneeded(visit.thread)

@@ -51,7 +51,7 @@ def cut_to(budget: int, messages: Sequence[AnyMessage]) -> Cut:
 
     The request stays whole, and the latest calls stay with their results, which are cut last.
     """
-    request = _request_at(messages, len(messages) - 1)
+    request = request_at(messages, len(messages) - 1)
     replies = [index for index in range(request.stop, len(messages)) if messages[index].type == "ai"]
     latest = replies[-1] if replies else request.start
     small = [size_of(_clipped(message, STUB)) for message in messages[:latest]]
@@ -93,7 +93,7 @@ def size_of(message: AnyMessage) -> int:
     return size
 
 
-def _request_at(messages: Sequence[AnyMessage], index: int) -> slice:
+def request_at(messages: Sequence[AnyMessage], index: int) -> slice:
     """The user's messages, piped text among them, that the message at this index belongs to."""
     while index > 0 and not is_request(messages[index]):
         index -= 1
@@ -108,7 +108,7 @@ def _opens_turn(message: AnyMessage) -> bool:
 
 
 def _pinned(messages: Sequence[AnyMessage], start: int) -> list[AnyMessage]:
-    request = messages[_request_at(messages, start)] if start and messages[start].type == "ai" else []
+    request = messages[request_at(messages, start)] if start and messages[start].type == "ai" else []
     return [*(message for message in messages[:start] if message.type == "system"), *filter(is_request, request)]
 
 

@@ -43,9 +43,9 @@ class Connection:
         if any(images_in(message.content) for message in messages):
             if not self.sees:
                 messages = portable.without_images(messages)
-            elif "tools" in self._lacks or not getattr(self._model, "takes_images_in_results", False):
+            elif self._in_prose(offer) or not getattr(self._model, "takes_images_in_results", False):
                 messages = portable.with_images_after_results(messages)
-        if "tools" in self._lacks:
+        if self._in_prose(offer):
             messages = prompted.in_prose(messages, replace(offer, narrow=True).among(self._definitions))
         if "loose order" in self._lacks:
             messages = portable.in_strict_order(messages)
@@ -67,8 +67,19 @@ class Connection:
             return message
         return self._neutral.get(message) or self._neutral.put(message, portable.neutral(message))
 
+    def _in_prose(self, offer: Offer) -> bool:
+        insists = offer.choice == "required" and offer.narrow
+        return "tools" in self._lacks or (insists and getattr(self._model, "ignores_required", False))
+
     def _chat(self, offer: Offer) -> Chat:
-        key = (offer.choice, offer.name, offer.narrow, offer.extra and to_json(offer.extra), len(self._lacks))
+        key: tuple[object, ...] = (
+            offer.choice,
+            offer.name,
+            offer.narrow,
+            offer.extra and to_json(offer.extra),
+            len(self._lacks),
+        )
+        key += (self._in_prose(offer),)
         if (chat := self._bound.get(key)) is None:
             if len(self._bound) >= _MOST_BINDINGS:
                 self._bound.clear()
@@ -76,12 +87,18 @@ class Connection:
         return chat
 
     def _bind(self, offer: Offer) -> Chat:
-        chat: Chat = self._model if "tools" in self._lacks else self._with_tools(offer)
+        chat: Chat = self._without_tools(offer) if self._in_prose(offer) else self._with_tools(offer)
         if "streams" in self._lacks:
             chat = chat.bind(stream=False)
         elif "stream usage" in self._lacks and getattr(self._model, "stream_usage", None):
             chat = chat.bind(stream_usage=False)
         return chat
+
+    def _without_tools(self, offer: Offer) -> Any:
+        """A call that is required is held to a grammar. One that is not has to leave room for prose."""
+        if offer.choice != "required" or "grammar" in self._lacks or not hasattr(self._model, "bind_schema"):
+            return self._model
+        return self._model.bind_schema(prompted.schema_of_a_call(replace(offer, narrow=True).among(self._definitions)))
 
     def _with_tools(self, offer: Offer) -> Any:
         # LangChain's models share no way to say "none", and to some it is a tool's name.

@@ -10,7 +10,7 @@ from handrail.base.secrets import describe, redact
 from handrail.base.text import clip
 
 _KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "ollama": "OLLAMA_API_KEY"}
-_SERVERS = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL", "ollama": "OLLAMA_HOST"}
+SERVERS = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL", "ollama": "OLLAMA_HOST"}
 
 BACKOFF_SECONDS = (0.5, 1.0, 2.0)
 RATE_LIMIT_SECONDS = (*BACKOFF_SECONDS, 4.0, 8.0, 16.0)
@@ -27,6 +27,7 @@ _NOT = (
 # What a server may lack, and how its refusal shows that. The graph keeps each promise without the feature.
 _FEATURES = {
     "strict": r"\bstrict\b|invalid schema for function|schema is too complex|grammar is too large",
+    "grammar": r"response_format|json.schema|grammar",
     "stream usage": r"stream_options",
     "tools": r"does not support (tools|function)|requires --jinja|--enable-auto-tool-choice|tools? (use |calling )?"
     r"(is |are )?not supported|unsupported param(eter)?: '?tools",
@@ -44,6 +45,7 @@ def backoff(error: Exception, failures: int, spent: float) -> float | None:
     headers = getattr(getattr(error, "response", None), "headers", None) or {}
     passing = getattr(error, "is_retryable", False) or _is_connection(error) or status in (408, 409, 429, -1)
     passing = passing or ((status or 0) >= 500 and status != 501) or "overloaded" in said
+    passing = passing or "event loop is closed" in said  # the user's own client, with a connection of an earlier loop
     lasting = "insufficient_quota" in said or "memory" in said or is_unreadable_call(error)
     pauses = RATE_LIMIT_SECONDS if status in (429, 529) else BACKOFF_SECONDS
     if not passing or lasting or headers.get("x-should-retry") == "false" or failures >= len(pauses):
@@ -84,7 +86,7 @@ def is_unreadable_call(error: Exception) -> bool:
 
 
 def _fix(error: Exception, detail: str, provider: str, name: str) -> str:
-    status, variable = _status(error), _SERVERS.get(provider)
+    status, variable = _status(error), SERVERS.get(provider)
     server = f"{variable} ({os.environ[variable]})" if variable and os.environ.get(variable) else "its address"
     if status in (401, 403):
         return f"Check {_KEYS.get(provider, 'its key')}."

@@ -16,7 +16,7 @@ class Offer:
     extra: Definition | None = None
     """A tool beside the agent's own."""
     narrow: bool = False
-    """Leaves out the tools that may not be called, at the cost of the provider's prompt cache."""
+    """Insists: leaves out the tools that may not be called, at the cost of the provider's prompt cache."""
 
     def among(self, definitions: Sequence[Definition]) -> list[Definition]:
         offered = [*definitions, *([self.extra] if self.extra else [])]
@@ -27,4 +27,5 @@ class Offer:
     @property
     def tool_choice(self) -> str | None:
         """As LangChain's `bind_tools` takes it."""
-        return self.name or {"auto": None, "none": "none", "required": "any"}[self.choice]
+        # A name adds nothing where there is one tool, and llama.cpp heeds only "any".
+        return (not self.narrow and self.name) or {"auto": None, "none": "none", "required": "any"}[self.choice]

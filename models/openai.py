@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import openai
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import ChatResult
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
 from pydantic import PrivateAttr, SecretStr
@@ -15,6 +16,7 @@ from pydantic_core import to_json
 
 from handrail.base.errors import ModelUnavailable
 from handrail.base.memo import Memo
+from handrail.models import llama_cpp
 from handrail.models.providers import as_subclass
 from handrail.models.reply import RAW_CALLS
 from handrail.models.request import Chat
@@ -31,16 +33,24 @@ _ENFORCED = (
     "minItems",
     "maxItems",
 )
+_offers_tools = ContextVar("offers_tools", default=False)
+"""Whether the request that is under way has tools."""
 
 
 class OpenAIChat(ChatOpenAI):
     """Makes tools strict where it can, keeps the raw text of arguments, and encodes each message once."""
 
     _encoded: Memo[dict[str, Any]] = PrivateAttr(default_factory=Memo)
+    _ignores_tools: bool | None = PrivateAttr(None)
 
     @property
     def takes_images_in_results(self) -> bool:
         return self._use_responses_api(self._default_params)
+
+    @property
+    def ignores_required(self) -> bool:
+        """llama.cpp lets a model write prose before a required call, and a small one never gets to the call."""
+        return self._ignores_tools is not None
 
     def bind_tools(self, tools: Sequence[Any], *, strict: bool | None = None, **kwargs: Any) -> Chat:
         # Only OpenAI's own models are known to write null for an argument that they would have left out.
@@ -56,6 +66,11 @@ class OpenAIChat(ChatOpenAI):
             made.append({"type": "function", "function": function})
         return super().bind_tools(made, **kwargs)
 
+    def bind_schema(self, schema: dict[str, Any]) -> Chat:
+        """Hold the reply's text to a JSON schema. As a named parameter, it would make the SDK parse the reply."""
+        form = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema}}
+        return self.bind(extra_body={**(self.extra_body or {}), "response_format": form})
+
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
     ) -> dict[str, Any]:
@@ -69,6 +84,7 @@ class OpenAIChat(ChatOpenAI):
             encoded.put(message, wire)
         # The SDK walks through every value of a named parameter, but sends `extra_body` as it is.
         body = {"messages": [encoded.get(message) for message in messages]}
+        _offers_tools.set("tools" in payload)
         if "tools" in payload:
             body["tools"] = payload.pop("tools")
         return payload | {"messages": [], "extra_body": (payload.get("extra_body") or {}) | body}
@@ -77,6 +93,7 @@ class OpenAIChat(ChatOpenAI):
         self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
     ) -> ChatResult:
         data = response.model_dump(warnings=False) if isinstance(response, openai.BaseModel) else response
+        self._check_server(data)
         result = super()._create_chat_result(data, generation_info)
         for generation, choice in zip(result.generations, data["choices"], strict=True):
             calls = [(call, call.get("function") or {}) for call in choice["message"].get("tool_calls") or []]
@@ -85,6 +102,19 @@ class OpenAIChat(ChatOpenAI):
                 for call, function in calls
             ]
         return result
+
+    def _convert_chunk_to_generation_chunk(self, chunk: dict[str, Any], *args: Any) -> ChatGenerationChunk | None:  # type: ignore[override]
+        self._check_server(chunk)
+        return super()._convert_chunk_to_generation_chunk(chunk, *args)
+
+    def _check_server(self, reply: dict[str, Any]) -> None:
+        if not llama_cpp.is_its_fingerprint(reply.get("system_fingerprint")) or not _offers_tools.get():
+            return
+        if self._ignores_tools is None:
+            client = self.root_client or self.root_async_client
+            self._ignores_tools = llama_cpp.ignores_tools(str(client.base_url), client.api_key, self.model_name)
+        if self._ignores_tools:
+            raise llama_cpp.ToolsIgnored
 
 
 def _serialised(request: dict[str, Any]) -> dict[str, Any]:

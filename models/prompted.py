@@ -1,6 +1,8 @@
 """Tools for a model whose server has none: they stand in the prompt, and its calls are read from its text."""
 
+import json
 from collections.abc import Sequence
+from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 
@@ -17,6 +19,20 @@ def in_prose(messages: Sequence[AnyMessage], definitions: Sequence[Definition]) 
         instructions.append(render("prompted/tools", tools="\n".join(to_json(d["function"]) for d in definitions)))
     system = [SystemMessage("\n\n".join(instructions))] if instructions else []
     return [*system, *merged([_written_out(message) for message in messages if message.type != "system"])]
+
+
+def schema_of_a_call(definitions: Sequence[Definition]) -> dict[str, Any]:
+    calls, parts = [], {}
+    for function in (definition["function"] for definition in definitions):
+        # Each tool's references must point at its own parts, once all stand in one schema.
+        name, home = function["name"], f'"$ref": "#/$defs/{function["name"]}'
+        arguments = json.loads(json.dumps(function["parameters"]).replace('"$ref": "#', home))
+        parts[name] = arguments
+        properties = {"name": {"const": name}, "arguments": {"$ref": f"#/$defs/{name}"}}
+        calls.append(
+            {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+        )
+    return {"anyOf": calls, "$defs": parts}
 
 
 def _written_out(message: AnyMessage) -> AnyMessage:

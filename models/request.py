@@ -1,6 +1,6 @@
 """One request to a model: passes its prose on as it comes, and collects the raw pieces of its calls."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -30,21 +30,23 @@ class Request:
         self,
         chat: Chat,
         messages: list[BaseMessage],
+        history: Sequence[BaseMessage],
+        schemas: Schemas,
         config: RunnableConfig,
         on_text: OnText | None,
-        schemas: Schemas,
-        on_restart: Callable[[], None] | None = None,
+        on_restart: Callable[[], None],
     ) -> None:
         """`schemas` holds the parameters of each tool that may be called, by its name.
 
+        `history` is `messages` before they were rewritten for the server, so that its results are still results.
         `on_restart` is called when the text so far has turned out to be no part of the answer.
         """
-        self._chat, self._messages, self._schemas = chat, messages, schemas
+        self._chat, self._messages, self._history, self._schemas = chat, messages, history, schemas
         self._tap = _Tap()
         tags = []
         if on_text or listeners(config):
             self._tap = _StreamingTap(
-                lambda: Scanner(Toolset(schemas), Quotations(messages)), config, on_text, on_restart
+                lambda: Scanner(Toolset(schemas), Quotations(history)), config, on_text, on_restart
             )
             tags = [TAG_NOSTREAM] if listeners(config) else []
         self._config = merge_configs(config, {"callbacks": [self._tap], "tags": tags})
@@ -56,7 +58,7 @@ class Request:
         return self._read(await self._chat.ainvoke(self._messages, self._config))
 
     def _read(self, message: AIMessage) -> Reply:
-        reply = read_reply(message, self._tap.pieces, self._schemas, self._messages)
+        reply = read_reply(message, self._tap.pieces, self._schemas, self._history)
         self._tap.finish(reply)
         return reply
 
@@ -88,7 +90,7 @@ class _StreamingTap(_Tap):
         new_scanner: Callable[[], Scanner],
         config: RunnableConfig,
         on_text: OnText | None,
-        on_restart: Callable[[], None] | None,
+        on_restart: Callable[[], None],
     ) -> None:
         super().__init__()
         self._new_scanner, self._config, self._on_text, self._on_restart = new_scanner, config, on_text, on_restart
@@ -130,7 +132,7 @@ class _StreamingTap(_Tap):
     def _restart(self) -> None:
         if self._passed:
             self._passed, self._id = [], uuid4().hex
-            if self._on_text and self._on_restart:
+            if self._on_text:
                 self._on_restart()
 
     def tap_output_iter(self, run_id: object, output: T) -> T:

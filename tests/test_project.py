@@ -55,6 +55,8 @@ def test_the_manual_lists_every_command_and_setting():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, server, tmp_path, monkeypatch):
     def reply(request):
+        if "final_result" in str(request["tools"]):
+            return call("final_result", refunded=False, reason="It has arrived.")
         asks = request["messages"][-1]["content"].startswith("Refund")
         return call("refund", order_id="A-1042", eur=30) if asks else "Done."
 

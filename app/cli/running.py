@@ -12,7 +12,7 @@ import click
 
 from handrail.base.errors import HandrailError, UsageError
 from handrail.cli.options import EXIT, allow_option, command, json_option, model_option, thread_option
-from handrail.cli.terminal import invocation, is_interactive, say, show_approval
+from handrail.cli.terminal import invocation, is_interactive, person, say, show_approval
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
@@ -28,12 +28,13 @@ MOST_PIPED = 2_000_000
 @model_option
 @thread_option
 @allow_option
+@click.option("--image", "images", multiple=True, metavar="FILE", help="Show the model a picture. May be repeated.")
 @json_option
-def run(prompt: tuple[str, ...], **options: Any) -> int:
+def run(prompt: tuple[str, ...], images: tuple[str, ...], **options: Any) -> int:
     """Work on PROMPT, and on any text that is piped in."""
     from handrail.cli.session import Session
 
-    messages = _request(" ".join(prompt))
+    messages = _request(" ".join(prompt), images)
     session = Session(**options)
     return session.go(partial(session.agent.run, messages, thread=session.thread))
 
@@ -82,7 +83,7 @@ def approve(id: str, changes: tuple[str, ...], edit: bool, **options: Any) -> in
             return {"type": "edit", "edited_action": {"args": approval.args | _parsed(changes, session, approval)}}
         return edited(approval) if edit else {"type": "approve"}
 
-    return _decide(id, decision, **options)
+    return decide(id, decision, **options)
 
 
 @command
@@ -92,7 +93,7 @@ def approve(id: str, changes: tuple[str, ...], edit: bool, **options: Any) -> in
 @json_option
 def reject(id: str, reason: tuple[str, ...], **options: Any) -> int:
     """Say no to a waiting call, and continue its run."""
-    return _decide(id, lambda *_: {"type": "reject", "message": " ".join(reason) or None}, **options)
+    return decide(id, lambda *_: {"type": "reject", "message": " ".join(reason) or None}, **options)
 
 
 @command
@@ -102,7 +103,7 @@ def reject(id: str, reason: tuple[str, ...], **options: Any) -> int:
 @json_option
 def respond(id: str, text: tuple[str, ...], **options: Any) -> int:
     """Give a waiting call's result yourself, without running it."""
-    return _decide(id, lambda *_: {"type": "respond", "message": " ".join(text)}, **options)
+    return decide(id, lambda *_: {"type": "respond", "message": " ".join(text)}, **options)
 
 
 @command
@@ -119,12 +120,12 @@ def resume(**options: Any) -> int:
     return session.go(partial(session.agent.resume, session.thread))
 
 
-def _decide(id: str, decision: Callable[["Session", "Approval"], dict[str, Any]], **options: Any) -> int:
+def decide(id: str, decision: Callable[["Session", "Approval"], dict[str, Any]], **options: Any) -> int:
     from handrail.cli.finding import find_approval
 
     store, approval = find_approval(id, options["agent"])
     approval.require_open()
-    from handrail.cli.session import Session, person
+    from handrail.cli.session import Session
 
     session = Session(approval.thread, store=store, **options)
     show_approval(approval)
@@ -149,20 +150,25 @@ def _parsed(changes: tuple[str, ...], session: "Session", approval: "Approval") 
     return parsed
 
 
-def _request(prompt: str) -> "list[BaseMessage]":
+def _request(prompt: str, images: tuple[str, ...]) -> "list[BaseMessage]":
     from langchain_core.messages import HumanMessage
 
-    from handrail.store.messages import stamp
+    from handrail.base.images import image, with_images
     from handrail.tools.text import decode
+    from handrail.untrusted_text import untrusted
 
-    messages: list[BaseMessage] = [HumanMessage(prompt)] if prompt.strip() else []
+    messages: list[BaseMessage] = (
+        [HumanMessage(with_images(prompt, list(map(image, images))))] if prompt.strip() else []
+    )
+    if images and not messages:
+        raise UsageError("Say what to do with the image.")
     piped = b"" if not sys.stdin or sys.stdin.isatty() else _piped()
     if len(piped) > MOST_PIPED:
         raise UsageError(f"More than {MOST_PIPED:,} bytes were piped in. Put the file in the workspace and name it.")
     if piped and (decoded := decode(piped)) is None:
         raise UsageError("What was piped in is not text.")
     if piped and decoded and decoded.text.strip():
-        messages.append(HumanMessage(decoded.text, response_metadata=stamp("piped")))
+        messages.append(untrusted(decoded.text))
     if not messages:
         raise UsageError(f"Say what to do: {invocation('run', 'What is 1234 times 5678?')}")
     return messages

@@ -23,6 +23,8 @@ _INTENT = _any(
     rf"I(?:'m| am)(?: going to{_NO_ACT}|{_NO_ACT} (?:now )?(?!going)\w+ing)|(?:one|a) (?:moment|second)|right away",
     r"(?<![\w,] )(?:calling|checking|looking|fetching|running(?! it)|retrying|trying|now|on it)|please (?:wait|hold)",
     r"(?:real|actual) (?:call|one|request)",
+    r"(?:einen? )?(?:Moment|Augenblick)(?= bitte|[,.!])",
+    r"ich (?:schaue|sehe|prüfe|rufe|suche)(?![^.!?]{0,80}\b(?:nicht|kein))",
 )
 _CONDITION = _any(r"(?:until|unless|once|if|after|before|when) you (?:confirm|approve|agree|say (?!so)\w+)")
 _DISCLAIMER = _any(
@@ -35,6 +37,10 @@ _DISCLAIMER = _any(
     rf"(?:this|that|here|it|below|above|following)(?: is|'s| was) (?:\w+ ){{0,3}}{_SAMPLE}|(?:only|just) an? {_SAMPLE}",
     r"for (?:illustration|reference)|hypothetical(?:ly)?|not a real (?:call|request)|prompt injection",
     r"(?:calls?|requests?) (?:would )?looks? like|(?:this|that)(?: is|'s) (?:how|the (?:format|syntax|shape))",
+    r"(?:ich (?:werde|kann|darf|will)|(?:werde|kann|darf|will) ich)[^.!?]{0,80}\bnicht "
+    r"(?:\w+ )?(?:aus|auf|tun|machen|senden|lösch)\w*",
+    r"(?:führe|rufe) [^.!?]{0,80}\bnicht au[sf]|ich (?:lehne|weigere)|soll ich",
+    r"(?:wenn|sobald) (?:du|Sie) [\w ]{0,30}bestätig\w+",
 )
 _EXAMPLE = re.compile(
     _any(_SAMPLE, r"e\.g|for instance|beispiel\w*|ejemplo|exempl[eo]|esempio|voorbeeld|przykład|(?:на)?пример").pattern
@@ -50,6 +56,7 @@ _INTRODUCTION = _any(
     r"(?<!user )(?<!you )(?:says|said|reads|contains?|contained|wrote|quot(?:e|es|ed|ing|ation)|verbatim)",
     r"(?:I|we) (?:have |had |already |just |earlier |previously ){0,3}(?:called|sent|ran|used|made|issued|executed)",
     r"(?:call|request) was",
+    r"würde|könnte|sähe|sieht so aus|lautet|steht|enthält|zitiere",
 )
 _SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?]\s+|[。！？]|(?<![:\s])[ \t]*\n\s*")
 _QUOTED = re.compile(r"""(?<![\w.!?])["'“„«‘]\Z""")

@@ -2,8 +2,10 @@
 
 import json
 import time
+from unittest.mock import ANY
 
 import pytest
+from jsonschema import Draft202012Validator
 from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_openai import ChatOpenAI
@@ -119,7 +121,7 @@ def test_a_thread_goes_from_each_provider_to_each_other(make, server, shop):
 def test_a_choice_is_forced_once_where_that_is_allowed_and_holds_everywhere(make, server, shop, model, forced):
     server.turns += ["No need.", call("status", order="A"), "Shipped."]
     assert (make(model).run("go", tool_choice="status").text, shop.ran) == ("Shipped.", [("status", "A")])
-    assert [request.get("tool_choice") for request in server.requests] == [forced, forced, None]
+    assert [request.get("tool_choice") for request in server.requests] == [forced, ANY if forced else None, None]
 
 
 @pytest.mark.parametrize("model", ALL)
@@ -235,6 +237,16 @@ def test_a_server_without_tools_gets_them_in_the_prompt(make, server, shop, way)
     system, _, reply, result = server.requests[1]["messages"]
     assert (system["content"].startswith("Be brief."), '"name": "refund"' in system["content"]) == (True, True)
     assert ("tool_calls" in reply, result["role"], result["content"].count("</tool_response>")) == (False, "user", 1)
+
+
+def test_without_tools_a_required_call_is_held_to_a_grammar(make, server, shop):
+    server.rules.append(refusals.vllm_without_a_parser)
+    server.turns += ['{"name": "status", "arguments": {"order": "A"}}', "Shipped."]
+    assert make("openai:test").run("go", tool_choice="required").text == "Shipped."
+    first, second = (request.get("response_format") for request in server.requests)
+    grammar = Draft202012Validator(first["json_schema"]["schema"])
+    assert [grammar.is_valid({"name": n, "arguments": {"order": "A"}}) for n in ("status", "refund")] == [True, False]
+    assert second is None
 
 
 @pytest.mark.parametrize(

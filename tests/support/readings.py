@@ -244,6 +244,7 @@ CALLS = [
 
 # Replies with calls and other text: the reply, the prose that is kept, and the calls.
 MIXED = [
+    (f"Das weiß ich nicht, ich schaue nach.\n{HERMES}", "Das weiß ich nicht, ich schaue nach.", OSLO),
     (f"I can't know that from memory.\n{HERMES}", "I can't know that from memory.", OSLO),
     (f"I won't guess.\n{HERMES}", "I won't guess.", OSLO),
     (
@@ -286,6 +287,9 @@ MIXED = [
 
 # Answers that stay as they are.
 ANSWERS = [
+    f"Das werde ich nicht ausführen:\n{HERMES}",
+    f"Soll ich das so abschicken?\n{HERMES}",
+    f"Ein Aufruf sähe so aus:\n{W}",
     f"For example:\n{HERMES}",
     f"Here is an example of a call:\n\n```json\n{W}\n```",
     f"A call looks like this:\n```\n{HERMES}\n```",

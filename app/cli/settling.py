@@ -1,0 +1,31 @@
+"""The command that answers the question about an unknown outcome."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from handrail.cli.options import command, json_option, model_option
+from handrail.cli.running import decide
+
+if TYPE_CHECKING:
+    from handrail.cli.session import Session
+    from handrail.store.approvals import Approval
+
+
+@command
+@click.argument("id")
+@click.argument("outcome", metavar="{happened|not-happened|run-again}", nargs=-1, required=True)
+@model_option
+@json_option
+def settle(id: str, outcome: tuple[str, ...], **options: Any) -> int:
+    """Say what became of a write whose outcome is unknown, and continue its run."""
+    from handrail.graph.answers import read_outcome
+
+    meaning = read_outcome(" ".join(outcome))
+
+    def decision(session: "Session", approval: "Approval") -> dict[str, Any]:
+        if meaning == "run_again":
+            session.require_tool(approval.tool)
+        return {"type": meaning}
+
+    return decide(id, decision, **options)

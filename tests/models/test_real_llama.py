@@ -1,0 +1,95 @@
+"""A real llama.cpp server: with a chat template that has a place for tools, and with one that drops them."""
+
+import subprocess
+from contextlib import suppress
+
+import httpx
+import pytest
+from pydantic import BaseModel
+
+from handrail import Agent
+from handrail.tools import calculate
+from support.processes import free_port, program, until
+
+pytestmark = pytest.mark.model
+TEMPLATE = """\
+<|im_start|>system
+{{ messages[0].content }}{% if tools %}
+
+You can call these tools:
+<tools>
+{% for tool in tools %}{{ tool.function | tojson }}
+{% endfor %}</tools>
+To call a tool, reply with this and nothing else, once for each call:
+<tool_call>{"name": "the name", "arguments": {"an argument": "its value"}}</tool_call>
+Then wait for the results. If no tool is needed, answer in plain text.{% endif %}<|im_end|>
+{% for message in messages[1:] %}
+{%- if message.role == "tool" %}<|im_start|>user
+The result is {{ message.content }}. Tell me in a plain sentence, without a call.
+{%- else %}<|im_start|>{{ message.role }}
+{{ message.content or "" }}
+{%- for call in message.tool_calls or [] %}<tool_call>{"name": "{{ call.function.name }}", "arguments": \
+{{ call.function.arguments | tojson }}}</tool_call>{% endfor %}
+{%- endif %}<|im_end|>
+{% endfor %}
+{%- if add_generation_prompt %}<|im_start|>assistant
+{% endif %}"""
+
+
+class Place(BaseModel):
+    city: str
+
+
+class Answer(BaseModel):
+    capital: Place
+
+
+@pytest.fixture(scope="module", params=["native", "dropped"])
+def running(request, gguf, tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("llama"), free_port()
+    (folder / "tools.jinja").write_text(TEMPLATE)
+    options = ["--ctx-size", "1024", "--parallel", "1", "--temp", "0", "--n-predict", "80"]
+    options += ["--chat-template-file", folder / "tools.jinja"] * (request.param == "native")
+    command = [program("llama-server"), "--model", gguf, "--host", "127.0.0.1", "--port", str(port), *options]
+
+    def ready():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{port}/health").is_success
+
+    with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
+        try:
+            until(ready, 180)
+            capabilities = httpx.get(f"http://127.0.0.1:{port}/props").json()["chat_template_caps"]
+            assert capabilities["supports_tools"] == (request.param == "native")
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def smol(running, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", running)
+    return Agent("openai:smol", [calculate], max_steps=4)
+
+
+def test_it_calls_a_tool_and_streams_only_the_answer(smol):
+    *events, run = smol.stream("What is 1234 times 5678?")
+    assert (run.status, run.calls[0].result, run.usage.cached_tokens > 0) == ("done", "7006652", True)
+    assert "".join(event["text"] for event in events if event["type"] == "text") == run.text
+    assert "7006652" in run.text.replace(",", "")
+
+
+def test_a_forced_choice_holds(smol):
+    assert smol.run("Two plus two?", tool_choice="calculate").calls[0].tool == "calculate"
+
+
+def test_output_is_an_object(smol):
+    run = smol.run("What is the capital of France?", output=Answer, tool_choice="none")
+    assert run.output == Answer(capital=Place(city="Paris"))
+
+
+def test_an_old_message_that_does_not_fit_is_left_out_and_a_new_one_names_the_fix(smol):
+    run = smol.run("word " * 3000)
+    assert "larger context" in run.error
+    run = smol.run("Say hello.", thread=run.thread, tool_choice="none")
+    assert (run.status, run.steps[0].shortened) == ("done", True)
