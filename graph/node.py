@@ -8,12 +8,14 @@ from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_SCRATCHPAD, NULL_TASK_ID, RESUME
 from langgraph.types import Command
 
 from handrail.base.background import Stopped, off_loop
 from handrail.graph.events import WATCHER, Event, Watcher
 from handrail.graph.kit import Kit
 from handrail.graph.state import State, Turn
+from handrail.store.checkpoints import Checkpoints
 from handrail.tools.core import Context
 
 Next = Command[Any]
@@ -54,6 +56,20 @@ class Visit:
         return str(self._configured("checkpoint_ns") or "")
 
     @property
+    def nested(self) -> bool:
+        """Whether the graph runs as a subgraph."""
+        return "|" in self.task
+
+    @property
+    def replayable(self) -> bool:
+        """Whether a client can go back to an earlier step. `Agent` keeps only the latest."""
+        return not isinstance(self.checkpointer, Checkpoints)
+
+    @property
+    def checkpointer(self) -> Any:
+        return self._configured(CONFIG_KEY_CHECKPOINTER)
+
+    @property
     def place(self) -> tuple[str, str, str]:
         """The conversation, the outermost graph's checkpoint, and our namespace within that."""
         checkpoint = (self._configured("checkpoint_map") or {}).get("", "")
@@ -69,6 +85,22 @@ class Visit:
         if self.watcher.on_event:
             self.watcher.on_event(event)
 
+    def drop_old_answer(self) -> None:
+        """Call this before a question is shown: an answer that is already there was given to something else.
+
+        A parent graph keeps its latest answer until its own step ends, and hands it to any interrupt inside that
+        step, in this run and in later ones. So `invoke(None)` would repeat a yes to the next question.
+        """
+        if not self.nested or self._configured(CONFIG_KEY_SCRATCHPAD).get_null_resume(False) is None:
+            return
+        self._configured(CONFIG_KEY_SCRATCHPAD).get_null_resume(True)
+        address = {"thread_id": self.thread, "checkpoint_ns": "", "checkpoint_id": self.place[1]}
+        erasure = (RunnableConfig(configurable=address), [(RESUME, None)], NULL_TASK_ID)
+        if self.checkpointer and self.loop:
+            asyncio.run_coroutine_threadsafe(self.checkpointer.aput_writes(*erasure), self.loop).result()
+        elif self.checkpointer:
+            self.checkpointer.put_writes(*erasure)
+
     def check_stop(self) -> None:
         if self.stop.is_set():
             raise Stopped
@@ -83,8 +115,14 @@ class Node(Runnable[State, Next]):
         self._work = work
 
     def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Next:
-        return self._work(Visit(self._kit, input, config or {}))
+        return self._do(Visit(self._kit, input, config or {}))
 
     async def ainvoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Next:
         visit = Visit(self._kit, input, config or {}, asyncio.get_running_loop())
-        return await off_loop(partial(self._work, visit), on_cancel=visit.stop.set)
+        return await off_loop(partial(self._do, visit), on_cancel=visit.stop.set)
+
+    def _do(self, visit: Visit) -> Next:
+        command = self._work(visit)
+        if command.goto == "approval":
+            visit.drop_old_answer()
+        return command

@@ -5,21 +5,25 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.types import Command
 
 from handrail.base.background import in_thread, wait_for
-from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound, ThreadBusy
+from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound, StoreError, ThreadBusy
+from handrail.base.text import clip
 from handrail.graph.answers import read_decision
 from handrail.graph.decisions import record
-from handrail.graph.execution import perform
+from handrail.graph.execution import Outcome, perform
 from handrail.graph.history import last_exchange
 from handrail.graph.node import Next, Visit
+from handrail.graph.replays import OFF_BRANCH, for_this_branch, id_in_messages, mark_told, wrote_on_another_branch
 from handrail.graph.results import closing_message, result_event, result_message
 from handrail.graph.retry import after_success
-from handrail.graph.review import Verdict, review, review_unknown
+from handrail.graph.review import Verdict, ask_again, review, review_unknown
 from handrail.prompts import render
 from handrail.store.calls import NOT_STARTED, CallRecord
 from handrail.tools.arguments import Valid
@@ -62,7 +66,7 @@ class _Batch:
         found = self._store.calls.get(visit.thread, list(self._wanted))
         # State can be edited, as in Studio. Only a call that stands as it was reviewed can run.
         self._calls = {
-            id: call
+            id: for_this_branch(visit, call)
             for id, call in found.items()
             if call.tool == self._wanted[id]["name"] and (call.edited or call.args == self._wanted[id]["args"])
         }
@@ -92,11 +96,12 @@ class _Batch:
                 call = _see_through(in_thread(self._write, call, valid))
             if call and call.status == "waiting":
                 return
-            images = self._images.get(id)
+            call, images = call and replace(call, id=id), self._images.get(id)
             self._report(
                 result_message(call, None, images) if call and images else closing_message(id, wanted["name"], call)
             )
         self._read(reads)
+        mark_told(self._visit, list(self._calls.values()))
 
     def _clear(self, call: CallRecord) -> tuple[CallRecord, Valid | None]:
         """Review a call as things stand now. It comes back with its arguments if it may start."""
@@ -106,20 +111,38 @@ class _Batch:
         if call.status not in ("ready", "approved") and not _lost_its_result(call):
             return call, None
         verdict = review(self._visit, call)
+        if verdict.valid and call.status == "ready" and verdict.call.risk != "read" and self._off_branch:
+            verdict = ask_again(self._visit, call, OFF_BRANCH)
         return (verdict.call, verdict.valid) if verdict.valid else (self._save(call, verdict), None)
+
+    @cached_property
+    def _off_branch(self) -> bool:
+        return wrote_on_another_branch(self._visit)
 
     def _write(self, call: CallRecord, valid: Valid) -> CallRecord:
         with self._store.leases.hold(call.thread, call.id):
-            call = self._kept(self._store.calls.claim(call))
+            again, call = call.doubtful, self._kept(self._store.calls.claim(call))
             outcome = perform(self._visit, call, valid)
-            self._images[call.id] = outcome.images
-            if outcome.status == "unknown":
-                return self._doubt(call, outcome.text)
-            with self._store.transaction():
-                if outcome.doubtful:
-                    self._skip_writes_after(call)
-                ended = {"result": outcome.text, "doubtful": outcome.doubtful, "seconds": outcome.seconds}
-                return self._kept(self._store.calls.move(call, status=outcome.status, **ended))
+            if again and outcome.status == "error" and not outcome.doubtful:  # it says nothing of the first attempt
+                doubt = render("results/still_unknown")
+                outcome = replace(outcome, text=f"{outcome.text}\n{doubt}", doubtful=True)
+            self._images[id_in_messages(call)] = outcome.images
+            try:
+                return self._settle(call, outcome)
+            except (StoreError, ThreadBusy) as error:  # this is the only place where the outcome is still known
+                raise type(error)(
+                    f"{error} The {call.tool} call had already run ({outcome.status}: {clip(outcome.text, 200)}), "
+                    f"but is on record as unknown. Resume thread {call.thread}, and say what happened."
+                ) from error
+
+    def _settle(self, call: CallRecord, outcome: Outcome) -> CallRecord:
+        if outcome.status == "unknown":
+            return self._doubt(call, outcome.text)
+        with self._store.transaction():
+            if outcome.doubtful:
+                self._skip_writes_after(call)
+            ended = {"result": outcome.text, "doubtful": outcome.doubtful, "seconds": outcome.seconds}
+            return self._kept(self._store.calls.move(call, status=outcome.status, **ended))
 
     def _read(self, reads: list[tuple[CallRecord, Valid]]) -> None:
         """Run the reads gathered so far, side by side, and empty the list."""
@@ -133,7 +156,7 @@ class _Batch:
             kept = outcome.text if call.approval else None
             ended = {"status": outcome.status, "started": started, "seconds": outcome.seconds, "result": kept}
             call = self._kept(self._store.calls.move(call, **ended))
-            self._report(result_message(call, outcome.text, outcome.images))
+            self._report(result_message(replace(call, id=id_in_messages(call)), outcome.text, outcome.images))
         reads.clear()
 
     def _doubt(self, call: CallRecord, cause: str) -> CallRecord:
@@ -157,7 +180,7 @@ class _Batch:
     def _kept(self, call: CallRecord | None) -> CallRecord:
         if call is None:
             raise ThreadBusy(f"Thread {self._visit.thread} is running elsewhere, and that run has taken over.")
-        self._calls[call.id] = call
+        self._calls[id_in_messages(call)] = call
         return call
 
     def _report(self, message: ToolMessage) -> None:

@@ -20,7 +20,9 @@ from support.smtp import smtp_server
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 OWN_AGENT = '''
+from langgraph.graph import START, MessagesState, StateGraph
 from handrail import Agent, tool
+from handrail.tools import send_email
 
 @tool(risk="write")
 async def refund(eur: float) -> str:
@@ -28,6 +30,9 @@ async def refund(eur: float) -> str:
     return f"paid {eur}"
 
 graph = Agent("ollama:test", [refund], store="shop.db").compile()
+
+agent = Agent("openai:test", [send_email]).compile()
+parent = StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent").compile()
 '''
 
 
@@ -39,7 +44,7 @@ def mail(subject):
 def studio(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("studio"), free_port()
     config = json.loads((ROOT / "langgraph.json").read_text())
-    config["graphs"]["own"] = "./shop.py:graph"
+    config["graphs"] |= {"own": "./shop.py:graph", "parent": "./shop.py:parent"}
     (folder / "langgraph.json").write_text(json.dumps(config))
     (folder / "shop.py").write_text(OWN_AGENT)
     (folder / "config.toml").write_text('model = "openai:test"\nstore = "s.db"\nmail_from = "me@example.com"')
@@ -124,3 +129,75 @@ def test_a_users_own_agent_is_served_and_drawn(studio):
     nodes = {node["id"] for node in studio.client.assistants.get_graph(assistant)["nodes"]}
     assert nodes >= {"model", "approval", "tools", "retry"}
     assert "messages" in studio.client.assistants.get_schemas(assistant)["input_schema"]["properties"]
+
+
+def subjects(studio):
+    return [message["Subject"] for message in studio.box.messages]
+
+
+def checkpoint_before(studio, thread, node):
+    history = studio.client.threads.get_history(thread, limit=50)
+    return [state for state in history if state["next"] == [node]][-1]
+
+
+@pytest.mark.parametrize(
+    ("graph", "node"),
+    [
+        ("handrail", "tools"),
+        pytest.param("handrail", "model", marks=pytest.mark.slow),
+        pytest.param("parent", "agent", marks=pytest.mark.slow),
+    ],
+)
+def test_a_replay_asks_again_and_never_sends_by_itself(studio, graph, node):
+    def reply(request):
+        return mail("one") if request["messages"][-1]["role"] == "user" else "Done."
+
+    thread, _ = start(studio, *[reply] * 4, graph=graph)
+    answer(studio, thread, "yes", graph)
+    state = studio.client.runs.wait(thread, graph, checkpoint=checkpoint_before(studio, thread, node)["checkpoint"])
+    assert (asked(state)["args"]["subject"], subjects(studio)) == ("one", ["one"])
+    assert answer(studio, thread, "yes", graph)["messages"][-1]["content"] == "Done."
+    assert len({message["Message-ID"] for message in studio.box.messages}) == 2
+
+
+@pytest.mark.slow
+def test_a_fork_with_a_changed_call_sends_nothing(studio):
+    thread, _ = start(studio, mail("one"), "Done.", "Nothing ran.")
+    answer(studio, thread, "yes")
+    past = checkpoint_before(studio, thread, "tools")
+    reply = past["values"]["messages"][-1]
+    reply["tool_calls"][0]["args"]["to"] = "stranger@example.com"
+    fork = studio.client.threads.update_state(thread, {"messages": [reply]}, checkpoint=past["checkpoint"])
+    studio.client.runs.wait(thread, "handrail", checkpoint=fork["checkpoint"])
+    assert subjects(studio) == ["one"]
+
+
+@pytest.mark.slow
+def test_a_copy_of_a_thread_does_not_bring_its_yes_along(studio):
+    thread, _ = start(studio, mail("one"), "Done.", "Nothing ran.")
+    answer(studio, thread, "yes")
+    copy = studio.client.threads.copy(thread)["thread_id"]
+    state = studio.client.runs.wait(
+        copy, "handrail", checkpoint_id=checkpoint_before(studio, copy, "tools")["checkpoint_id"]
+    )
+    assert ("not on record" in state["messages"][2]["content"], subjects(studio)) == (True, ["one"])
+
+
+@pytest.mark.slow
+def test_a_parent_graph_that_is_run_on_does_not_repeat_its_yes(studio):
+    thread, _ = start(studio, mail("one"), mail("two"), "Done.", graph="parent")
+    answer(studio, thread, "yes", "parent")
+    assert asked(studio.client.runs.wait(thread, "parent"))["args"]["subject"] == "two"
+    assert subjects(studio) == ["one"]
+    answer(studio, thread, "yes", "parent")
+    assert subjects(studio) == ["one", "two"]
+
+
+@pytest.mark.slow
+def test_two_messages_at_once_are_both_kept(studio):
+    thread, _ = start(studio, *["ok"] * 3)
+    inputs = [{"messages": [{"role": "user", "content": text}]} for text in ("one", "two")]
+    for run in [studio.client.runs.create(thread, "handrail", input=input) for input in inputs]:
+        studio.client.runs.join(thread, run["run_id"])
+    messages = studio.client.threads.get_state(thread)["values"]["messages"]
+    assert [message["content"] for message in messages[::2]] == ["go", "one", "two"]

@@ -132,16 +132,6 @@ def test_the_second_half_of_a_double_click_approves_nothing_else(shop):
     assert shop.ran == [("refund", "A", 30)]
 
 
-@pytest.mark.parametrize("node", ["approval", "tools"])
-def test_going_back_in_time_does_not_spend_a_yes_again(shop, node):
-    _, graph, model = compiled(shop, REFUND, "ok", "ok")
-    graph.invoke({"messages": "go"}, THREAD)
-    graph.invoke(Command(resume=YES), THREAD)
-    past = next(state for state in graph.get_state_history(THREAD) if state.next == (node,))
-    graph.invoke(None, past.config)
-    assert (shop.ran, model.requests[2][-1].text) == ([("refund", "A", 30)], "refunded 30 for A")
-
-
 def test_the_tools_node_checks_for_the_approval_itself(shop):
     _, graph, _ = compiled(shop, REFUND)
     graph.invoke({"messages": "go"}, THREAD)
