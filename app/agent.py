@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from handrail.base.errors import InvalidDecision
 from handrail.books import Books
-from handrail.graph.answers import OUTCOMES, Decision, meaning_of
+from handrail.graph.answers import Decision, read_outcome
 from handrail.graph.events import Event, Watcher
 from handrail.graph.exclusive import exclusive
 from handrail.graph.policy import Permission
@@ -203,10 +203,10 @@ class Agent(Books):
 
     def settle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Run:
         """Answer the question about a write whose outcome is unknown, and continue its run."""
-        return self.decide(id, _settled(outcome, by))
+        return self.decide(id, {"type": read_outcome(outcome), "by": by})
 
     async def asettle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Run:
-        return await self.adecide(id, _settled(outcome, by))
+        return await self.adecide(id, {"type": read_outcome(outcome), "by": by})
 
     def decide(self, id: str, decision: Decision | Mapping[str, Any] | bool) -> Run:
         """Any of those above, from a decision in LangChain's form. Its edit replaces the arguments."""
@@ -244,12 +244,6 @@ class Agent(Books):
         while decision := await handing.anext(run):
             run = await self._runner.atravel(decision, self._watcher)
         return run
-
-
-def _settled(outcome: object, by: str | None) -> dict[str, Any]:
-    if (meaning := meaning_of(str(outcome))) not in OUTCOMES:
-        raise InvalidDecision(f"{outcome!r:.60} is no outcome. Choose from: {', '.join(OUTCOMES)}.")
-    return {"type": meaning, "by": by}
 
 
 def _yes(args: Mapping[str, Any] | None, by: str | None, always: bool, approval: Approval) -> dict[str, Any]:

@@ -70,9 +70,7 @@ class Options:
             max_steps=self.max_steps,
             retries=self.retries,
             max_result=self.max_result,
-            expire_after=_seconds(
-                getattr(Settings.load(), "expire_after", None) if self.expire_after is None else self.expire_after
-            ),
+            expire_after=_seconds(Settings.load().expire_after if self.expire_after is None else self.expire_after),
         )
 
 

@@ -60,6 +60,8 @@ class Call:
     edited: bool
     by: str | None
     """Who made the latest decision on it."""
+    waiver: str | None
+    """What let a write run unasked: `allow`, `ask_if` or `permission ID`."""
     seconds: float | None
     approvals: list[Approval] = field(repr=False)
     """Every question about it, with its decision."""
@@ -192,6 +194,7 @@ def _calls(records: list[CallRecord], approvals: list[Approval], messages: list[
             repairs=call.repairs,
             edited=call.edited,
             by=next((a.by for a in reversed(asked.get(call.id, ())) if a.decided), None),
+            waiver=call.waiver if call.started else None,
             seconds=call.seconds,
             approvals=asked.get(call.id, []),
         )

@@ -46,17 +46,23 @@ class Decision(BaseModel):
     always: bool = False
 
 
-def meaning_of(words: str) -> str | None:
+def _meaning(words: str) -> str | None:
     """The type of decision that some plain words stand for."""
     plain = re.sub("n['\u2019]t", " not", words[:100].strip(" \t\r\n.!'\"").lower())
     return _WORDS.get(" ".join(re.split(r"[\s_-]+", plain))) if len(words) <= 100 else None
+
+
+def read_outcome(words: object) -> str:
+    if (meaning := _meaning(str(words))) is None or meaning not in OUTCOMES:
+        raise InvalidDecision(f"{words!r:.60} is no outcome. Choose from: {', '.join(OUTCOMES)}.")
+    return meaning
 
 
 def read_decision(value: Any) -> Decision:
     if isinstance(value, bool):
         value = "yes" if value else "no"
     if isinstance(value, str):
-        if (word := meaning_of(value)) is None:
+        if (word := _meaning(value)) is None:
             raise InvalidDecision(f"{clip(value, 60)!r} is no decision. {_HOW}")
         value = {"type": word}
     try:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from handrail.base.errors import InvalidDecision, ToolError, choices
+from handrail.base.errors import InvalidDecision, NotFound, ToolError, choices
 from handrail.base.secrets import describe
 from handrail.base.text import well_formed
 from handrail.graph.answers import OUTCOMES, Decision, EditedAction
@@ -13,14 +13,16 @@ from handrail.graph.policy import risk_of
 from handrail.graph.review import examine
 from handrail.models.repair import DROPPED
 from handrail.prompts import render
-from handrail.store.approvals import Approval
+from handrail.store.approvals import Approval, ApprovalStatus
 from handrail.store.calls import CallRecord
 from handrail.store.permissions import Grant
 from handrail.tools.arguments import InvalidArguments
 
 
 def call_of(visit: Visit, approval: Approval) -> CallRecord:
-    return visit.kit.store.calls.get(approval.thread, [approval.call])[approval.call]
+    if call := visit.kit.store.calls.get(approval.thread, [approval.call]).get(approval.call):
+        return call
+    raise NotFound(f"Thread {approval.thread} has been deleted, and approval {approval.id} with it.")
 
 
 def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[str, Any]:
@@ -50,7 +52,7 @@ def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[st
 def record(visit: Visit, approval: Approval, decision: Decision, run: str | None) -> None:
     """Store a decision and its effect on the call, as one. Raises `AlreadyDecided` if another came first."""
     changes, store = changes_for(visit, approval, decision), visit.kit.store
-    status = "happened" if decision.type == "happened" else changes["status"]
+    status: ApprovalStatus = "happened" if decision.type == "happened" else changes["status"]
     by, final = decision.by and well_formed(decision.by), changes.get("args", approval.args)
     details = {"message": decision.message, "by": by, "decided_in": run}
     with store.transaction(durable=True):

@@ -37,7 +37,7 @@ Value = str | Decimal | bool
 
 class Text:
     def __init__(self, text: str) -> None:
-        self._text = text
+        self._text = text.removeprefix("\ufeff")
 
     def holds(self, value: Value) -> bool:
         if isinstance(value, bool):
@@ -48,12 +48,7 @@ class Text:
         return any(self._stands_in(text, value) for text in {self._text, self._lowered})
 
     def _stands_in(self, text: str, value: str) -> bool:
-        if not value.strip() or value not in text:
-            return False
-        if len(value) > 200:  # too long to compile, and to occur often
-            return any(self._whole(start, start + len(value)) for start in _starts(value, text))
-        found = re.finditer(rf"(?<![A-Za-z0-9])(?={re.escape(value)}(?![A-Za-z0-9]))", text)
-        return any(self._whole(match.start(), match.start() + len(value)) for match in found)
+        return bool(value.strip()) and any(self._whole(at, at + len(value)) for at in _starts(value, text))
 
     def _whole(self, start: int, end: int) -> bool:
         return self._begins(start) and self._ends(end) and not (self._in_url(start) or self._in_url(end))
@@ -142,15 +137,15 @@ def _number(text: str) -> Decimal | None:
 
 def _bare(url: str) -> str:
     """Without the punctuation of the sentence around it."""
-    unspaced = re.search(r"[\u2013\u2014\u3000-\u303f\uff00-\uffef]", url)
-    return url[: unspaced.start() if unspaced else None].rstrip(_CLOSING + _GAPS)
+    text = re.search(r"[\u2013\u2014\u3000-\u303f\uff00-\uffef]|(?<=[A-Za-z0-9])[\u3040-\u9fff]", url)
+    return url[: text.start() if text else None].rstrip(_CLOSING + _GAPS)
 
 
 def _starts(value: str, text: str) -> Iterator[int]:
     start = text.find(value)
     while start >= 0:
         yield start
-        start = text.find(value, start + len(value))
+        start = text.find(value, start + 1 + len(value) // 100)  # long strides keep a long value's search linear
 
 
 def _within(spans: list[tuple[int, int]], at: int) -> bool:

@@ -56,9 +56,9 @@ def _completed(preview: str, tool: AnyTool, call: CallRecord) -> str:
             return True
         if not isinstance(value, str) or ("@" in value and " " not in value):  # not as a part of another address
             return False
-        if len(value) > 200 or not value:
+        if len(value) > 200 or " " in value or not value:
             return value in preview
-        return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", preview))
+        return bool(re.search(rf"{re.escape(value)}(?!\w)(?<!\w{re.escape(value)})", preview))
 
     def shows_all(name: str, value: Any) -> bool:
         values = chosen(tool.arguments.schema, name, value)

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.base.memo import Memo
-from handrail.graph.echoes import Given
+from handrail.graph.echoes import TELLING, Given, pieces_of
 from handrail.graph.node import Visit
 from handrail.graph.occurrence import Text
 from handrail.graph.trust import conversation, sources, trust_in
@@ -34,7 +34,7 @@ class Provenance:
         return self.is_typed(value) or self._is_returned(value)
 
     def seen_in(self, value: Any) -> str | None:
-        """The first untrusted text that holds the value, if only as a part."""
+        """The first untrusted text that holds the value: a short one whole, a longer one in any case or part."""
         for message, source in self._sources:
             if source.untrusted and message.type != "ai" and _mentions(message, value):
                 return source.untrusted
@@ -49,17 +49,18 @@ class Provenance:
             return False
         made: dict[str | None, dict[str, Any]] = {}
         passed: list[Given] = []
+        cleared = 0
         for message, source in self._sources:
             if isinstance(message, AIMessage):
                 made.update((call["id"], call["args"]) for call in message.tool_calls)
                 passed += self._lasting(message)
             elif isinstance(message, ToolMessage) and source.vouches and stands_in(value, source.text):
                 self._echoed_by.setdefault(_key(value), message.name or "a tool")
-                if any(g.carries(value) and self._own(g).carries(value) for g in (*passed, *self._removed)):
+                new, cleared = [*passed[cleared:], *self._removed], len(passed)
+                if any(given.carries(value) and self._own(given).carries(value) for given in new):
                     return False  # any later result may be reading it back too
-                passed.clear()
                 if message.tool_call_id in made and not self._is_echo(value, made[message.tool_call_id]):
-                    return True
+                    return all(map(self._was_said, pieces_of(value, [*passed, *self._removed])))
         return False
 
     def _is_echo(self, value: Any, args: dict[str, Any]) -> bool:
@@ -110,9 +111,9 @@ def _passed(args: dict[str, Any]) -> Iterator[Any]:
 
 def _mentions(message: AnyMessage, value: Any) -> bool:
     text = str(message.text)
-    if not isinstance(value, str):
-        return not isinstance(value, bool) and stands_in(value, Text(text))
-    return bool(value) and value.casefold() in text.casefold()
+    if isinstance(value, str) and len(value) >= TELLING:
+        return value.casefold() in text.casefold()
+    return not isinstance(value, bool) and stands_in(value, Text(text.replace("\\n", " ")))
 
 
 def _key(value: Any) -> str:

@@ -90,7 +90,10 @@ def exposure(visit: Visit, messages: Sequence[AnyMessage]) -> str | None:
 
 def note_exposure(visit: Visit) -> dict[str, Any]:
     """Notes for a reply. They go with it into a history that a client keeps, where no thread leads to our record."""
-    first = exposure(visit, visit.state["messages"])
+    messages = visit.state["messages"]
+    if visit.turn["steps"]:  # what came before this turn's latest reply has been looked at
+        messages = messages[next((i for i in reversed(range(len(messages))) if messages[i].type == "ai"), 0) :]
+    first = exposure(visit, messages)
     return {"after": first} if first else {}
 
 

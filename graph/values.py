@@ -10,6 +10,8 @@ from handrail.graph.occurrence import Text, Value
 Schema = Mapping[str, Any]
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _DECIMAL = re.compile(r"-?[0-9]{1,50}(\.[0-9]{1,50})?")
+_HOME_PAGE = re.compile(r"https?://[^/?#]+/")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)(:\d\d)")
 
 
@@ -40,7 +42,7 @@ class _Exact(str):
 
 
 def _spellings(value: Any) -> list[Value]:
-    """The ways to write a value that its type does not tell apart."""
+    """The ways to write a value that validation turns into this one, as it does for a time, URL, UUID or path."""
     if isinstance(value, bool):
         return [value]
     if isinstance(value, int | float | _Exact):
@@ -50,7 +52,11 @@ def _spellings(value: Any) -> list[Value]:
     if time := _TIME.fullmatch(value):
         clocks = [time[2] + time[3], *([time[2]] if time[3] == ":00" else [])]
         return [f"{time[1]}{gap}{clock}" for gap in "T " for clock in clocks]
-    return [value]
+    if _HOME_PAGE.fullmatch(value):
+        return [value, value[:-1]]
+    if _UUID.fullmatch(value):
+        return [value, value.upper()]
+    return [value] if value.startswith(("/", ".")) or not value else [value, f"./{value}"]
 
 
 def _walk(root: Schema, schemas: list[Schema], value: Any) -> Iterator[Any]:

@@ -87,7 +87,7 @@ def _whence(provenance: Provenance, name: str, value: Any) -> str:
     elif _mixes_scripts(shown):
         shown += f" (spelt {ascii(value)[1:-1]})"
     seen, echoed = provenance.seen_in(value), provenance.echoed_by(value)
-    where = f"was seen in {seen}" if seen else "comes from the model alone"
+    where = f"was seen in {seen}" if seen else "the model supplied"
     echo = f", and {echoed} may only have handed it back" if echoed else ""
     return f"{to_json(name)[1:-1]} holds {shown}, which {where}{echo}."
 

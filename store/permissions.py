@@ -57,6 +57,3 @@ class Permissions:
     def revoke(self, id: str, agent: str | None) -> None:
         if not self._table.delete("id = ? AND agent = COALESCE(?, agent)", id, agent):
             raise NotFound(f"There is no standing permission {id!r}. `permissions` lists them.")
-
-    def forget(self, agent: str, tool: str) -> int:
-        return self._table.delete("agent = ? AND tool = ?", agent, tool)

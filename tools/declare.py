@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args, overload
 
 import docstring_parser
@@ -57,8 +58,8 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
         timeout: Seconds that a call may take. Default: 60.
         preview: Takes any of the tool's arguments by name, and returns the text that a person approves.
         idempotent: Running a write twice does no harm, so it is tried again after a passing failure.
-        targets: The arguments that say whom or what a write reaches.
-        trusted: No outsider can put text into its results.
+        targets: The arguments that say whom or what a write reaches. Default: all of them.
+        trusted: No outsider can put text into its results, so their values vouch for a write's targets.
         schema: A JSON tool definition in OpenAI Chat, OpenAI Responses or Anthropic form.
         name: In place of the function's name.
         description: In place of its docstring.
@@ -185,7 +186,11 @@ def _source(function: Any) -> str:
         fixed = hashlib.sha256(repr((function.args, function.keywords)).encode()).hexdigest()[:12]
         return f"{_source(function.func)} {fixed}"
     named = function if hasattr(function, "__qualname__") else type(function)
-    return f"{named.__module__}:{named.__qualname__}"
+    module = named.__module__
+    # A script is the same program whether Python runs it or `handrail -a` imports it.
+    if module == "__main__" and (file := getattr(main := sys.modules[module], "__file__", None)):
+        module = main.__spec__.name if main.__spec__ else Path(file).stem
+    return f"{module}:{named.__qualname__}"
 
 
 def _check_takes(binding: Binding, properties: Mapping[str, Any], owner: str) -> None:

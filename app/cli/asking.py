@@ -2,24 +2,28 @@
 
 import json
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from handrail.base.errors import InvalidDecision
-from handrail.base.text import revealed, to_json
-from handrail.cli.terminal import say, show_approval
+from handrail.base.text import revealed
+from handrail.cli.terminal import say, show_approval, targets_line
 from handrail.store.approvals import Approval
+
+_OUTCOMES = {"h": "happened", "d": "not_happened", "r": "run_again"}
 
 
 def ask(approval: Approval) -> dict[str, Any] | None:
     """The decision, or None for later. Enter alone never approves."""
     _drop_type_ahead()
     show_approval(approval)
+    if approval.unknown:
+        return _outcome()
     options = ["yes", "no", "edit", *(["always"] if approval.always is not None else []), "later"]
     if approval.always:
-        targets = "; ".join(f"{name}={', '.join(map(to_json, values))}" for name, values in approval.always.items())
-        say(revealed(f"  always: never ask again for {approval.tool} with {targets}"), "dim")
+        say(revealed(f"  always: never ask again for {approval.tool} with {targets_line(approval.always)}"), "dim")
     while True:
         typed = _line(f"Run it? {' / '.join(f'[{word[0]}]{word[1:]}' for word in options)}: ")
         choice = "later" if typed is None else next((w for w in options if typed.lower() in (w, w[0])), None)
@@ -34,6 +38,18 @@ def ask(approval: Approval) -> dict[str, Any] | None:
                 return edited(approval)
             except InvalidDecision as error:
                 say(str(error), "red")
+
+
+def _outcome() -> dict[str, Any] | None:
+    """There is no "yes" here: it could mean "it happened" as well as "run it again"."""
+    from handrail.graph.answers import read_outcome
+
+    while True:
+        typed = _line("What became of it? it [h]appened / it [d]id not / [r]un it again / [l]ater: ")
+        if typed is None or typed.lower() in ("l", "later"):
+            return None
+        with suppress(InvalidDecision):
+            return {"type": read_outcome(_OUTCOMES.get(typed.lower(), typed))}
 
 
 def edited(approval: Approval) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from handrail.base.errors import HandrailError, UsageError, choices
 from handrail.base.secrets import describe
-from handrail.base.settings import Settings
+from handrail.base.settings import MEMORY, Settings
 from handrail.store import Store
 from handrail.store.approvals import Approval
 
@@ -48,6 +48,13 @@ def runner_of(agent: "Agent") -> "Runner":
 @cache
 def main_store() -> Store:
     return Store(Settings.load().store)
+
+
+def link(store: Store) -> None:
+    """Note an agent's own store in the main one, so that later commands find it without `-a`."""
+    main = main_store()
+    if store.database.location not in (MEMORY, main.database.location):
+        main.link(store)
 
 
 def stores(agent: str | None) -> list[Store]:

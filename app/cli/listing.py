@@ -1,18 +1,17 @@
 """The commands that only show something."""
 
-from dataclasses import asdict
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from handrail.base.errors import UsageError
-from handrail.base.text import to_json
+from handrail.base.text import revealed, to_json
 from handrail.cli.options import command, json_option, thread_option
-from handrail.cli.terminal import call_line, invocation, one_line, out, print_json, say, show_approval
+from handrail.cli.terminal import call_line, invocation, one_line, out, print_json, say, show_approval, when
 
 if TYPE_CHECKING:
     from handrail.run import Call, Run
+    from handrail.store import Store
+    from handrail.store.record import Entry
     from handrail.store.threads import Thread
 
 LATEST = 20
@@ -35,6 +34,8 @@ def pending(thread: str | None, agent: str | None, as_json: bool) -> None:
         show_approval(approval, err=False)
         out("")
     say(f"To decide: {invocation('approve', 'ID')}, or reject." if found else "Nothing is waiting.")
+    if any(approval.unknown for approval in found):
+        say(f"For an unknown outcome: {invocation('settle', 'ID', 'happened')}, or not-happened, or run-again.")
     for store in searched:
         for stuck in store.calls.threads_owing_outcome(name):
             if thread in (None, stuck) and not store.leases.is_held(stuck) and store.threads.find(stuck):
@@ -43,43 +44,55 @@ def pending(thread: str | None, agent: str | None, as_json: bool) -> None:
 
 @command
 @click.argument("named", metavar="[THREAD]", required=False)
+@click.option("--all", "every", is_flag=True, help=f"List every thread, not the latest {LATEST}.")
+@click.option("--record", is_flag=True, help="Show the decisions and waived writes, of THREAD or of all threads.")
+@click.option("--export", type=click.Choice(["csv", "jsonl"]), help="Print that record in this format.")
 @thread_option
 @json_option
-def log(named: str | None, thread: str | None, agent: str | None, as_json: bool) -> None:
-    """Show what happened in THREAD, or list the latest threads."""
+def log(
+    named: str | None,
+    every: bool,
+    record: bool,
+    export: str | None,
+    thread: str | None,
+    agent: str | None,
+    as_json: bool,
+) -> None:
+    """Show what happened in THREAD, list the latest threads, or export the record."""
     from handrail.cli.finding import load_agent, store_of_thread, stores
 
-    if thread := named or thread:
+    thread, name = named or thread, agent and load_agent(agent).name
+    if record or export:
+        _show_record([store_of_thread(thread, agent)] if thread else stores(agent), name, thread, export, as_json)
+        return
+    if thread:
         from handrail.run import read_run
 
         run = read_run(store_of_thread(thread, agent), thread, whole=True)
         print_json(run.to_dict()) if as_json else _show_thread(run)
         return
-    name = agent and load_agent(agent).name
-    rows = [_row(found) for store in stores(agent) for found in store.listing(name, most=LATEST)]
-    rows = sorted(rows, key=lambda row: -row["updated"])[:LATEST]
+    most = None if every else LATEST
+    rows = [_row(found) for store in stores(agent) for found in store.listing(name, most=most)]
+    rows = sorted(rows, key=lambda row: -row["updated"])[:most]
     if as_json:
         print_json(rows)
         return
     for row in rows:
-        out(f"{row['thread']}  {_when(row['updated'])}  {row['status']:<8} {one_line(row['title'], 41)}")
+        out(f"{row['thread']}  {when(row['updated'])}  {row['status']:<8} {one_line(row['title'], 41)}")
     if not rows:
         say("There are no threads yet.")
 
 
 @command
-@click.option("--forget", metavar="TOOL", help='Take back every "always" for this tool.')
 @json_option
-def tools(forget: str | None, agent: str | None, as_json: bool) -> None:
-    """List the tools with their risks, and what "always" has allowed."""
+def tools(agent: str | None, as_json: bool) -> None:
+    """List the tools with their risks, and their standing permissions."""
     from handrail.base.settings import Settings
     from handrail.cli.finding import load_agent, stores
     from handrail.tools import BUILTIN, builtin, why_off
 
     settings, store = Settings.load(), stores(agent)[0]
     name, enabled = (load_agent(agent).name, load_agent(agent).tools) if agent else ("default", builtin(settings))
-    if forget and not store.permissions.forget(name, forget):
-        raise UsageError(f'No "always" is remembered for {forget!r}.')
     remembered = store.permissions.of_agent(name)
     on = {tool.name for tool in enabled}
     rows: list[dict[str, Any]] = [
@@ -89,7 +102,7 @@ def tools(forget: str | None, agent: str | None, as_json: bool) -> None:
             "description": tool.description,
             "parameters": tool.arguments.schema,
             "off": None if tool.name in on else why_off(tool, settings),
-            "always": [asdict(permission) for permission in remembered if permission.tool == tool.name],
+            "always": [permission.to_dict() for permission in remembered if permission.tool == tool.name],
         }
         for tool in (enabled if agent else BUILTIN)
     ]
@@ -101,12 +114,46 @@ def tools(forget: str | None, agent: str | None, as_json: bool) -> None:
         about = f"off: {row['off']}" if row["off"] else one_line(row["description"], width + 15)
         out(f"{row['name']:<{width}}  {row['risk']:<11}  {about}", "dim" if row["off"] else None)
         for permission in row["always"]:
-            out(f"{'':<{width}}  {'always':<11}  {to_json(permission['targets'])}", "yellow")
+            where = f" in thread {permission['thread']}" if permission["thread"] else ""
+            out(f"{'':<{width}}  {'always':<11}  {revealed(to_json(permission['targets']))}{where}", "yellow")
 
 
 def _row(thread: "Thread") -> dict[str, Any]:
     about = {"agent": thread.agent, "user": thread.user, "title": thread.title, "updated": thread.updated}
     return {"thread": thread.id, "status": thread.status, **about}
+
+
+def _show_record(
+    stores: "list[Store]", agent: str | None, thread: str | None, export: str | None, as_json: bool
+) -> None:
+    from handrail.cli.exporting import FORMATS
+    from handrail.store.record import read_record
+
+    entries = sorted((e for store in stores for e in read_record(store, agent, thread)), key=lambda entry: entry.asked)
+    if thread and not entries:
+        stores[0].threads.get(thread)
+    if export:
+        click.echo(FORMATS[export](entries).encode(), nl=False)  # UTF-8, whatever the terminal's code page
+    elif as_json:
+        print_json([entry.to_dict() for entry in entries])
+    elif not entries:
+        say("Nothing has been asked or waived yet.")
+    else:
+        for entry in entries:
+            _show_entry(entry)
+
+
+def _show_entry(entry: "Entry") -> None:
+    who = f" by {entry.by}" if entry.by else ""
+    lines = [
+        f"{when(entry.decided or entry.asked)}  thread {entry.thread}  {entry.decision}{who}",
+        f"  proposed: {call_line(entry.tool, entry.proposed)}",
+        *([f"  final:    {call_line(entry.tool, entry.final or {})}"] if entry.decision == "edited" else []),
+        *([f"  message:  {entry.message}"] if entry.message else []),
+        f"  outcome:  {entry.outcome}",
+    ]
+    for line in lines:
+        out(_indented(revealed(line)))
 
 
 def _show_thread(run: "Run") -> None:
@@ -133,14 +180,14 @@ def _show_call(call: "Call") -> None:
         out(f"  {one_line(repair, 2)}", "dim")
     for approval in call.approvals:
         who = f" by {approval.by}" if approval.by else ""
-        out(f"  {_when(approval.decided or approval.asked)} approval {approval.id}: {approval.status}{who}", "yellow")
+        out(f"  {when(approval.decided or approval.asked)} approval {approval.id}: {approval.status}{who}", "yellow")
+        if approval.final is not None:
+            out(f"  proposed: {call_line(call.tool, approval.args)}", "dim")
+    if call.waiver:
+        out(f"  waived by {call.waiver}", "yellow")
     out(f"  {one_line(f'← {call.status}: {call.result}' if call.result else f'← {call.status}', 2)}", "dim")
 
 
 def _indented(text: str) -> str:
     """So that no line of a message can pose as an entry of the log."""
     return text.replace("\n", "\n  │ ")
-
-
-def _when(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M}"

@@ -1,6 +1,5 @@
 """One thread at the command line: makes its agent as it was made before, runs it, and shows how it ended."""
 
-import getpass
 import os
 import secrets
 import sys
@@ -11,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from handrail.agent import Agent
-from handrail.base.errors import InvalidDecision, UsageError
+from handrail.base.errors import ApprovalExpired, InvalidDecision, UsageError
 from handrail.base.settings import MEMORY, Settings
 from handrail.cli.asking import ask
-from handrail.cli.finding import load_agent, main_store, runner_of, store_of_thread
+from handrail.cli.finding import link, load_agent, runner_of, store_of_thread
 from handrail.cli.options import EXIT
-from handrail.cli.terminal import Progress, invocation, is_interactive, out, print_json, say, show_approval
+from handrail.cli.terminal import Progress, invocation, is_interactive, out, person, print_json, say, show_approval
 from handrail.graph.events import Event
 from handrail.inputs import as_name
 from handrail.models import providers
@@ -63,7 +62,7 @@ class Session:
             self.agent = own.replace(
                 **changes, allow=[*runner_of(own).kit.allow, *allow], on_event=partial(self._tell, own)
             )
-            _link(runner_of(own).kit.store)
+            link(runner_of(own).kit.store)
         else:
             model = model or providers.anchored(settings.model or providers.default_model())
             self.agent = Agent(model, builtin(settings), store=store, allow=allow, on_event=self._progress)
@@ -108,6 +107,9 @@ class Session:
             while decision := ask(approval):
                 try:
                     return self.agent.decide(approval.id, decision | {"by": person()})
+                except ApprovalExpired:
+                    say("The approval expired before your answer, so its call does not run.", "red")
+                    return self.agent.resume(self.thread)
                 except InvalidDecision as error:
                     say(str(error), "red")
         return None
@@ -124,6 +126,11 @@ class Session:
             if runner_of(self.agent).kit.store.database.location == MEMORY:
                 say("Not run. The store is :memory:, so it can only be approved at a terminal, in this process.")
                 continue
+            if approval.unknown:
+                say(f"Waiting. If it happened:  {invocation('settle', approval.id, 'happened')}")
+                say(f"         If it did not:   {invocation('settle', approval.id, 'not-happened')}")
+                say(f"         To run it again: {invocation('settle', approval.id, 'run-again')}")
+                continue
             say(f"Waiting. To run it:  {invocation('approve', approval.id)}")
             say(f"         To refuse:  {invocation('reject', approval.id)}")
         if run.error:
@@ -131,14 +138,6 @@ class Session:
             say(f"To try again: {invocation('resume', run.thread)}", "dim")
         elif run.status == "done" and sys.stderr.isatty():
             say(f"thread {run.thread}", "dim")
-
-
-def person() -> str | None:
-    """Who is deciding, for the record."""
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return None
 
 
 def _return_to(setup: dict[str, Any]) -> None:
@@ -155,9 +154,3 @@ def _return_to(setup: dict[str, Any]) -> None:
                 f"The thread was started in {setup['folder']}: {error.strerror}. "
                 "Restore that folder, or name the agent with -a from its new place."
             ) from None
-
-
-def _link(store: Store) -> None:
-    main = main_store()
-    if store.database.location not in (MEMORY, main.database.location):
-        main.link(store)

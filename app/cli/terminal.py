@@ -1,5 +1,6 @@
 """Writes to the terminal. Text from a model or a tool passes through `escaped` first."""
 
+import getpass
 import json
 import logging
 import os
@@ -7,6 +8,8 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -60,9 +63,26 @@ def call_line(tool: str, args: dict[str, Any]) -> str:
     return f"{tool}({', '.join(f'{name}={to_json(value)}' for name, value in args.items())})"
 
 
+def targets_line(targets: Mapping[str, Sequence[Any]]) -> str:
+    return "; ".join(f"{name}={', '.join(map(to_json, values))}" for name, values in targets.items())
+
+
+def when(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M}"
+
+
+def person() -> str | None:
+    """Who is deciding, for the record."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None
+
+
 def show_approval(approval: "Approval", *, err: bool = True) -> None:
     """The bar in front of each line keeps a preview from posing as our own words."""
-    say(f"{approval.tool}  (approval {approval.id}, thread {approval.thread})", "yellow", err=err)
+    expires = f", expires {when(approval.expires)}" if approval.expires else ""
+    say(f"{approval.tool}  (approval {approval.id}, thread {approval.thread}{expires})", "yellow", err=err)
     for line in approval.preview.split("\n"):
         say(f"  │ {line}", err=err)
     say(f"  {' '.join(approval.reason.split())}", "dim", err=err)

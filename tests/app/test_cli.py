@@ -1,5 +1,7 @@
 """The real command in real processes, with a scripted model server and a real mail server."""
 
+import csv
+import io
 import json
 import os
 import re
@@ -165,4 +167,41 @@ def test_chat_at_a_terminal_asks_yes_no_edit_always_and_later(server, mailbox, m
     assert ([message["Subject"] for message in mailbox.messages], chat.exitstatus) == (["Edited", "Grüße", "Grüße"], 0)
     listing = handrail("tools").stdout
     assert re.search(r"send_email +write.*\n +always .*team@example.com.*\ndraft_email +write +off", listing)
-    assert "always" not in handrail("tools", "--forget", "send_email").stdout
+    (always,) = json.loads(handrail("permissions", "--json").stdout)
+    assert always["targets"] == {"to": ["team@example.com"]}
+
+
+def test_a_standing_permission_is_granted_recorded_and_revoked(server, mailbox):
+    server.turns += [MAIL, "Sent.", MAIL]
+    id = handrail("allow", "send_email", "to=*@example.com").stdout.split()[0]
+    handrail("run", "Pass it on", "-t", "t", input=b"News")
+    (row,) = csv.DictReader(io.StringIO(handrail("log", "--export", "csv").stdout))
+    assert (row["decision"], row["by"], row["outcome"], len(mailbox.messages)) == (
+        "waived",
+        f"permission {id}",
+        "done",
+        1,
+    )
+    handrail("revoke", id)
+    handrail("delete", "t")
+    assert json.loads(handrail("log", "--record", "--json").stdout) == []
+    handrail("run", "Pass it on", code=3)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_an_unknown_outcome_is_settled_at_a_terminal_or_by_command(server, folder):
+    import pexpect
+
+    slow = SHOP.replace('risk="write"', "timeout=0.1").replace('print("noise")', '__import__("time").sleep(5)')
+    (folder / "shop.py").write_text(slow)
+    server.turns += [call("refund", eur=30), "Paid."]
+    words = ["-P", "-m", "handrail", "run", "Refund", "-a", "shop:agent", "--allow", "refund"]
+    terminal = pexpect.spawn(sys.executable, words, env=os.environ, encoding="utf-8", timeout=60)
+    for typed in ("y", "r", "later"):  # "yes" is no answer here, and the second run times out as well
+        terminal.expect_exact("it [h]appened / it [d]id not / [r]un it again")
+        terminal.sendline(typed)
+    terminal.expect(r"handrail settle (\w+) happened")
+    id = terminal.match[1]
+    terminal.expect(pexpect.EOF)
+    run = json.loads(handrail("settle", id, "happened", "--json").stdout)
+    assert (run["text"], [a["status"] for a in run["calls"][0]["approvals"]]) == ("Paid.", ["approved", "happened"])
