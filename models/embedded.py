@@ -1,5 +1,6 @@
 """`local` and `local:REPO_OR_FOLDER`."""
 
+from handrail.models.guided.chat import profile
 from handrail.models.local import DEFAULT, ChatLocal, weights
 
 
@@ -8,4 +9,5 @@ def needs_download(name: str) -> bool:
 
 
 def connect(name: str, context_window: int | None = None) -> ChatLocal:
-    return ChatLocal(model=name or DEFAULT)
+    model = name or DEFAULT
+    return ChatLocal(model=model, profile=profile(context_window or weights.context_length(model)))

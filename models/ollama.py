@@ -1,65 +1,156 @@
 """`ollama:NAME`, through langchain-ollama."""
 
 import json
-from collections.abc import AsyncIterator, Iterator, Mapping
+import threading
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import httpx
-from langchain_core.messages import BaseMessage
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables import Runnable
 from langchain_ollama import ChatOllama
 from pydantic import PrivateAttr
 
 from handrail.base.memo import Memo
-from handrail.models.ollama_server import context_length
+from handrail.models import ollama_engine, ollama_schemas, ollama_server
+from handrail.models.guided.chat import GuidedChat, profile
+from handrail.models.guided.reply import MAX_TOKENS, Chunks, Guided
+from handrail.models.ollama_server import Part, Shown, astreamed, streamed
+from handrail.models.providers import as_subclass
+from handrail.models.repair import parse_arguments
+from handrail.models.tool_choice import offered
+from handrail.prompts import render
+
+Chat = Runnable[LanguageModelInput, AIMessage]
 
 
 class OllamaChat(ChatOllama):
-    """Sends schemas whole, leaves arguments as the model wrote them, and encodes each message once.
-
-    The request bypasses the client's own types, which drop bounds, nested properties and `truncate`.
-    """
+    """Gets all of a request through to the model, leaves arguments as it wrote them, and encodes each message once."""
 
     _encoded: Memo[dict[str, Any]] = PrivateAttr(default_factory=Memo)
+    _shown: Shown = PrivateAttr(Shown())
+    _lacks_tools: bool = PrivateAttr(False)
+
+    def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Chat:
+        if self._lacks_tools:
+            raise NotImplementedError(f"{self.model} does not support tools.")
+        callable_now, must_call = offered(tools, tool_choice)
+        if not callable_now:
+            return self.bind(**kwargs)
+        # All stay in the prompt, so that it begins as it does in the other steps.
+        shown = [ollama_schemas.for_prompt(each, nested=self._shown.nested) for each in offered(tools, None)[0]]
+        if must_call:
+            kwargs["format"] = {"anyOf": [_call_to(each["function"]) for each in callable_now]}
+        return self.bind(tools=shown, **kwargs)
+
+    def bind_schema(self, schema: Mapping[str, Any]) -> Chat:
+        """Holds the whole reply to a schema."""
+        return self.bind(format=ollama_schemas.for_grammar(schema))
 
     def _create_chat_stream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, **kwargs: Any
-    ) -> Iterator[Mapping[str, Any] | str]:
-        body = self._body(messages, stop, **kwargs)
-        yield from map(_untouched, self._client._request(dict, "POST", "/api/chat", json=body, stream=True))
+    ) -> Iterator[Part]:
+        yield from map(_Reader(kwargs), streamed(self._client, "/api/chat", self._body(messages, stop, **kwargs)))
 
     async def _acreate_chat_stream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, **kwargs: Any
-    ) -> AsyncIterator[Mapping[str, Any] | str]:
-        body = self._body(messages, stop, **kwargs)
-        async for part in await self._async_client._request(dict, "POST", "/api/chat", json=body, stream=True):
-            yield _untouched(part)
+    ) -> AsyncIterator[Part]:
+        read = _Reader(kwargs)
+        async for part in astreamed(self._async_client, "/api/chat", self._body(messages, stop, **kwargs)):
+            yield read(part)
 
-    def _body(self, messages: list[BaseMessage], stop: list[str] | None, **kwargs: Any) -> dict[str, Any]:
+    def _body(self, messages: list[BaseMessage], stop: list[str] | None = None, **kwargs: Any) -> dict[str, Any]:
         encoded = self._encoded
         new = [message for message in messages if encoded.get(message) is None]
         params = self._chat_params(new, stop, **kwargs)
         for message, wire in zip(new, params["messages"], strict=True):
-            encoded.put(message, wire | ({"tool_name": message.name} if message.type == "tool" else {}))
+            encoded.put(message, self._result(message, wire) if isinstance(message, ToolMessage) else wire)
+        wires = [encoded.get(message) or {} for message in messages]
         return {name: value for name, value in params.items() if value is not None} | {
-            "messages": [encoded.get(message) for message in messages],
-            "stream": True,
-            "truncate": False,  # or the server would silently drop old messages, the request among them
+            "messages": wires if self._shown.system or not params.get("tools") else _without_system_role(wires)
         }
 
+    def _result(self, message: ToolMessage, wire: dict[str, Any]) -> dict[str, Any]:
+        """The server has no field for a result's status, and many templates leave out its tool."""
+        text = wire["content"]
+        if not (self._shown.names and self._shown.results) or message.status == "error":
+            frame = "ollama/failure" if message.status == "error" else "ollama/result"
+            text = render(frame, tool=message.name, result=text)
+        return wire | {"role": "tool" if self._shown.results else "user", "content": text, "tool_name": message.name}
 
-def _untouched(part: dict[str, Any]) -> dict[str, Any]:
-    """Given as an object, ChatOllama would turn each string argument that looks like JSON into a dict."""
-    for call in part.get("message", {}).get("tool_calls") or []:
-        call["function"]["arguments"] = json.dumps(call["function"].get("arguments") or {})
-    return part
+
+class GuidedOllamaChat(GuidedChat, OllamaChat):  # type: ignore[misc]  # the first one's methods are meant to win
+    """A small model, steered like the embedded one."""
+
+    _guided: Guided = PrivateAttr()
+
+    def _reply(self, messages: list[BaseMessage], abandoned: threading.Event) -> Chunks:
+        return self._guided.reply(messages, self._tools, abandoned)
+
+
+class _Reader:
+    """Prepares each part of a reply for ChatOllama."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        # Under a grammar the server passes a call on as text.
+        self._held: list[str] | None = [] if options.get("tools") and options.get("format") else None
+
+    def __call__(self, part: Part) -> Part:
+        message = part.setdefault("message", {})
+        if self._held is not None:
+            self._held.append(message.get("content") or "")
+            message["content"] = "".join(self._held) if part.get("done") else ""
+            with suppress(ValueError, KeyError):
+                call = parse_arguments(message["content"])
+                message |= {
+                    "tool_calls": [{"function": {key: call[key] for key in ("name", "arguments")}}],
+                    "content": "",
+                }
+        for call in message.get("tool_calls") or []:
+            # Given as an object, ChatOllama would turn each string argument that looks like JSON into a dict.
+            call["function"]["arguments"] = json.dumps(call["function"].get("arguments") or {})
+        return part
+
+
+def _call_to(function: Mapping[str, Any]) -> dict[str, Any]:
+    arguments = ollama_schemas.for_grammar(function.get("parameters") or {})
+    properties = {"name": {"enum": [function["name"]]}, "arguments": arguments}
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _without_system_role(wires: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The instructions open the user's first message instead."""
+    instructions = [wire["content"] for wire in wires if wire["role"] == "system"]
+    rest = [wire for wire in wires if wire["role"] != "system"]
+    if not instructions:
+        return rest
+    first = rest.pop(0) if rest and rest[0]["role"] == "user" else {"role": "user", "content": ""}
+    return [first | {"content": "\n\n".join([*instructions, first["content"]])}, *rest]
 
 
 def connect(name: str, context_window: int | None = None) -> OllamaChat:
     timeout = httpx.Timeout(900, connect=10)  # on a CPU, a long prompt takes minutes before its first token
-    length = context_length(name)
-    return OllamaChat(model=name, num_ctx=context_window or length, client_kwargs={"timeout": timeout})
+    return adopt(ChatOllama(model=name, num_ctx=context_window, client_kwargs={"timeout": timeout}))
 
 
 def adopt(model: ChatOllama) -> OllamaChat:
-    """A user's own model, with its settings."""
-    return OllamaChat(**{name: getattr(model, name) for name in model.model_fields_set})
+    """A model with the same settings and clients, fitted to what the server says of it."""
+    about = ollama_server.about(model._client, model.model)
+    context = model.num_ctx or about.context
+    # Told to think, it also gets its thoughts back in the next step.
+    thinks = True if model.reasoning is None and "thinking" in about.capabilities else model.reasoning
+    limits = {"image_inputs": not about.lacks("vision")} | ({"max_input_tokens": context} if context else {})
+    chat = as_subclass(model, OllamaChat, num_ctx=context, reasoning=thinks, profile=limits)
+    body = {name: value for name, value in chat._body([]).items() if name in ("model", "options", "keep_alive")}
+    if ollama_engine.needs_guiding(about, context) and not model.format:
+        guided = as_subclass(model, GuidedOllamaChat, num_ctx=context, profile=profile(context))
+        engine = ollama_engine.OllamaEngine(model._client, body)
+        most = model.num_predict if model.num_predict and model.num_predict > 0 else about.max_tokens or MAX_TOKENS
+        guided._guided = Guided(model.model, engine, ollama_engine.template(about), ollama_engine.drafts(about), most)
+        return guided
+    chat._lacks_tools = about.lacks("tools")
+    if not chat._lacks_tools and (about.has_renderer or ".Tools" in about.template):
+        chat._shown = ollama_server.shown(model._client, body)
+    return chat

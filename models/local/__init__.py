@@ -1,4 +1,4 @@
-"""The embedded model. Start reading at `chat.py`; `choosing.py`, `calling.py` and `prompt.py` steer the model."""
+"""The embedded model: its weights, and the process that runs them. `handrail.models.guided` steers it."""
 
 from handrail.models.local.chat import DEFAULT, ChatLocal
 

@@ -10,15 +10,16 @@ import sys
 import threading
 from collections.abc import Generator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
 import psutil
+from langchain_core.exceptions import ContextOverflowError
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.local import room
+from handrail.models.guided.engine import Abandoned, Bound, Piece, Refused
+from handrail.models.local import grammar, room
 
 PATIENCE = 0.1
 """Seconds between looks at whether the caller still waits. On Windows an endless wait also ignores Ctrl-C."""
@@ -34,24 +35,6 @@ _TUNING = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**29),
 }
-
-
-class Refused(Exception):
-    """The library would not load a model or take a request. The message is its own."""
-
-
-class Abandoned(Exception):
-    """Nobody waits for the reply any more."""
-
-
-@dataclass(frozen=True)
-class Piece:
-    text: str = ""
-    finish: str | None = None
-    """On the last piece: `stop` or `length`, or `overflow` if the prompt is longer than `context`."""
-    read: int = 0
-    """The tokens of the prompt."""
-    context: int = 0
 
 
 class Engine:
@@ -97,13 +80,13 @@ class Engine:
         return grown > max(_LEAST_GROWTH, min(_MOST_GROWTH, room.free_memory()))
 
     def generate(
-        self, prompt: str, grammar: str | None, max_tokens: int, abandoned: threading.Event | None = None
+        self, prompt: str, bound: Bound, max_tokens: int, abandoned: threading.Event | None = None
     ) -> Generator[Piece, None, None]:
-        """Continue `prompt`, within a Lark `grammar`, a token at a time. Closing the iterator stops it."""
+        """Continue `prompt`, a token at a time. Closing the iterator stops it."""
         known = max(len(commonprefix([prompt, earlier])) for earlier in self._remembered)  # noqa: RUF071 (not paths)
         if remember := len(prompt) - known > _WORTH_REMEMBERING:
             self._remembered.append(prompt)
-        request = {"prompt": prompt, "grammar": grammar, "max_tokens": max_tokens}
+        request = {"prompt": prompt, "grammar": grammar.of(bound), "max_tokens": max_tokens}
         return self._ask(request | {"remember": remember}, abandoned)
 
     def close(self) -> None:
@@ -129,6 +112,10 @@ class Engine:
                 reply = self._wait(inbox, abandoned)
                 if "error" in reply:
                     raise Refused(reply["error"])
+                if "context" in reply:
+                    raise ContextOverflowError(
+                        f"The conversation has {reply['read']} tokens, and the model's context holds {reply['context']}"
+                    )
                 yield Piece(**reply)
                 if reply["finish"]:
                     return

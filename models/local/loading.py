@@ -12,9 +12,10 @@ from jinja2 import TemplateError
 
 from handrail.base.background import in_thread
 from handrail.base.errors import ModelUnavailable
+from handrail.models.guided.engine import Abandoned, Refused
+from handrail.models.guided.template import ChatTemplate
 from handrail.models.local import quantised, room, weights
-from handrail.models.local.engine import PATIENCE, Abandoned, Engine, Refused
-from handrail.models.local.template import ChatTemplate
+from handrail.models.local.engine import PATIENCE, Engine
 
 log = logging.getLogger("handrail")
 
@@ -60,7 +61,7 @@ def _usable(load: Future[Loaded], idle: bool) -> bool:
 def _load(model: str) -> Loaded:
     try:
         folder = weights.find(model)
-        template = ChatTemplate(folder)
+        template = ChatTemplate.read(folder)
         room.check_memory(model, weights.size(folder))
         log.info("Loading %s.", model)
         return Loaded(quantised.start(folder), template)

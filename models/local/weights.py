@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,14 @@ def find(model: str) -> Path:
 
 def needs_download(model: str) -> bool:
     return not Path(model).expanduser().is_dir() and bool(_HUB_NAME.fullmatch(model)) and not _cached(model)
+
+
+def context_length(model: str) -> int | None:
+    """None until the model has been downloaded."""
+    with suppress(ModelUnavailable, OSError, ValueError, KeyError, TypeError):  # loading it will say what is wrong
+        if not needs_download(model):
+            return int(json.loads((find(model) / "config.json").read_bytes())["max_position_embeddings"])
+    return None
 
 
 def files(folder: Path) -> list[Path]:

@@ -83,15 +83,19 @@ def _generate(
 
     read = len(runner.tokenize_text(prompt, False, None))
     if read >= (context := runner.max_sequence_length()):
-        yield {"finish": "overflow", "read": read, "context": context}
+        yield {"read": read, "context": context}
         return
     if grammar and remember:
         list(send(max_tokens=1))
-    bound = {"grammar": grammar, "grammar_type": "lark", "ignore_eos": True}
+    bound = {"grammar": grammar, "grammar_type": "lark", "ignore_eos": True, "logprobs": True, "top_logprobs": 20}
     for written, chunk in enumerate(send(**bound) if grammar else send(), start=1):
         choice = chunk.choices[0]
         finish = choice.finish_reason or ("length" if written >= max_tokens else None)
-        yield {"text": choice.delta.content or "", "finish": finish, "read": read}
+        piece = {"text": choice.delta.content or "", "finish": finish, "read": read}
+        if odds := choice.logprobs:
+            rivals = {rival.bytes or "": -rival.logprob for rival in reversed(odds.top_logprobs)}
+            piece |= {"doubt": -odds.logprob, "rivals": rivals}
+        yield piece
         if finish:
             return
 

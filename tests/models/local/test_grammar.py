@@ -1,13 +1,15 @@
 import pytest
 from llguidance import LLMatcher, LLTokenizer
 
+from handrail.models.guided.engine import Held
 from handrail.models.local import grammar
 
 BYTES = LLTokenizer("byte")
 
 
 def allows(schema, text):
-    usable = next(form for form in grammar.arguments(schema) if not LLMatcher.validate_grammar(form))
+    forms = (grammar.of(Held(schema, grip)) for grip in ("limits", "types", "object"))
+    usable = next(form for form in forms if not LLMatcher.validate_grammar(form))
     tokens = list(f" {text}}}]".encode())
     return LLMatcher(BYTES, usable, log_level=0).validate_tokens(tokens) == len(tokens)
 

@@ -8,9 +8,9 @@ import time
 
 import psutil
 import pytest
+from langchain_core.exceptions import ContextOverflowError
 
 from handrail import Agent, tool
-from handrail.base.errors import ModelUnavailable
 from handrail.models.local import ChatLocal
 from handrail.tools import builtin
 
@@ -67,8 +67,8 @@ def test_an_answer_at_its_limit_says_length():
     assert ChatLocal(max_tokens=3).invoke(STORY).response_metadata["finish_reason"] == "length"
 
 
-def test_a_history_longer_than_the_context_names_the_fix():
-    with pytest.raises(ModelUnavailable, match="new thread"):
+def test_a_history_longer_than_the_context_is_refused():
+    with pytest.raises(ContextOverflowError, match="8192"):
         ChatLocal().invoke("word " * 9000)
 
 

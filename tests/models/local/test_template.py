@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.local.template import ChatTemplate, Turn
+from handrail.models.guided.template import ChatTemplate, Turn
 
 MARKS = ["<|im_end|>", "<|im_start|>", "<tool_call>", "</tool_call>"]
 
@@ -11,7 +11,7 @@ MARKS = ["<|im_end|>", "<|im_start|>", "<tool_call>", "</tool_call>"]
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from([*MARKS, "<", "|im_end|>", "tool_call>", " ", "\ud800"])).map("".join))
 def test_no_text_can_spell_a_special_token(folder, text):
-    safe = ChatTemplate(folder).defuse(text).encode().decode()
+    safe = ChatTemplate.read(folder).defuse(text).encode().decode()
     assert not any(mark in safe for mark in MARKS)
 
 
@@ -20,17 +20,17 @@ def test_a_model_brings_its_own_template_even_one_without_a_system_turn(folder):
         "{% for m in messages %}{% if m.role == 'system' %}{{ raise_exception('no') }}{% endif %}"
         "[{{ m.role }}]{{ m.content }}{% endfor %}[model]"
     )
-    prompt = ChatTemplate(folder).render([Turn("system", "Be brief."), Turn("user", "Hi")])
+    prompt = ChatTemplate.read(folder).render([Turn("system", "Be brief."), Turn("user", "Hi")])
     assert prompt == "[user]Be brief.\n\nHi[model]"
 
 
 def test_a_template_cannot_reach_python(folder):
     (folder / "chat_template.jinja").write_text("{{ messages.__class__.__mro__ }}")
     with pytest.raises(ModelUnavailable, match="unsafe"):
-        ChatTemplate(folder).render([Turn("user", "Hi")])
+        ChatTemplate.read(folder).render([Turn("user", "Hi")])
 
 
 def test_a_base_model_points_to_its_instruct_version(folder):
     (folder / "tokenizer_config.json").write_text("{}")
     with pytest.raises(ModelUnavailable, match="Instruct"):
-        ChatTemplate(folder)
+        ChatTemplate.read(folder)

@@ -6,7 +6,7 @@ from typing import Any
 
 TAG = "<tool_call>"
 OPEN = f"{TAG}["
-BEFORE_NAME, AFTER_NAME = '{"name": "', '", "arguments":'
+CLOSE = "</tool_call>"
 
 
 def dump(value: Any) -> str:
@@ -17,15 +17,9 @@ def call(name: str, arguments: Mapping[str, Any]) -> str:
     return dump({"name": name, "arguments": arguments})
 
 
-def finished_arguments(text: str) -> tuple[str, bool] | None:
-    """Reads what follows `AFTER_NAME`: the arguments, and whether another call follows. None until both show."""
-    text = text.lstrip()
-    try:
-        _, end = json.JSONDecoder(strict=False).raw_decode(text)
-    except (ValueError, RecursionError):
-        return None
-    ending = text[end : end + 2]
-    return (text[:end], ending == "},") if ending in ("},", "}]") else None
+def head(name: str) -> str:
+    """A call up to its arguments."""
+    return f'{{"name": {dump(name)}, "arguments":'
 
 
 def before_any_call(pieces: Iterable[str]) -> Iterator[str]:

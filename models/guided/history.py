@@ -34,6 +34,14 @@ class History:
     earlier: list[Exchange]
     current: Exchange
 
+    @property
+    def text(self) -> str:
+        """All that a value in a call can have come from."""
+        parts = [self.system]
+        for exchange in (*self.earlier, self.current):
+            parts += [exchange.request, *(f"{step.args} {step.result}" for step in exchange.steps), exchange.answer]
+        return "\n".join(parts)
+
 
 def read(messages: Sequence[BaseMessage]) -> History:
     system: list[str] = []

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple, NoReturn
+from typing import Literal, NamedTuple, NoReturn, Self
 
 from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -21,7 +21,19 @@ class Turn(NamedTuple):
 
 
 class ChatTemplate:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, source: str, marks: Iterable[str], tokens: Mapping[str, str] | None = None) -> None:
+        """`source` is Jinja, as Transformers takes it, and `tokens` are its variables such as `bos_token`."""
+        # A template is a stranger's code, hence the sandbox. The rest is what Transformers offers templates.
+        self._template = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        ).from_string(
+            re.sub(r"{%-?\s*(end)?generation\s*-?%}", "", source),
+            {**(tokens or {}), "raise_exception": _refuse, "strftime_now": datetime.now().strftime},
+        )
+        self._marks = re.compile("|".join(re.escape(mark) for mark in {*marks, *_OUR_TAGS} if len(mark) > 1))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
         config = json.loads((folder / "tokenizer_config.json").read_bytes())
         file = folder / "chat_template.jinja"
         source = file.read_text(encoding="utf-8") if file.exists() else config.get("chat_template")
@@ -34,16 +46,9 @@ class ChatTemplate:
             for name, value in config.items()
             if name.endswith("_token") and value
         }
-        # A template is a stranger's code, hence the sandbox. The rest is what Transformers offers templates.
-        self._template = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        ).from_string(
-            re.sub(r"{%-?\s*(end)?generation\s*-?%}", "", source),
-            tokens | {"raise_exception": _refuse, "strftime_now": datetime.now().strftime},
-        )
         added = json.loads((folder / "tokenizer.json").read_bytes()).get("added_tokens", [])
         marks = {token["content"] for token in added if token["special"] or token["content"].startswith("<")}
-        self._marks = re.compile("|".join(re.escape(mark) for mark in {*marks, *_OUR_TAGS} if len(mark) > 1))
+        return cls(source, marks, tokens)
 
     def defuse(self, text: str) -> str:
         """Text from outside, made safe for a prompt: `<|im_end|>` becomes `< |im_end|>`, which is only text."""

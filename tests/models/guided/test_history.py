@@ -1,6 +1,6 @@
 from langchain_core.messages import HumanMessage
 
-from handrail.models.local import history
+from handrail.models.guided import history
 from handrail.store.messages import stamp
 
 

@@ -1,0 +1,116 @@
+"""A list of calls as the model wrote it, with how sure it was of each part."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+from handrail.models.guided.engine import Piece
+from handrail.models.guided.markup import CLOSE
+
+_HEAD = re.compile(r'[\s,}\[]*\{\s*"name":\s*"([^"\\]*)",\s*"arguments":')
+_OPEN = re.compile(r"\s*\{")
+_KEY = re.compile(r'\s*,?\s*("(?:[^"\\]|\\.)*")\s*:\s*')
+_CLOSE = re.compile(r"\s*\}")
+_OVER = re.compile(r"[\[}\s]+\].", re.DOTALL)
+_DECODER = json.JSONDecoder(strict=False)
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    value: Any
+    doubt: float
+
+
+@dataclass(frozen=True)
+class Drafted:
+    name: str
+    doubt: float
+    """Of the name."""
+    arguments: tuple[Argument, ...]
+    start: int
+    """Where in the text its arguments begin."""
+    end: int | None
+    """Where their closing brace stands. None if they broke off."""
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {argument.name: argument.value for argument in self.arguments}
+
+
+class Draft:
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self.pieces = pieces
+        self.text = "".join(piece.text for piece in pieces)
+        self._starts = [0, *accumulate(len(piece.text) for piece in pieces)]
+
+    @property
+    def lead(self) -> float | None:
+        """By how much the model preferred a call to words at its first token, as the logarithm of the odds."""
+        rivals = self.pieces[0].rivals if self.pieces else {}
+        if not rivals:
+            return None
+        unseen = math.exp(-max(rivals.values()))
+        call, words = (
+            sum(math.exp(-doubt) for text, doubt in rivals.items() if text.startswith("<") is is_call) or unseen
+            for is_call in (True, False)
+        )
+        return math.log(call / words)
+
+    @cached_property
+    def calls(self) -> list[Drafted]:
+        calls: list[Drafted] = []
+        at: int | None = self.text.find("[")
+        while at is not None and at >= 0 and (head := _HEAD.match(self.text, at)):
+            read = list(self._arguments(head.end()))
+            opened = _OPEN.match(self.text, head.end())
+            closed = opened and _CLOSE.match(self.text, read[-1][1] if read else opened.end())
+            at = closed.end() - 1 if closed else None
+            doubt = self._doubt(head.start(1), head.end(1) + 1)
+            calls.append(Drafted(head[1], doubt, tuple(argument for argument, _ in read), head.end(), at))
+        return calls
+
+    @property
+    def is_over(self) -> bool:
+        """The list is closed and the model has gone on. Until then, the engine may still end by itself."""
+        last = self.calls[-1].end if self.calls else self.text.find("[")
+        return self.text.endswith(CLOSE) or (last is not None and last >= 0 and bool(_OVER.match(self.text, last)))
+
+    def before(self, end: int) -> list[Piece]:
+        placed = zip(self.pieces, self._starts, strict=False)
+        return [replace(piece, text=piece.text[: end - start]) for piece, start in placed if start < end]
+
+    def shortfall(self, at: int, wanted: Callable[[str], bool]) -> float:
+        """How narrowly the model decided against going on otherwise from `at`, in a way that `wanted` accepts."""
+        gaps = (
+            doubt - piece.doubt
+            for piece, start in zip(self.pieces, self._starts, strict=False)
+            if start <= at + 2 and start + len(piece.text) >= at
+            for rival, doubt in piece.rivals.items()
+            if rival != piece.text
+            and (other := self.text[:start] + rival).startswith(self.text[:at])
+            and wanted(other[at:])
+        )
+        return min(gaps, default=math.inf)
+
+    def _arguments(self, start: int) -> Iterator[tuple[Argument, int]]:
+        """Each with where it ends."""
+        opened = _OPEN.match(self.text, start)
+        at = opened.end() if opened else len(self.text)
+        while key := _KEY.match(self.text, at):
+            try:
+                name = _DECODER.decode(key[1])
+                value, at = _DECODER.raw_decode(self.text, key.end())
+            except (ValueError, RecursionError):
+                return
+            if at == len(self.text):  # a number may have more digits to come
+                return
+            yield Argument(name, value, self._doubt(key.end() - 1, at)), at
+
+    def _doubt(self, start: int, end: int) -> float:
+        return sum(piece.doubt for piece, at in zip(self.pieces, self._starts, strict=False) if start <= at < end)

@@ -1,0 +1,52 @@
+"""Whether a value comes from the conversation. It may also be derived, so this alone never rules one out."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_WORD = re.compile(r"[^\W\d_]{4,}")
+_STEM = 4
+
+
+class Evidence:
+    def __init__(self, text: str) -> None:
+        self._text = _plain(text)
+        # "1,500" is one number in English and German alike, but "[1,500]" may be two.
+        found = _NUMBER.findall(text)
+        self._numbers = {_digits(part) for number in found for part in (number, *number.split(","))}
+
+    def quotes(self, value: Any) -> bool:
+        """Every part of it stands in the text."""
+        return all(map(self._quotes, _leaves(value)))
+
+    def hints_at(self, value: Any) -> bool:
+        """Some word or number of it does, so that "Munich, Germany" counts for "munich", and 0.05 for "5%"."""
+        return any(
+            self._quotes(leaf)
+            or any(word[:_STEM] in self._text for word in _WORD.findall(_plain(str(leaf))))
+            or any(_digits(number) in self._numbers for number in _NUMBER.findall(str(leaf)))
+            for leaf in _leaves(value)
+        )
+
+    def _quotes(self, leaf: Any) -> bool:
+        if isinstance(leaf, str):
+            return bool(leaf.strip()) and _plain(leaf) in self._text
+        return type(leaf) in (int, float) and _digits(repr(leaf).partition("e")[0]) in self._numbers
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list) and value:
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(part)
+    else:
+        yield value
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.replace("_", " ").casefold().split())
+
+
+def _digits(number: str) -> str:
+    """Without its scale, which a unit changes."""
+    return re.sub(r"\D", "", number).strip("0")

@@ -1,0 +1,83 @@
+"""Judges a drafted call by two things together: whether its values stand in the conversation, and the model's doubt.
+
+A derived value ("EUR" for euros, 0.05 for 5%) is missing from the text, but the model is sure of it. An invented one
+is missing, and the model could as well have written another. docs/accuracy.md says how the thresholds were found.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from handrail.models.guided.draft import Argument, Drafted
+from handrail.models.guided.engine import Schema
+from handrail.models.guided.evidence import Evidence
+
+NO_CALL, SURE = -0.5, 2.9
+"""A draft's lead below which the reply is an answer, and that from which a call needs no second opinion."""
+
+_GUESS, _WILD_GUESS = 0.65, 1.5
+_UNSURE_NAME = 0.4
+_LEAD_PER_DOUBT = 1.5
+_PROSE = 5
+"""Words from which a text counts as composed, like the body of a mail, rather than as a fact."""
+
+
+def invented(call: Drafted, schema: Schema, evidence: Evidence, lead: float) -> list[str]:
+    """The required arguments that the model made up, if they are half of them and outweigh its will to call."""
+    required = _required(call, schema)
+    made_up = [each for each in required if _is_baseless(each, schema, evidence) and not _is_choice(each, schema)]
+    doubt = sum(each.doubt for each in made_up)
+    if doubt < _GUESS or 2 * len(made_up) < len(required) or lead - _LEAD_PER_DOUBT * doubt >= SURE:
+        return []
+    return [each.name for each in made_up]
+
+
+def without_guesses(call: Drafted, schema: Schema, evidence: Evidence) -> Drafted:
+    """An optional argument that the model made up is left to its default."""
+    # Where nothing else ties the call to the request, the value may be its subject, translated.
+    most = _GUESS if any(evidence.hints_at(each.value) for each in call.arguments) else _WILD_GUESS
+    required = _required(call, schema)
+    kept = (
+        each
+        for each in call.arguments
+        if each in required or each.doubt < most or not _is_baseless(each, schema, evidence)
+    )
+    return replace(call, arguments=tuple(kept))
+
+
+def is_shaky(calls: Sequence[Drafted], evidence: Evidence) -> bool:
+    """Whether the model hesitated over its only tool, or over a value of its only call."""
+    first = calls[0]
+    if len(calls) == 1 and any(
+        each.doubt >= _WILD_GUESS and not evidence.quotes(each.value) for each in first.arguments
+    ):
+        return True
+    return first.doubt >= _UNSURE_NAME and all(call.name == first.name for call in calls)
+
+
+def needs_results(call: Drafted, schema: Schema, evidence: Evidence) -> bool:
+    """Whether a call that follows another tool's seems to stand on results that the model has not seen."""
+    return any(
+        each.doubt >= (_WILD_GUESS if evidence.quotes(each.value) else 1)
+        or (not evidence.hints_at(each.value) and re.search(r"[1-9]\d*[1-9]", str(each.value)))
+        for each in _required(call, schema)
+    )
+
+
+def _required(call: Drafted, schema: Schema) -> list[Argument]:
+    return [each for each in call.arguments if each.name in schema.get("required", ())]
+
+
+def _is_baseless(argument: Argument, schema: Schema, evidence: Evidence) -> bool:
+    is_prose = isinstance(argument.value, str) and len(argument.value.split()) >= _PROSE
+    is_default = ("default", argument.value) in _about(argument, schema).items()
+    return not (is_prose or is_default or evidence.hints_at(argument.value))
+
+
+def _is_choice(argument: Argument, schema: Schema) -> bool:
+    return isinstance(argument.value, bool) or not _about(argument, schema).keys().isdisjoint(("enum", "const", "$ref"))
+
+
+def _about(argument: Argument, schema: Schema) -> Schema:
+    about = schema.get("properties", {}).get(argument.name)
+    return about if isinstance(about, dict) else {}
