@@ -13,6 +13,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config, merge_configs
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
@@ -44,7 +45,7 @@ class _Exclusive(CompiledStateGraph[State, Any, Input, Output]):
         turn = _Turn(self, input, config)
         with turn.held:
             turn.take(_reader())
-            for item in super().stream(input, config, **options):
+            for item in super().stream(input, config, **self._saving(options)):
                 with turn.paused():
                     yield item
 
@@ -52,13 +53,19 @@ class _Exclusive(CompiledStateGraph[State, Any, Input, Output]):
         turn = _Turn(self, input, config)
         try:
             await off_loop(partial(turn.take, _reader()))
-            items: Any = super().astream(input, config, **options)
+            items: Any = super().astream(input, config, **self._saving(options))
             async with aclosing(items):
                 async for item in items:
                     with turn.paused():
                         yield item
         finally:
             await off_loop(turn.held.close)
+
+    def _saving(self, options: dict[str, Any]) -> dict[str, Any]:
+        """By default LangGraph saves in the background, so a write could outlive the message that asked for it."""
+        chosen = options.get("durability") or "checkpoint_during" in options
+        unset = isinstance(self.checkpointer, BaseCheckpointSaver) and not chosen
+        return options | {"durability": "sync"} if unset else options
 
 
 class _Turn:

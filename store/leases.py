@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from handrail.base.background import pause
-from handrail.base.errors import StoreError, ThreadBusy
+from handrail.base.errors import HandrailError, StoreError, ThreadBusy
 from handrail.store import holders
 from handrail.store.database import Database
 from handrail.store.table import Table
@@ -42,20 +42,25 @@ class Leases:
     @contextmanager
     def hold(self, thread: str, call: str = "", patience: float = 0, hint: str = "") -> Iterator[None]:
         """Hold a thread, or one call of it. Raises `ThreadBusy` if a living runner keeps it past `patience`."""
-        token = secrets.token_hex(8)
+        token, refused = secrets.token_hex(8), False
         deadline = time.monotonic() + patience
         try:
             _keep_alive(token, self)
-            while holder := self._take(thread, call, token):
-                if time.monotonic() >= deadline:
-                    raise ThreadBusy(f"{self._busy(holder)} {hint or 'Try again when that run has ended.'}")
-                pause(0.02)
+            try:
+                while holder := self._take(thread, call, token):
+                    if time.monotonic() >= deadline:
+                        raise ThreadBusy(f"{self._busy(holder)} {hint or 'Try again when that run has ended.'}")
+                    pause(0.02)
+            except HandrailError:  # whereas Ctrl-C may come just after the row was written
+                refused = True
+                raise
             self._mine[thread, call] = token
             yield
         finally:
             _held.pop(token, None)
             if self._mine.get((thread, call)) == token:
                 del self._mine[thread, call]
+            if not refused:
                 self._release(token)
 
     def is_held(self, thread: str) -> bool:

@@ -1,5 +1,6 @@
 """A yes is spent once: through races, kills and Ctrl-C."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -7,22 +8,23 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from handrail import Agent, AlreadyDecided, ThreadBusy, ThreadWaiting, tool
+from handrail import Agent, AlreadyDecided, Context, ThreadBusy, ToolError, tool
+from handrail.store.checkpoints import Checkpoints
 from handrail.testing import ScriptedModel, call
-from support.agents import assert_paired
+from handrail.tools import send_email
 from support.processes import until
+from support.smtp import smtp_server
 
 REFUND = call("refund", order="A", eur=30)
 SLOW_WRITE = """
 import pathlib, sys, time
 from handrail import Agent, tool
+from handrail.store.checkpoints import Checkpoints
 from handrail.testing import ScriptedModel, call
+from handrail.tools import send_email
 def send():
     "Sends."
     pathlib.Path(sys.argv[1]).touch()
@@ -97,9 +99,6 @@ def test_ctrl_c_during_a_request_leaves_a_thread_that_resumes(shop):
 
 
 def test_a_yes_is_not_lost_when_the_run_died_between_its_question_and_its_checkpoint(shop):
-    def die(event):
-        raise Death
-
     with pytest.raises(Death):
         Agent(ScriptedModel([REFUND]), shop.tools, on_event=die).run("go", thread="t")
     agent = Agent(ScriptedModel(["ok"]), shop.tools)
@@ -121,71 +120,84 @@ class Death(BaseException):
     pass
 
 
-class Mailbox(RuleBasedStateMachine):
-    """Messages, decisions and resumes in any order, with the process dying at any change to the store."""
-
-    def __init__(self):
-        super().__init__()
-        self.sent, self.count, self.fuse = [], 0, None
-        send = tool(lambda n: self.sent.append(n), name="send", description="Sends.", risk="write")
-        self.model = ScriptedModel([self.reply] * 200)
-        self.agent = Agent(self.model, [send], store=":memory:")
-        self.store = self.agent._runner.kit.store
-        change = self.store.database.change
-
-        def mortal(sql, *rest):
-            if self.fuse is not None and "handrail_leases" not in sql:
-                self.fuse -= 1
-                if self.fuse < 0:
-                    raise Death
-            return change(sql, *rest)
-
-        self.store.database.change = mortal
-
-    def reply(self, messages):
-        self.count += 2
-        return [call("send", n=self.count), call("send", n=self.count + 1)] if messages[-1].type == "human" else "ok"
-
-    def act(self, fuse, action, *args, **kwargs):
-        self.fuse = fuse
-        try:
-            action(*args, **kwargs)
-        except (Death, ThreadWaiting, ThreadBusy):
-            return
-        finally:
-            self.fuse = None
-
-    fuses = st.none() | st.integers(0, 16)
-
-    @rule(fuse=fuses)
-    def message(self, fuse):
-        self.act(fuse, self.agent.run, "go", thread="t")
-
-    @precondition(lambda self: self.agent.pending())
-    @rule(fuse=fuses, yes=st.booleans(), last=st.booleans())
-    def decide(self, fuse, yes, last):
-        self.act(fuse, self.agent.decide, self.agent.pending()[-last].id, yes)
-
-    @precondition(lambda self: self.store.threads.find("t"))
-    @rule(fuse=fuses)
-    def resume(self, fuse):
-        self.act(fuse, self.agent.resume, "t")
-
-    @invariant()
-    def no_mail_goes_out_more_often_than_it_was_approved(self):
-        approved = [a.args["n"] for a in self.store.approvals.of_thread("t") if a.status == "approved"]
-        assert all(self.sent.count(n) <= approved.count(n) for n in self.sent)
-
-    def teardown(self):
-        if self.store.threads.find("t") and self.agent.get("t").messages:
-            run = self.agent.resume("t")
-            while run.pending:
-                run = self.agent.reject(run.pending[0].id)
-            assert run.status == "done"
-            assert "skipped" not in [c.status for c in run.calls if c.approvals and c.args["n"] % 2 == 0]
-        for messages in self.model.requests:
-            assert_paired(messages)
+def die(*arguments):
+    raise Death
 
 
-TestMailbox = Mailbox.TestCase
-TestMailbox.settings = settings(max_examples=40, stateful_step_count=12)
+@pytest.mark.parametrize("first", [True, False], ids=["new thread", "known thread"])
+def test_a_message_is_saved_together_with_its_thread_or_not_at_all(monkeypatch, first):
+    agent = Agent(ScriptedModel(["ok"] * 2))
+    if not first:
+        agent.run("one", thread="t")
+    with monkeypatch.context() as patch, pytest.raises(Death):
+        patch.setattr(Checkpoints, "_append", die)
+        agent.run("two", thread="t")
+    assert [thread.status for thread in agent.threads()] == ([] if first else ["done"])
+
+
+def test_a_saved_message_is_kept_when_the_next_comes_in_place_of_a_resume(monkeypatch):
+    put, agent = Checkpoints.put, Agent(ScriptedModel(["ok"]))
+
+    def die_once_saved(*arguments):
+        address = put(*arguments)
+        if agent.threads():
+            raise Death
+        return address
+
+    with monkeypatch.context() as patch, pytest.raises(Death):
+        patch.setattr(Checkpoints, "put", die_once_saved)
+        agent.run("one", thread="t")
+    assert [message.text for message in agent.run("two", thread="t").messages] == ["one", "two", "ok"]
+
+
+def payer(keys, *failures):
+    """A write that notes its key, and then raises the next of `failures`."""
+    failures = list(failures)
+
+    @tool(risk="write")
+    def pay(eur: int, context: Context) -> str:
+        """Pays."""
+        keys.append(context.idempotency_key)
+        if failures:
+            raise failures.pop(0)
+        return "paid"
+
+    return pay
+
+
+def after_a_crash(tools, *turns):
+    """A new agent, and its question about the write in which the first one died."""
+    with pytest.raises(Death):
+        Agent(ScriptedModel([turns[0]]), tools).run("go", thread="t", on_approval=bool)
+    agent = Agent(ScriptedModel(list(turns[1:])), tools)
+    return agent, agent.resume("t").pending[0].id
+
+
+def test_the_idempotency_key_survives_a_crash_and_differs_for_an_equal_call():
+    agent, id = after_a_crash([payer(keys := [], Death())], call("pay", eur=1), call("pay", eur=1), "ok")
+    agent.approve(agent.settle(id, "run_again").pending[0].id)
+    assert (keys[0] == keys[1] != keys[2], len(keys[0])) == (True, 32)
+
+
+def test_an_edit_before_the_second_attempt_changes_the_key():
+    agent, id = after_a_crash([payer(keys := [], Death())], call("pay", eur=1), "ok")
+    agent.approve(id, {"eur": 2})
+    assert len(set(keys)) == 2
+
+
+def test_a_second_attempt_that_is_refused_does_not_settle_the_first():
+    pay = payer([], Death(), ToolError("Nothing was paid."))
+    agent, id = after_a_crash([pay], call("pay", eur=1), call("pay", eur=2))
+    run = agent.replace(allow=["pay"]).settle(id, "run_again")
+    assert ("still unknown" in run.calls[0].result, "may have happened" in run.pending[0].reason) == (True, True)
+
+
+def test_a_mail_that_is_sent_again_keeps_its_message_id(monkeypatch):
+    mail = call("send_email", to="a@example.com", subject="Hi", body="Hello")
+    with smtp_server() as box:
+        with monkeypatch.context() as patch:
+            patch.setattr("handrail.tools.smtp._hang_up", lambda client: client.close() or die())
+            agent, id = after_a_crash([send_email.using(smtp_url=box.url, mail_from="me@shop.example")], mail, "ok")
+        agent.settle(id, "run_again")
+    first, second = (message["Message-ID"] for message in box.messages)
+    assert (first == second, bool(re.fullmatch(r"<[0-9a-f]{32}@shop.example>", first))) == (True, True)

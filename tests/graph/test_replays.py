@@ -109,7 +109,7 @@ def test_a_recovery_of_the_same_step_gets_the_recorded_result(shop):
     graph.invoke({"messages": "go"}, THREAD)
     saver.dead = True
     with pytest.raises(OSError, match="gone"):
-        graph.invoke(YES, THREAD, durability="sync")
+        graph.invoke(YES, THREAD)
     saver.dead = False
     assert (graph.invoke(None, THREAD)["messages"][2].text, len(shop.ran)) == ("refunded 30 for A", 1)
 
@@ -189,7 +189,7 @@ def test_a_question_can_be_answered_from_within_the_loop_over_a_stream(shop):
             if "__interrupt__" in update:
                 return await graph.ainvoke(YES, THREAD)
 
-    for update in graph.stream({"messages": "go"}, THREAD, durability="sync"):
+    for update in graph.stream({"messages": "go"}, THREAD):
         if "__interrupt__" in update:
             assert "__interrupt__" in graph.invoke(None, THREAD)
     assert (asyncio.run(answer())["status"], len(shop.ran)) == ("done", 2)

@@ -1,12 +1,71 @@
+import json
 import os
+import select
 import shutil
+import signal
 import socket
+import sys
 import time
+import traceback
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
+needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has threads")
+
+
+class Child:
+    """A forked process, which need not import anything. It runs one function, and sends back the result as JSON."""
+
+    def __init__(self, work):
+        self._pipe, writing = os.pipe()
+        self.pid, self.killed = os.fork(), False
+        if self.pid == 0:
+            try:
+                report = json.dumps({"result": work()})
+            except BaseException:
+                report = json.dumps({"failure": traceback.format_exc()})
+            try:
+                with os.fdopen(writing, "w") as pipe:
+                    pipe.write(report + "\n")
+            finally:
+                os._exit(0)
+        os.close(writing)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.signal(signal.SIGKILL)
+        self._reap()
+
+    def signal(self, number):
+        if self.pid:
+            os.kill(self.pid, number)
+
+    def ends_within(self, seconds):
+        return bool(select.select([self._pipe], [], [], seconds)[0])
+
+    def result(self):
+        """None if SIGKILL ended it before its work was done."""
+        with self:
+            assert self.ends_within(120), "the child hangs"
+            with os.fdopen(self._pipe, closefd=False) as pipe:
+                line = pipe.readline()
+            if not line.endswith("\n"):
+                assert self._reap() == -signal.SIGKILL, "the child crashed"
+                self.killed = True
+                return None
+        report = json.loads(line)
+        assert "failure" not in report, report["failure"]
+        return report["result"]
+
+    def _reap(self):
+        if pid := self.pid:
+            self.pid = None
+            os.close(self._pipe)
+            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def until(condition, seconds=60):
@@ -14,7 +73,7 @@ def until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
+        time.sleep(0.002)
     return result
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email import message_from_bytes, policy
@@ -28,6 +28,10 @@ class Mailbox:
     """"RCPT", "DATA" (after taking the message) or "QUIT": where it drops the connection unanswered."""
     stall: str | None = None
     """The same places: where it stops answering."""
+    on_step: Callable[[str], object] = lambda step: None
+    """Is called at the same places, before the server answers."""
+    sessions: int = 0
+    """Connections that are open, and so may still deliver."""
 
     async def handle_MAIL(self, server, session, envelope, address, options):
         if address not in self.replies:
@@ -53,10 +57,21 @@ class Mailbox:
         return "221 Bye"
 
     async def _misbehave(self, step, server):
+        self.on_step(step)
         if step == self.hang_up:
             server.transport.abort()
         if step in (self.hang_up, self.stall):
             await asyncio.Event().wait()
+
+
+class Session(SMTP):
+    def __init__(self, box, **options):
+        super().__init__(box, **options)
+        box.sessions += 1
+
+    def connection_lost(self, error):
+        super().connection_lost(error)
+        self.event_handler.sessions -= 1
 
 
 @contextmanager
@@ -77,7 +92,7 @@ def smtp_server(
         return AuthResult(success=box.logins[-1] == login, handled=False)
 
     def session():
-        return SMTP(
+        return Session(
             box,
             hostname="localhost",
             loop=loop,

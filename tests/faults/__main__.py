@@ -1,0 +1,43 @@
+"""Kills and races Handrail's processes while they send mail: `python tests/faults kills --seed 1 --count 1000`."""
+
+import argparse
+import gc
+import json
+import sys
+import tempfile
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).absolute().parents[1])
+
+from faults import kills, races  # noqa: E402
+
+TRIALS = {"kills": kills.trials, "races": races.trials}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=TRIALS)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--count", type=int, default=100, help="kills that hit, or races")
+    parser.add_argument("--save", type=Path, help="a file that gets one line of JSON for each thread")
+    options = parser.parse_args()
+    began, totals, faults = time.monotonic(), {}, 0
+    with tempfile.TemporaryDirectory() as folder, options.save.open("w") if options.save else nullcontext() as file:
+        for trial in TRIALS[options.kind](Path(folder), options.seed, options.count):
+            gc.freeze()  # or each child's collector would touch, and so copy, all of our memory
+            if file:
+                print(json.dumps(trial), file=file, flush=True)
+            for fault in trial["faults"]:
+                faults += 1
+                print(f"FAULT in thread {trial['thread']}: {fault}", flush=True)
+            for name in trial["counts"]:
+                totals[name] = totals.get(name, 0) + 1
+    for name, count in sorted(totals.items()):
+        print(f"{count:6}  {name}")
+    print(f"{faults:6}  faults, in {time.monotonic() - began:.0f} s")
+    return 1 if faults else 0
+
+
+sys.exit(main())

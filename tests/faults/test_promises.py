@@ -1,0 +1,96 @@
+"""Short seeded runs of the kills, the races and the state machine; and that each notices a missing guard."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from faults import kills, races
+from faults.machine import Office
+from handrail.store.approvals import Approvals
+from handrail.store.calls import Calls
+from support.processes import needs_fork
+
+slow = pytest.mark.slow
+
+
+def faults(trials):
+    return (fault for trial in trials for fault in trial["faults"])
+
+
+def run_machine(examples, *, shrink=True):
+    phases = [Phase.generate, Phase.shrink] if shrink else [Phase.generate]
+    limits = settings(max_examples=examples, stateful_step_count=12, phases=phases, report_multiple_bugs=False)
+    run_state_machine_as_test(seed(1)(Office), settings=settings(limits, suppress_health_check=list(HealthCheck)))
+
+
+@needs_fork
+@pytest.mark.parametrize(("seed", "count"), [(1, 15), pytest.param(2, 100, marks=slow)])
+def test_killed_runs_send_each_mail_once_and_only_with_a_yes(tmp_path, seed, count):
+    trials = list(kills.trials(tmp_path, seed, count))
+    assert list(faults(trials)) == []
+    assert sum(trial["counts"].count("kills") for trial in trials) == count
+
+
+@needs_fork
+@pytest.mark.parametrize(("seed", "count"), [(1, 1), pytest.param(2, 8, marks=slow)])
+def test_of_eight_processes_that_decide_at_once_one_wins_and_the_rest_learn_who(tmp_path, seed, count):
+    assert list(faults(races.trials(tmp_path, seed, count))) == []
+
+
+@pytest.mark.parametrize("examples", [25, pytest.param(150, marks=slow)])
+def test_the_rules_hold_in_any_order_of_events(examples):
+    run_machine(examples)
+
+
+def no_claim(calls, call):
+    return call
+
+
+def test_the_state_machine_fails_without_the_claim(monkeypatch):
+    monkeypatch.setattr(Calls, "claim", no_claim)
+    with pytest.raises(AssertionError, match=r"rule 3|without a yes"):
+        run_machine(500, shrink=False)
+
+
+@slow
+@needs_fork
+def test_the_kills_find_a_second_mail_without_the_claim(tmp_path, monkeypatch):
+    monkeypatch.setattr(Calls, "claim", no_claim)
+    assert any("was sent 2 times" in fault for fault in faults(kills.trials(tmp_path, 1, 300)))
+
+
+@slow
+@needs_fork
+def test_the_races_find_two_winners_if_a_decision_can_overwrite_another(tmp_path, monkeypatch):
+    def decide(approvals, id, status, **details):
+        approvals._table.update({"status": status, **details}, "id = ?", id)
+
+    monkeypatch.setattr(Approvals, "decide", decide)
+    assert any("the race ended in" in fault for fault in faults(races.trials(tmp_path, 1, 5)))
+
+
+def forgetting(**facts):
+    precedents = Calls.precedents
+    return lambda calls, call: replace(precedents(calls, call), **facts)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("guard", "nothing", "rule"),
+    [
+        ("handrail.store.approvals.Approval.require_open", lambda approval: None, "DID NOT RAISE|rule 2|without a yes"),
+        ("handrail.graph.tools._Batch._skip_writes_after", lambda batch, call: None, "rule 3"),
+        ("handrail.store.calls.Calls.precedents", forgetting(in_doubt=False), "Rule 3"),
+        ("handrail.store.calls.Calls.precedents", forgetting(same_rejected=False), "rule 4"),
+        ("handrail.runner.Runner._check_free", lambda runner, thread: None, "DID NOT RAISE|rule 3|without a yes"),
+        ("handrail.graph.waivers.Waivers.objection", lambda waivers: None, "Rule 6"),
+        ("handrail.graph.node.Visit.drop_old_answer", lambda visit: None, "without a yes|rule"),
+    ],
+    ids=["second decision", "later writes", "doubt", "rejection", "waiting thread", "untrusted text", "old answer"],
+)
+def test_the_state_machine_fails_without_each_other_guard(monkeypatch, guard, nothing, rule):
+    monkeypatch.setattr(guard, nothing)
+    with pytest.raises((AssertionError, pytest.fail.Exception), match=rule):
+        run_machine(500, shrink=False)
