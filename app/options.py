@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -60,6 +61,11 @@ class Options:
         tools = _by_name(self.tools)
         model = Settings.load().model if self.model is None else self.model
         store = self.store or Settings.load().store
+        given = self.expire_after
+        expire_after = cache(lambda: _seconds(Settings.load().expire_after if given is None else given))
+        # An agent that needs no settings yet reads none: a server may be making it on its event loop.
+        if given is not None or self.model is None or not self.store:
+            expire_after()
         return Kit(
             name=self.name,
             model=ModelClient(model, [declared.definition for declared in tools.values()], self.context_window),
@@ -70,7 +76,7 @@ class Options:
             max_steps=self.max_steps,
             retries=self.retries,
             max_result=self.max_result,
-            expire_after=_seconds(Settings.load().expire_after if self.expire_after is None else self.expire_after),
+            expire_after=expire_after,
         )
 
 

@@ -25,7 +25,8 @@ class Kit:
     max_steps: int
     retries: int
     max_result: int
-    expire_after: float | None = None
+    expire_after: Callable[[], float | None]
+    """Gives the seconds that an approval stays valid. It may read the settings."""
 
     @cached_property
     def system(self) -> list[SystemMessage]:

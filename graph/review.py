@@ -140,7 +140,7 @@ def _question(
 
 
 def _ask(visit: Visit, call: CallRecord, question: Question, preview: str) -> Verdict:
-    now, lifetime = time.time(), visit.kit.expire_after
+    now, lifetime = time.time(), visit.kit.expire_after()
     approval = Approval(
         id=secrets.token_hex(6),
         thread=call.thread,

@@ -99,8 +99,7 @@ def note_exposure(visit: Visit) -> dict[str, Any]:
 
 def conversation(visit: Visit) -> str | None:
     """None in a subgraph, which only knows a conversation by a first message that its parent can remove."""
-    root, _, namespace = visit.place
-    return None if namespace else root
+    return None if visit.nested else visit.turn["root"]
 
 
 def _source(message: AnyMessage) -> Source:

@@ -108,8 +108,9 @@ def test_an_expired_approval_runs_nothing_and_the_thread_goes_on(agent, shop, la
     assert (run.text, run.calls[0].status, "in time" in a.told[0], shop.ran) == ("ok", "expired", True, [])
 
 
-def test_nor_does_a_late_answer_to_the_plain_graph(shop, later):
-    graph = Agent(ScriptedModel(REFUND, "ok"), shop.tools, expire_after=60).compile(InMemorySaver())
+def test_nor_does_a_late_answer_to_the_plain_graph(shop, later, monkeypatch):
+    monkeypatch.setenv("HANDRAIL_EXPIRE_AFTER", "1m")
+    graph = Agent(ScriptedModel(REFUND, "ok"), shop.tools, store=":memory:").compile(InMemorySaver())
     graph.invoke({"messages": ["go"]}, CONFIG)
     later(61)
     assert (graph.invoke(Command(resume="yes"), CONFIG)["status"], shop.ran) == ("done", [])

@@ -188,6 +188,7 @@ def test_a_standing_permission_is_granted_recorded_and_revoked(server, mailbox):
     handrail("run", "Pass it on", code=3)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_an_unknown_outcome_is_settled_at_a_terminal_or_by_command(server, folder):
     import pexpect
