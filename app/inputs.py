@@ -14,7 +14,7 @@ from handrail.base.errors import UsageError
 from handrail.base.images import images_in
 from handrail.base.text import to_json, well_formed
 from handrail.graph.output import schema_of
-from handrail.store.messages import notes_on, origin_of, stamp
+from handrail.store.messages import origin_of, stamp
 
 Message = str | BaseMessage | Sequence[str | BaseMessage | dict[str, Any]]
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
@@ -38,8 +38,7 @@ def as_messages(message: Message) -> list[Any]:
     ]
     for before, copy in pairwise(copies):
         if before.type == copy.type == "human":  # they are one request, of which no part may be left out
-            notes = notes_on(copy) | {"origin": origin_of(copy), "joined": True}
-            copy.response_metadata = copy.response_metadata | stamp(**notes)
+            copy.response_metadata = copy.response_metadata | stamp(origin_of(copy), joined=True)
     return copies
 
 

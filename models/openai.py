@@ -103,7 +103,7 @@ class OpenAIChat(ChatOpenAI):
             ]
         return result
 
-    def _convert_chunk_to_generation_chunk(self, chunk: dict[str, Any], *args: Any) -> ChatGenerationChunk | None:  # type: ignore[override]
+    def _convert_chunk_to_generation_chunk(self, chunk: dict[str, Any], *args: Any) -> ChatGenerationChunk | None:
         self._check_server(chunk)
         return super()._convert_chunk_to_generation_chunk(chunk, *args)
 
