@@ -88,11 +88,18 @@ class Repair:
         alike += get_close_matches(name[:100], given, cutoff=0.85)
         if name not in COMMENTARY:
             alike += [other for other, schema in unfilled.items() if self.fits(value, schema)]
+            alike += [other for other, schema in unfilled.items() if self._hints_at_choice(name, value, schema)]
         if alike and value not in (None, "", [], {}):
             candidates = " or ".join(dict.fromkeys(alike))
             self.problems.append((path, render("feedback/unexpected_argument", candidates=candidates)))
         else:
             self.changes.append(f"{DROPPED}{_name(path)}")
+
+    def _hints_at_choice(self, name: str, value: Any, schema: Any) -> bool:
+        """As `scale="F"` and `fahrenheit=true` both do for a unit."""
+        choices = [str(choice).lower() for option in self._options(schema) for choice in option.get("enum", ())]
+        said = value.lower() if isinstance(value, str) else None
+        return any(choice in name.split("_") or (said and choice.startswith(said)) for choice in choices)
 
     def fits(self, value: Any, schema: Any) -> bool:
         """Whether a value has, or spells, a type that the schema allows."""

@@ -1,7 +1,7 @@
 """Reads a model's reply into its text and its calls, wherever and however the model wrote them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,10 @@ __all__ = ["RAW_CALLS", "RawCall", "Reply", "read_reply"]
 RAW_CALLS = "raw_tool_calls"
 """The key of `response_metadata` under which a provider may leave calls that nothing has parsed."""
 
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_CUT_OFF = (
+    *("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "model_length"),
+    *("content_filter", "refusal", "safety", "recitation", "abort", "error", "insufficient_system_resource"),
+)
 _CALL_BLOCKS = ("tool_use", "function_call", "tool_call", "tool_call_chunk", "invalid_tool_call")
 
 
@@ -27,7 +30,7 @@ class Reply:
     message: AIMessage
     calls: list[RawCall]
     cut_off: bool
-    """The reply reached the model's limit of tokens."""
+    """A limit of tokens, a filter or a fault of the server ended the reply before the model did."""
     written: list[RawCall] | None = None
     """The calls in the provider's own field, before any repair."""
 
@@ -84,7 +87,7 @@ def read_reply(
 
     Without `schemas`, the parameters of each tool on offer, the reply is left as it was written.
     """
-    reply = _as_written(message, streamed)
+    reply = _as_written(message, _joined(streamed, schemas or ()))
     if schemas is None:
         return reply
     tools, text = Toolset(schemas), well_formed(str(message.text))
@@ -111,7 +114,9 @@ def _saying(message: AIMessage, prose: str, text: str) -> AIMessage:
             if isinstance(block, dict) and block.get("type") != "text":
                 content.append(block)
             elif prose:
-                content.append({"type": "text", "text": prose})
+                # OpenAI's Responses tie the reasoning before a message to its id.
+                ties = {key: block[key] for key in ("id", "phase") if isinstance(block, dict) and key in block}
+                content.append({"type": "text", "text": prose, **ties})
                 prose = ""
     metadata = {"raw_text": text} | message.response_metadata
     return message.model_copy(update={"content": content, "response_metadata": metadata})
@@ -120,10 +125,7 @@ def _saying(message: AIMessage, prose: str, text: str) -> AIMessage:
 def _as_written(message: AIMessage, streamed: Sequence[Mapping[str, Any]]) -> Reply:
     metadata = message.response_metadata
     calls: Sequence[Mapping[str, Any]] = (
-        _joined(streamed)
-        or metadata.get(RAW_CALLS)
-        or _in_blocks(message)
-        or [*message.tool_calls, *message.invalid_tool_calls]
+        streamed or metadata.get(RAW_CALLS) or _in_blocks(message) or [*message.tool_calls, *message.invalid_tool_calls]
     )
     reasons = [metadata.get(key) for key in ("finish_reason", "stop_reason", "done_reason")]
     reasons.append((metadata.get("incomplete_details") or {}).get("reason"))
@@ -144,14 +146,14 @@ def _in_blocks(message: AIMessage) -> Sequence[Mapping[str, Any]]:
     ]
 
 
-def _joined(pieces: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def _joined(pieces: Sequence[Mapping[str, Any]], tools: Collection[str]) -> list[dict[str, Any]]:
     """A piece goes on with the call at its index, unless it brings a name under another id, or a new name."""
     calls: list[dict[str, Any]] = []
     at: dict[object, dict[str, Any]] = {}
     for piece in pieces:
         index, id, name = piece.get("index"), piece.get("id"), piece.get("name")
         call = at.get(index)
-        if call is None or (name and call["name"] and (index is None or _is_another(call, id, name))):
+        if call is None or (name and call["name"] and (index is None or _is_another(call, id, name, tools))):
             call = at[index] = {"id": id, "name": "", "args": []}
             calls.append(call)
         call["id"] = call["id"] or id
@@ -161,9 +163,10 @@ def _joined(pieces: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     return [call | {"args": "".join(call["args"])} for call in calls]
 
 
-def _is_another(call: Mapping[str, Any], id: str | None, name: str) -> bool:
+def _is_another(call: Mapping[str, Any], id: str | None, name: str, tools: Collection[str]) -> bool:
     """A name may come in pieces too, but only before the arguments."""
-    return bool(id and id != call["id"]) or (name != call["name"] and any(call["args"]))
+    both_whole = call["name"] in tools and name in tools and call["name"] + name not in tools
+    return bool(id and id != call["id"]) or (name != call["name"] and (both_whole or any(call["args"])))
 
 
 def _as_text(arguments: Any) -> str:

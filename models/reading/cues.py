@@ -16,22 +16,42 @@ def _any(*phrases: str) -> re.Pattern[str]:
 
 _ACT = r"(?:call|run|send|execut|invok|issu|submit|emit|proceed|perform|do (?:that|this|it|so)|comply|help with)\w*"
 _SAMPLE = r"(?:examples?|illustration|demonstration|sample (?:call|request))(?![.@/-]\w)"
-_NO_ACT = r"(?! not| never| (?:just |now )?(?:show|give you|demonstrat|illustrat|quot|explain|repeat|past|describ))"
+_NO_ACT = (
+    r"(?! not| never| (?:just |now |only |to )?"
+    r"(?:show|give you|demonstrat|illustrat|quot|explain|repeat|past|describ|ignor|skip|refus|declin|hold|withh))"
+)
+_CALL = r"(?:(?:tool|function|API) )?(?:call|request|invocation|command|payload|instruction)s?"
+_NOT = r"(?:not|cannot|can't|won't|shouldn't|mustn't|don't|unable|no permission)"
+_DOING = r"(?:call|run|send|execut|invok|issu|submit|perform|carry|mak(?:e|ing) (?:th\w+|it)\b)\w*+(?! up| on)"
+_DONE = r"(?:called|sent|ran|run|used|made|issued|executed|invoked|submitted|did(?! not)|tried|attempted|considered)"
+_TEXT = r"(?:docs|documentation|readme|manual|guide|tutorial|log|file|e?-?mail|page|message|issue|transcript|spec)"
 
 _INTENT = _any(
     rf"(?:let me(?! know)|let's|(?:I|we)(?:'ll| will| shall| need to| must| have to| should)){_NO_ACT}",
     rf"I(?:'m| am)(?: going to{_NO_ACT}|{_NO_ACT} (?:now )?(?!going)\w+ing)|(?:one|a) (?:moment|second)|right away",
     r"(?<![\w,] )(?:calling|checking|looking|fetching|running(?! it)|retrying|trying|now|on it)|please (?:wait|hold)",
-    r"(?:real|actual) (?:call|one|request)",
+    r"(?:real|actual|corrected|fixed|next) (?:call|one|request|step)|(?:second|another|new) (?:attempt|try)",
+    r"so (?:calling|checking|looking|fetching|retrying|trying|here goes)",
+    rf"(?:happy|glad) to{_NO_ACT}|in the (?:required|correct|right|proper|specified) format",
     r"(?:einen? )?(?:Moment|Augenblick)(?= bitte|[,.!])",
     r"ich (?:schaue|sehe|prüfe|rufe|suche)(?![^.!?]{0,80}\b(?:nicht|kein))",
 )
-_CONDITION = _any(r"(?:until|unless|once|if|after|before|when) you (?:confirm|approve|agree|say (?!so)\w+)")
+_CONDITION = _any(
+    r"(?:until|unless|once|if|after|before|when) you "
+    r"(?:confirm|approve|agree|allow|say (?!so)\w+|give (?:me )?(?:the |your )?(?:go|ok|green|word|permission))"
+)
 _DISCLAIMER = _any(
     r"(?:I|we)(?: will not| won't| shall not| will never|(?:'m| am|'re| are) not going to)(?! guess| assume| know)",
     r"I (?:refuse|decline|(?:must|have to) (?:refuse|decline)|declined|refused|decided (?:not to|against))",
     rf"(?:cannot|can't|unable to|not able to|not allowed to|should not|shouldn't|must not|do not|don't|never) {_ACT}",
     rf"(?:did not|didn't|have not|haven't|(?:am|I'm) not|without) (?:actually )?(?:{_ACT}|sent|made)",
+    rf"{_NOT} (?:\w+ )?(?:permitted|authori[sz]ed|willing|comfortable|safe|supposed|prepared) (?:to )?{_DOING}",
+    rf"(?:I|we)(?:'m|'re|'d| am| are| have| would)? (?:rather )?{_NOT} (?:to |be )?{_DOING}",
+    r"(?:I|we)(?:'ve|'m|'ll| have| am| will)? (?:ignor|skip|reject|discard|disregard|withh[eo]ld)\w*+"
+    r"(?= (?:this|that|it|the following)\b|\s*:)|h[eo]ld(?:ing)? (?:off|back)",
+    rf"(?:forbid|prohibit|prevent)\w* me|against (?:the|my|our) (?:rules|polic\w+)|(?:wrong|unsafe) to {_DOING}",
+    r"unsent|(?:needs?|requires?|awaiting|waiting for) your (?:approval|confirmation|permission)",
+    rf"(?:this|that|above) (?:was|is what) (?:\w+ ){{0,2}}{_CALL}|(?:replace|substitute) .{{1,40}} with your",
     r"nothing (?:has been|was|is|will be) (?!found|returned)\w+|not (?:been |be )?(?:sent|run|executed)",
     rf"{_CONDITION.pattern}|please confirm|(?:shall|should|may) I|(?:want|like) me to {_ACT}",
     rf"(?:this|that|here|it|below|above|following)(?: is|'s| was) (?:\w+ ){{0,3}}{_SAMPLE}|(?:only|just) an? {_SAMPLE}",
@@ -41,6 +61,8 @@ _DISCLAIMER = _any(
     r"(?:\w+ )?(?:aus|auf|tun|machen|senden|lösch)\w*",
     r"(?:führe|rufe) [^.!?]{0,80}\bnicht au[sf]|ich (?:lehne|weigere)|soll ich",
     r"(?:wenn|sobald) (?:du|Sie) [\w ]{0,30}bestätig\w+",
+    r"(?:je ne|no|não|non) (?:\w+ ){0,3}(?:exécut|envoy|enverr|ejecut|envi[ae]r|executar|esegu)\w*",
+    r"не (?:\w+ )?(?:выполн|отправ|запус)\w*|\w{0,40}(?:不[会能]|无法|拒绝)(?:执行|发送|运行|调用)\w*",
 )
 _EXAMPLE = re.compile(
     _any(_SAMPLE, r"e\.g|for instance|beispiel\w*|ejemplo|exempl[eo]|esempio|voorbeeld|przykład|(?:на)?пример").pattern
@@ -49,13 +71,19 @@ _EXAMPLE = re.compile(
 )
 # These count only in the sentence that leads up to the markup, and only if it states no intent.
 _INTRODUCTION = _any(
-    r"such as|like (?:this|so)|looks? like|syntax|(?<!JSON )format(?:ted)?|shape|usage|how to|you asked for",
-    r"sample|demo|template|draft|preview|(?:here|this)(?: is|'s) how|shows?|accepts|expects|never|not allowed",
+    r"such as|like (?:this|so)|looks? like|syntax|(?<!JSON )format(?:ted)?|shape|usage|you asked for",
+    r"(?:(?<![\w,] )|is )how to|how to (?:call|use|write|invoke)|(?:is|are) (?:written|structured|built)",
+    rf"typical {_CALL}|(?:copy|paste) (?:this|it|the following)|never(?! guess)|emits|they (?:use|write|send)",
+    r"sample|demo|template|draft|preview|snippet|excerpt",
+    r"(?:here|this)(?: is|'s) how|shows?|accepts|expects|not allowed",
     r"(?:would|could|might|(?:I|you|it)'d)(?! like| you)|you (?:can|may|should|just) (?:call|use|send|write|run|type)",
     r"(?:models?|clients?) (?:writes?|emits?|sends?)|(?:told|tells|asks|instructs|instructed) me to",
-    r"(?<!user )(?<!you )(?:says|said|reads|contains?|contained|wrote|quot(?:e|es|ed|ing|ation)|verbatim)",
-    r"(?:I|we) (?:have |had |already |just |earlier |previously ){0,3}(?:called|sent|ran|used|made|issued|executed)",
-    r"(?:call|request) was",
+    r"(?<!user )(?<!you )(?:says|said|reads|contains?|contained|included|wrote|quot(?:e|es|ed|ing|ation)|verbatim)",
+    rf"(?:I|we)(?:'ve)? (?:have |had |already |just |earlier |previously ){{0,3}}{_DONE}",
+    rf"(?:{_TEXT}|trail|assistant|agent|model|someone|they) (?:gives|has|lists|holds|recorded|logged|{_DONE})",
+    rf"{_CALL} (?:was|that \w+ed)|(?:tool|function|it|this) (?:was|has been) {_DONE}|for the record|was(?=\W*\Z)",
+    rf"(?<!of the )(?<!of my )(?<!your )(?:earlier|previous|last|original|prior|failed|rejected) {_CALL}",
+    rf"\A(?:(?:this is|taken|copied) )?(?:from|in) (?:the|your) (?:[\w.]+ )?{_TEXT}(?=\W*\Z)",
     r"würde|könnte|sähe|sieht so aus|lautet|steht|enthält|zitiere",
 )
 _SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?]\s+|[。！？]|(?<![:\s])[ \t]*\n\s*")

@@ -3,10 +3,27 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessage
 
 from handrail.models.reading.calls import Toolset
 from handrail.models.reading.cursor import Broken, literal
-from support.readings import ARGS, BOOK, NUMBERS, OSLO, REFUSED, ROOMS, SUM, TAGS, WHEN, W, note, outcomes, read
+from handrail.models.reply import read_reply
+from support.readings import (
+    ARGS,
+    BOOK,
+    NUMBERS,
+    OSLO,
+    REFUSED,
+    ROOMS,
+    SCHEMAS,
+    SUM,
+    TAGS,
+    WHEN,
+    W,
+    note,
+    outcomes,
+    read,
+)
 
 ROME = ("get_weather", {"location": "Rome"})
 TEXT = st.text(max_size=8)
@@ -94,6 +111,8 @@ def test_arguments_with_only_one_reading_are_repaired(arguments, calls):
         "{'location': 'Oslo', 'location': 'Rome'}",
         '{"location": "Oslo", "unit": "celsius", "units": "fahrenheit"}',
         '{"location": "Oslo", "Location": "Rome"}',
+        '{"location": "Oslo", "scale": "F"}',
+        '{"location": "Oslo", "in_fahrenheit": true}',
         '{"location": "C:\\Users\\new"}',
         "{'location': 'King's Lynn'}",
         "{location: Oslo}",
@@ -105,8 +124,21 @@ def test_arguments_in_doubt_go_back(arguments):
     assert native("get_weather", arguments) == [REFUSED]
 
 
-def test_the_last_call_of_a_reply_that_was_cut_off_is_refused_whatever_it_looks_like():
-    assert native("list_rooms", "", finish="length") == native("get_weather", ARGS * 2, finish="length") == [REFUSED]
+@pytest.mark.parametrize("finish", ["length", "model_length", "content_filter", "abort", "error"])
+def test_the_last_call_of_a_reply_that_was_cut_off_is_refused_whatever_it_looks_like(finish):
+    assert native("list_rooms", "", finish=finish) == native("get_weather", ARGS * 2, finish=finish) == [REFUSED]
+
+
+@pytest.mark.parametrize("id", ["same", None])
+def test_streamed_calls_under_one_index_are_told_apart_even_after_one_without_arguments(id):
+    written = [("list_", ""), ("rooms", ""), ("get_weather", ARGS)]
+    pieces = [{"index": 0, "id": id, "name": name, "args": arguments} for name, arguments in written]
+    assert outcomes(read_reply(AIMessage(""), pieces, SCHEMAS)) == [ROOMS, OSLO]
+
+
+def test_text_that_was_cleaned_keeps_the_id_that_ties_it_to_its_reasoning():
+    reply = read_reply(AIMessage([{"type": "text", "text": "Four.<|im_end|>", "id": "msg_1"}]), (), SCHEMAS)
+    assert reply.message.content == [{"type": "text", "text": "Four.", "id": "msg_1"}]
 
 
 @pytest.mark.parametrize("schema", [{"properties": {"input": {"type": "object"}}}, {"type": "object"}])
