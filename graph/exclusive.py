@@ -20,6 +20,7 @@ from langgraph.types import Command
 
 from handrail.base.background import off_loop
 from handrail.graph.kit import Kit
+from handrail.graph.node import server_run
 from handrail.graph.state import Input, Output, State
 from handrail.graph.wiring import Graph
 
@@ -80,9 +81,9 @@ class _Turn:
         # Each saver in memory has its own thread "1".
         private = f" {os.getpid()} {id(graph.checkpointer)}" if isinstance(graph.checkpointer, InMemorySaver) else ""
         self._scope = f"graph {graph.kit.name}{private}"
+        self._run = server_run(merged) or ""
         # An answer never queues: by its turn, it would meet the next question.
-        served = configured.get("run_id") or merged.get("metadata", {}).get("run_id")
-        self._patience = QUEUE_SECONDS if served and not isinstance(input, Command) else 0
+        self._patience = QUEUE_SECONDS if self._run and not isinstance(input, Command) else 0
 
     def take(self, reader: object) -> None:
         if not self._thread:
@@ -90,7 +91,7 @@ class _Turn:
         # One who answers from within the loop over a stream, or has left that loop, does not race with it.
         if earlier := _paused.pop((reader, self._thread, self._scope), None):
             earlier.close()
-        self.held.enter_context(self._leases.hold(self._thread, self._scope, self._patience))
+        self.held.enter_context(self._leases.hold(self._thread, self._scope, self._patience, run=self._run))
 
     @contextmanager
     def paused(self) -> Iterator[None]:

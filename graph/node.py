@@ -21,6 +21,12 @@ from handrail.tools.core import Context
 Next = Command[Any]
 
 
+def server_run(config: RunnableConfig) -> str | None:
+    """The id that a server gave this run, and gives it again when it replays the run after a crash."""
+    run = config.get("configurable", {}).get("run_id") or config.get("metadata", {}).get("run_id")
+    return str(run) if run else None
+
+
 @dataclass
 class Visit:
     """One execution of a node."""
@@ -77,9 +83,7 @@ class Visit:
 
     @property
     def server_run(self) -> str | None:
-        """The id that a server gave this run, and gives it again when it replays the run after a crash."""
-        run = self._configured("run_id") or self.config.get("metadata", {}).get("run_id")
-        return str(run) if run else None
+        return server_run(self.config)
 
     def emit(self, event: Event) -> None:
         if self.watcher.on_event:

@@ -19,7 +19,8 @@ def owner_note(visit: Visit) -> dict[str, Any]:
 
 def refusal_of_stranger(visit: Visit) -> Next | None:
     """Where the run goes instead, if the parent's thread belongs to another user."""
-    if not visit.nested or not (known := _owner(visit)) or known[0] == user_of(visit.state):
+    known = _owner(visit) if visit.nested and visit.checkpointer else None
+    if not known or known[0] == user_of(visit.state):
         return None
     # A subgraph cannot remove its parent's messages, but it can replace them.
     blanks = [

@@ -37,29 +37,31 @@ class Leases:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._table = Table(database, "handrail_leases", Lease, ())
-        self._mine: dict[tuple[str, str], str] = {}
+        self._mine: dict[str, str] = {}
 
     @contextmanager
-    def hold(self, thread: str, call: str = "", patience: float = 0, hint: str = "") -> Iterator[None]:
-        """Hold a thread, or one call of it. Raises `ThreadBusy` if a living runner keeps it past `patience`."""
-        token, refused = secrets.token_hex(8), False
-        deadline = time.monotonic() + patience
+    def hold(self, thread: str, call: str = "", patience: float = 0, hint: str = "", run: str = "") -> Iterator[None]:
+        """Hold a thread, or one call of it. Raises `ThreadBusy` if a living runner keeps it past `patience`.
+
+        A server starts a `run` again when its worker has died, perhaps before that worker's silence is long enough.
+        """
+        token, refused, began = f"{secrets.token_hex(8)} {run}", False, time.monotonic()
         try:
             _keep_alive(token, self)
             try:
                 while holder := self._take(thread, call, token):
-                    if time.monotonic() >= deadline:
+                    again = run and holder.token.partition(" ")[2] == run
+                    if time.monotonic() - began >= max(patience, SILENCE_SECONDS + HEARTBEAT_SECONDS if again else 0):
                         raise ThreadBusy(f"{self._busy(holder)} {hint or 'Try again when that run has ended.'}")
                     pause(0.02)
             except HandrailError:  # whereas Ctrl-C may come just after the row was written
                 refused = True
                 raise
-            self._mine[thread, call] = token
+            self._mine[token] = thread
             yield
         finally:
             _held.pop(token, None)
-            if self._mine.get((thread, call)) == token:
-                del self._mine[thread, call]
+            self._mine.pop(token, None)
             if not refused:
                 self._release(token)
 
@@ -68,8 +70,10 @@ class Leases:
 
     def confirm(self, thread: str) -> None:
         """Raises `ThreadBusy` if we were silent for so long that another runner took the thread."""
-        if (token := self._mine.get((thread, ""))) and not self._table.first("token = ?", token):
-            raise ThreadBusy(f"Thread {thread} went on elsewhere. Read it again with get().")
+        for token, held in self._mine.copy().items():
+            # One that another of our threads has just given back is missing too.
+            if held == thread and not self._table.first("token = ?", token) and token in self._mine:
+                raise ThreadBusy(f"Thread {thread} went on elsewhere. Read it again with get().")
 
     def _take(self, thread: str, call: str, token: str) -> Lease | None:
         """Returns the living holder, if there is one. Waiting for it takes no write lock."""

@@ -102,6 +102,16 @@ def test_another_machine_is_alive_while_it_is_heard_whatever_its_clock_says(stor
         assert store.database.query("SELECT pid FROM handrail_leases") == [(os.getpid(),)]
 
 
+def test_a_run_that_its_server_starts_again_waits_until_its_dead_worker_falls_silent(store):
+    row = [store.database.now()]
+    store.database.change("INSERT INTO handrail_leases VALUES ('t', '', 'x run1', 'elsewhere', 1, 0, ?)", row)
+    with pytest.raises(ThreadBusy), store.leases.hold("t", run="run2"):
+        pass
+    store.database.change("UPDATE handrail_leases SET seen = ?", [store.database.now() - leases.SILENCE_SECONDS + 0.2])
+    with store.leases.hold("t", run="run1"):
+        assert store.database.query("SELECT pid FROM handrail_leases") == [(os.getpid(),)]
+
+
 def overtaken(store, make):
     """A runner on another machine that has been silent for too long. Its result is the error that it meets."""
 
