@@ -29,6 +29,10 @@ def remember_password(url: str) -> None:
     _known.update(_password_in(url))
 
 
+def remember_key(key: str) -> None:
+    _known.add(key)
+
+
 def hide_known(text: str) -> str:
     """Mask the keys and passwords from settings. Anything else in the text stays as it is."""
     passwords = [password for name in _URLS for password in _password_in(os.environ.get(name, ""))]

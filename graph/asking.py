@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AnyMessage
 
 from handrail.base.errors import ModelUnavailable
@@ -15,12 +16,13 @@ from handrail.graph.demands import Demands
 from handrail.graph.node import Visit
 from handrail.graph.shortening import Cut, cut_to, prompt_of, request_at, size_of, tokens_in
 from handrail.models.connection import Connection
-from handrail.models.failures import backoff, is_overflow
+from handrail.models.failures import backoff, is_overflow, refused_features
 from handrail.models.request import Request
 from handrail.store.messages import notes_on
 
 _SHARE = 0.7
 """Of the room, what a shortened history fills. The rest lets it grow for a while under the same cut."""
+_BELOW_REFUSED = 0.85
 log = logging.getLogger("handrail")
 
 
@@ -33,7 +35,9 @@ class Asking:
         self._connection: Connection | None = None
         self._cut = Cut()
         self._sent: list[AnyMessage] = []
-        self._failures = 0
+        self._room: int | None = None
+        """Tokens of history, by our estimate, that stay below what the server has refused."""
+        self._failures = self._unfinished = 0
         self._began = time.monotonic()
         self._shown = ""
         """Text that failed attempts have streamed, and that this attempt has yet to catch up with."""
@@ -44,9 +48,12 @@ class Asking:
         visit = self._visit
         if self._connection is None:
             self._connection = visit.kit.model.connect(visit.loop)
-            self._cut = self._cut_so_far()
-        self._check_images(self._connection)
+            self._go_on_as_before()
+        if not self._connection.sees and self._asks_about_image():
+            raise ModelUnavailable(f"{visit.kit.model.name} cannot see images. Use a model that can.")
         self._sent = self._prompt()
+        if self._room and sum(map(size_of, self._sent)) > self._room:
+            self._shorten(int(self._room * _SHARE))
         if (window := self._connection.window) is not None:
             self._fit(window)
         chat, messages = self._connection.prepare(self._sent, self._offer)
@@ -56,39 +63,50 @@ class Asking:
     def pause_after(self, error: Exception) -> float | None:
         """Seconds until the next attempt, or None if there is to be none."""
         self._shown, self._streamed = "".join(self._streamed) + self._shown, []
-        if self._connection and is_overflow(error):
-            return 0 if self._shorten(int(sum(map(size_of, self._sent)) * _SHARE)) else None
-        if self._connection and self._connection.concede(error, self._failures):
+        features = refused_features(error)
+        self._unfinished += isinstance(error, IncompleteStreamError)
+        if self._unfinished > 1:  # some servers never say that a stream is over
+            features.append("streams")
+        if self._asks_about_image():  # without it, the model would make one up
+            features = [feature for feature in features if feature != "images"]
+        if self._connection and not is_overflow(error) and (other := self._connection.conceding(features)):
+            self._connection = other
             return 0
         pause = backoff(error, self._failures, time.monotonic() - self._began)
+        if pause is None and is_overflow(error):
+            self._room = int(sum(map(size_of, self._sent)) * _BELOW_REFUSED)
+            return 0 if self._shorten(int(self._room * _SHARE)) else None
         self._failures += 1
         if pause is not None:
             log.info("%s: %s. Trying again in %.0f s.", self._visit.kit.model.name, clip(describe(error), 120), pause)
         return pause
 
     def finish(self) -> dict[str, Any]:
-        """Notes for the reply, on how it was asked for."""
+        """For a request that has worked. Returns notes for its reply, on how it was asked for."""
         if self._shown:
             self._start_over("")
         kit = self._visit.kit
         names = [definition["function"]["name"] for definition in self._offer.among(kit.model.definitions)]
         notes: dict[str, Any] = {"model": kit.model.name, "offer": kit.offer(tuple(names))}
+        if self._connection:
+            self._connection.confirm()
         if self._connection and any(self._cut):
-            notes |= {"cut": list(self._cut), "window": self._connection.window}
+            notes |= {"cut": list(self._cut), "window": self._connection.window, "room": self._room}
         return notes
 
     def _prompt(self) -> list[AnyMessage]:
         return prompt_of(self._visit.kit.system, self._messages, self._cut)
 
-    def _cut_so_far(self) -> Cut:
-        """That of the latest reply, if this model gave it and the history has not been rewritten since."""
+    def _go_on_as_before(self) -> None:
+        """Take over the latest reply's cut, if this model gave it and the history has not been rewritten since."""
         for index in reversed(range(len(self._messages))):
             if self._messages[index].type == "ai":
                 notes = notes_on(self._messages[index])
                 cut, window = Cut(*notes.get("cut", ())), self._connection and self._connection.window
                 same = (notes.get("model"), notes.get("window")) == (self._visit.kit.model.name, window)
-                return cut if same and cut.start <= index and self._messages[cut.start].type != "tool" else Cut()
-        return Cut()
+                if same and cut.start <= index and self._messages[cut.start].type != "tool":
+                    self._cut, self._room = cut, notes.get("room")
+                return
 
     def _fit(self, window: int) -> None:
         kit, extra = self._visit.kit, self._offer.extra
@@ -113,12 +131,8 @@ class Asking:
             self._cut, self._sent = cut, shorter
         return gained
 
-    def _check_images(self, connection: Connection) -> None:
-        """Asked about a picture that it cannot see, a model makes one up."""
-        if connection.sees:
-            return
-        if any(images_in(m.content) for m in self._messages[request_at(self._messages, len(self._messages) - 1)]):
-            raise ModelUnavailable(f"{self._visit.kit.model.name} cannot see images. Use a model that can.")
+    def _asks_about_image(self) -> bool:
+        return any(images_in(m.content) for m in self._messages[request_at(self._messages, len(self._messages) - 1)])
 
     def _on_text(self, text: str) -> None:
         self._visit.check_stop()

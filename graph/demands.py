@@ -17,6 +17,8 @@ from handrail.prompts import render
 
 _WORDS = {"auto": None, "none": "none", "required": "required", "any": "required"}
 _NAMED = "tool:"
+_AFTER_PROSE = "tool or output"
+"""The choice after prose where an object is wanted. The prose may have been an answer, or only an intent."""
 
 
 def read_choice(given: Any, tools: Collection[str]) -> str | None:
@@ -44,7 +46,7 @@ class Demands:
         self._turn = turn
         self._choice = turn["choice"]
         self._named = self._choice.removeprefix(_NAMED) if self._choice and self._choice.startswith(_NAMED) else None
-        self._must_call = self._choice not in (None, "none")
+        self._must_call = self._choice not in (None, "none", _AFTER_PROSE)
         self._output = Output(turn["output"]) if turn["output"] else None
         while self._output and self._output.tool in kit.tools:
             self._output = replace(self._output, tool=f"{self._output.tool}_")
@@ -62,9 +64,11 @@ class Demands:
             return Offer("required", self._named, narrow=narrow)
         if not self._output:
             return Offer("none", narrow=narrow) if self._choice else Offer()
-        if self._choice or not self._kit.tools:
+        if self._choice == "none" or not self._kit.tools:
             return Offer("required", self._output.tool, self._output.definition, narrow)
-        return Offer(extra=self._output.definition)
+        return Offer(
+            "required" if self._choice else "auto", None, self._output.definition, narrow and bool(self._choice)
+        )
 
     @property
     def schemas(self) -> Mapping[str, Mapping[str, Any]]:
@@ -90,7 +94,10 @@ class Demands:
         if not output:
             return reply, None
         if (arguments := given[-1].arguments if given else output.in_text(reply.text)) is None:
-            return reply, render("output/missing", tool=output.tool)
+            may_call = self._kit.tools and not self._choice
+            return reply, render("output/in_prose" if may_call else "output/missing", tool=output.tool)
+        if len({call.arguments for call in given}) > 1:
+            return _saying(reply, arguments), render("output/several", tool=output.tool)
         if given and given[-1].fault:
             return _saying(reply, arguments), render("feedback/unreadable", problem=clip(given[-1].fault, 200))
         if reply.cut_off:
@@ -98,16 +105,17 @@ class Demands:
         try:
             return _saying(reply, output.checked(arguments)), None
         except ValueError as error:
-            return _saying(reply, arguments), render(
-                "output/invalid", tool=output.tool, problems=clip(str(error), 2000)
-            )
+            problems = clip(str(error), 2000)
+            return _saying(reply, arguments), render("output/invalid", tool=output.tool, problems=problems)
 
     def choice_after(self, reply: AIMessage, *, called: bool) -> str | None:
-        """A forced choice ends with the first valid call. A model that has turned to prose is done with tools."""
+        """A forced choice ends with the first valid call. A model that twice turns to prose is done with tools."""
         if self._must_call:
             return None if called else self._choice
         in_prose = self._output and not reply.tool_calls and reply.text.strip() and not self._output.in_text(reply.text)
-        return "none" if in_prose else self._choice
+        if in_prose:
+            return "none" if self._choice else _AFTER_PROSE
+        return None if called else self._choice
 
 
 def _saying(reply: Reply, text: str) -> Reply:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
+from uuid import uuid4
 from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, ValidationError
@@ -16,27 +17,23 @@ from handrail.models.repair import Repair, parse_arguments
 from handrail.prompts import render
 from handrail.tools.arguments import DefinedArguments, InvalidArguments
 
-_WRAPPED = "value"
+_WRAPPED, _TOKEN = "value", "$comment"
 _classes: WeakValueDictionary[str, type[BaseModel]] = WeakValueDictionary()
 
 
+@lru_cache(maxsize=256)
 def schema_of(model: type[BaseModel]) -> dict[str, Any]:
     """What a thread keeps of the class. Its answer may come days later, in another process."""
-    schema = _schema(model)
-    _classes[to_json(schema)] = model
-    return schema
+    token = uuid4().hex  # two classes may have one name and one schema, and still validate differently
+    _classes[token] = model
+    return model.model_json_schema() | {_TOKEN: token}
 
 
 def check_schema(schema: object) -> None:
-    if not isinstance(schema, dict) or not schema:
+    if not isinstance(schema, dict) or not schema or not isinstance(schema.get("$ref", ""), str):
         raise UsageError("output_schema takes a JSON schema.")
-    if to_json(schema) not in _classes:
-        DefinedArguments(Output(schema).parameters, "the output")
-
-
-@lru_cache(maxsize=64)
-def _schema(model: type[BaseModel]) -> dict[str, Any]:
-    return model.model_json_schema()
+    if str(schema.get(_TOKEN)) not in _classes:
+        DefinedArguments({"properties": {_WRAPPED: schema}, "$defs": schema.get("$defs", {})}, "the output")
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Output:
     @cached_property
     def parameters(self) -> dict[str, Any]:
         """Arguments are always an object, so anything else is wrapped in one."""
-        root = {key: value for key, value in self._root.items() if key not in ("title", "description", "$defs")}
+        root = {key: value for key, value in self._root.items() if key not in ("title", "description", "$defs", _TOKEN)}
         if self._is_wrapped:
             root = {"type": "object", "properties": {_WRAPPED: root}, "required": [_WRAPPED]}
         return root | ({"$defs": self.schema["$defs"]} if "$defs" in self.schema else {})
@@ -61,7 +58,9 @@ class Output:
     def checked(self, arguments: str) -> str:
         """The answer as JSON text. Raises `ValueError`, whose message is for the model."""
         repair = Repair(self.parameters)
-        given = repair.fit(parse_arguments(arguments), self.parameters, [])
+        given = repair.fit(written := parse_arguments(arguments), self.parameters, [])
+        if written and not given and written.keys().isdisjoint(self.parameters["properties"]):  # as in {"error": …}
+            repair.problems += [([name], render("output/no_field")) for name in written]
         if repair.problems:
             raise InvalidArguments(repair.problems)
         model = self._class()
@@ -103,7 +102,7 @@ class Output:
 
     def _class(self) -> type[BaseModel] | None:
         """Found among the classes that are loaded. Nothing is imported on the word of a store."""
-        if model := _classes.get(to_json(self.schema)):
+        if model := _classes.get(str(self.schema.get(_TOKEN))):
             return model
         found = [BaseModel]
         for model in found:
@@ -115,6 +114,6 @@ class Output:
 
 def _has_schema(model: type[BaseModel], schema: dict[str, Any]) -> bool:
     try:
-        return schema_of(model) == schema
+        return model.model_json_schema() | {_TOKEN: schema[_TOKEN]} == schema
     except Exception:  # a stranger of the same name need not have a schema
         return False

@@ -3,7 +3,7 @@
 import string
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 
@@ -11,6 +11,7 @@ from handrail.base.images import images_in, with_images
 from handrail.base.memo import Memo
 from handrail.base.text import to_json
 from handrail.graph.history import is_request, sendable
+from handrail.models.portable import neutral
 from handrail.prompts import render
 from handrail.store.messages import notes_on
 
@@ -30,7 +31,7 @@ class Cut(NamedTuple):
     """Results before this message are cut to a stub."""
     end: int = 0
     most: int = 0
-    """Characters of the other results before `end`."""
+    """Characters of each text in the other results and replies before `end`."""
 
 
 def prompt_of(system: Sequence[SystemMessage], messages: Sequence[AnyMessage], cut: Cut) -> list[AnyMessage]:
@@ -40,7 +41,7 @@ def prompt_of(system: Sequence[SystemMessage], messages: Sequence[AnyMessage], c
     if cut.start:
         system = [SystemMessage("\n\n".join([*(message.text for message in system), render("history/left_out")]))]
     kept = [
-        _clipped(message, STUB if index < cut.stubs else cut.most) if index < max(cut.stubs, cut.end) else message
+        _stub(message) if index < cut.stubs else _clipped(message, cut.most) if index < cut.end else message
         for index, message in enumerate(messages[cut.start :], cut.start)
     ]
     return [*system, *_pinned(messages, cut.start), *sendable(kept)]
@@ -49,12 +50,12 @@ def prompt_of(system: Sequence[SystemMessage], messages: Sequence[AnyMessage], c
 def cut_to(budget: int, messages: Sequence[AnyMessage]) -> Cut:
     """The mildest cut to so many tokens, or else the hardest. Old results go first, then old messages.
 
-    The request stays whole, and the latest calls stay with their results, which are cut last.
+    The request stays whole, and the latest calls stay with their results. Their texts are cut last.
     """
     request = request_at(messages, len(messages) - 1)
     replies = [index for index in range(request.stop, len(messages)) if messages[index].type == "ai"]
     latest = replies[-1] if replies else request.start
-    small = [size_of(_clipped(message, STUB)) for message in messages[:latest]]
+    small = [size_of(_stub(message)) for message in messages[:latest]]
     excess = sum(map(size_of, messages)) - budget
     for index, size in enumerate(small):
         if excess <= 0:
@@ -70,12 +71,12 @@ def cut_to(budget: int, messages: Sequence[AnyMessage]) -> Cut:
         if saving >= excess:
             return Cut(start, latest)
 
-    results = [message for message in messages[latest:] if message.type == "tool"]
-    room = sum(map(size_of, results)) - (excess - saving)
-    most = max((len(result.text) for result in results), default=0)
-    while most > STUB and sum(size_of(_clipped(result, most)) for result in results) > room:
+    last = [message for message in messages[latest:] if message.type in ("ai", "tool")]
+    room = sum(map(size_of, last)) - (excess - saving)
+    most = 4 * max(map(size_of, last), default=0)
+    while most > STUB and sum(size_of(_clipped(message, most)) for message in last) > room:
         most = most * 9 // 10
-    return Cut(start, latest, len(messages), max(most, STUB)) if results else Cut(start, latest)
+    return Cut(start, latest, len(messages), max(most, STUB)) if last else Cut(start, latest)
 
 
 def tokens_in(text: str) -> int:
@@ -112,12 +113,30 @@ def _pinned(messages: Sequence[AnyMessage], start: int) -> list[AnyMessage]:
     return [*(message for message in messages[:start] if message.type == "system"), *filter(is_request, request)]
 
 
+def _stub(message: AnyMessage) -> AnyMessage:
+    return _clipped(message, STUB) if message.type == "tool" else message
+
+
 def _clipped(message: AnyMessage, most: int) -> AnyMessage:
-    """A result without what goes past `most` characters. A stub has no images."""
-    if message.type != "tool":
+    """A result or a reply with no text of over `most` characters. A stub has no images."""
+    text, images = _clipped_value(str(message.text), most), images_in(message.content)
+    if isinstance(message, AIMessage):
+        calls = [call | {"args": _clipped_value(call["args"], most)} for call in message.tool_calls]
+        if text == message.text and calls == message.tool_calls:
+            return message
+        return neutral(message).model_copy(update={"content": text, "tool_calls": calls})
+    if message.type != "tool" or (text == message.text and not (images and most == STUB)):
         return message
-    text, images = str(message.text), images_in(message.content)
-    if len(text) <= most + STUB // 2 and not (images and most == STUB):
-        return message
-    text = f"{text[:most]}\n{render('history/cut', shown=min(most, len(text)), total=len(text))}"
-    return message.model_copy(update={"content": with_images(text, images if most > STUB else [])})
+    if images and most == STUB:
+        text, images = f"{text}\n{render('history/no_image')}", []
+    return message.model_copy(update={"content": with_images(text, images)})
+
+
+def _clipped_value(value: Any, most: int) -> Any:
+    if isinstance(value, dict):
+        return {name: _clipped_value(item, most) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_clipped_value(item, most) for item in value]
+    if isinstance(value, str) and len(value) > most + STUB // 2:  # the note takes room too
+        return f"{value[:most]}\n{render('history/cut', shown=most, total=len(value))}"
+    return value

@@ -19,7 +19,7 @@ class Turn(TypedDict):
     user: str | None
     context: Any
     choice: str | None
-    """What is still demanded by `tool_choice`: "none", "required" or "tool:NAME"."""
+    """What is still demanded by `tool_choice` or `output`: see `demands.py`."""
     output: dict[str, Any] | None
     """The schema of the answer."""
     steps: int

@@ -2,17 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
-from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AnyMessage, BaseMessage
 
 from handrail.base.images import images_in
 from handrail.base.memo import Memo
 from handrail.base.text import to_json
 from handrail.models import portable, prompted
-from handrail.models.failures import refused_features
 from handrail.models.offer import Definition, Offer
 from handrail.models.request import Chat
 
@@ -27,7 +26,7 @@ class Connection:
         self._model = model
         self._name = name
         self._definitions = definitions
-        self._lacks = lacks
+        self._lacks = self._known = lacks
         self._profile = getattr(model, "profile", None) or {}
         self._bound: dict[object, Chat] = {}
         self._neutral: Memo[AnyMessage] = Memo()
@@ -51,15 +50,18 @@ class Connection:
             messages = portable.in_strict_order(messages)
         return chat, list(messages)
 
-    def concede(self, error: Exception, failures: int) -> bool:
-        """Give up a feature that the error names. False if it names none that is still in use."""
-        features = refused_features(error)
-        if isinstance(error, IncompleteStreamError) and failures:  # some servers never say that a stream is over
-            features = ["streams"]
+    def conceding(self, features: Sequence[str]) -> Self | None:
+        """A copy that does without one of these features. None if it uses none of them."""
         if feature := next((feature for feature in features if feature not in self._lacks), None):
-            logging.getLogger("handrail").debug("%s refuses %s, so that is left out from now on.", self._name, feature)
-            self._lacks.add(feature)
-        return feature is not None
+            logging.getLogger("handrail").debug("%s seems to refuse %s, so that is left out.", self._name, feature)
+            other = copy(self)
+            other._lacks = self._lacks | {feature}
+            return other
+        return None
+
+    def confirm(self) -> None:
+        """A request has worked, so later ones leave out what it did. Not images: the fault may lie in one of them."""
+        self._known.update(self._lacks - {"images"})
 
     def _own(self, message: AnyMessage) -> AnyMessage:
         """A reply as this model may be sent it. Another's reasoning and signatures would be refused."""
@@ -72,14 +74,8 @@ class Connection:
         return "tools" in self._lacks or (insists and getattr(self._model, "ignores_required", False))
 
     def _chat(self, offer: Offer) -> Chat:
-        key: tuple[object, ...] = (
-            offer.choice,
-            offer.name,
-            offer.narrow,
-            offer.extra and to_json(offer.extra),
-            len(self._lacks),
-        )
-        key += (self._in_prose(offer),)
+        extra, lacks = offer.extra and to_json(offer.extra), frozenset(self._lacks)
+        key = (offer.choice, offer.name, offer.narrow, extra, lacks, self._in_prose(offer))
         if (chat := self._bound.get(key)) is None:
             if len(self._bound) >= _MOST_BINDINGS:
                 self._bound.clear()

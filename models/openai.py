@@ -23,16 +23,8 @@ from handrail.models.request import Chat
 from handrail.models.strict import Tightening, plain_at_the_top
 
 OPENAI = "https://api.openai.com/v1"
-_ENFORCED = (
-    "pattern",
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "minItems",
-    "maxItems",
-)
+_ENFORCED = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_ENFORCED |= {"multipleOf", "pattern", "minItems", "maxItems"}
 _offers_tools = ContextVar("offers_tools", default=False)
 """Whether the request that is under way has tools."""
 
@@ -54,9 +46,8 @@ class OpenAIChat(ChatOpenAI):
 
     def bind_tools(self, tools: Sequence[Any], *, strict: bool | None = None, **kwargs: Any) -> Chat:
         # Only OpenAI's own models are known to write null for an argument that they would have left out.
-        optional = (
-            "nullable" if (self.profile or {}).get("structured_output") or not self.openai_api_base else "refused"
-        )
+        is_openai = (self.profile or {}).get("structured_output") or not self.openai_api_base
+        optional = "nullable" if is_openai else "refused"
         made = []
         for definition in map(convert_to_openai_tool, tools):
             function = plain_at_the_top(definition)
@@ -93,18 +84,27 @@ class OpenAIChat(ChatOpenAI):
         self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
     ) -> ChatResult:
         data = response.model_dump(warnings=False) if isinstance(response, openai.BaseModel) else response
+        if not isinstance(data, dict):
+            raise ModelUnavailable(
+                "The server's reply is no chat completion. Check OPENAI_BASE_URL, which ends in /v1."
+            )
         self._check_server(data)
+        raw = [[_raw(call) for call in _calls(choice, "message")] for choice in data.get("choices") or ()]
+        for call in [call for choice in data.get("choices") or () for call in _calls(choice, "message")]:
+            if not (
+                isinstance(text := _raw(call)["args"], str) and text.startswith("{")
+            ):  # LangChain raises on JSON that is no object
+                call["function"] = {"name": _raw(call)["name"] or "", "arguments": "{}"}
         result = super()._create_chat_result(data, generation_info)
-        for generation, choice in zip(result.generations, data["choices"], strict=True):
-            calls = [(call, call.get("function") or {}) for call in choice["message"].get("tool_calls") or []]
-            generation.message.response_metadata[RAW_CALLS] = [
-                {"id": call.get("id"), "name": function.get("name"), "args": function.get("arguments")}
-                for call, function in calls
-            ]
+        for generation, calls in zip(result.generations, raw, strict=True):
+            generation.message.response_metadata[RAW_CALLS] = calls
         return result
 
     def _convert_chunk_to_generation_chunk(self, chunk: dict[str, Any], *args: Any) -> ChatGenerationChunk | None:
         self._check_server(chunk)
+        for call in [call for choice in chunk.get("choices") or () for call in _calls(choice, "delta")]:
+            if not isinstance(arguments := _raw(call)["args"], str | None):
+                call["function"]["arguments"] = to_json(arguments).decode()
         return super()._convert_chunk_to_generation_chunk(chunk, *args)
 
     def _check_server(self, reply: dict[str, Any]) -> None:
@@ -115,6 +115,15 @@ class OpenAIChat(ChatOpenAI):
             self._ignores_tools = llama_cpp.ignores_tools(str(client.base_url), client.api_key, self.model_name)
         if self._ignores_tools:
             raise llama_cpp.ToolsIgnored
+
+
+def _calls(choice: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    return (choice.get(key) or {}).get("tool_calls") or []
+
+
+def _raw(call: dict[str, Any]) -> dict[str, Any]:
+    function = call.get("function") or {}
+    return {"id": call.get("id"), "name": function.get("name"), "args": function.get("arguments")}
 
 
 def _serialised(request: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from handrail.base.errors import ModelUnavailable, SetupError
+from handrail.base.secrets import remember_key
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -56,6 +57,9 @@ def connect(spec: str, context_window: int | None = None) -> "BaseChatModel":
 
 def adopt(model: Any) -> Any:
     """The user's own chat model; as our subclass of it, with the same settings, where there is one."""
+    for value in vars(model).values():
+        if hasattr(value, "get_secret_value"):
+            remember_key(str(value.get_secret_value()))
     package, kind = type(model).__module__.partition(".")[0], type(model).__name__
     provider = package.removeprefix("langchain_")
     is_plain = provider in PROVIDERS and package != provider and kind.lower() == f"chat{provider}"

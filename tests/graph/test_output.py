@@ -2,10 +2,11 @@
 
 import json
 from datetime import date
+from typing import Annotated
 
 import pytest
 from langchain_core.messages import AIMessage
-from pydantic import BaseModel, RootModel, field_validator
+from pydantic import AfterValidator, BaseModel, RootModel, create_model, field_validator
 
 from handrail import UsageError, tool
 from handrail.graph import output
@@ -53,6 +54,7 @@ def test_plain_json_will_do(agent, text):
         ("It is due in March.", "final_result"),
         (call("final_result", GOOD | {"order": "B"}), "orders begin with A"),
         (call("final_result", order="A1"), "due"),
+        ([call("final_result", GOOD), call("final_result", GOOD | {"eur": 1})], "several"),
         (call("final_result", json.dumps(GOOD)[:-1]), "final_result"),
         (AIMessage('{"order": "A1", "due": "2027-03-01"}', response_metadata={"finish_reason": "length"}), "cut off"),
     ],
@@ -63,6 +65,28 @@ def test_a_fault_goes_back_to_the_model(agent, fault, told):
     assert told in a.model.requests[1][-1].text
 
 
+def test_prose_may_be_only_an_intent_and_bars_tools_the_second_time(agent, shop):
+    look = [call("status", order=order) for order in "AB"]
+    a = agent("I will look.", look[0], "It is due.", "In March.", look[1], call("final_result", GOOD))
+    assert (a.run("go", output=Report).output, shop.ran) == (REPORT, [("status", "A")])
+
+
+def test_an_object_with_none_of_the_fields_is_no_answer(agent):
+    class Found(BaseModel):
+        ids: list[int] = []
+
+    assert agent('{"error": "No access"}', '{"ids": [1]}').run("go", output=Found).output.ids == [1]
+
+
+def test_classes_with_one_name_and_schema_keep_their_own_validators(agent):
+    def up_to(most):
+        return create_model("Count", n=Annotated[int, AfterValidator(lambda n: min(n, most))])
+
+    a = agent(call("refund", order="A", eur=1), '{"n": 500}', '{"n": 500}')
+    waiting = a.run("go", output=up_to(10))
+    assert (a.run("go", output=up_to(999)).output.n, a.approve(waiting.pending[0].id).output.n) == (500, 10)
+
+
 def test_no_valid_answer_is_a_limit_without_output(agent):
     run = agent("No.", "No!", retries=1).run("go", output=Report)
     assert (run.status, run.output) == ("limit", None)
@@ -71,6 +95,7 @@ def test_no_valid_answer_is_a_limit_without_output(agent):
 def test_it_outlasts_an_approval_in_another_process_and_ends_with_its_turn(agent):
     run = agent(call("refund", order="A1", eur=5)).run("go", output=Report)
     output._classes.clear()
+    output.schema_of.cache_clear()
     later = agent(call("final_result", GOOD | {"order": "B"}), call("final_result", GOOD), "Hello")
     assert later.approve(run.pending[0].id).output == later.get(run.thread).output == REPORT
     assert later.run("Hi", thread=run.thread).output is None

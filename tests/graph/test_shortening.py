@@ -2,6 +2,7 @@
 
 from itertools import count, pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
@@ -53,6 +54,16 @@ def test_a_result_larger_than_the_context_is_cut_and_says_so(agent):
     a = agent(call("page", number=1, words=3000), "Read.", tools=[page], context_window=1000)
     assert a.run("go").calls[0].result == page(1, 3000)
     assert (1000 < len(a.told[0]) < 3000, "Shortened" in a.told[0]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "runaway",
+    [AIMessage("word " * 5000, response_metadata={"finish_reason": "length"}), call("page", number="word " * 5000)],
+    ids=["text", "argument"],
+)
+def test_a_runaway_reply_does_not_end_the_run(agent, runaway):
+    a = agent(runaway, "Sorry.", tools=[page], context_window=1500)
+    assert (a.run("go").text, sum(map(size_of, a.model.requests[1])) < 1500) == ("Sorry.", True)
 
 
 def test_a_request_that_cannot_fit_is_not_sent_and_does_not_spoil_the_thread(agent):

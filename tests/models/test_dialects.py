@@ -161,7 +161,7 @@ def test_a_model_that_cannot_see_is_not_left_to_guess(make, server):
     server.rules.append(lambda body: ["image input is not supported"] * ("base64" in json.dumps(body)))
     agent = make("openai:test")
     run = agent.run(["What is this?", image(Image.new("RGB", (4, 4)))])
-    assert (run.status, "cannot see images" in run.error) == ("failed", True)
+    assert (run.status, "can see images" in run.error) == ("failed", True)
     server.turns.append("Hi")
     assert agent.run("Then just say hello.", thread=run.thread).text == "Hi"
     assert "cannot see" in server.requests[0]["messages"][1]["content"]
@@ -254,6 +254,8 @@ def test_without_tools_a_required_call_is_held_to_a_grammar(make, server, shop):
     [
         ("openai:test", "This model's maximum context length is 2000 tokens."),
         ("openai:test", "request (5021 tokens) exceeds the available context size (2048 tokens)"),
+        ("openai:test", "`inputs` tokens + `max_new_tokens` must be <= 2048"),
+        ("thinking", "input length and `max_tokens` exceed context limit"),
         ("responses", "Your input exceeds the context window of this model."),
         ("thinking", "prompt is too long: 201000 tokens > 200000 maximum"),
     ],
@@ -268,4 +270,5 @@ def test_a_history_that_the_server_refuses_is_shortened(make, server, model, ref
     server.turns += [*(call("page", number=number) for number in range(25)), "Read."]
     run = make(model, [page]).run("Read the book")
     assert (run.text, set(server.refused), len(run.messages)) == ("Read.", {refusal}, 52)
+    assert len(server.refused) <= 3  # the size is learnt
     assert all("Read the book" in json.dumps(request) for request in server.requests)

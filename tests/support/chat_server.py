@@ -17,7 +17,8 @@ from support.wires import pieces
 @dataclass
 class Failure:
     status: int
-    message: str
+    message: str | dict
+    """Or the whole body."""
     headers: dict = field(default_factory=lambda: {"x-should-retry": "false"})
 
 
@@ -77,7 +78,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def fail(self, failure):
         error = failure.message if self.path.startswith("/api/") else {"message": failure.message}
-        self.send(failure.status, {"error": error}, headers=failure.headers)
+        whole = failure.message if isinstance(failure.message, dict) else {"error": error}
+        self.send(failure.status, whole, headers=failure.headers)
 
     def openai(self, body, text, calls, cut):
         # Like many compatible servers, it gives every call and every reply the same id.
