@@ -3,6 +3,7 @@
 import argparse
 import gc
 import json
+import os
 import sys
 import tempfile
 import time
@@ -11,20 +12,35 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).absolute().parents[1])
 
-from faults import kills, races  # noqa: E402
+from faults import kills, machine, races  # noqa: E402
 
-TRIALS = {"kills": kills.trials, "races": races.trials}
+
+def orders(folder, seed, count):
+    machine.run(seed, count)
+    yield {"faults": [], "counts": ["orders of events"] * count}
+
+
+def isolate(folder):
+    """From the user's own settings, and from their tracer."""
+    for name in [name for name in os.environ if name.startswith(("HANDRAIL_", "LANGSMITH_", "LANGCHAIN_"))]:
+        del os.environ[name]
+    (folder / "config.toml").touch()
+    os.environ["HANDRAIL_CONFIG"] = str(folder / "config.toml")
+
+
+TRIALS = {"kills": kills.trials, "races": races.trials, "rules": orders}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=TRIALS)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--count", type=int, default=100, help="kills that hit, or races")
+    parser.add_argument("--count", type=int, default=100, help="kills that hit, races, or orders of events")
     parser.add_argument("--save", type=Path, help="a file that gets one line of JSON for each thread")
     options = parser.parse_args()
     began, totals, faults = time.monotonic(), {}, 0
     with tempfile.TemporaryDirectory() as folder, options.save.open("w") if options.save else nullcontext() as file:
+        isolate(Path(folder))
         for trial in TRIALS[options.kind](Path(folder), options.seed, options.count):
             gc.freeze()  # or each child's collector would touch, and so copy, all of our memory
             if file:

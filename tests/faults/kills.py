@@ -78,7 +78,7 @@ class Story:
             for _ in range(chance.randint(1, 2))
         ]
         self.questions = {}  # every one that the inbox has shown
-        self.decided = {}
+        self.decided, self.given = {}, set()
         self.asked_about = mmap.mmap(-1, 1)  # how many messages the model has seen, in any child
 
     def _mail(self):
@@ -148,6 +148,9 @@ class Story:
                     raise
                 return {"status": "done", "pending": [], "said": []}
 
+        if action in ("run", "decide"):
+            self.counts += [f"given again after a kill before it was saved: {action}"] * (arguments[0] in self.given)
+            self.given.add(arguments[0])
         before = len(self.box.messages)
         view, where = (Child(work).result(), None) if action == "get" else self.killer.run(self.chance, action, work)
         if where:
@@ -160,6 +163,7 @@ class Story:
         sent = Counter(delivered(self.box))
         self.counts += ["mails delivered"] * sent.total()
         calls = Child(lambda: _record(office(self.store, self.box.url), self.thread)).result()
+        self.counts += ["mails held back after an unknown" for call in calls if call["status"] == "skipped"]
         if view["said"] != self.messages:
             self.faults.append(f"the thread holds {view['said']}")
         for subject, intent in self.intent.items():

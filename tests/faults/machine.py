@@ -5,8 +5,9 @@ from contextlib import suppress
 from copy import deepcopy
 
 import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
@@ -35,6 +36,20 @@ MALFORMED = [
     {"type": "edit", "edited_action": {"args": {"to": {"not": "text"}}}},
     {"type": "edit", "edited_action": {"name": "browse", "args": {}}},
 ]
+
+
+def run(number, examples, *, shrink=True):
+    """Raises with the steps that broke a rule. `number` is the seed."""
+    chosen = settings(
+        max_examples=examples,
+        stateful_step_count=12,
+        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        deadline=None,
+        database=None,
+    )
+    run_state_machine_as_test(seed(number)(Office), settings=chosen)
 
 
 class Death(BaseException):

@@ -3,11 +3,8 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis.stateful import run_state_machine_as_test
 
-from faults import kills, races
-from faults.machine import Office
+from faults import kills, machine, races
 from handrail.store.approvals import Approvals
 from handrail.store.calls import Calls
 from support.processes import needs_fork
@@ -17,12 +14,6 @@ slow = pytest.mark.slow
 
 def faults(trials):
     return (fault for trial in trials for fault in trial["faults"])
-
-
-def run_machine(examples, *, shrink=True):
-    phases = [Phase.generate, Phase.shrink] if shrink else [Phase.generate]
-    limits = settings(max_examples=examples, stateful_step_count=12, phases=phases, report_multiple_bugs=False)
-    run_state_machine_as_test(seed(1)(Office), settings=settings(limits, suppress_health_check=list(HealthCheck)))
 
 
 @needs_fork
@@ -41,7 +32,7 @@ def test_of_eight_processes_that_decide_at_once_one_wins_and_the_rest_learn_who(
 
 @pytest.mark.parametrize("examples", [25, pytest.param(150, marks=slow)])
 def test_the_rules_hold_in_any_order_of_events(examples):
-    run_machine(examples)
+    machine.run(1, examples)
 
 
 def no_claim(calls, call):
@@ -51,7 +42,7 @@ def no_claim(calls, call):
 def test_the_state_machine_fails_without_the_claim(monkeypatch):
     monkeypatch.setattr(Calls, "claim", no_claim)
     with pytest.raises(AssertionError, match=r"rule 3|without a yes"):
-        run_machine(500, shrink=False)
+        machine.run(1, 500, shrink=False)
 
 
 @slow
@@ -93,4 +84,4 @@ def forgetting(**facts):
 def test_the_state_machine_fails_without_each_other_guard(monkeypatch, guard, nothing, rule):
     monkeypatch.setattr(guard, nothing)
     with pytest.raises((AssertionError, pytest.fail.Exception), match=rule):
-        run_machine(500, shrink=False)
+        machine.run(1, 500, shrink=False)
