@@ -40,6 +40,8 @@ def grant(
         raise SetupError(f"{tool.name} only reads, so it needs no permission.")
     if (known := thread and store.threads.find(thread)) and known.agent != agent:
         raise SetupError(f"Thread {thread} belongs to the agent named {known.agent!r}. Use that agent.")
+    if known and user is not None and user != known.user:
+        raise SetupError(f"Thread {thread} belongs to another user, so the permission would cover nothing.")
     made = Grant(
         agent=agent, user=user, thread=thread, tool=tool.name, targets=permission.targets, by=by, source=tool.source
     )

@@ -131,10 +131,10 @@ class Run:
 def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
     """With `whole`, its calls, steps and usage are those of all the thread's turns."""
     if not store.threads.find(thread):
-        return _hosted_elsewhere(store, thread)
+        return read_hosted(store, thread, None)
     state, unfinished = Checkpoints(store.database).state(thread)
     messages: list[AnyMessage] = state.get("messages", [])
-    approvals = store.approvals.of_thread(thread)
+    approvals = [approval for approval in store.approvals.of_thread(thread) if not approval.hosted]
     pending = [approval for approval in approvals if approval.status == "open"]
 
     status: RunStatus = state.get("status", "failed")
@@ -158,7 +158,7 @@ def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
         thread=thread,
         error=error,
         pending=pending,
-        calls=_calls(records, approvals, messages[first:]),
+        calls=_calls([call for call in records if not call.hosted], approvals, messages[first:]),
         usage=Usage.of(list(replies.values())),
         steps=_steps(store, replies, messages),
         messages=messages,
@@ -166,12 +166,15 @@ def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
     )
 
 
-def _hosted_elsewhere(store: Store, thread: str) -> Run:
+def read_hosted(store: Store, thread: str, agent: str | None) -> Run:
     """A server's thread leaves only its calls and approvals in the store."""
-    if not (records := store.calls.of_thread(thread)):
+    ours = store.threads.find(thread)
+    records = [c for c in store.calls.of_thread(thread) if agent in (None, c.agent) and (c.hosted or not ours)]
+    if not records:
         store.threads.get(thread)
-    calls = _calls(records, store.approvals.of_thread(thread), [])
-    pending = store.approvals.pending(thread=thread)
+    approvals = [approval for approval in store.approvals.all(agent, thread) if approval.hosted]
+    calls = _calls(records, approvals, [])
+    pending = [approval for approval in approvals if approval.status == "open"]
     note = "A LangGraph server or another checkpointer keeps this thread, so it can only go on there."
     return Run(
         "waiting" if pending else "failed", "", thread, None if pending else note, pending, calls, Usage(), [], []

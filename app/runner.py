@@ -23,7 +23,7 @@ from handrail.graph.node import Visit
 from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
 from handrail.inputs import Message, as_context, as_messages, as_name, as_output
-from handrail.run import STILL_RUNNING, Run, read_run
+from handrail.run import STILL_RUNNING, Run, read_hosted, read_run
 from handrail.store.approvals import Approval
 from handrail.store.checkpoints import Checkpoints
 from handrail.store.threads import Thread
@@ -43,6 +43,7 @@ class Leg:
     thread: str
     input: Input | None = None
     idle: bool = False
+    hosted: bool = False
 
 
 Opening = Callable[[ExitStack], Leg]
@@ -135,8 +136,8 @@ class Runner:
             if decision.id not in (None, approval.id):
                 raise UsageError(f"The decision names approval {decision.id}, but {approval.id} was asked.")
             self._record(approval, decision)
-            if not self._store.threads.find(approval.thread):
-                return Leg(approval.thread, idle=True)
+            if approval.hosted:
+                return Leg(approval.thread, idle=True, hosted=True)
             hint = "The decision is on record. Resume the thread when that run has ended."
             held.enter_context(self._store.leases.hold(approval.thread, patience=DECISION_PATIENCE, hint=hint))
             return self._go_on(approval.thread, again=False)
@@ -144,8 +145,9 @@ class Runner:
         return opening
 
     def get(self, thread: str) -> Run:
-        if known := self._store.threads.find(as_name("thread", thread)):
-            self._check_owner(known)
+        if not (known := self._store.threads.find(as_name("thread", thread))):
+            return read_hosted(self._store, thread, self.kit.name)
+        self._check_owner(known)
         return read_run(self._store, thread)
 
     def _approval(self, id: str) -> Approval:
@@ -158,7 +160,7 @@ class Runner:
         return approval
 
     def _record(self, approval: Approval, decision: Decision) -> None:
-        if not self._store.threads.find(approval.thread) and decision.type != "reject":
+        if approval.hosted and decision.type != "reject":
             raise UsageError(
                 f"Thread {approval.thread} is kept by a LangGraph server or another checkpointer. "
                 "Answer there. From here it can only be rejected."
@@ -170,7 +172,7 @@ class Runner:
 
     def _go_on(self, thread: str, *, again: bool) -> Leg:
         """With `again`, a run that failed or spent its budget gets a fresh one."""
-        if self._store.approvals.pending(thread=thread):
+        if self._store.approvals.blocking(thread):
             return Leg(thread, idle=True)
         state, unfinished = self._checkpoints.state(thread)
         if not unfinished and not (again and state.get("status") in ("failed", "limit")):
@@ -179,6 +181,8 @@ class Runner:
         return Leg(thread, None if unfinished else Input(messages=[]))
 
     def _arrive(self, leg: Leg) -> Leg | Run:
+        if leg.hosted:
+            return read_hosted(self._store, leg.thread, self.kit.name)
         run = read_run(self._store, leg.thread)
         if run.error == STILL_RUNNING:  # the last question was decided elsewhere just after the graph paused
             return Leg(leg.thread)
@@ -192,13 +196,15 @@ class Runner:
             raise WrongUser(f"Thread {thread.id} belongs to another user. Start a new thread.")
 
     def _check_free(self, thread: str) -> None:
-        if approvals := self._store.approvals.pending(thread=thread):
+        if approvals := self._store.approvals.blocking(thread):
             waiting = ", ".join(f"{approval.tool} ({approval.id})" for approval in approvals)
             raise ThreadWaiting(
                 f"Thread {thread} waits for a decision on {waiting}. Approve or reject first.", approvals
             )
         if self._store.calls.owes_outcome(thread):
-            raise ThreadBusy(f"Thread {thread} stopped in the middle of an action. Resume it first.")
+            raise ThreadBusy(
+                f"Thread {thread} stopped in the middle of an action, or before an approved one. Resume it first."
+            )
 
 
 def _config(leg: Leg, watcher: Watcher) -> RunnableConfig:

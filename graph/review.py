@@ -48,6 +48,7 @@ def _review(visit: Visit, call: CallRecord, twin: bool, question: Question | Non
         return _invalid(call, render("results/tool_gone", tool=call.tool))
     # A write that started under a waiver keeps it for the record.
     call = replace(call, trust=trust_in(tool), user=visit.turn["user"], waiver=call.waiver if call.started else None)
+    call = replace(call, hosted=visit.replayable)
     try:
         valid, effect = examine(visit, tool, call)
     except InvalidArguments as error:
@@ -155,6 +156,7 @@ def _ask(visit: Visit, call: CallRecord, question: Question, preview: str) -> Ve
         asked=now,
         asked_in=visit.server_run,
         unknown=call.doubtful,
+        hosted=visit.replayable,
         # Time does not settle whether something happened.
         expires=None if lifetime is None or call.doubtful else now + lifetime,
     )

@@ -30,7 +30,7 @@ class Store:
 
     def listing(self, agent: str | None, user: str | None = None, most: int | None = None) -> list[Thread]:
         """The latest threads. One whose runner has died, or whose questions have expired, is `stopped`."""
-        asking = {approval.thread for approval in self.approvals.pending(agent=agent)}
+        asking = {approval.thread for approval in self.approvals.pending(agent=agent) if not approval.hosted}
 
         def current(thread: Thread) -> Thread:
             if thread.status not in ("running", "waiting"):

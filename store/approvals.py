@@ -33,6 +33,8 @@ class Approval:
     unknown: bool = False
     """Whether the call has started before, and the question is whether it happened."""
     expires: float | None = None
+    hosted: bool = False
+    """Whether a server or another checkpointer keeps its thread, so that a yes has to be given there."""
     status: ApprovalStatus = "open"
     final: dict[str, Any] | None = None
     """The arguments that were approved, where an edit has changed them."""
@@ -82,6 +84,10 @@ class Approvals:
         self._expire()
         where, values = filters(agent=agent, thread=thread, user=user)
         return self._table.select(f"status = 'open' AND {where} ORDER BY asked", *values)
+
+    def blocking(self, thread: str) -> list[Approval]:
+        """Those that a thread of ours waits for. A hosted thread of the same id is another conversation."""
+        return [approval for approval in self.pending(thread=thread) if not approval.hosted]
 
     def all(self, agent: str | None, thread: str | None) -> list[Approval]:
         self._expire()

@@ -25,7 +25,7 @@ CallStatus = Literal[
 ]
 Trust = Literal["trusted", "neutral", "untrusted"]
 NOT_STARTED: tuple[CallStatus, ...] = ("ready", "waiting", "approved")
-_OWING = "status IN ('approved', 'running')"
+_OWING = "status IN ('approved', 'running') AND hosted = 0"
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class CallRecord:
     user: str | None = None
     told_in: str | None = None
     """The step that passed its result on, where a checkpointer can go back to before that."""
+    hosted: bool = False
+    """Whether a server or another checkpointer keeps its thread. One of ours may have the same id."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ class Calls:
         )
 
     def owes_outcome(self, thread: str) -> bool:
-        """Whether the thread holds a yes that is not yet spent, or a write that has not been accounted for."""
+        """Whether a thread of ours holds a yes that is not yet spent, or a write that has not been accounted for."""
         return bool(self._table.first(f"thread = ? AND {_OWING}", thread))
 
     def threads_owing_outcome(self, agent: str | None) -> list[str]:

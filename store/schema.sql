@@ -62,6 +62,7 @@ CREATE TABLE handrail_calls (
     waiver TEXT,
     "user" TEXT,
     told_in TEXT,
+    hosted INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (thread, id)
 );
 CREATE INDEX handrail_calls_by_status ON handrail_calls (thread, status, turn);
@@ -88,6 +89,7 @@ CREATE TABLE handrail_approvals (
     asked_in TEXT,
     "unknown" INTEGER NOT NULL,
     expires DOUBLE PRECISION,
+    hosted INTEGER NOT NULL DEFAULT 0,
     status TEXT NOT NULL,
     "final" TEXT,
     message TEXT,
