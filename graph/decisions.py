@@ -29,7 +29,9 @@ def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[st
     """How the call's record would change. Raises `InvalidDecision`, and changes nothing itself."""
     call = call_of(visit, approval)
     message = well_formed(decision.message or "").strip()
-    if decision.always and (decision.type != "approve" or approval.always is None):
+    if decision.always and decision.type != "approve":
+        raise InvalidDecision('"always" goes only with a plain yes. For other values, grant a permission with `allow`.')
+    if decision.always and approval.always is None:
         raise InvalidDecision('"always" would not cover the next such call. Approve this one alone.')
     if decision.type in OUTCOMES and not approval.unknown:
         raise InvalidDecision("This call has not been started, so its outcome is not in doubt. Approve or reject it.")

@@ -197,6 +197,11 @@ def test_an_ordinary_question_takes_none_of_them(shop, outcome):
     assert (len(a.pending()), shop.ran) == (1, [])
 
 
+def test_an_answer_of_on_approval_that_comes_too_late_runs_nothing_and_the_run_goes_on(agent, shop, later):
+    run = agent(REFUND, "It expired.", expire_after=600).run("go", on_approval=lambda _: later(601) or True)
+    assert (shop.ran, run.text, run.calls[0].status) == ([], "It expired.", "expired")
+
+
 def test_on_approval_hands_on_each_question_once_and_different_people_decide(agent):
     posted = []
     a = agent([REFUND, OTHER], call("erase", order="A"), on_approval=posted.append)
