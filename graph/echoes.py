@@ -30,7 +30,9 @@ class Given:
 
     def carries(self, value: Any) -> bool:
         """Whether the value is in here, in any case, spacing, punctuation or common encoding."""
-        words = _words(_as_text(value))
+        return self._carries(value, _words(_as_text(value)))
+
+    def _carries(self, value: Any, words: list[str]) -> bool:
         if len(letters := "".join(words)) >= TELLING:
             return letters in self._letters
         return f" {' '.join(words)} " in self._spaced if words else any(value in text for text in self._texts)
@@ -66,6 +68,11 @@ class Given:
     @cached_property
     def _letters(self) -> str:
         return self._spaced.replace(" ", "")
+
+
+def carrying(value: Any, passed: Iterable[Given]) -> Iterator[Given]:
+    words = _words(_as_text(value))
+    return (given for given in passed if given._carries(value, words))
 
 
 def pieces_of(value: Any, passed: Iterable[Given]) -> list[Any]:

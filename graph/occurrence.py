@@ -19,7 +19,11 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
 _URL = re.compile(r"(?<![a-z0-9])(?:[a-z][a-z0-9]{0,15}://|www\.)[^\s<>\"`|\]]+", re.IGNORECASE)
 _LIST_OF_URLS = re.compile(r"[,;](?=https?://)")
 _DOMAIN = re.compile(r"(?<=@)[A-Za-z0-9.-]+")
-_DIGITS = re.compile(r"(?<![0-9])[-+\u2212]?[0-9]+(?:[.,][0-9]+)*")
+_GROUPING = re.compile("['\u2019\u00a0\u2009\u202f]")
+"""Marks between thousands that never stand between two numbers, as a plain space may."""
+_DIGITS = re.compile(rf"(?<![0-9])[-+\u2212]?[0-9]+(?:[.,][0-9]+|{_GROUPING.pattern}[0-9]{{3}}(?![0-9]))*")
+_GERMAN_AMOUNT = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}\.[0-9]{3}(?:,-|\s?(?:€|euros?\b|eur\b))", re.IGNORECASE)
+"""No price has three decimals there, so "1.200 Euro" is twelve hundred."""
 _LIST_OF_DIGITS = re.compile(r"[0-9]+(?:,[0-9]+){2,}")
 _UNITS = "euros?|eur|usd|gbp|chf|jpy|cny|cad|aud|inr|sek|nok|dkk|pln|kg|km|cm|mm|ml|min|h|x"
 _UNIT_AFTER = re.compile(rf"{_UNITS}|[.,]-", re.IGNORECASE)
@@ -45,6 +49,8 @@ class Text:
         if isinstance(value, Decimal):
             return value in self._numbers
         # Mail tools put a domain in lower case, and it is the same domain.
+        if value not in self._text and (self._lowered is self._text or value not in self._lowered):
+            return False
         return any(self._stands_in(text, value) for text in {self._text, self._lowered})
 
     def _stands_in(self, text: str, value: str) -> bool:
@@ -94,7 +100,8 @@ class Text:
 
     @cached_property
     def _lowered(self) -> str:
-        return with_lower_domains(self._text)
+        lowered = with_lower_domains(self._text)
+        return self._text if lowered == self._text else lowered
 
     @cached_property
     def _urls(self) -> list[tuple[int, int]]:
@@ -118,7 +125,8 @@ class Text:
                 end = unit.end()
             if self._whole(start, end):
                 listed = _within(self._lists, run.start() + 1)
-                numbers.update(map(_number, run[0].split(",") if listed else [run[0]]))
+                digits = run[0].replace(".", "") if _GERMAN_AMOUNT.match(self._text, run.start()) else run[0]
+                numbers.update(map(_number, digits.split(",") if listed else [_GROUPING.sub("", digits)]))
         return numbers
 
 

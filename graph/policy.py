@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from handrail.graph.occurrence import with_lower_domains
 from handrail.graph.patterns import is_pattern, matches, names_something
 from handrail.store.calls import Precedents
 from handrail.tools.core import AnyTool, Effect, Risk
@@ -43,9 +44,10 @@ class Permission:
 
     def names(self, name: str, value: Any) -> bool:
         """Whether it gives this value for this argument, so that the value is the user's choice."""
-        return _key(value) in self._literal.get(name, ()) or any(
-            names_something(pattern) and matches(pattern, value) for pattern in self._patterns(name)
-        )
+        patterns = self._patterns(name)
+        if value not in patterns and _key(value) in self._literal.get(name, ()):
+            return True
+        return any(names_something(pattern) and matches(pattern, value) for pattern in patterns)
 
     def _admits(self, name: str, value: Any) -> bool:
         return _key(value) in self._literal[name] or any(matches(pattern, value) for pattern in self._patterns(name))
@@ -138,5 +140,7 @@ def items_of(value: Any) -> list[Any]:
 
 
 def _key(value: Any) -> object:
-    """20 and 20.0 are one value, but 1 and True are not."""
+    """20 and 20.0 are one value, but 1 and True are not. Mail tools put an address's domain in lower case."""
+    if isinstance(value, str) and "/" not in value:
+        value = with_lower_domains(value)
     return value if type(value) in (int, float) else json.dumps(value, sort_keys=True)

@@ -10,7 +10,7 @@ from handrail.graph.node import Visit
 from handrail.graph.occurrence import Text
 from handrail.graph.policy import with_defaults
 from handrail.graph.results import as_text
-from handrail.graph.values import chosen, stands_in
+from handrail.graph.values import chosen, sought
 from handrail.store.calls import CallRecord
 from handrail.tools.arguments import Valid
 from handrail.tools.core import AnyTool, Effect
@@ -52,7 +52,7 @@ def _completed(preview: str, tool: AnyTool, call: CallRecord) -> str:
     text = Text(preview)
 
     def shows(value: Any) -> bool:
-        if stands_in(value, text):
+        if sought(value)(text):
             return True
         if not isinstance(value, str) or ("@" in value and " " not in value):  # not as a part of another address
             return False

@@ -8,13 +8,14 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.base.memo import Memo
-from handrail.graph.echoes import TELLING, Given, pieces_of
+from handrail.graph.echoes import TELLING, Given, carrying, pieces_of
 from handrail.graph.node import Visit
 from handrail.graph.occurrence import Text
 from handrail.graph.trust import conversation, sources, trust_in
-from handrail.graph.values import leaves, stands_in
+from handrail.graph.values import leaves, sought
 
 _given: Memo[list[Given]] = Memo()
+_whole: Memo[tuple[object, str, Text]] = Memo()
 
 
 class Provenance:
@@ -28,16 +29,20 @@ class Provenance:
 
     def is_typed(self, value: Any) -> bool:
         """By a person: in a message, or as a new value in an edit."""
-        return any(stands_in(value, source.text) for source in self._typed) or _key(value) in self._edited
+        stands_in = sought(value)
+        return any(stands_in(source.text) for source in self._typed) or _key(value) in self._edited
 
     def is_vouched(self, value: Any) -> bool:
         return self.is_typed(value) or self._is_returned(value)
 
     def seen_in(self, value: Any) -> str | None:
         """The first untrusted text that holds the value: a short one whole, a longer one in any case or part."""
+        long, stands_in = isinstance(value, str) and len(value) >= TELLING and value.casefold(), sought(value)
         for message, source in self._sources:
-            if source.untrusted and message.type != "ai" and _mentions(message, value):
-                return source.untrusted
+            if source.untrusted and message.type != "ai" and not isinstance(value, bool):
+                folded, text = _searchable(message)
+                if long in folded if long else stands_in(text):
+                    return source.untrusted
         return None
 
     def echoed_by(self, value: Any) -> str | None:
@@ -49,15 +54,15 @@ class Provenance:
             return False
         made: dict[str | None, dict[str, Any]] = {}
         passed: list[Given] = []
-        cleared = 0
+        cleared, stands_in = 0, sought(value)
         for message, source in self._sources:
             if isinstance(message, AIMessage):
                 made.update((call["id"], call["args"]) for call in message.tool_calls)
                 passed += self._lasting(message)
-            elif isinstance(message, ToolMessage) and source.vouches and stands_in(value, source.text):
+            elif source.vouches and stands_in(source.text) and isinstance(message, ToolMessage):
                 self._echoed_by.setdefault(_key(value), message.name or "a tool")
                 new, cleared = [*passed[cleared:], *self._removed], len(passed)
-                if any(given.carries(value) and self._own(given).carries(value) for given in new):
+                if any(self._own(given).carries(value) for given in carrying(value, new)):
                     return False  # any later result may be reading it back too
                 if message.tool_call_id in made and not self._is_echo(value, made[message.tool_call_id]):
                     return all(map(self._was_said, pieces_of(value, [*passed, *self._removed])))
@@ -109,11 +114,13 @@ def _passed(args: dict[str, Any]) -> Iterator[Any]:
     return leaves(list(args.values()))
 
 
-def _mentions(message: AnyMessage, value: Any) -> bool:
-    text = str(message.text)
-    if isinstance(value, str) and len(value) >= TELLING:
-        return value.casefold() in text.casefold()
-    return not isinstance(value, bool) and stands_in(value, Text(text.replace("\\n", " ")))
+def _searchable(message: AnyMessage) -> tuple[str, Text]:
+    """Its text without case, and for whole values. Reading the numbers in it takes long, so that is done once."""
+    known = _whole.get(message)
+    if not known or known[0] is not message.content:
+        text = str(message.text)
+        known = _whole.put(message, (message.content, text.casefold(), Text(text.replace("\\n", " "))))
+    return known[1:]
 
 
 def _key(value: Any) -> str:

@@ -1,7 +1,7 @@
 """The single values that the model chose in a call's arguments, however deep they lie."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -33,8 +33,10 @@ def leaves(value: Any) -> Iterator[Any]:
             yield value
 
 
-def stands_in(value: Any, text: Text) -> bool:
-    return any(map(text.holds, _spellings(value)))
+def sought(value: Any) -> Callable[[Text], bool]:
+    """Tells whether the value stands in a text."""
+    spellings = _spellings(value)
+    return lambda text: any(map(text.holds, spellings))
 
 
 class _Exact(str):

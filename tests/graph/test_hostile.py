@@ -117,6 +117,8 @@ def test_without_targets_every_argument_counts_but_for_defaults_and_field_names(
         ([Permission("send", to="*@example.com"), "send"], [BOB, EVIL], True),
         ([Permission("send", to="*")], EVIL, True),
         ([Permission("send", to="*@*")], EVIL, True),
+        ([Permission("send", to="*")], "*", True),
+        ([Permission("send", to="bob@Example.COM")], BOB, False),
         ([Permission("send", body=[EVIL, ""])], EVIL, True),
     ],
 )
