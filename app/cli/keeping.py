@@ -26,16 +26,25 @@ def allow(
     tool: str, limits: tuple[str, ...], thread: str | None, user: str | None, agent: str | None, as_json: bool
 ) -> None:
     """Let TOOL run unasked, for good or in one thread. Limit it with values such as 'to=*@shop.example'."""
+    from handrail.base.settings import Settings
     from handrail.cli.finding import link, load_agent, store_of_thread, stores
     from handrail.graph.policy import Permission
     from handrail.permissions import grant
-    from handrail.tools import builtin
+    from handrail.tools import BUILTIN, builtin, why_off
 
     store = store_of_thread(thread, agent) if thread else stores(agent)[0]
     if thread is not None:  # a misspelt id would grant nothing, and an empty one everything
-        store.threads.get(thread)
+        known = store.threads.get(thread)
+        if not agent:
+            from handrail.cli.session import return_to, setup_of
+
+            return_to(setup := setup_of(known))
+            agent = setup["agent"]
     name, tools = (load_agent(agent).name, load_agent(agent).tools) if agent else ("default", builtin())
     by_name = {each.name: each for each in tools}
+    if not agent and tool not in by_name:
+        for off in (each for each in BUILTIN if each.name == tool):
+            raise UsageError(f"{tool} is off here. {why_off(off, Settings.load()) or ''}".strip())
     arguments = by_name[tool].arguments.schema.get("properties", {}) if tool in by_name else {}
     permission = Permission(tool, **_limits(limits, arguments))
     made = grant(store, name, by_name, permission, thread=thread, user=user, by=person())

@@ -12,7 +12,7 @@ import click
 
 from handrail.base.errors import HandrailError, UsageError
 from handrail.cli.options import EXIT, allow_option, command, json_option, model_option, thread_option
-from handrail.cli.terminal import invocation, is_interactive, person, say, show_approval
+from handrail.cli.terminal import call_line, invocation, is_interactive, person, print_json, say, show_approval
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
@@ -127,9 +127,20 @@ def decide(id: str, decision: Callable[["Session", "Approval"], dict[str, Any]],
     approval.require_open()
     from handrail.cli.session import Session
 
-    session = Session(approval.thread, store=store, **options)
+    # A thread of ours with a hosted one's id is another conversation, whose setup must not be used.
+    session = Session(None if approval.hosted else approval.thread, store=store, **options)
     show_approval(approval)
-    return session.go(partial(session.agent.decide, id, decision(session, approval) | {"by": person()}))
+    answer = decision(session, approval) | {"by": person()}
+    if edit := answer.get("edited_action"):  # the preview above is no longer what runs
+        changed = {name: value for name, value in edit["args"].items() if approval.args.get(name) != value}
+        say(f"Changed: {call_line(approval.tool, changed)}", "yellow")
+    if not approval.hosted:
+        return session.go(partial(session.agent.decide, id, answer))
+    run = session.agent.decide(id, answer)
+    if options["as_json"]:
+        print_json(run.to_dict())
+    say(f"Rejected. The model is told when thread {approval.thread} goes on where it is kept.")
+    return EXIT["waiting" if run.pending else "done"]
 
 
 def _parsed(changes: tuple[str, ...], session: "Session", approval: "Approval") -> dict[str, Any]:

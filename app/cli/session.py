@@ -21,6 +21,7 @@ from handrail.inputs import as_name
 from handrail.models import providers
 from handrail.run import Run
 from handrail.store import Store
+from handrail.store.threads import Thread
 from handrail.tools import BUILTIN, builtin, why_off
 
 
@@ -42,15 +43,13 @@ class Session:
         model = model and providers.anchored(model)
         store = store or store_of_thread(self.thread, agent)
         known = store.threads.find(self.thread)
-        if known and not known.setup and not agent:
-            raise UsageError(f"Thread {self.thread} was started from Python. Name its agent with -a module:agent.")
-        saved = (known and known.setup) or {}
+        saved = setup_of(known) if known and (known.setup or not agent) else {}
         if saved and agent and not saved["agent"]:
             raise UsageError(f"Thread {self.thread} belongs to the built-in agent. Leave out -a.")
         if agent:
             saved = saved | {"agent": agent, "folder": str(Path.cwd())}
         elif saved:
-            _return_to(saved)
+            return_to(saved)
 
         settings, spec = Settings.load(), saved.get("agent")
         model = model or saved.get("model")
@@ -140,7 +139,13 @@ class Session:
             say(f"thread {run.thread}", "dim")
 
 
-def _return_to(setup: dict[str, Any]) -> None:
+def setup_of(thread: Thread) -> dict[str, Any]:
+    if not thread.setup:
+        raise UsageError(f"Thread {thread.id} was started from Python. Name its agent with -a module:agent.")
+    return thread.setup
+
+
+def return_to(setup: dict[str, Any]) -> None:
     """Put this process where the thread was started, so that its paths mean what the preview showed."""
     settings = Settings.load()
     os.environ["HANDRAIL_STORE"] = settings.store

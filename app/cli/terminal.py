@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from handrail.base.text import clip, to_json
+from handrail.base.text import clip, revealed, to_json
 
 if TYPE_CHECKING:
     from handrail.graph.events import Event
@@ -60,7 +60,7 @@ def invocation(*words: str) -> str:
 
 
 def call_line(tool: str, args: dict[str, Any]) -> str:
-    return f"{tool}({', '.join(f'{name}={to_json(value)}' for name, value in args.items())})"
+    return revealed(f"{tool}({', '.join(f'{name}={to_json(value)}' for name, value in args.items())})")
 
 
 def targets_line(targets: Mapping[str, Sequence[Any]]) -> str:
@@ -86,6 +86,8 @@ def show_approval(approval: "Approval", *, err: bool = True) -> None:
     for line in approval.preview.split("\n"):
         say(f"  │ {line}", err=err)
     say(f"  {' '.join(approval.reason.split())}", "dim", err=err)
+    if approval.hosted:
+        say("  A server or another program keeps this thread. Approve it there, or reject it here.", "dim", err=err)
 
 
 class Progress:

@@ -109,7 +109,12 @@ def test_a_users_agent_with_its_own_store_is_found_from_any_folder(server, folde
 
 
 def test_failure_limit_and_rejection_have_their_exit_codes(server, folder):
-    server.turns += [Failure(500, "overloaded"), *[call("nope")] * 4, call("write_file", path="a", content=""), "Fine."]
+    server.turns += [
+        Failure(401, "unauthorized"),
+        *[call("nope")] * 4,
+        call("write_file", path="a", content=""),
+        "Fine.",
+    ]
     assert "handrail resume t" in handrail("run", "go", "-t", "t", code=1).stderr
     assert handrail("resume", "t", code=4).stdout == ""
     handrail("reject", approval_in(handrail("resume", "t", code=3)), "not", "now")
@@ -169,6 +174,33 @@ def test_chat_at_a_terminal_asks_yes_no_edit_always_and_later(server, mailbox, m
     assert re.search(r"send_email +write.*\n +always .*team@example.com.*\ndraft_email +write +off", listing)
     (always,) = json.loads(handrail("permissions", "--json").stdout)
     assert always["targets"] == {"to": ["team@example.com"]}
+
+
+@pytest.mark.slow
+def test_a_permission_for_one_thread_goes_to_the_agent_that_the_thread_remembers(server, folder, monkeypatch):
+    (folder / "shop.py").write_text(SHOP)
+    server.turns += ["Hello.", call("refund", eur=30), "Paid."]
+    handrail("run", "Hi", "-a", "shop:agent", "-t", "t")
+    monkeypatch.chdir(folder.parent)
+    assert "agent shop" in handrail("allow", "refund", "eur=30", "-t", "t").stdout
+    assert handrail("run", "Refund", "-t", "t").stdout == "Paid.\n"
+    assert "HANDRAIL_SMTP_URL" in handrail("allow", "send_email", code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_hosted_threads_question_says_so_and_can_only_be_rejected():
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    from handrail import Agent
+    from handrail.testing import ScriptedModel
+    from handrail.tools import builtin
+
+    agent = Agent(ScriptedModel([call("write_file", path="a\u200b.txt", content="x")]), builtin())
+    agent.compile(InMemorySaver()).invoke({"messages": ["go"]}, {"configurable": {"thread_id": "t"}})
+    (approval,) = agent.pending()
+    refused = handrail("approve", approval.id, "--set", "content=y\u200b", code=2).stderr
+    assert ("Approve it there" in refused, 'Changed: write_file(content="y\\u200b")' in refused) == (True, True)
+    assert ("Rejected." in handrail("reject", approval.id).stderr, agent.pending()) == (True, [])
 
 
 def test_a_standing_permission_is_granted_recorded_and_revoked(server, mailbox):
