@@ -78,8 +78,11 @@ def read_decision(value: Any) -> Decision:
     return decision
 
 
-def read_answer(value: Any, shown: Sequence[Approval]) -> list[tuple[Approval, Decision]]:
-    """Match an answer to the questions that are shown. It is taken whole, or raises `InvalidDecision`."""
+def read_answer(value: Any, shown: Sequence[Approval], *, in_order: bool = True) -> list[tuple[Approval, Decision]]:
+    """Match an answer to the questions that are shown. It is taken whole, or raises `InvalidDecision`.
+
+    Without `in_order` the person may be looking at a longer list, so a place in it does not name a call.
+    """
     decisions = [read_decision(item) for item in _items(value)]
     ids = [decision.id for decision in decisions]
     if any(ids):
@@ -87,6 +90,8 @@ def read_answer(value: Any, shown: Sequence[Approval]) -> list[tuple[Approval, D
         if len(set(ids)) < len(ids) or not by_id.keys() >= set(ids):
             raise InvalidDecision(f"Each decision must name another open approval: {', '.join(by_id)}.")
         return [(by_id[str(decision.id)], decision) for decision in decisions]
+    if not in_order:
+        raise InvalidDecision("A call has meanwhile been decided elsewhere, or has expired. Answer for what is left.")
     if len(decisions) != len(shown):
         raise InvalidDecision(f"Give one decision for each of the {len(shown)} open calls, in order. {_HOW}")
     return list(zip(shown, decisions, strict=True))

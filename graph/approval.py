@@ -13,14 +13,15 @@ from handrail.store.approvals import Approval
 
 
 def approval(visit: Visit) -> Next:
-    found = map(visit.kit.store.approvals.find, visit.state.get("questions", ()))
+    asked = visit.state.get("questions", ())
+    found = map(visit.kit.store.approvals.find, asked)
     shown = [question for question in found if question and question.status == "open"]
     if not shown:  # they were decided through the inbox
         return Command(goto="tools")
 
     answer = interrupt(_payload(shown, visit.state.get("hint")))
     try:
-        decided = read_answer(answer, shown)
+        decided = read_answer(answer, shown, in_order=len(shown) == len(asked))
         for question, decision in decided:
             if decision.id is None and _meant_for_another(visit, question):
                 raise InvalidDecision(
@@ -30,7 +31,7 @@ def approval(visit: Visit) -> Next:
             changes_for(visit, question, decision)
     except InvalidDecision as error:
         # Raising would make the bad answer stick. A new execution gets a new interrupt.
-        return Command(goto="approval", update={"hint": str(error)})
+        return Command(goto="approval", update={"hint": str(error), "questions": [q.id for q in shown]})
     answers = [
         {"approval": question.id, "decision": decision.model_dump(), "run": visit.server_run}
         for question, decision in decided

@@ -130,7 +130,7 @@ def decide(id: str, decision: Callable[["Session", "Approval"], dict[str, Any]],
     # A thread of ours with a hosted one's id is another conversation, whose setup must not be used.
     session = Session(None if approval.hosted else approval.thread, store=store, **options)
     show_approval(approval)
-    answer = decision(session, approval) | {"by": person()}
+    answer: dict[str, Any] = decision(session, approval) | {"by": person()}
     if edit := answer.get("edited_action"):  # the preview above is no longer what runs
         changed = {name: value for name, value in edit["args"].items() if approval.args.get(name) != value}
         say(f"Changed: {call_line(approval.tool, changed)}", "yellow")

@@ -202,6 +202,18 @@ def test_an_answer_of_on_approval_that_comes_too_late_runs_nothing_and_the_run_g
     assert (shop.ran, run.text, run.calls[0].status) == ([], "It expired.", "expired")
 
 
+@pytest.mark.parametrize("stale", ["yes", "no, yes"])
+def test_an_answer_without_ids_does_not_slide_to_the_next_call_when_one_was_decided_elsewhere(shop, stale):
+    a = Agent(ScriptedModel([[REFUND, OTHER], "ok"]), shop.tools)
+    graph = a.compile(InMemorySaver())
+    graph.invoke({"messages": ["go"]}, CONFIG)
+    a.reject(a.pending()[0].id)
+    (left,) = graph.invoke(Command(resume=stale), CONFIG)["__interrupt__"][0].value["action_requests"]
+    assert ("decided elsewhere" in left["description"], shop.ran) == (True, [])
+    graph.invoke(Command(resume="yes"), CONFIG)
+    assert shop.ran == [("refund", "B-2", 5)]
+
+
 def test_on_approval_hands_on_each_question_once_and_different_people_decide(agent):
     posted = []
     a = agent([REFUND, OTHER], call("erase", order="A"), on_approval=posted.append)
