@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messag
 from pydantic import BaseModel, PydanticUserError
 
 from handrail.base.errors import UsageError
-from handrail.base.images import images_in
+from handrail.base.images import images_in, is_image
 from handrail.base.text import to_json, well_formed
 from handrail.graph.output import schema_of
 from handrail.store.messages import origin_of, stamp
@@ -24,9 +24,7 @@ def as_messages(message: Message) -> list[Any]:
     """Copies with ids of our own: a message that is sent twice must not replace itself."""
     try:
         given: Any = message if isinstance(message, list | tuple) else [message]
-        if images_in(list(given)):  # these are the parts of one message
-            given = [HumanMessage([{"type": "text", "text": p} if isinstance(p, str) else p for p in given])]
-        messages = convert_to_messages(given)
+        messages = convert_to_messages(_with_parts_joined(given))
     except (ValueError, NotImplementedError, KeyError):
         raise UsageError("A message is text, a LangChain message, or a list of LangChain messages.") from None
     last = messages[-1] if messages else None
@@ -40,6 +38,16 @@ def as_messages(message: Message) -> list[Any]:
         if before.type == copy.type == "human":  # they are one request, of which no part may be left out
             copy.response_metadata = copy.response_metadata | stamp(origin_of(copy), joined=True)
     return copies
+
+
+def _with_parts_joined(items: Sequence[Any]) -> list[Any]:
+    """Texts and images that stand together are the parts of one message."""
+    joined: list[Any] = []
+    for _, group in groupby(items, key=lambda item: isinstance(item, str) or is_image(item)):
+        parts = list(group)
+        blocks = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+        joined += [HumanMessage(blocks)] if images_in(parts) else parts
+    return joined
 
 
 def as_name(what: str, value: object) -> str:

@@ -4,7 +4,7 @@ import io
 import pytest
 from PIL import Image
 
-from handrail import UsageError, image, tool
+from handrail import UsageError, image, tool, untrusted
 from handrail.testing import call
 
 
@@ -32,6 +32,15 @@ def test_what_is_no_image_names_the_file_and_the_cause(tmp_path, name, cause):
     (tmp_path / "text.png").write_text("text")
     with pytest.raises(UsageError, match=f"{name}.*{cause}"):
         image(tmp_path / name)
+
+
+def test_text_and_images_become_one_message_beside_other_messages(agent):
+    a = agent("ok")
+    a.run(["Does it match?", image(Image.new("RGB", (3, 2))), untrusted("A red chair.")])
+    assert [(m.text, type(m.content)) for m in a.model.requests[0][1:]] == [
+        ("Does it match?", list),
+        ("A red chair.", str),
+    ]
 
 
 @pytest.mark.parametrize("risk", ["read", "write"])
