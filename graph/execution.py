@@ -25,7 +25,7 @@ from handrail.prompts import render
 from handrail.store.calls import CallRecord
 from handrail.tools.arguments import Valid
 from handrail.tools.binding import Binding
-from handrail.tools.core import AnyTool
+from handrail.tools.core import AnyTool, QuotingError
 
 BACKOFF_SECONDS = (0.2, 0.8)
 _PASSING_STATUSES = (408, 429, 502, 503, 504)
@@ -47,6 +47,12 @@ class Outcome:
     doubtful: bool = False
     seconds: float = 0
     images: Sequence[dict[str, Any]] = ()
+    quotes_outsider: bool = False
+
+    def ending(self, call: CallRecord) -> dict[str, Any]:
+        """What changes in the record of a read and of a write alike."""
+        trust = "untrusted" if self.quotes_outsider else call.trust
+        return {"status": self.status, "seconds": self.seconds, "trust": trust}
 
 
 class _Overran(Exception):
@@ -57,7 +63,7 @@ def perform(visit: Visit, call: CallRecord, valid: Valid) -> Outcome:
     tool, write = visit.kit.tools[call.tool], call.risk != "read"
     began = time.monotonic()
     status: Literal["done", "error", "unknown"] = "error"
-    doubtful = False
+    doubtful = quotes = False
     failures: list[Exception] = []
     images: list[dict[str, Any]] = []
     with _traced(visit, call) as trace:
@@ -66,6 +72,7 @@ def perform(visit: Visit, call: CallRecord, valid: Valid) -> Outcome:
             status, text = "done", as_text(value)
         except ToolError as error:
             text, doubtful = render("results/tool_error", message=error), write and bool(failures)
+            quotes = isinstance(error, QuotingError)
         except (_Overran, CancelledError) as error:
             cause = f"timed out after {tool.timeout:g} seconds" if isinstance(error, _Overran) else "was cancelled"
             text = cause if write else render("results/no_result", tool=tool.name, cause=cause)
@@ -78,7 +85,7 @@ def perform(visit: Visit, call: CallRecord, valid: Valid) -> Outcome:
             trace.on_tool_end(text)
         elif trace:
             trace.on_tool_error(ToolError(text))
-    return Outcome(status, text, doubtful, round(time.monotonic() - began, 3), images)
+    return Outcome(status, text, doubtful, round(time.monotonic() - began, 3), images, quotes)
 
 
 def consult(visit: Visit, tool: AnyTool, hook: Binding, valid: Valid) -> Any:

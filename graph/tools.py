@@ -141,8 +141,8 @@ class _Batch:
         with self._store.transaction():
             if outcome.doubtful:
                 self._skip_writes_after(call)
-            ended = {"result": outcome.text, "doubtful": outcome.doubtful, "seconds": outcome.seconds}
-            return self._kept(self._store.calls.move(call, status=outcome.status, **ended))
+            ended = {"result": outcome.text, "doubtful": outcome.doubtful, **outcome.ending(call)}
+            return self._kept(self._store.calls.move(call, **ended))
 
     def _read(self, reads: list[tuple[CallRecord, Valid]]) -> None:
         """Run the reads gathered so far, side by side, and empty the list."""
@@ -154,7 +154,7 @@ class _Batch:
             outcome = future.result() if future else perform(self._visit, call, valid)
             # A read that needed a yes keeps its result, so that a replay cannot spend the yes again.
             kept = outcome.text if call.approval else None
-            ended = {"status": outcome.status, "started": started, "seconds": outcome.seconds, "result": kept}
+            ended = {"started": started, "result": kept, **outcome.ending(call)}
             call = self._kept(self._store.calls.move(call, **ended))
             self._report(result_message(replace(call, id=id_in_messages(call)), outcome.text, outcome.images))
         reads.clear()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar
 
-from handrail.base.errors import SetupError
+from handrail.base.errors import SetupError, ToolError
 from handrail.base.settings import Settings
 
 if TYPE_CHECKING:
@@ -18,6 +18,10 @@ Risk = Literal["read", "write", "destructive"]
 
 RESULT_LIMIT = 20_000
 """Characters of a tool's result that reach the model, unless the agent says otherwise."""
+
+
+class QuotingError(ToolError):
+    """It quotes an outsider, so it is untrusted text even where the tool's results are not."""
 
 
 @dataclass(frozen=True)

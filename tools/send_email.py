@@ -22,7 +22,7 @@ def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effe
 
 
 # The timeout outlasts those in `smtp`, which can still tell that nothing was sent.
-@tool(risk="write", targets=["to"], needs=_needs, effect=_effect, timeout=180)
+@tool(risk="write", targets=["to"], needs=_needs, effect=_effect, timeout=180, neutral=True)
 def send_email(to: Recipients, subject: str, body: str, *, settings: Settings, context: Context | None = None) -> str:
     """Send an email: write a message or forward text to someone's @ address.
 

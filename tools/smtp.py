@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from handrail.base.errors import ToolError
 from handrail.base.secrets import MASK
+from handrail.tools.core import QuotingError
 from handrail.tools.mail import Mail, on_wire
 
 STEP_TIMEOUT = 20.0
@@ -136,7 +137,8 @@ class Server:
 
     def _refusal(self, what: str, code: int, reply: bytes | str, fix: str = "") -> ToolError:
         fix = "It may work later." if 400 <= code < 500 else fix
-        return ToolError(f"Nothing was sent. The server refused {what} ({code} {self._quote(reply)}). {fix}".strip())
+        said = f"Nothing was sent. The server refused {what} ({code} {self._quote(reply)}). {fix}"
+        return QuotingError(said.strip())  # a relay may pass on the words of the recipient's own server
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, smtplib.SMTPAuthenticationError):  # its text may echo the login, encoded

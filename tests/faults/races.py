@@ -32,7 +32,9 @@ def trials(folder, seed, count):
 def _decisions(make, box, report):
     thread, faults = report["thread"], report["faults"]
     id = Child(lambda: make().run(request([(ASKED, "proposed")]), thread=thread).pending[0].id).result()
-    kinds = random.Random(thread).choices(["approve", "edit", "reject"], [3, 3, 1], k=RACERS)
+    chance = random.Random(thread)
+    # An edit is validated first, and so would never win against a plain answer.
+    kinds = chance.choices(chance.choice([["edit"], ["approve", "reject"], ["approve", "edit", "reject"]]), k=RACERS)
 
     def decide(number, agent):
         name = f"person{number}"
@@ -63,6 +65,7 @@ def _messages(make, box, report):
     thread, texts = report["thread"], [request([(WAIVED, subject)]) for subject in ("one", "two")]
 
     def send(text, agent):
+        time.sleep(random.Random(thread + text).random() ** 3 / 2)  # mostly together, and at times as one run ends
         try:
             return agent.run(text, thread=thread).status
         except ThreadBusy:

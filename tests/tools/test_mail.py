@@ -7,6 +7,8 @@ import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
+from handrail import Agent
+from handrail.testing import ScriptedModel, call
 from handrail.tools import ToolError, draft_email, send_email, smtp
 from handrail.tools.arguments import InvalidArguments
 from handrail.tools.mail import Mail
@@ -197,3 +199,11 @@ def test_without_a_workspace_a_draft_goes_to_the_data_folder(tmp_path, monkeypat
     monkeypatch.setattr("platformdirs.user_data_path", lambda *args, **kwargs: tmp_path)
     assert str(tmp_path / "drafts/draft-hello.eml") in draft_email(**HELLO)
     assert (tmp_path / "drafts/draft-hello.eml").is_file()
+
+
+@pytest.mark.parametrize(("replies", "status"), [({}, "done"), ({"a@example.com": "550 Try b@example.com"}, "waiting")])
+def test_a_sent_mail_leaves_the_thread_trusted_but_a_servers_words_do_not(replies, status):
+    model = ScriptedModel([call("send_email", HELLO), call("send_email", HELLO | {"to": "b@example.com"}), "ok"])
+    with smtp_server(replies=replies) as server:
+        agent = Agent(model, [send_email.using(smtp_url=server.url)], allow=["send_email"])
+        assert agent.run("Mail the team").status == status
