@@ -81,7 +81,7 @@ class OllamaChat(ChatOllama):
         return wire | {"role": "tool" if self._shown.results else "user", "content": text, "tool_name": message.name}
 
 
-class GuidedOllamaChat(GuidedChat, OllamaChat):  # type: ignore[misc]  # the first one's methods are meant to win
+class GuidedOllamaChat(GuidedChat, OllamaChat):
     """A small model, steered like the embedded one."""
 
     _guided: Guided = PrivateAttr()
@@ -142,7 +142,7 @@ def adopt(model: ChatOllama) -> OllamaChat:
     # Told to think, it also gets its thoughts back in the next step.
     thinks = True if model.reasoning is None and "thinking" in about.capabilities else model.reasoning
     limits = {"image_inputs": not about.lacks("vision")} | ({"max_input_tokens": context} if context else {})
-    chat = as_subclass(model, OllamaChat, num_ctx=context, reasoning=thinks, profile=limits)
+    chat = as_subclass(model, OllamaChat, num_ctx=context, reasoning=thinks, profile=limits | dict(model.profile or {}))
     body = {name: value for name, value in chat._body([]).items() if name in ("model", "options", "keep_alive")}
     if ollama_engine.needs_guiding(about, context) and not model.format:
         guided = as_subclass(model, GuidedOllamaChat, num_ctx=context, profile=profile(context))

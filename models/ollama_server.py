@@ -70,7 +70,7 @@ class Shown:
 def about(client: ollama.Client, name: str) -> About:
     """Raises `ModelUnavailable` if the model cannot serve."""
     try:
-        said = client._request_raw("POST", "/api/show", json={"model": name}, timeout=30).json()
+        said = _post(client, "/api/show", {"model": name}, timeout=30)
     except (OSError, httpx.HTTPError):
         where = client._client.base_url.copy_with(userinfo=b"")
         raise ModelUnavailable(
@@ -108,9 +108,7 @@ def shown(client: ollama.Client, body: Mapping[str, Any]) -> Shown:
     # A server that does not know the switch would write a reply.
     trial |= {"_debug_render_only": True, "options": {**body["options"], "num_predict": 1}}
     try:
-        text = client._request_raw("POST", "/api/chat", json={**body, **trial}).json()["_debug_info"][
-            "rendered_template"
-        ]
+        text = _post(client, "/api/chat", {**body, **trial})["_debug_info"]["rendered_template"]
     except (ollama.ResponseError, KeyError):
         return Shown()
     return Shown(**{part.name: f"mark_{part.name}" in text for part in fields(Shown)})
@@ -129,6 +127,10 @@ async def astreamed(client: ollama.AsyncClient, path: str, body: Mapping[str, An
         with _until_done() as seen:
             async for part in parts:
                 yield seen(part)
+
+
+def _post(client: ollama.Client, path: str, body: Mapping[str, Any], **options: Any) -> Any:
+    return client._request(dict, "POST", path, json=body, **options)
 
 
 @contextmanager

@@ -57,15 +57,17 @@ class Caller:
         if (lead := draft.lead) is None:
             return self._calling(self._chosen())
         is_unheard_of = bool(draft.calls) and draft.calls[0].name not in self._tools.names
-        if lead < judging.NO_CALL or (is_unheard_of and lead < judging.SURE):
+        if lead < judging.NO_CALL or (is_unheard_of and lead < judging.EAGER):
             return Decision()
         calls = self._composer.mended(draft)
         missing = self._missing(calls, lead)
-        if calls and lead >= judging.SURE and not missing and not judging.is_shaky(calls, self._composer.evidence):
+        if calls and not missing and judging.stands(calls, lead, self._composer.evidence):
             return Decision(calls)
 
         name = self._chosen()
-        if name not in (call.name for call in calls) or not (missing or len(calls) > 1):
+        # With its tool alone in view, the model writes a single call better.
+        can_do_better = len(calls) == 1 and not missing and len(self._tools.names) > 1
+        if can_do_better or name not in [call.name for call in calls]:
             calls = self._calling(name).calls
             missing = self._missing(calls, lead)
         return Decision(missing=missing) if missing else Decision(calls)

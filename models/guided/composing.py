@@ -12,7 +12,7 @@ from handrail.models.guided.toolbox import Toolbox
 from handrail.models.guided.writer import Writer
 
 _MOST_CALLS, _MOST_REPEATS = 16, 2
-_NEAR = 2.0
+_NEAR_ARGUMENT, _NEAR_CALL = 3.5, 2.0
 """A branch that the model missed by less than this is tried, and kept if it takes up more of the request."""
 
 
@@ -88,7 +88,11 @@ class Composer:
     def _with_stated(self, draft: Draft, call: Drafted) -> Drafted:
         """With an optional argument that the user stated and the model nearly wrote."""
         left = self._tools.schema(call.name).get("properties", {}).keys() - call.values.keys()
-        if call.end is None or not left or draft.shortfall(call.end, lambda text: text.startswith(",")) >= _NEAR:
+        if (
+            call.end is None
+            or not left
+            or draft.shortfall(call.end, lambda text: text.startswith(",")) >= _NEAR_ARGUMENT
+        ):
             return call
         index, had = draft.calls.index(call), len(call.arguments)
 
@@ -98,7 +102,7 @@ class Composer:
         other = self._writer.draft(self._prompt, draft.text[: call.end] + ",", enough).calls[index]
         for added in other.arguments[had : had + 1]:
             fuller = replace(call, arguments=(*call.arguments, added))
-            if added.name in left and self._is_unused(added.value, draft.calls) and self._is_valid(fuller):
+            if added.name in left and self._is_unused(added.said, draft.calls) and self._is_valid(fuller):
                 return fuller
         return call
 
@@ -106,7 +110,7 @@ class Composer:
         """A call that the user asked for and the model nearly wrote."""
         end = draft.calls[-1].end if calls else None
         # The model's tokens for the end of the list hold both braces, so a single one announces another call.
-        if end is None or draft.shortfall(end, lambda text: text in ("}", "}},")) >= _NEAR:
+        if end is None or draft.shortfall(end, lambda text: text in ("}", "}},")) >= _NEAR_CALL:
             return []
         index = len(draft.calls)
         longer = self._writer.draft(self._prompt, draft.text[:end] + "}},", _closes(index))

@@ -25,6 +25,14 @@ class Argument:
     name: str
     value: Any
     doubt: float
+    """Of the value."""
+    hesitation: float
+    """The doubt whether to write this argument at all."""
+
+    @property
+    def said(self) -> Any:
+        """What a user would have said for it. A switch is asked for by its name."""
+        return self.name.split("_")[-1] if self.value is True else self.value
 
 
 @dataclass(frozen=True)
@@ -110,7 +118,7 @@ class Draft:
                 return
             if at == len(self.text):  # a number may have more digits to come
                 return
-            yield Argument(name, value, self._doubt(key.end() - 1, at)), at
+            yield Argument(name, value, self._doubt(key.end() - 1, at), self._doubt(key.start() - 1, key.end() - 1)), at
 
     def _doubt(self, start: int, end: int) -> float:
         return sum(piece.doubt for piece, at in zip(self.pieces, self._starts, strict=False) if start <= at < end)

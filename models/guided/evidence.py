@@ -6,12 +6,13 @@ from typing import Any
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _WORD = re.compile(r"[^\W\d_]{4,}")
-_STEM = 4
+_STEM = 5
 
 
 class Evidence:
     def __init__(self, text: str) -> None:
         self._text = _plain(text)
+        self._words = set(re.findall(r"\w+|\S", self._text))
         # "1,500" is one number in English and German alike, but "[1,500]" may be two.
         found = _NUMBER.findall(text)
         self._numbers = {_digits(part) for number in found for part in (number, *number.split(","))}
@@ -22,16 +23,18 @@ class Evidence:
 
     def hints_at(self, value: Any) -> bool:
         """Some word or number of it does, so that "Munich, Germany" counts for "munich", and 0.05 for "5%"."""
-        return any(
-            self._quotes(leaf)
-            or any(word[:_STEM] in self._text for word in _WORD.findall(_plain(str(leaf))))
-            or any(_digits(number) in self._numbers for number in _NUMBER.findall(str(leaf)))
+        return self.has_a_number_of(value) or any(
+            self._quotes(leaf) or any(word[:_STEM] in self._text for word in _WORD.findall(_plain(str(leaf))))
             for leaf in _leaves(value)
         )
 
+    def has_a_number_of(self, value: Any) -> bool:
+        return any(_digits(number) in self._numbers for leaf in _leaves(value) for number in _NUMBER.findall(str(leaf)))
+
     def _quotes(self, leaf: Any) -> bool:
         if isinstance(leaf, str):
-            return bool(leaf.strip()) and _plain(leaf) in self._text
+            text = _plain(leaf)  # a letter or two stand in any text, so they have to be a word of it
+            return bool(text) and (text in self._text if len(text) > 2 or not text.isascii() else text in self._words)
         return type(leaf) in (int, float) and _digits(repr(leaf).partition("e")[0]) in self._numbers
 
 
@@ -44,7 +47,7 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.replace("_", " ").casefold().split())
+    return " ".join(re.sub(r"[_-]", " ", text).casefold().split())
 
 
 def _digits(number: str) -> str:

@@ -12,10 +12,10 @@ from handrail.models.guided.draft import Argument, Drafted
 from handrail.models.guided.engine import Schema
 from handrail.models.guided.evidence import Evidence
 
-NO_CALL, SURE = -0.5, 2.9
-"""A draft's lead below which the reply is an answer, and that from which a call needs no second opinion."""
+NO_CALL, _WILLING, EAGER = -0.5, 2.9, 4.4
+"""Steps of a draft's lead. Below the first, the reply is an answer."""
 
-_GUESS, _WILD_GUESS = 0.65, 1.5
+_HUNCH, _GUESS, _WILD_GUESS, _FANCY = 0.45, 0.65, 1.5, 2.0
 _UNSURE_NAME = 0.4
 _LEAD_PER_DOUBT = 1.5
 _PROSE = 5
@@ -27,7 +27,7 @@ def invented(call: Drafted, schema: Schema, evidence: Evidence, lead: float) -> 
     required = _required(call, schema)
     made_up = [each for each in required if _is_baseless(each, schema, evidence) and not _is_choice(each, schema)]
     doubt = sum(each.doubt for each in made_up)
-    if doubt < _GUESS or 2 * len(made_up) < len(required) or lead - _LEAD_PER_DOUBT * doubt >= SURE:
+    if doubt < _GUESS or 2 * len(made_up) < len(required) or lead - _LEAD_PER_DOUBT * doubt >= _WILLING:
         return []
     return [each.name for each in made_up]
 
@@ -40,28 +40,34 @@ def without_guesses(call: Drafted, schema: Schema, evidence: Evidence) -> Drafte
     kept = (
         each
         for each in call.arguments
-        if each in required or each.doubt < most or not _is_baseless(each, schema, evidence)
+        if each in required or each.doubt + each.hesitation < most or not _is_baseless(each, schema, evidence)
     )
     return replace(call, arguments=tuple(kept))
 
 
-def is_shaky(calls: Sequence[Drafted], evidence: Evidence) -> bool:
-    """Whether the model hesitated over its only tool, or over a value of its only call."""
+def stands(calls: Sequence[Drafted], lead: float, evidence: Evidence) -> bool:
+    """Whether a draft needs no second opinion. A request for several calls has a smaller lead, yet is seldom idle."""
     first = calls[0]
-    if len(calls) == 1 and any(
-        each.doubt >= _WILD_GUESS and not evidence.quotes(each.value) for each in first.arguments
-    ):
-        return True
-    return first.doubt >= _UNSURE_NAME and all(call.name == first.name for call in calls)
+    if first.doubt >= _UNSURE_NAME and all(call.name == first.name for call in calls):
+        return False
+    if len(calls) > 1:
+        return lead >= _WILLING
+    return lead >= EAGER and all(each.doubt < _WILD_GUESS or evidence.quotes(each.value) for each in first.arguments)
 
 
 def needs_results(call: Drafted, schema: Schema, evidence: Evidence) -> bool:
     """Whether a call that follows another tool's seems to stand on results that the model has not seen."""
     return any(
         each.doubt >= (_WILD_GUESS if evidence.quotes(each.value) else 1)
-        or (not evidence.hints_at(each.value) and re.search(r"[1-9]\d*[1-9]", str(each.value)))
+        or (not evidence.hints_at(each.value) and _is_computed(each))
         for each in _required(call, schema)
     )
+
+
+def _is_computed(argument: Argument) -> bool:
+    """A number that the model is sure of is a conversion, such as from feet to inches, unless it stands in a text."""
+    has_digits = bool(re.search(r"[1-9]\d*[1-9]", str(argument.value)))
+    return has_digits and (isinstance(argument.value, str) or argument.doubt >= _HUNCH)
 
 
 def _required(call: Drafted, schema: Schema) -> list[Argument]:
@@ -71,7 +77,9 @@ def _required(call: Drafted, schema: Schema) -> list[Argument]:
 def _is_baseless(argument: Argument, schema: Schema, evidence: Evidence) -> bool:
     is_prose = isinstance(argument.value, str) and len(argument.value.split()) >= _PROSE
     is_default = ("default", argument.value) in _about(argument, schema).items()
-    return not (is_prose or is_default or evidence.hints_at(argument.value))
+    if is_prose or is_default or evidence.quotes(argument.said) or evidence.has_a_number_of(argument.value):
+        return False
+    return argument.doubt >= _FANCY or not evidence.hints_at(argument.value)
 
 
 def _is_choice(argument: Argument, schema: Schema) -> bool:

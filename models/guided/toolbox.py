@@ -21,7 +21,7 @@ class Toolbox:
         """`definitions` are in OpenAI Chat form."""
         self._definitions = {definition["function"]["name"]: definition for definition in definitions}
         self.must_call = must_call
-        self.names = list(self._definitions)
+        self.names: list[str] = list(self._definitions)
         self.reply = "reply"
         """The model hardly ever writes an empty list of calls, so a plain answer is offered as one more tool."""
         while self.reply in self.names:

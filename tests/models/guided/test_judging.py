@@ -82,8 +82,12 @@ def test_a_halfhearted_draft_needs_a_second_opinion():
     assert reply("Wetter in Rome?", drafts(ROME, lead=1), " weather\n", ' {"city": "Rome"}}]<')[0] == [ROME]
 
 
+def test_a_tool_that_does_not_exist_shows_that_none_fits():
+    assert reply("Translate cat", drafts(("translate", {"text": "cat"}), lead=3), "Katze.")[0] == "Katze."
+
+
 def test_a_required_value_that_was_made_up_is_asked_for():
-    made, _ = reply("How is the weather?", drafts(ROME, lead=4, doubts={"Rome": 2}), " weather\n")
+    made, _ = reply("How is the weather?", drafts(ROME, lead=4.5, doubts={"Rome": 2}), " weather\n")
     assert made == "To do that, I need to know: city."
 
 
@@ -97,7 +101,7 @@ def test_a_required_value_that_was_made_up_is_asked_for():
     ],
 )
 def test_a_value_that_is_derived_or_was_said_before_stands(messages, doubt):
-    assert reply(messages, drafts(ROME, lead=4, doubts={"Rome": doubt}))[0] == [ROME]
+    assert reply(messages, drafts(ROME, lead=4.5, doubts={"Rome": doubt}))[0] == [ROME]
 
 
 @pytest.mark.parametrize(
