@@ -201,13 +201,14 @@ class Office(RuleBasedStateMachine):
         return sum(message.type == "human" for message in messages)
 
     def _mortal_change(self, sql, *rest):
-        if "handrail_leases" not in sql:  # a dead process's leases are void
-            if self.fuse == 0 or (self.fuse == "in a write" and self.unsettled):
-                self.fuse = 0
-                raise Death
-            self.unsettled = None
-            if isinstance(self.fuse, int):
-                self.fuse -= 1
+        if "handrail_leases" in sql:  # these go through, since a dead process's leases are void
+            if sql.startswith("DELETE") and self.fuse != "blown":
+                self.unsettled = None  # a write gives its lease back once its end is on record
+        elif self.fuse in (0, "blown") or (self.fuse == "in a write" and self.unsettled):
+            self.fuse = "blown"
+            raise Death
+        elif isinstance(self.fuse, int):
+            self.fuse -= 1
         return self._change(sql, *rest)
 
     def _writer(self, name):
