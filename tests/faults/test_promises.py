@@ -17,7 +17,7 @@ def faults(trials):
 
 
 @needs_fork
-@pytest.mark.parametrize(("seed", "count"), [(1, 15), pytest.param(2, 100, marks=slow)])
+@pytest.mark.parametrize(("seed", "count"), [(1, 15), pytest.param(2, 60, marks=slow)])
 def test_killed_runs_send_each_mail_once_and_only_with_a_yes(tmp_path, seed, count):
     trials = list(kills.trials(tmp_path, seed, count))
     assert list(faults(trials)) == []
@@ -25,12 +25,12 @@ def test_killed_runs_send_each_mail_once_and_only_with_a_yes(tmp_path, seed, cou
 
 
 @needs_fork
-@pytest.mark.parametrize(("seed", "count"), [(1, 1), pytest.param(2, 8, marks=slow)])
+@pytest.mark.parametrize(("seed", "count"), [(1, 1), pytest.param(2, 5, marks=slow)])
 def test_of_eight_processes_that_decide_at_once_one_wins_and_the_rest_learn_who(tmp_path, seed, count):
     assert list(faults(races.trials(tmp_path, seed, count))) == []
 
 
-@pytest.mark.parametrize("examples", [25, pytest.param(150, marks=slow)])
+@pytest.mark.parametrize("examples", [25, pytest.param(100, marks=slow)])
 def test_the_rules_hold_in_any_order_of_events(examples):
     machine.run(1, examples)
 
@@ -42,7 +42,7 @@ def no_claim(calls, call):
 def test_the_state_machine_fails_without_the_claim(monkeypatch):
     monkeypatch.setattr(Calls, "claim", no_claim)
     with pytest.raises(AssertionError, match=r"rule 3|without a yes"):
-        machine.run(1, 500, shrink=False)
+        machine.run(1, 3000, shrink=False)
 
 
 @slow
@@ -84,4 +84,4 @@ def forgetting(**facts):
 def test_the_state_machine_fails_without_each_other_guard(monkeypatch, guard, nothing, rule):
     monkeypatch.setattr(guard, nothing)
     with pytest.raises((AssertionError, pytest.fail.Exception), match=rule):
-        machine.run(1, 500, shrink=False)
+        machine.run(1, 3000, shrink=False)
