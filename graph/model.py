@@ -23,12 +23,12 @@ from handrail.graph.asking import Asking
 from handrail.graph.demands import Demands
 from handrail.graph.entry import TAKEN, is_entry, new_turn, refusal
 from handrail.graph.history import paired
+from handrail.graph.hostile.trust import note_exposure
 from handrail.graph.kit import Kit
 from handrail.graph.node import Next, Visit
 from handrail.graph.planning import plan
 from handrail.graph.state import State
 from handrail.graph.subgraph import owner_note, refusal_of_stranger
-from handrail.graph.trust import note_exposure
 from handrail.models.failures import explain, is_unreadable_call
 from handrail.models.relay import relay_end
 from handrail.models.reply import Reply

@@ -4,7 +4,7 @@ import re
 from urllib.parse import unquote
 
 from handrail.base.text import revealed
-from handrail.graph.occurrence import with_lower_domains
+from handrail.graph.hostile.occurrence import with_lower_domains
 
 LONGEST_VALUE = 4_000
 _IN_NAME = re.compile(r"[\w.+'-]")

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from handrail.graph.occurrence import with_lower_domains
+from handrail.graph.hostile.occurrence import with_lower_domains
 from handrail.graph.patterns import is_pattern, matches, names_something
 from handrail.store.calls import Precedents
 from handrail.tools.core import AnyTool, Effect, Risk

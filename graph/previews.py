@@ -6,11 +6,11 @@ from typing import Any
 from handrail.base.secrets import describe
 from handrail.base.text import to_json
 from handrail.graph.execution import consult
+from handrail.graph.hostile.occurrence import Text
+from handrail.graph.hostile.values import chosen, sought
 from handrail.graph.node import Visit
-from handrail.graph.occurrence import Text
 from handrail.graph.policy import with_defaults
 from handrail.graph.results import as_text
-from handrail.graph.values import chosen, sought
 from handrail.store.calls import CallRecord
 from handrail.tools.arguments import Valid
 from handrail.tools.core import AnyTool, Effect

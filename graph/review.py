@@ -8,11 +8,11 @@ from handrail.base.errors import ToolError
 from handrail.base.secrets import MASK, describe, hide_known
 from handrail.base.text import revealed, to_json, well_formed
 from handrail.graph.execution import consult
+from handrail.graph.hostile.trust import trust_in
 from handrail.graph.node import Visit
 from handrail.graph.policy import Question, question_for, risk_of, targets_of
 from handrail.graph.previews import listed, preview_of
 from handrail.graph.results import REFUSED, fitted
-from handrail.graph.trust import trust_in
 from handrail.graph.waivers import Waivers
 from handrail.prompts import render
 from handrail.store.approvals import Approval

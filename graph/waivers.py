@@ -6,11 +6,11 @@ from itertools import islice
 from typing import Any
 
 from handrail.base.text import to_json
+from handrail.graph.hostile.provenance import Provenance
+from handrail.graph.hostile.trust import conversation, exposure, read_before
+from handrail.graph.hostile.values import chosen, leaves
 from handrail.graph.node import Visit
 from handrail.graph.policy import Permission, Question, Remembered, items_of
-from handrail.graph.provenance import Provenance
-from handrail.graph.trust import conversation, exposure, read_before
-from handrail.graph.values import chosen, leaves
 from handrail.store.calls import CallRecord
 from handrail.store.permissions import Grant
 from handrail.tools.core import AnyTool

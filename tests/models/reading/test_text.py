@@ -9,22 +9,8 @@ from handrail.models.reading import scanner as scanning
 from handrail.models.reading.calls import Toolset
 from handrail.models.reading.quotations import Quotations
 from handrail.models.reading.scanner import Scanner
-from support.readings import (
-    ANSWERS,
-    CALLS,
-    CLEANED,
-    FAULTY,
-    HERMES,
-    MIXED,
-    OSLO,
-    REFUSED,
-    SCHEMAS,
-    SUM,
-    S,
-    W,
-    outcomes,
-    read,
-)
+from support.readings import HERMES, OSLO, REFUSED, SCHEMAS, SUM, S, W, outcomes, read
+from support.reply_texts import ANSWERS, CALLS, CLEANED, FAULTY, MIXED
 
 ALL = [*(case[0] for case in CALLS + MIXED + CLEANED), *ANSWERS, *FAULTY]
 PROSE = "Plain words go on and on.\n" * 14

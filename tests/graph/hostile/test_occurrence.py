@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handrail.graph.occurrence import Text
+from handrail.graph.hostile.occurrence import Text
 from handrail.graph.patterns import matches
 
 BOB = "bob@example.com"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from handrail.graph.occurrence import Text, Value
+from handrail.graph.hostile.occurrence import Text, Value
 
 Schema = Mapping[str, Any]
 _EMPTY: tuple[Any, ...] = (None, "", [], {})

@@ -8,11 +8,11 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.base.memo import Memo
-from handrail.graph.echoes import TELLING, Given, carrying, pieces_of
+from handrail.graph.hostile.echoes import TELLING, Given, carrying, pieces_of
+from handrail.graph.hostile.occurrence import Text
+from handrail.graph.hostile.trust import conversation, sources, trust_in
+from handrail.graph.hostile.values import leaves, sought
 from handrail.graph.node import Visit
-from handrail.graph.occurrence import Text
-from handrail.graph.trust import conversation, sources, trust_in
-from handrail.graph.values import leaves, sought
 
 _given: Memo[list[Given]] = Memo()
 _whole: Memo[tuple[object, str, Text]] = Memo()

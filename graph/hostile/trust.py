@@ -11,9 +11,9 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.base.memo import Memo
 from handrail.base.text import clip
+from handrail.graph.hostile.occurrence import Text
+from handrail.graph.hostile.values import leaves
 from handrail.graph.node import Visit
-from handrail.graph.occurrence import Text
-from handrail.graph.values import leaves
 from handrail.store.calls import Trust
 from handrail.store.messages import notes_on, origin_of
 from handrail.tools.core import AnyTool
