@@ -1,5 +1,6 @@
 """A real Ollama server, with the embedded model's weights under three templates."""
 
+import os
 from typing import Annotated, Any
 
 import httpx
@@ -68,6 +69,8 @@ def visit(place: Place, note: Any = None) -> str:
 def running(ollama_host):
     for name, (template, context) in MODELS.items():
         parameters = {"temperature": 0, "num_ctx": context, "num_predict": 80, "stop": ["<|im_end|>"]}
+        if hasattr(os, "sched_getaffinity") and (cores := len(os.sched_getaffinity(0))) < os.cpu_count():
+            parameters["num_thread"] = cores  # or Ollama starts a thread for each core, and they wait for each other
         body = {"model": name, "from": "weights", "template": template, "parameters": parameters, "stream": False}
         httpx.post(f"{ollama_host}/api/create", json=body, timeout=60).raise_for_status()
     return ollama_host
