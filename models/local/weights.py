@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import sys
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from handrail.base.errors import ModelUnavailable
 from handrail.models.local import room
 
 log = logging.getLogger("handrail")
+# The hub's client says this on import in a notebook without widgets. Its bar works all the same, as text.
+warnings.filterwarnings("ignore", message="IProgress not found")
 
 _REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _OPTIONAL = ("generation_config.json", "chat_template.jinja", "model.safetensors.index.json")
