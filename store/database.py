@@ -139,7 +139,9 @@ class Database:
     def _open(self) -> sqlite3.Connection:
         if self.location != MEMORY:
             _create_private(Path(self.location))
-        connection = sqlite3.connect(self.location, _SLICE_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.location, timeout=_SLICE_SECONDS, isolation_level=None, check_same_thread=False
+        )
         self._file = self._identity()
         try:
             self._prepare(connection)
