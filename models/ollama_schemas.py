@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from handrail.base.references import target_of
 from handrail.base.text import to_json
 from handrail.models.guided.engine import Schema
 from handrail.models.guided.schemas import enforceable
@@ -67,7 +68,8 @@ def _inlined(root: Schema) -> dict[str, Any]:
         if not isinstance(node, Mapping):
             return [visit(item, inside) for item in node] if isinstance(node, list) else node
         if isinstance(ref := node.get("$ref"), str):
-            if ref not in inside and budget and isinstance(target := _at(root, ref), Mapping):
+            target = target_of(ref, root) if ref.startswith("#/") else None
+            if ref not in inside and budget and isinstance(target, Mapping):
                 budget -= 1
                 return visit({**target, **{k: v for k, v in node.items() if k != "$ref"}}, (*inside, ref))
             left = True
@@ -83,12 +85,6 @@ def _inlined(root: Schema) -> dict[str, Any]:
     parts = {key: root[key] for key in ("$defs", "definitions") if key in root}
     inlined: dict[str, Any] = visit({key: value for key, value in root.items() if key not in parts}, ("#",))
     return inlined | parts if left else inlined
-
-
-def _at(root: Any, ref: str) -> Any:
-    for key in ref.removeprefix("#/").split("/"):
-        root = root.get(key) if isinstance(root, Mapping) else None
-    return root
 
 
 def _typed(schema: Any) -> dict[str, Any]:

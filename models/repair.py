@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
+from handrail.base.references import target_of
 from handrail.models.reading.cursor import MOST_NESTING, TOO_DEEP, finite, literal, unique
 from handrail.models.reading.envelopes import COMMENTARY
 from handrail.prompts import render
@@ -123,10 +124,7 @@ class Repair:
         if not isinstance(schema, Mapping) or depth > 8:
             return []
         if str(reference := schema.get("$ref", "")).startswith("#"):
-            target: Any = self.root
-            for key in reference.split("/")[1:]:
-                target = target.get(key) if isinstance(target, Mapping) else None
-            return self._options(target, depth + 1)
+            return self._options(target_of(reference, self.root), depth + 1)
         if branches := schema.get("anyOf") or schema.get("oneOf") or _alone(schema.get("allOf")):
             options = [self._options(branch, depth + 1) for branch in branches]
             whole = all(options) and "properties" not in schema

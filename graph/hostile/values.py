@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+from handrail.base.references import target_of
 from handrail.graph.hostile.occurrence import Text, Value
 
 Schema = Mapping[str, Any]
@@ -109,8 +110,5 @@ def _expanded(root: Schema, waiting: list[Any]) -> list[Schema]:
             schemas[id(schema)] = schema
             waiting += [branch for word in ("anyOf", "oneOf", "allOf") for branch in schema.get(word, ())]
             if reference := schema.get("$ref"):
-                target: Any = root
-                for step in reference.split("/")[1:]:
-                    target = target.get(step) if isinstance(target, Mapping) else None
-                waiting.append(target)
+                waiting.append(target_of(reference, root))
     return list(schemas.values())
