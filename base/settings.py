@@ -4,7 +4,9 @@ Nothing in the working folder is read unless it is named, so that a cloned repos
 cannot change what Handrail does.
 """
 
+import json
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +18,7 @@ from handrail.base.errors import SetupError, choices
 from handrail.base.secrets import remember_password
 
 MEMORY = ":memory:"
+_SQLITE_FILE = re.compile(r"(sqlite(?:\+\w+)?:///)(?!:memory:|file:)([^?]+)(.*)")
 
 
 def default_config() -> Path:
@@ -48,7 +51,18 @@ class Settings(BaseModel):
     workspace: Path | None = Field(None, description="The only folder that the file tools reach.")
     smtp_url: SecretStr | None = Field(None, description="The mail server that `send_email` uses.")
     mail_from: str | None = Field(None, description="The sender of mail.")
-    timezone: str | None = Field(None, description="The zone of `get_time` when none is asked for.")
+    timezone: str | None = Field(None, description="Your time zone, for `get_time` and the calendar.")
+    database_url: SecretStr | None = Field(None, description="The SQLAlchemy URL of the SQL tools' database.")
+    calendar: SecretStr | None = Field(None, description="A CalDAV URL, or the path of an `.ics` file.")
+    search_url: SecretStr | None = Field(None, description="A SearXNG server for `web_search`.")
+    weather_url: SecretStr | None = Field(None, description="An Open-Meteo server of your own.")
+    geocoding_url: SecretStr | None = Field(None, description="The server that finds places for `get_weather`.")
+    fetch_allow: tuple[str, ...] = Field((), description="Private hosts and networks that `fetch_url` may reach.")
+    embeddings: Any = Field(None, description="`ollama:NAME` or `openai:NAME`, or in code a LangChain `Embeddings`.")
+    vision_model: str | None = Field(None, description="The hub name or folder of the model for `detect_objects`.")
+    mcp_config: Path | None = Field(None, description="A JSON file with `mcpServers`.")
+    mcp_servers: dict[str, dict[str, Any]] = Field({}, repr=False, description="MCP servers by name.")
+    skills: tuple[Path, ...] = Field((), description="Folders with a `SKILL.md`, or folders of such folders.")
     expire_after: str | float | None = Field(
         None, description="How long an approval is valid: seconds, or 15m, 2h, 7d."
     )
@@ -71,7 +85,17 @@ class Settings(BaseModel):
             problem = error.errors()[0]
             raise SetupError(f"The setting {problem['loc'][0]} is invalid: {problem['msg']}.") from None
 
-    @field_validator("smtp_url")
+    @field_validator("fetch_allow", mode="before")
+    @classmethod
+    def _split(cls, hosts: Any) -> Any:
+        return hosts.replace(",", " ").split() if isinstance(hosts, str) else hosts
+
+    @field_validator("mcp_servers", mode="before")
+    @classmethod
+    def _parse(cls, servers: Any) -> Any:
+        return json.loads(servers) if isinstance(servers, str) else servers
+
+    @field_validator("smtp_url", "database_url", "calendar", "search_url", "weather_url", "geocoding_url")
     @classmethod
     def _hide_password(cls, url: SecretStr | None) -> SecretStr | None:
         if url:
@@ -102,9 +126,22 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Relative paths start at `folder`."""
     if isinstance(store := values.get("store"), str | os.PathLike):
         values["store"] = locate_store(store, folder)
-    if isinstance(workspace := values.get("workspace"), str | os.PathLike):
-        values["workspace"] = (folder / Path(workspace).expanduser()).absolute()
+    for name in ("workspace", "mcp_config"):
+        if isinstance(values.get(name), str | os.PathLike):
+            values[name] = _path(values[name], folder)
+    if isinstance(calendar := values.get("calendar"), str | os.PathLike) and "://" not in str(calendar):
+        values["calendar"] = str(_path(calendar, folder))
+    if isinstance(url := values.get("database_url"), str) and (file := _SQLITE_FILE.fullmatch(url)):
+        values["database_url"] = f"{file[1]}{_path(file[2], folder)}{file[3]}"
+    if isinstance(skills := values.get("skills"), str | os.PathLike):
+        skills = [entry for entry in os.fspath(skills).split(os.pathsep) if entry]
+    if isinstance(skills, list | tuple):
+        values["skills"] = [_path(entry, folder) if isinstance(entry, str | os.PathLike) else entry for entry in skills]
     return values
+
+
+def _path(path: str | os.PathLike[str], folder: Path) -> Path:
+    return (folder / Path(path).expanduser()).absolute()
 
 
 def _working_folder() -> Path | None:
