@@ -25,6 +25,22 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL server that tests share. One that stops it starts it again."""
+    from support.postgres import postgres_server
+
+    with postgres_server() as running:
+        yield running
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """A new, empty database."""
+    yield (url := postgres.database())
+    postgres.drop(url)
+
+
 @pytest.fixture
 def shop():
     from support.agents import Shop
