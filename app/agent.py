@@ -29,6 +29,7 @@ from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.streaming import arelay, relay
 from handrail.tools.core import RESULT_LIMIT, AnyTool
+from handrail.tools.source import ToolSource
 
 Outcome = Literal["happened", "not_happened", "run_again"]
 
@@ -41,13 +42,14 @@ class Agent(Books):
     Args:
         model: `openai:NAME`, `ollama:NAME`, `anthropic:NAME`, `local`, `local:REPO_OR_FOLDER`, or a
             LangChain chat model. Default: from settings, else a model on this machine.
-        tools: Functions declared with `tool`, plain functions, or LangChain tools.
+        tools: Functions declared with `tool`, plain functions, LangChain tools, or servers from `mcp`.
         prompt: The system prompt, in place of a short default.
         store: The path of a SQLite file, or `:memory:`. Default: from settings.
         allow: Writes that run unasked: names of tools, or narrower `Permission`s.
         max_steps: Model requests for one message.
         retries: Further attempts after replies in a row that achieved nothing.
         max_result: Characters of a tool's result that reach the model.
+        max_tools: Tools in one request; the model can search for the rest. None sends all. Default: by the model.
         context_window: Tokens that the model holds. Default: what its provider reports.
         name: Scopes the agent's inbox and its remembered permissions.
         on_event: Gets the events of every run that is not streamed, those after a decision included.
@@ -66,6 +68,7 @@ class Agent(Books):
         max_steps: int = 50,
         retries: int = 3,
         max_result: int = RESULT_LIMIT,
+        max_tools: int | Literal["auto"] | None = "auto",
         context_window: int | None = None,
         name: str = "default",
         on_event: Callable[[Event], object] | None = None,
@@ -75,21 +78,29 @@ class Agent(Books):
         tools, allow = listed("tools", tools), listed("allow", allow)
         self._options = Options(
             model, tools, prompt, store, allow, max_steps, retries, max_result, context_window, name, on_event,
-            on_approval, expire_after,
+            on_approval, expire_after, max_tools,
         )  # fmt: skip
         super().__init__(Runner(self._options.kit()))
         self._watcher = Watcher(on_event)
 
     def __repr__(self) -> str:
-        return f"<Agent {self.name!r} with {', '.join(self._runner.kit.tools) or 'no tools'}>"
+        names = [*self._runner.kit.tools, *map(repr, self.sources)]
+        return f"<Agent {self.name!r} with {', '.join(names) or 'no tools'}>"
 
     @property
     def tools(self) -> list[AnyTool]:
-        return list(self._runner.kit.tools.values())
+        """The tools that it has now. Reading this starts its MCP servers."""
+        return list(self._runner.kit.now().tools.values())
+
+    @property
+    def sources(self) -> list[ToolSource]:
+        """Its MCP servers."""
+        return list(sources.each) if (sources := self._runner.kit.sources) else []
 
     def replace(self, **changes: Any) -> Self:
         """A new agent on the same store, with some of the constructor's arguments changed."""
-        options = replace(self._options, store=self._runner.kit.store, tools=tuple(self.tools))
+        kit = self._runner.kit
+        options = replace(self._options, store=kit.store, tools=(*kit.tools.values(), *self.sources))
         return type(self)(**vars(options) | changes)
 
     def compile(self, checkpointer: Checkpointer = None) -> Graph:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.tools import BaseTool
 
@@ -16,6 +16,7 @@ from handrail.base.settings import Settings, locate_store
 from handrail.graph.events import Event
 from handrail.graph.kit import Kit
 from handrail.graph.policy import Permission
+from handrail.graph.sources import Sources
 from handrail.handing import OnApproval
 from handrail.models.client import ModelClient
 from handrail.models.request import Chat
@@ -24,8 +25,9 @@ from handrail.prompts import render
 from handrail.store import Store
 from handrail.tools.core import AnyTool, Tool
 from handrail.tools.declare import tool
+from handrail.tools.source import ToolSource
 
-ToolLike = AnyTool | BaseTool | Callable[..., Any]
+ToolLike = AnyTool | ToolSource | BaseTool | Callable[..., Any]
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_WAIT = 36525 * _UNITS["d"]
 
@@ -45,6 +47,7 @@ class Options:
     on_event: Callable[[Event], object] | None
     on_approval: OnApproval | None
     expire_after: float | str | timedelta | None
+    max_tools: int | Literal["auto"] | None
 
     def kit(self) -> Kit:
         for name, least in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
@@ -52,13 +55,17 @@ class Options:
                 raise SetupError(f"{name} must be a whole number, {least} or more.")
         if self.context_window is not None and (type(self.context_window) is not int or self.context_window < 1):
             raise SetupError("context_window must be a whole number of tokens, or None.")
+        if self.max_tools not in (None, "auto") and (type(self.max_tools) is not int or self.max_tools < 1):
+            raise SetupError('max_tools must be a whole number, 1 or more; "auto"; or None, to send all tools.')
         if not isinstance(self.prompt, str | None) or not (isinstance(self.name, str) and self.name):
             raise SetupError("prompt and name must be text, and name must not be empty.")
         if inspect.iscoroutinefunction(self.on_event):
             raise SetupError("on_event takes a sync function. For async events, use astream.")
         if self.on_approval is not None and not callable(self.on_approval):
             raise SetupError("on_approval takes a function of the approval.")
-        tools = _by_name(self.tools)
+        sources = list(dict.fromkeys(entry for entry in self.tools if isinstance(entry, ToolSource)))
+        tools = _by_name(entry for entry in self.tools if not isinstance(entry, ToolSource))
+        allow = [as_permission(entry, tools, more_to_come=bool(sources)) for entry in self.allow]
         model = Settings.load().model if self.model is None else self.model
         store = self.store or Settings.load().store
         given = self.expire_after
@@ -72,11 +79,13 @@ class Options:
             tools=tools,
             store=store if isinstance(store, Store) else Store(locate_store(store)),
             prompt=render("system") if self.prompt is None else self.prompt,
-            allow=[as_permission(entry, tools) for entry in self.allow],
+            allow=allow,
             max_steps=self.max_steps,
             retries=self.retries,
             max_result=self.max_result,
             expire_after=expire_after,
+            max_tools=self.max_tools,
+            sources=Sources(tools, sources, allow, as_permission) if sources else None,
         )
 
 
@@ -86,7 +95,7 @@ def listed(name: str, values: Any) -> tuple[Any, ...]:
     return tuple(values)
 
 
-def _by_name(given: Iterable[ToolLike]) -> dict[str, AnyTool]:
+def _by_name(given: Iterable[AnyTool | BaseTool | Callable[..., Any]]) -> dict[str, AnyTool]:
     tools: dict[str, AnyTool] = {}
     for entry in given:
         if isinstance(entry, list | tuple):

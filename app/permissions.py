@@ -9,11 +9,14 @@ from handrail.store.permissions import Grant
 from handrail.tools.core import AnyTool
 
 
-def as_permission(entry: object, tools: Mapping[str, AnyTool]) -> Permission:
+def as_permission(entry: object, tools: Mapping[str, AnyTool], *, more_to_come: bool = False) -> Permission:
+    """With `more_to_come`, an unknown name passes: it is checked when the servers have listed their tools."""
     permission = Permission(entry) if isinstance(entry, str) else entry
     if not isinstance(permission, Permission):
         raise SetupError(f"allow takes names of tools, or Permission(name, argument=values), not {entry!r:.60}.")
     name = permission.tool
+    if name not in tools and more_to_come:
+        return permission
     if name not in tools:
         raise SetupError(f"allow names {name!r}, which is not a tool. Choose from: {choices(name, tools)}.")
     arguments = tools[name].arguments.schema.get("properties", {})

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Literal
 
 from langchain_core.messages import SystemMessage
 
 from handrail.base.text import to_json
 from handrail.graph.policy import Permission, shape_of
+from handrail.graph.sources import Sources
 from handrail.models.client import ModelClient
 from handrail.models.request import Schemas
 from handrail.store import Store
@@ -27,6 +29,18 @@ class Kit:
     max_result: int
     expire_after: Callable[[], float | None]
     """Gives the seconds that an approval stays valid. It may read the settings."""
+    max_tools: int | Literal["auto"] | None = "auto"
+    sources: Sources | None = None
+    """Where more tools come from at run time. A kit never changes: `now` gives the one that holds them."""
+
+    def now(self) -> "Kit":
+        """The kit with the tools of this moment. It may block, to start a server, so keep it off an event loop."""
+        return self.sources.kit(self) if self.sources else self
+
+    @property
+    def problems(self) -> list[str]:
+        """Why some of its tools are missing."""
+        return self.sources.problems if self.sources else []
 
     @cached_property
     def system(self) -> list[SystemMessage]:

@@ -3,6 +3,8 @@
 import asyncio
 import threading
 from collections.abc import Sequence
+from copy import copy
+from typing import Any, Self
 
 from langchain_core.runnables import Runnable
 
@@ -27,7 +29,14 @@ class ModelClient:
         self._context_window = context_window
         self._lock = threading.Lock()
         self._connections: dict[asyncio.AbstractEventLoop | None, Connection] = {}
+        self._chats: dict[asyncio.AbstractEventLoop | None, Any] = {}
         self._lacks: set[str] = set()
+
+    def offering(self, definitions: Sequence[Definition]) -> Self:
+        """The same model with other tools. It keeps its HTTP clients, and what it has learnt of the server."""
+        other = copy(self)
+        other.definitions, other._connections = definitions, {}
+        return other
 
     @property
     def name(self) -> str:
@@ -43,7 +52,11 @@ class ModelClient:
             loop = loop if isinstance(model, str) else None
             if loop not in self._connections:
                 window = self._context_window
-                chat = providers.connect(model, window) if isinstance(model, str) else providers.adopt(model)
-                self._connections = {k: v for k, v in self._connections.items() if not (k and k.is_closed())}
+                if (chat := self._chats.get(loop)) is None:
+                    chat = providers.connect(model, window) if isinstance(model, str) else providers.adopt(model)
+                self._chats[loop] = chat
+                for by_loop in (self._chats, self._connections):
+                    for closed in [other for other in by_loop if other and other.is_closed()]:
+                        del by_loop[closed]
                 self._connections[loop] = Connection(chat, self.name, self.definitions, window, self._lacks)
             return self._connections[loop]

@@ -1,0 +1,22 @@
+"""A set of tools that is only known at run time, and may change."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from handrail.tools.core import AnyTool
+
+
+class ToolSource(ABC):
+    """Stands among an agent's tools, and is asked before each step. Making one starts nothing."""
+
+    name: str
+    """Goes before the name of a tool that clashes with another."""
+    problem: str | None = None
+    """Why its tools are missing, as a sentence for a person."""
+
+    def start(self) -> None:  # noqa: B027
+        """Begin what `tools` would wait for, so that several sources get ready side by side. Never blocks."""
+
+    @abstractmethod
+    def tools(self) -> Sequence[AnyTool]:
+        """The same object for as long as nothing has changed. It may block, but a failure goes to `problem`."""
