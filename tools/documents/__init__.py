@@ -1,0 +1,1 @@
+"""Turns a file into pages of text: plain text, PDF, Word and Excel."""
