@@ -63,6 +63,7 @@ class Settings(BaseModel):
     mcp_config: Path | None = Field(None, description="A JSON file with `mcpServers`.")
     mcp_servers: dict[str, dict[str, Any]] = Field({}, repr=False, description="MCP servers by name.")
     skills: tuple[Path, ...] = Field((), description="Folders with a `SKILL.md`, or folders of such folders.")
+    tokens: Path | None = Field(None, description="The server's file of users and token hashes.")
     expire_after: str | float | None = Field(
         None, description="How long an approval is valid: seconds, or 15m, 2h, 7d."
     )
@@ -126,11 +127,13 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Relative paths start at `folder`."""
     if isinstance(store := values.get("store"), str | os.PathLike):
         values["store"] = locate_store(store, folder)
-    for name in ("workspace", "mcp_config"):
+    for name in ("workspace", "mcp_config", "tokens"):
         if isinstance(values.get(name), str | os.PathLike):
             values[name] = _path(values[name], folder)
     if isinstance(calendar := values.get("calendar"), str | os.PathLike) and "://" not in str(calendar):
         values["calendar"] = str(_path(calendar, folder))
+    if isinstance(model := values.get("vision_model"), str) and model.startswith((".", "~")):
+        values["vision_model"] = str(_path(model, folder))
     if isinstance(url := values.get("database_url"), str) and (file := _SQLITE_FILE.fullmatch(url)):
         values["database_url"] = f"{file[1]}{_path(file[2], folder)}{file[3]}"
     if isinstance(skills := values.get("skills"), str | os.PathLike):
