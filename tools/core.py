@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 Risk = Literal["read", "write", "destructive"]
+Outbound = Literal["address", "query", False]
 
 RESULT_LIMIT = 20_000
 """Characters of a tool's result that reach the model, unless the agent says otherwise."""
@@ -72,6 +73,8 @@ class Tool(Generic[P, R]):
     source: str
     """The function's module and name. Two programs may each have a tool called `send_email`."""
     settings: Settings | None = None
+    outbound: Outbound = False
+    public: bool = False
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function itself, as in a unit test: no validation, no approval."""

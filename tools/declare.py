@@ -18,7 +18,7 @@ from handrail.base.errors import SetupError, choices
 from handrail.base.settings import Settings
 from handrail.tools.arguments import Arguments, DefinedArguments, HintedArguments
 from handrail.tools.binding import Binding
-from handrail.tools.core import AnyTool, Effect, P, R, Risk, Tool
+from handrail.tools.core import AnyTool, Effect, Outbound, P, R, Risk, Tool
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -40,6 +40,8 @@ class Options(TypedDict, total=False):
     description: str
     effect: Callable[..., Effect]
     neutral: bool
+    outbound: Outbound
+    public: bool
     needs: Callable[[Settings], str | None]
 
 
@@ -65,6 +67,9 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
         description: In place of its docstring.
         effect: Looks at the world before a call and returns an `Effect`, or raises `ToolError`.
         neutral: Its results follow from its arguments alone, so they neither taint nor vouch.
+        outbound: It is a way out for data. `address`: its targets are web addresses that it opens.
+            `query`: it sends its arguments to one fixed service.
+        public: Its results hold no private data, so they do not make outbound reads stricter.
         needs: Takes the settings and says what is missing from them, or returns None.
     """
     # With postponed annotations, a type declared inside the caller is only found among its locals.
@@ -173,6 +178,10 @@ def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) 
         raise SetupError(f"{name} has no description. Write a docstring: the model chooses tools by it.")
     if result.risk not in get_args(Risk):
         raise SetupError(f"The risk of {name} is {result.risk!r}. Choose from: {', '.join(get_args(Risk))}.")
+    if result.outbound not in get_args(Outbound):
+        raise SetupError(f'outbound of {name} is {result.outbound!r}. Choose from: "address", "query".')
+    if result.outbound == "address" and not result.targets:
+        raise SetupError(f'{name} opens addresses. Name the arguments that hold them, as in targets=["url"].')
     if not isinstance(result.timeout, int | float) or not 0 < result.timeout < math.inf:
         raise SetupError(f"The timeout of {name} must be a number of seconds above 0.")
     for target in set(result.targets) - properties.keys():
