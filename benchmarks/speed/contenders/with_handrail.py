@@ -1,0 +1,21 @@
+"""Handrail with its defaults and its SQLite store."""
+
+from pathlib import Path
+
+from work import PROMPT, Desk, refund
+
+from handrail import Agent, tool
+
+
+class Contender:
+    def __init__(self, desk: Desk, store: Path) -> None:
+        tools = [*(tool(read, risk="read") for read in desk.reads()), tool(refund, risk="write")]
+        self._agent = Agent("openai:scripted", tools, prompt=PROMPT, store=store, max_steps=desk.work.steps + 1)
+
+    def run(self, message: str, thread: str) -> str:
+        run = self._agent.run(message, thread=thread)
+        return run.error or run.text
+
+    async def arun(self, message: str, thread: str) -> str:
+        run = await self._agent.arun(message, thread=thread)
+        return run.error or run.text
