@@ -95,7 +95,8 @@ class Runner:
     ) -> Opening:
         messages = as_messages(message)
         id = secrets.token_hex(6) if thread is None else as_name("thread", thread)
-        read_choice(tool_choice, self.kit.tools)
+        if not self.kit.sources:
+            read_choice(tool_choice, self.kit.tools)
         input = Input(messages=messages, tool_choice=as_context(tool_choice), output_schema=as_output(output))
         if not isinstance(user, Unset):
             input["user"] = None if user is None else as_name("user", user)
@@ -103,6 +104,8 @@ class Runner:
             input["context"] = as_context(context)
 
         def opening(held: ExitStack) -> Leg:
+            if self.kit.sources and tool_choice:  # this may start a server, so it has waited until now
+                read_choice(tool_choice, self.kit.now().tools)
             store = self._store
             held.enter_context(store.leases.hold(id))
             if known := store.threads.find(id):
@@ -167,7 +170,7 @@ class Runner:
             )
         state, _ = self._checkpoints.state(approval.thread) if decision.edited_action else ({}, False)
         turn: Any = {"user": approval.user, "context": state.get("context") or {}}
-        visit = Visit(self.kit, {"turn": turn}, {"configurable": {"thread_id": approval.thread}})
+        visit = Visit(self.kit.now(), {"turn": turn}, {"configurable": {"thread_id": approval.thread}})
         record(visit, approval, decision, None)
 
     def _go_on(self, thread: str, *, again: bool) -> Leg:

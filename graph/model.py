@@ -87,6 +87,7 @@ class _Step:
 
     def begin(self) -> Next | None:
         """Get ready to ask the model. Returns where the run goes if there is no need to."""
+        self.visit.kit = self.visit.kit.now()
         visit, store = self.visit, self.visit.kit.store
         if entry := is_entry(visit.state):
             if refused := refusal(visit.state) or refusal_of_stranger(visit):
@@ -98,7 +99,7 @@ class _Step:
         kept = store.replies.find(visit.thread, visit.task)
         if entry:
             if not kept:
-                with store.transaction():
+                with store.transaction(visit.thread):
                     self._close_left_behind()
             history = paired(self._messages, partial(store.calls.get, visit.thread))
             if history != self._messages:
@@ -144,7 +145,7 @@ class _Step:
             id=self._fresh(reply.message.id),
             notes=stamp("model", **notes, **({"feedback": feedback} if feedback else {})),
         )
-        with kit.store.transaction(durable=bool(questions)):
+        with kit.store.transaction(visit.thread, durable=bool(questions)):
             self._close_left_behind()
             kit.store.replies.forget(visit.thread)
             if any(call.risk != "read" or call.approval for call in calls):

@@ -12,6 +12,7 @@ from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_S
 from langgraph.types import Command
 
 from handrail.base.background import Stopped, off_loop
+from handrail.graph.callers import as_owner
 from handrail.graph.events import WATCHER, Event, Watcher
 from handrail.graph.kit import Kit
 from handrail.graph.state import State, Turn
@@ -40,6 +41,7 @@ class Visit:
     stop: threading.Event = field(init=False)
 
     def __post_init__(self) -> None:
+        self.state = as_owner(self.state, self.config)
         self.watcher = self._configured(WATCHER) or Watcher()
         self.stop = self.watcher.stop or threading.Event()
 
@@ -126,6 +128,7 @@ class Node(Runnable[State, Next]):
         return await off_loop(partial(self._do, visit), on_cancel=visit.stop.set)
 
     def _do(self, visit: Visit) -> Next:
+        visit.kit = visit.kit.now()
         command = self._work(visit)
         if command.goto == "approval":
             visit.drop_old_answer()

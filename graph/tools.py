@@ -1,7 +1,6 @@
 """The tools node: runs reads side by side and writes in order, each on the store's word alone."""
 
 import math
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -138,7 +137,7 @@ class _Batch:
     def _settle(self, call: CallRecord, outcome: Outcome) -> CallRecord:
         if outcome.status == "unknown":
             return self._doubt(call, outcome.text)
-        with self._store.transaction():
+        with self._store.transaction(call.thread):
             if outcome.doubtful:
                 self._skip_writes_after(call)
             ended = {"result": outcome.text, "doubtful": outcome.doubtful, **outcome.ending(call)}
@@ -146,7 +145,9 @@ class _Batch:
 
     def _read(self, reads: list[tuple[CallRecord, Valid]]) -> None:
         """Run the reads gathered so far, side by side, and empty the list."""
-        started = time.time()
+        if not reads:
+            return
+        started = self._store.now()
         others = [in_thread(perform, self._visit, *read) for read in reads[1:]]
         for (call, valid), future in zip(reads, [None, *others], strict=False):
             if future:
@@ -161,7 +162,7 @@ class _Batch:
 
     def _doubt(self, call: CallRecord, cause: str) -> CallRecord:
         verdict = review_unknown(self._visit, call, cause)
-        with self._store.transaction(durable=True):
+        with self._store.transaction(call.thread, durable=True):
             self._skip_writes_after(call)
             return self._save(call, verdict)
 
@@ -172,7 +173,7 @@ class _Batch:
 
     def _save(self, call: CallRecord, verdict: Verdict) -> CallRecord:
         changes = {name: getattr(verdict.call, name) for name in ("status", "result", "approval", "risk", "basis")}
-        with self._store.transaction():
+        with self._store.transaction(call.thread):
             if verdict.question:
                 self._store.approvals.add(verdict.question)
             return self._kept(self._store.calls.move(call, **changes))

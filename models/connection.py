@@ -30,6 +30,7 @@ class Connection:
         self._profile = getattr(model, "profile", None) or {}
         self._bound: dict[object, Chat] = {}
         self._neutral: Memo[AnyMessage] = Memo()
+        self.small: bool = getattr(model, "is_small", False)
         self.window: int | None = window or self._profile.get("max_input_tokens")
 
     @property

@@ -78,7 +78,7 @@ class Checkpoints(BaseCheckpointSaver[int]):
             parent = passed[1]
         values = checkpoint["channel_values"]
         added: dict[int, tuple[BaseMessage, int]] = {}
-        with self._database.transaction():
+        with self._database.transaction(thread):
             if change := self._companions.pop(thread, None):
                 change()
             channels = values | {"messages": self._ranges(thread, values.get("messages", []), added)}
