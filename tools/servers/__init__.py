@@ -1,0 +1,1 @@
+"""What `handrail.tools.mcp` needs to describe, reach and call an MCP server."""

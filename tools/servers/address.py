@@ -1,0 +1,144 @@
+"""Where an MCP server is: a program to start, or a URL. It knows which of its parts are secret."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from handrail.base.errors import SetupError
+from handrail.base.secrets import remember_key
+
+Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_SECRET_NAME = re.compile(
+    r"key|token|secret|pass|pwd|auth(?!or(?![a-z]))|credential|cookie|session|signature|(?<![a-z])(pat|sig)$", re.I
+)
+_PLAIN_NAME = re.compile(r"(id|name|model|host|version|region|file|path|dir|url|type|mode|method)$", re.I)
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
+_CREDENTIAL = re.compile(r"(?:\b(?:Bearer|Basic|Token) |://[^\s/:@]*:(?=\S+@))([^\s\"]+(?=@)|[^\s\"]+)", re.I)
+_PAIR = re.compile(r"([\w-]{1,64})(?:=|\"?: ?\"?)(?!//)([^\s&;\"]+)")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_LAUNCHERS = re.compile(r"uvx?|npx|pipx|bunx?|deno|node|python[\d.]*|py|docker|podman|cmd|c|run|tool")
+
+
+@dataclass(frozen=True, repr=False)
+class Address:
+    command: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str = ""
+    url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    sse: bool = False
+    """The older HTTP transport."""
+
+    @classmethod
+    def of(cls, server: Command, env: Any, cwd: Any, headers: Any, transport: str | None) -> "Address":
+        if isinstance(server, str) and re.match(r"\s*\w+://", server):
+            if env or cwd or transport not in (None, "http", "sse"):
+                raise SetupError('A server at a URL takes headers and the transport "http" or "sse", not env or cwd.')
+            sse = (_path_of(server).rstrip("/").endswith("/sse") and not transport) or transport == "sse"
+            address = cls(url=server.strip(), headers=_headers(headers), sse=sse)
+        elif headers or transport not in (None, "stdio"):
+            raise SetupError("headers and transport go with a URL, which begins with https://. A command takes env.")
+        elif not isinstance(cwd, str | os.PathLike | None):
+            raise SetupError("cwd takes the path of a folder.")
+        else:
+            address = cls(words_of(server), _texts("env", env), str(Path(cwd or "").expanduser().absolute()))
+        for secret in (*address._named_secrets(), *address._random_parts()):
+            remember_key(secret)
+            remember_key(unquote(secret))
+        return address
+
+    @property
+    def name(self) -> str:
+        """A short one, for a server that was given none."""
+        if self.url:
+            return urlsplit(self.url).hostname or "server"
+        for before, word in zip(("", *self.command), self.command, strict=False):
+            stem = re.split(r"[@=:]|\.(?:py|[cm]?js|ts|exe|cmd)$", PurePath(word).name)[0]
+            value = before.startswith("-") and before not in ("-m", "-y", "-u", "--yes", "--rm")
+            if stem and not (stem.startswith("-") or value or _LAUNCHERS.fullmatch(stem)):
+                return re.sub(r"^(mcp[-_])?(server[-_])?(?=.)", "", stem)
+        return PurePath(self.command[0]).name
+
+    @property
+    def identity(self) -> str:
+        """Differs for another server, but not for a renewed token."""
+        text = json.dumps(vars(self), sort_keys=True, default=dict)
+        for secret in sorted(self._named_secrets(), key=len, reverse=True):
+            if len(secret) > 5:  # a short one would take digits out of a port
+                text = text.replace(json.dumps(secret)[1:-1], "")
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+    def _named_secrets(self) -> Iterator[str]:
+        """To mask every value would garble results: a folder in `env` comes back in each path."""
+        texts = [self.url, *self.command, *self.env.values(), *self.headers.values()]
+        flags = [
+            pair for pair in zip(self.command, self.command[1:], strict=False) if re.fullmatch(r"-[\w-]+", pair[0])
+        ]
+        pairs = [*self.env.items(), *self.headers.items(), *flags, *(p for text in texts for p in _PAIR.findall(text))]
+        for name, value in pairs:
+            plain = _PLAIN_NAME.search(name) or value.startswith("-") or value.lower() in ("bearer", "basic")
+            if _SECRET_NAME.search(name) and not plain:
+                yield value
+        for text in texts:
+            yield from _CREDENTIAL.findall(text)
+
+    def _random_parts(self) -> Iterator[str]:
+        values = [value for name, value in [*self.env.items(), *self.headers.items()] if not _PLAIN_NAME.search(name)]
+        parts = urlsplit(self.url)
+        return filter(_RANDOM.fullmatch, [*values, *re.split("[/&=]", f"{parts.path}/{parts.query}")])
+
+
+def _path_of(url: str) -> str:
+    """An error never quotes the URL, which may hold a key."""
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts.path
+    except ValueError:
+        pass
+    raise SetupError("The URL of an MCP server is http:// or https://, a host, and a port or path if it has one.")
+
+
+def words_of(command: Any) -> tuple[str, ...]:
+    if isinstance(command, os.PathLike):
+        command = [command]
+    elif isinstance(command, str):
+        words = shlex.shlex(command, posix=True)
+        words.whitespace_split, words.commenters, words.escape = True, "", "" if os.name == "nt" else "\\"
+        try:
+            command = list(words)
+        except ValueError as error:
+            raise SetupError(f"The command of an MCP server cannot be read: {error}. Give it as a list.") from None
+    if not (isinstance(command, list | tuple) and command and command[0]):
+        raise SetupError('An MCP server is a command, such as "uvx mcp-server-time", a list of its words, or a URL.')
+    return tuple(os.path.expanduser(_text("The command", word)) for word in command)  # noqa: PTH111 (Path would tidy it)
+
+
+def _headers(given: Any) -> dict[str, str]:
+    headers = {name: value.strip() for name, value in _texts("headers", given).items()}
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            raise SetupError(f"The header {name.partition(':')[0]!r} holds a character that HTTP does not allow.")
+    return headers
+
+
+def _texts(what: str, given: Any) -> dict[str, str]:
+    if not isinstance(given, Mapping | None):
+        raise SetupError(f'{what} takes names with their values: {{"NAME": "value"}}.')
+    return {str(name): _text(f"{name} in {what}", value) for name, value in (given or {}).items()}
+
+
+def _text(what: str, value: Any) -> str:
+    if isinstance(value, bool | int | float):
+        return json.dumps(value)
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise SetupError(f"{what} must be text, not {type(value).__name__}.")
+    return str(value)

@@ -1,0 +1,76 @@
+"""Turns the result of an MCP tool into text and images."""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from handrail.base.errors import ToolError, UsageError
+from handrail.base.images import image
+from handrail.base.text import to_json
+from handrail.prompts import render
+
+MOST_IMAGES = 20
+_MOST_COMPARED = 200
+
+
+class ServerError(Exception):
+    """Unlike a `ToolError` it promises nothing: servers report a crash midway as they report a refusal."""
+
+
+def read_result(result: Mapping[str, Any], *, write: bool) -> str | list[Any] | None:
+    content = result.get("content") or []
+    parts: list[Any] = []
+    images = 0
+    for block in content if isinstance(content, list) else [content]:
+        parts.append(_part(block, images < MOST_IMAGES) if isinstance(block, dict) else str(block))
+        images += not isinstance(parts[-1], str)
+    text = "\n".join(part for part in parts if isinstance(part, str))
+    if (data := result.get("structuredContent")) is not None and not _repeats(text, data):
+        parts.append(to_json(data))
+        text = f"{text}\n{parts[-1]}".lstrip("\n")
+    if result.get("isError"):
+        raise (ServerError if write else ToolError)(text or render("mcp/no_reason"))
+    return parts if images else text or None
+
+
+def _part(block: dict[str, Any], shows_images: bool) -> str | dict[str, Any]:
+    kind = block.get("type")
+    if kind == "resource_link":
+        name, about = block.get("title") or block.get("name") or "", block.get("description") or ""
+        return render("mcp/link", name=name, uri=block.get("uri", ""), about=about).strip()
+    if kind == "resource" and isinstance(block.get("resource"), dict):
+        block = block["resource"]
+    media, uri, text = str(block.get("mimeType") or kind), block.get("uri"), block.get("text")
+    with suppress(ValueError, TypeError, UsageError):
+        if encoded := block.get("data") or block.get("blob"):
+            if media.startswith("image") and shows_images:
+                return image(base64.b64decode(encoded))
+            if media.startswith("text/") or media.endswith("json"):
+                text = base64.b64decode(encoded).decode()
+    if text is not None:
+        return f"{uri}:\n{text}" if uri else str(text)
+    return render("mcp/left_out", what=f"{uri} ({media})" if uri else media)
+
+
+def _repeats(text: str, data: Any) -> bool:
+    """Most servers send the same data in both forms, but some send only a summary as text."""
+    with suppress(ValueError, RecursionError):
+        if json.loads(text) == data:
+            return True
+    values = islice(_values(data), _MOST_COMPARED)
+    return bool(text) and all(any(form in text for form in _spellings(value)) for value in values)
+
+
+def _spellings(value: Any) -> tuple[str, ...]:
+    return str(value), json.dumps(value).strip('"'), to_json(value).strip('"')
+
+
+def _values(data: Any) -> Iterator[Any]:
+    if isinstance(data, dict | list):
+        for part in data.values() if isinstance(data, dict) else data:
+            yield from _values(part)
+    elif data is not None:
+        yield data

@@ -1,0 +1,124 @@
+"""An MCP server as a source of tools."""
+
+import asyncio
+import logging
+import re
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+from handrail.base.background import in_thread
+from handrail.base.errors import SetupError
+from handrail.base.secrets import hide_known
+from handrail.base.text import clip, revealed, well_formed
+from handrail.tools.core import AnyTool
+from handrail.tools.declare import DEFAULT_TIMEOUT, tool
+from handrail.tools.servers.address import Address
+from handrail.tools.servers.connection import Connection, Listing
+from handrail.tools.servers.results import read_result
+from handrail.tools.servers.rules import Rules
+from handrail.tools.servers.schemas import AsGiven, mended
+from handrail.tools.source import ToolSource
+
+LONGEST_DESCRIPTION = 4000
+log = logging.getLogger("handrail")
+
+
+class Server(ToolSource):
+    """Starts when an agent first needs its tools. It runs until it is closed or unused, or this process ends."""
+
+    def __init__(self, name: str, address: Address, rules: Rules, start_timeout: float) -> None:
+        self.name = name
+        self.notes: list[str] = []
+        """Which tools are left out, and which of the user's names fit none."""
+        self._source, self._rules = f"mcp:{name} {address.identity}", rules
+        self._connection = Connection(address, name, start_timeout)
+        self._made: tuple[Listing, Sequence[AnyTool]] = self._connection.listing, ()
+        self._making = threading.Lock()
+        weakref.finalize(self, self._connection.close, wait=False).atexit = False
+
+    def __repr__(self) -> str:
+        return f"<MCP server {self.name}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the server now. Using it again starts it again."""
+        self._connection.close(wait=True)
+
+    def start(self) -> None:
+        self._connection.prepare()
+
+    def tools(self) -> Sequence[AnyTool]:
+        self._connection.prepare()
+        self._connection.wait()
+        self.problem = self._connection.problem
+        with self._making:
+            if (listing := self._connection.listing) is not self._made[0]:
+                self._made = listing, self._make(listing)
+            return self._made[1]
+
+    def _make(self, listing: Listing) -> list[AnyTool]:
+        unmatched = dict(self._rules.unmatched(listing.prints))
+        notes = list(unmatched)
+        # A misspelt exception to risk="read" must not let the real tool run unasked.
+        wary, tools = any(unmatched.values()), []
+        for listed in listing.tools:
+            if self._rules.takes(name := listed["name"]):
+                if (options := self._rules.options(name, wary=wary)) != self._rules.options(name, wary=False):
+                    notes.append("Until that is put right, only a tool's own name makes it a read.")
+                try:
+                    tools.append(self._tool(listed, listing.prints[name], options))
+                except (SetupError, ValueError, RecursionError) as error:
+                    notes.append(f"{clip(name, 100)} is left out: {clip(str(error), 300)}")
+        notes = [revealed(hide_known(f"The MCP server {self.name}: {note}")) for note in dict.fromkeys(notes)]
+        for note in notes:
+            if note not in self.notes:
+                log.warning("%s", note)
+        self.notes = notes
+        return tools
+
+    def _tool(self, listed: dict[str, Any], print: str, options: dict[str, Any]) -> AnyTool:
+        name = listed["name"]
+        said = [listed.get("description"), listed.get("title"), name, self.name]
+        description = next(text for text in said if isinstance(text, str) and text.strip())
+        definition = {
+            "name": re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed",
+            "description": well_formed(clip(hide_known(description.strip()), LONGEST_DESCRIPTION)),
+            "parameters": mended(listed.get("inputSchema")),
+        }
+        # What a partial fixes is part of a tool's shape, so a yes holds for this fingerprint alone.
+        write, seconds = options.get("risk") != "read", options.get("timeout", DEFAULT_TIMEOUT)
+        made: AnyTool = tool(
+            partial(_call, self._connection, name, print, write, seconds), schema=definition, **options
+        )
+        return replace(made, name=name, arguments=AsGiven(made.arguments), source=self._source)
+
+
+class Unusable(ToolSource):
+    """An entry of the settings that cannot work. It is reported, and the other servers are used."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        self.name, self.problem = name, revealed(f"The MCP server {name} is left out. {cause}")
+        self._told = False
+
+    def __repr__(self) -> str:
+        return f"<MCP server {self.name}, unusable>"
+
+    def tools(self) -> Sequence[AnyTool]:
+        if not self._told:
+            self._told = True
+            log.warning("%s", self.problem)
+        return ()
+
+
+async def _call(connection: Connection, name: str, print: str, write: bool, seconds: float, /, **arguments: Any) -> Any:
+    result = await connection.call(name, print, arguments, write, seconds)
+    return await asyncio.wrap_future(in_thread(read_result, result, write=write))  # images take time to decode
