@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from handrail.store.threads import Thread
     from handrail.tools.core import Context, Effect, Tool
     from handrail.tools.declare import tool
+    from handrail.tools.mcp import mcp, mcp_servers
     from handrail.untrusted_text import untrusted
 
 __all__ = [
@@ -64,6 +65,8 @@ __all__ = [
     "UsageError",
     "WrongUser",
     "image",
+    "mcp",
+    "mcp_servers",
     "tool",
     "untrusted",
 ]
@@ -87,6 +90,8 @@ _LAZY = {
     "Tool": "tools.core",
     "Usage": "run",
     "image": "base.images",
+    "mcp": "tools.mcp",
+    "mcp_servers": "tools.mcp",
     "tool": "tools.declare",
     "untrusted": "untrusted_text",
 }

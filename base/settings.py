@@ -46,7 +46,8 @@ class Settings(BaseModel):
     model: str | None = Field(None, description="The model. Unset: one of a running Ollama, else `local`.")
     store: str = Field(
         default_factory=lambda: str(data_folder() / "handrail.db"),
-        description="The SQLite file for threads and approvals, or `:memory:`.",
+        repr=False,
+        description="The SQLite file for threads and approvals, `:memory:`, or a PostgreSQL URL.",
     )
     workspace: Path | None = Field(None, description="The only folder that the file tools reach.")
     smtp_url: SecretStr | None = Field(None, description="The mail server that `send_email` uses.")
@@ -58,6 +59,7 @@ class Settings(BaseModel):
     weather_url: SecretStr | None = Field(None, description="An Open-Meteo server of your own.")
     geocoding_url: SecretStr | None = Field(None, description="The server that finds places for `get_weather`.")
     fetch_allow: tuple[str, ...] = Field((), description="Private hosts and networks that `fetch_url` may reach.")
+    fetch_proxy: SecretStr | None = Field(None, description="An HTTP proxy for `fetch_url`.")
     embeddings: Any = Field(None, description="`ollama:NAME` or `openai:NAME`, or in code a LangChain `Embeddings`.")
     vision_model: str | None = Field(None, description="The hub name or folder of the model for `detect_objects`.")
     mcp_config: Path | None = Field(None, description="A JSON file with `mcpServers`.")
@@ -96,7 +98,7 @@ class Settings(BaseModel):
     def _parse(cls, servers: Any) -> Any:
         return json.loads(servers) if isinstance(servers, str) else servers
 
-    @field_validator("smtp_url", "database_url", "calendar", "search_url", "weather_url", "geocoding_url")
+    @field_validator("smtp_url", "database_url", "calendar", "search_url", "weather_url", "geocoding_url", "fetch_proxy")
     @classmethod
     def _hide_password(cls, url: SecretStr | None) -> SecretStr | None:
         if url:

@@ -11,6 +11,7 @@ from handrail.tools.delete_file import delete_file
 from handrail.tools.draft_email import draft_email
 from handrail.tools.get_time import get_time
 from handrail.tools.list_files import list_files
+from handrail.tools.mcp import mcp, mcp_servers
 from handrail.tools.read_file import read_file
 from handrail.tools.send_email import send_email
 from handrail.tools.write_file import write_file
@@ -28,6 +29,8 @@ __all__ = [
     "draft_email",
     "get_time",
     "list_files",
+    "mcp",
+    "mcp_servers",
     "read_file",
     "send_email",
     "tool",
