@@ -75,6 +75,7 @@ class Tool(Generic[P, R]):
     settings: Settings | None = None
     outbound: Outbound = False
     public: bool = False
+    pinned: bool = False
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function itself, as in a unit test: no validation, no approval."""

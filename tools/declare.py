@@ -42,6 +42,7 @@ class Options(TypedDict, total=False):
     neutral: bool
     outbound: Outbound
     public: bool
+    pinned: bool
     needs: Callable[[Settings], str | None]
 
 
@@ -70,6 +71,7 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
         outbound: It is a way out for data. `address`: its targets are web addresses that it opens.
             `query`: it sends its arguments to one fixed service.
         public: Its results hold no private data, so they do not make outbound reads stricter.
+        pinned: It is offered in every request, also where the agent has more tools than `max_tools`.
         needs: Takes the settings and says what is missing from them, or returns None.
     """
     # With postponed annotations, a type declared inside the caller is only found among its locals.
