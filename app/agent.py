@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from handrail.base.errors import InvalidDecision
 from handrail.books import Books
 from handrail.graph.answers import Decision, read_outcome
+from handrail.graph.choosing.catalogue import without_search
 from handrail.graph.events import Event, Watcher
 from handrail.graph.exclusive import exclusive
 from handrail.graph.policy import Permission
@@ -84,13 +85,13 @@ class Agent(Books):
         self._watcher = Watcher(on_event)
 
     def __repr__(self) -> str:
-        names = [*self._runner.kit.tools, *map(repr, self.sources)]
+        names = [*without_search(self._runner.kit.tools), *map(repr, self.sources)]
         return f"<Agent {self.name!r} with {', '.join(names) or 'no tools'}>"
 
     @property
     def tools(self) -> list[AnyTool]:
         """The tools that it has now. Reading this starts its MCP servers."""
-        return list(self._runner.kit.now().tools.values())
+        return list(without_search(self._runner.kit.now().tools).values())
 
     @property
     def sources(self) -> list[ToolSource]:
@@ -100,7 +101,7 @@ class Agent(Books):
     def replace(self, **changes: Any) -> Self:
         """A new agent on the same store, with some of the constructor's arguments changed."""
         kit = self._runner.kit
-        options = replace(self._options, store=kit.store, tools=(*kit.tools.values(), *self.sources))
+        options = replace(self._options, store=kit.store, tools=(*without_search(kit.tools).values(), *self.sources))
         return type(self)(**vars(options) | changes)
 
     def compile(self, checkpointer: Checkpointer = None) -> Graph:

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from langchain_core.tools import BaseTool
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, locate_store
+from handrail.graph.choosing.catalogue import MaxTools, with_search
 from handrail.graph.events import Event
 from handrail.graph.kit import Kit
 from handrail.graph.policy import Permission
@@ -47,7 +48,7 @@ class Options:
     on_event: Callable[[Event], object] | None
     on_approval: OnApproval | None
     expire_after: float | str | timedelta | None
-    max_tools: int | Literal["auto"] | None
+    max_tools: MaxTools
 
     def kit(self) -> Kit:
         for name, least in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
@@ -73,10 +74,11 @@ class Options:
         # An agent that needs no settings yet reads none: a server may be making it on its event loop.
         if given is not None or self.model is None or not self.store:
             expire_after()
+        offered = with_search(tools, self.max_tools)
         return Kit(
             name=self.name,
-            model=ModelClient(model, [declared.definition for declared in tools.values()], self.context_window),
-            tools=tools,
+            model=ModelClient(model, [declared.definition for declared in offered.values()], self.context_window),
+            tools=offered,
             store=store if isinstance(store, Store) else Store(locate_store(store)),
             prompt=render("system") if self.prompt is None else self.prompt,
             allow=allow,

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError
@@ -12,6 +13,7 @@ from handrail.base.errors import ModelUnavailable
 from handrail.base.images import images_in
 from handrail.base.secrets import describe
 from handrail.base.text import clip, to_json
+from handrail.graph.choosing.selection import NOTE, Room, Selection, offered_before
 from handrail.graph.demands import Demands
 from handrail.graph.node import Visit
 from handrail.graph.shortening import Cut, cut_to, prompt_of, request_at, size_of, tokens_in
@@ -32,6 +34,8 @@ class Asking:
         self._messages = messages
         self._demands = demands
         self._offer = demands.offer
+        self._new_tools: list[str] | None = None
+        """The tools of this request, if they were chosen and are not those of the request before."""
         self._connection: Connection | None = None
         self._cut = Cut()
         self._sent: list[AnyMessage] = []
@@ -49,6 +53,7 @@ class Asking:
         if self._connection is None:
             self._connection = visit.kit.model.connect(visit.loop)
             self._go_on_as_before()
+            self._choose_tools(self._connection)
         if not self._connection.sees and self._asks_about_image():
             raise ModelUnavailable(f"{visit.kit.model.name} cannot see images. Use a model that can.")
         self._sent = self._prompt()
@@ -88,6 +93,8 @@ class Asking:
         kit = self._visit.kit
         names = [definition["function"]["name"] for definition in self._offer.among(kit.model.definitions)]
         notes: dict[str, Any] = {"model": kit.model.name, "offer": kit.offer(tuple(names))}
+        if self._new_tools is not None:
+            notes[NOTE] = self._new_tools
         if self._connection:
             self._connection.confirm()
         if self._connection and any(self._cut):
@@ -96,6 +103,16 @@ class Asking:
 
     def _prompt(self) -> list[AnyMessage]:
         return prompt_of(self._visit.kit.system, self._messages, self._cut)
+
+    def _choose_tools(self, connection: Connection) -> None:
+        kit = self._visit.kit
+        if not kit.catalogue:
+            return
+        room = Room.of(kit.max_tools, self._offer, small=connection.small, window=connection.window)
+        before = offered_before(self._messages)
+        names = Selection(kit.catalogue, self._messages, kit.prompt, room).choose(before, self._offer.name)
+        self._offer, self._demands.offered = replace(self._offer, names=tuple(names)), names
+        self._new_tools = None if names == before else names
 
     def _go_on_as_before(self) -> None:
         """Take over the latest reply's cut, if this model gave it and the history has not been rewritten since."""
@@ -109,8 +126,9 @@ class Asking:
                 return
 
     def _fit(self, window: int) -> None:
-        kit, extra = self._visit.kit, self._offer.extra
-        tools = kit.size_of_tools + (tokens_in(to_json(extra)) if extra else 0)
+        kit, extra, names = self._visit.kit, self._offer.extra, self._offer.names
+        tools = kit.catalogue.tokens_in(names) if kit.catalogue and names else kit.size_of_tools
+        tools += tokens_in(to_json(extra)) if extra else 0
         room = window - min(window // 5, 4096) - tools  # the reply needs room too
         if sum(map(size_of, self._sent)) <= room:
             return

@@ -47,6 +47,8 @@ class Demands:
         self._choice = turn["choice"]
         self._named = self._choice.removeprefix(_NAMED) if self._choice and self._choice.startswith(_NAMED) else None
         self._must_call = self._choice not in (None, "none", _AFTER_PROSE)
+        self.offered: Collection[str] = kit.tools
+        """The tools of the request, once they are chosen."""
         self._output = Output(turn["output"]) if turn["output"] else None
         while self._output and self._output.tool in kit.tools:
             self._output = replace(self._output, tool=f"{self._output.tool}_")
@@ -79,7 +81,11 @@ class Demands:
         """Why a call to this tool is not to run now."""
         if self._choice == "none":
             return render("output/missing", tool=self._output.tool) if self._output else render("choice/none")
-        return render("choice/other", tool=self._named) if self._named not in (None, tool) else None
+        if self._named not in (None, tool):
+            return render("choice/other", tool=self._named)
+        if tool not in self._kit.tools and self._kit.catalogue and (closest := self._kit.catalogue.like(tool)):
+            return render("feedback/unknown_among_many", name=tool, tools=", ".join(closest))
+        return None
 
     def judge(self, reply: Reply) -> tuple[Reply, str | None]:
         """The reply with any call of the output's tool turned into text, and feedback if it will not do."""
@@ -90,7 +96,7 @@ class Demands:
             return replace(reply, calls=others) if given else reply, None
         if self._must_call:
             demand = render("choice/named", tool=self._named) if self._named else None
-            return replace(reply, calls=[]), demand or render("choice/required", tools=choices("", self._kit.tools))
+            return replace(reply, calls=[]), demand or render("choice/required", tools=choices("", self.offered))
         if not output:
             return reply, None
         if (arguments := given[-1].arguments if given else output.in_text(reply.text)) is None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Literal
+from functools import cache, cached_property, lru_cache
 
 from langchain_core.messages import SystemMessage
 
 from handrail.base.text import to_json
+from handrail.graph.choosing.catalogue import Catalogue, MaxTools, catalogue_of
 from handrail.graph.policy import Permission, shape_of
 from handrail.graph.sources import Sources
 from handrail.models.client import ModelClient
@@ -29,7 +29,7 @@ class Kit:
     max_result: int
     expire_after: Callable[[], float | None]
     """Gives the seconds that an approval stays valid. It may read the settings."""
-    max_tools: int | Literal["auto"] | None = "auto"
+    max_tools: MaxTools = "auto"
     sources: Sources | None = None
     """Where more tools come from at run time. A kit never changes: `now` gives the one that holds them."""
 
@@ -52,6 +52,11 @@ class Kit:
         return {name: tool.arguments.schema for name, tool in self.tools.items()}
 
     @cached_property
+    def catalogue(self) -> Catalogue | None:
+        """None where every request holds all the tools."""
+        return catalogue_of(self.tools)
+
+    @cached_property
     def size_of_tools(self) -> int:
         """In tokens, roughly."""
         return len(to_json(self.model.definitions)) * 3 // 10
@@ -59,7 +64,7 @@ class Kit:
     @cached_property
     def offer(self) -> Callable[[tuple[str, ...]], str]:
         """Gives the id under which the store keeps the prompt with these tools."""
-        return cache(lambda names: self.store.offers.add(self.prompt, list(names)))
+        return lru_cache(1024)(lambda names: self.store.offers.add(self.prompt, list(names)))
 
     @cached_property
     def shape(self) -> Callable[[str], str]:

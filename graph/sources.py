@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from handrail.base.errors import SetupError
+from handrail.graph.choosing.catalogue import with_search
 from handrail.graph.policy import Permission
 from handrail.tools.core import AnyTool
 from handrail.tools.source import ToolSource
@@ -40,30 +41,15 @@ class Sources:
 
     def kit(self, base: "Kit") -> "Kit":
         """A new kit only when a source has changed, so that what a kit caches is kept."""
-        for source in self.each:
-            source.start()
-        listings = [source.tools() for source in self.each]
+        listings = listings_of(self.each)
         known, kit = self._latest or ((), base)
         if known and all(map(operator.is_, known, listings)):
             return kit
-        tools = self._joined(listings)
+        tools = with_search(joined(self._own, self.each, listings), base.max_tools)
         model = kit.model.offering([tool.definition for tool in tools.values()])
         kit = replace(base, tools=tools, model=model, allow=[one for one in self._allow if self._fits(one, tools)])
         self._latest = listings, kit
         return kit
-
-    def _joined(self, listings: Listings) -> dict[str, AnyTool]:
-        """No source keeps a contested name, or it could inherit a permission that was meant for another's tool."""
-        tools = dict(self._own)
-        wanted = Counter([*tools, *(_accepted(tool.name) for listing in listings for tool in listing)])
-        for source, listing in zip(self.each, listings, strict=True):
-            for tool in listing:
-                if wanted[name := _accepted(tool.name)] > 1:
-                    name = _accepted(f"{source.name}_{tool.name}")
-                    while name in tools or name in wanted:
-                        name = _marked(name, f"{tool.source} {name}")
-                tools[name] = tool if name == tool.name else replace(tool, name=name)
-        return tools
 
     def _fits(self, permission: Permission, tools: Mapping[str, AnyTool]) -> bool:
         try:
@@ -73,6 +59,26 @@ class Sources:
                 logging.getLogger("handrail").warning("%s That permission is left out.", error)
             return False
         return True
+
+
+def listings_of(sources: Sequence[ToolSource]) -> Listings:
+    for source in sources:
+        source.start()
+    return [source.tools() for source in sources]
+
+
+def joined(own: Mapping[str, AnyTool], sources: Sequence[ToolSource], listings: Listings) -> dict[str, AnyTool]:
+    """No source keeps a contested name, or it could inherit a permission that was meant for another's tool."""
+    tools = dict(own)
+    wanted = Counter([*tools, *(_accepted(tool.name) for listing in listings for tool in listing)])
+    for source, listing in zip(sources, listings, strict=True):
+        for tool in listing:
+            if wanted[name := _accepted(tool.name)] > 1:
+                name = _accepted(f"{source.name}_{tool.name}")
+                while name in tools or name in wanted:
+                    name = _marked(name, f"{tool.source} {name}")
+            tools[name] = tool if name == tool.name else replace(tool, name=name)
+    return tools
 
 
 def _accepted(name: str) -> str:

@@ -76,7 +76,7 @@ class Connection:
 
     def _chat(self, offer: Offer) -> Chat:
         extra, lacks = offer.extra and to_json(offer.extra), frozenset(self._lacks)
-        key = (offer.choice, offer.name, offer.narrow, extra, lacks, self._in_prose(offer))
+        key = (offer.choice, offer.name, offer.names, offer.narrow, extra, lacks, self._in_prose(offer))
         if (chat := self._bound.get(key)) is None:
             if len(self._bound) >= _MOST_BINDINGS:
                 self._bound.clear()

@@ -17,8 +17,13 @@ class Offer:
     """A tool beside the agent's own."""
     narrow: bool = False
     """Insists: leaves out the tools that may not be called, at the cost of the provider's prompt cache."""
+    names: tuple[str, ...] | None = None
+    """Those of the agent's tools that are offered, in this order. None for all."""
 
     def among(self, definitions: Sequence[Definition]) -> list[Definition]:
+        if self.names is not None:
+            by_name = {definition["function"]["name"]: definition for definition in definitions}
+            definitions = [by_name[name] for name in self.names]
         offered = [*definitions, *([self.extra] if self.extra else [])]
         if self.narrow and (self.name or self.choice == "none"):
             return [definition for definition in offered if definition["function"]["name"] == self.name]

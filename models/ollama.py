@@ -24,6 +24,8 @@ from handrail.models.tool_choice import offered
 from handrail.prompts import render
 
 Chat = Runnable[LanguageModelInput, AIMessage]
+_SMALL = 10**10
+"""Parameters. A model with fewer is offered fewer tools."""
 
 
 class OllamaChat(ChatOllama):
@@ -32,6 +34,11 @@ class OllamaChat(ChatOllama):
     _encoded: Memo[dict[str, Any]] = PrivateAttr(default_factory=Memo)
     _shown: Shown = PrivateAttr(Shown())
     _lacks_tools: bool = PrivateAttr(False)
+    _size: int | None = PrivateAttr(None)
+
+    @property
+    def is_small(self) -> bool:
+        return (self._size or 0) < _SMALL
 
     def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Chat:
         if self._lacks_tools:
@@ -150,7 +157,7 @@ def adopt(model: ChatOllama) -> OllamaChat:
         most = model.num_predict if model.num_predict and model.num_predict > 0 else about.max_tokens or MAX_TOKENS
         guided._guided = Guided(model.model, engine, ollama_engine.template(about), ollama_engine.drafts(about), most)
         return guided
-    chat._lacks_tools = about.lacks("tools")
+    chat._lacks_tools, chat._size = about.lacks("tools"), about.size
     if not chat._lacks_tools and (about.has_renderer or ".Tools" in about.template):
         chat._shown = ollama_server.shown(model._client, body)
     return chat

@@ -25,7 +25,8 @@ def stand_in(original: AnyTool, result: Callable[[Made], str | None]) -> AnyTool
         trusted=original.trusted,
         neutral=original.neutral,
     )
-    return replace(fresh, arguments=_AsShown(original.arguments))
+    # Its source marks a built-in tool, which is always offered.
+    return replace(fresh, arguments=_AsShown(original.arguments), source=original.source)
 
 
 class _AsShown:

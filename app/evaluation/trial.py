@@ -65,6 +65,7 @@ class _Trial:
 
     def __init__(self, case: Case) -> None:
         self._case = case
+        self._tools = {each["function"]["name"] for each in case.tools}
         self._index = 0
         self._valid: list[CallRecord] = []
         self._refused: list[CallRecord] = []
@@ -89,8 +90,9 @@ class _Trial:
         refused = [call for call in calls if call.status == "invalid"]
         self._replies.append(reply)
         self._retries += self._owes_retry
-        self._repairs += sum(bool(call.repairs) for call in valid)
         self._owes_retry, self._answered = bool(refused) or not (valid or answered), answered
+        valid = [call for call in valid if call.tool in self._tools]  # a search for tools is neither right nor wrong
+        self._repairs += sum(bool(call.repairs) for call in valid)
         earlier = len(self._valid)
         self._valid += valid
         self._refused += refused

@@ -21,6 +21,11 @@ from handrail.models.tool_choice import offered
 class GuidedChat(BaseChatModel):
     _tools: Toolbox | None = PrivateAttr(None)
 
+    @property
+    def is_small(self) -> bool:
+        """A small model is offered fewer tools."""
+        return True
+
     @abstractmethod
     def _reply(self, messages: list[BaseMessage], abandoned: threading.Event) -> Chunks:
         """Blocks. An async caller has it run on a thread, and sets `abandoned` when it has gone."""

@@ -1,0 +1,1 @@
+"""Which tools a request offers, where an agent has more than one request should hold."""

@@ -1,0 +1,52 @@
+"""Reads a `SKILL.md` as the Agent Skills specification has it, and as people really write it."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from handrail.base.text import clip
+
+_LONGEST_DESCRIPTION, _LONGEST_FRONT = 1024, 20_000
+_FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?![\w-]+[ \t]*:|#).*)*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class SkillText:
+    name: str
+    """Empty if the file gives none."""
+    description: str
+    body: str
+    for_model: bool
+    """False for a skill that only a person may start."""
+
+
+def parse(text: str) -> SkillText:
+    """Raises `ValueError`, whose message completes "SKILL.md …". Every other field, `allowed-tools` too, is ignored."""
+    text = re.sub(r"\r\n?", "\n", text)
+    if not (front := _FRONT.match(text[:_LONGEST_FRONT])):
+        raise ValueError("must begin with its name and description, between two lines of ---")
+    lines = front[1].lstrip("\n")
+    margin = lines[: len(lines) - len(lines.lstrip(" \t"))]
+    fields = {key.lower(): value for key, value in _FIELD.findall(re.sub(f"(?m)^{margin}", "", lines))}
+    name, description, hidden = (
+        _value(fields.get(key, "")) for key in ("name", "description", "disable-model-invocation")
+    )
+    if not description:
+        raise ValueError("has no description. Write what the skill does and when to use it")
+    body = text[front.end() :].strip()
+    return SkillText(name, clip(description, _LONGEST_DESCRIPTION), body, hidden.lower() not in ("true", "yes"))
+
+
+def _value(written: str) -> str:
+    """On one line. Each field is read by itself, and what YAML refuses, such as a colon in it, is taken as it stands."""
+    import yaml
+
+    value: Any = None
+    if written.lstrip()[:1] in ("'", '"', ">", "|"):
+        try:
+            value = yaml.load(f"field: {written}", yaml.BaseLoader)["field"]
+        except (yaml.YAMLError, RecursionError):
+            written = re.sub(r"\A\s*[>|][+-]?[ \t]*\n", "", written)
+    # YAML would also end "Fix issue #12" at the "#". A comment has a space after it.
+    return " ".join((value if isinstance(value, str) else re.sub(r"[ \t]#(?: .*)?$", "", written, flags=re.M)).split())

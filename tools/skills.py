@@ -1,0 +1,170 @@
+"""Skills: folders with a `SKILL.md`. Each becomes a tool that has its description, and returns its instructions."""
+
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from handrail.base.errors import SetupError, ToolError, choices
+from handrail.base.settings import Settings
+from handrail.prompts import render
+from handrail.tools.core import RESULT_LIMIT, AnyTool
+from handrail.tools.declare import tool
+from handrail.tools.read_file import read_file
+from handrail.tools.skill_format import SkillText, parse
+from handrail.tools.text import decode
+from handrail.tools.workspace import explained, is_guarded, locate
+
+Folder = str | os.PathLike[str]
+
+_PREFIX, _LONGEST_NAME = "skill_", 64
+_LARGEST = 2**20
+_LONGEST_BODY = RESULT_LIMIT * 3 // 4
+_MOST_FILES, _DEEPEST = 40, 3
+_NOT_CONTENT = ("__pycache__", "node_modules")
+
+
+@dataclass(frozen=True)
+class _Skill:
+    file: Path
+    settings: Settings
+    """With the skill's folder as the workspace, so that it is confined as the file tools are."""
+
+    def text(self) -> SkillText:
+        """Read anew each time, so that an edit needs no restart."""
+        if not self.file.resolve().is_relative_to(self.file.parent):
+            raise ToolError(f"{self.file.name} is a link that leads out of the skill's folder.")
+        with explained("read", self.file.name):
+            if not self.file.is_file() or self.file.stat().st_size > _LARGEST:
+                raise ToolError(f"{self.file.name} must be a file of at most 1 MB.")
+            decoded = decode(self.file.read_bytes())
+        try:
+            return parse(decoded.text if decoded else "")
+        except ValueError as error:
+            raise ToolError(f"{self.file.name} {error}.") from None
+
+    def files(self) -> list[str]:
+        """Beside the instructions, the nearest first, and one more than are shown."""
+        return list(islice(self._walk(), _MOST_FILES + 1))
+
+    def listing(self) -> str:
+        files = self.files()
+        return ", ".join([*files[:_MOST_FILES], *(["…"] if files[_MOST_FILES:] else [])]) or "none"
+
+    def read(self, path: str, page: int) -> Any:
+        with explained("read", path):
+            try:
+                place = locate(path.replace("\\", "/"), self.settings)
+            except ToolError:
+                place = None
+            if not place or place.guarded or not place.path.is_file():
+                raise ToolError(render("skills/no_file", path=path[:200], files=self.listing()))
+        return read_file(place.name, page, settings=self.settings)
+
+    def _walk(self) -> Iterator[str]:
+        folders = [self.file.parent]
+        for folder in folders:
+            for path in _entries(folder):
+                if path.is_dir() and not path.is_symlink():
+                    folders.append(path)
+                elif path != self.file and path.is_file() and path.resolve().is_relative_to(self.file.parent):
+                    yield path.relative_to(self.file.parent).as_posix()
+
+
+def skills(*folders: Folder | Iterable[Folder]) -> list[AnyTool]:
+    """The tools for some skills: `Agent(tools=[*skills("skills"), …])`.
+
+    Each folder has a `SKILL.md`, or holds such folders. Whatever a skill says, it waives no approval.
+    """
+    found: dict[str, _Skill] = {}
+    tools: list[AnyTool] = []
+    for given in (each for entry in folders for each in ([entry] if isinstance(entry, str | os.PathLike) else entry)):
+        for skill, text in _skills_in(Path(given).expanduser()):
+            name = _plain(text.name) or _plain(skill.file.parent.name) or "unnamed"
+            if not text.for_model or (name in found and found[name].file == skill.file):
+                continue
+            if name in found:
+                raise SetupError(f"Two skills are named {name}: {found[name].file} and {skill.file}. Rename one.")
+            found[name] = skill
+            tools.append(_loader(name, text.description, skill))
+    has_more = any(skill.files() or len(skill.text().body) > _LONGEST_BODY for skill in found.values())
+    return [*tools, _reader(found)] if has_more else tools
+
+
+def is_skill(candidate: AnyTool | None) -> bool:
+    return bool(candidate and getattr(candidate.run.function, "__module__", None) == __name__)
+
+
+# Neither tool is trusted, neutral or public. Skills are passed around, so their text counts as an outsider's.
+def _loader(name: str, description: str, skill: _Skill) -> AnyTool:
+    def load_skill() -> str:
+        body = skill.text().body
+        parts = [render("skills/instructions", skill=name, body=body[:_LONGEST_BODY])]
+        if len(body) > _LONGEST_BODY:
+            parts.append(render("skills/cut", skill=name, path=skill.file.name))
+        if skill.files():
+            parts.append(render("skills/files", skill=name, files=skill.listing()))
+        return "\n\n".join(parts)
+
+    described = render("skills/tool", description=description)
+    return tool(load_skill, name=_PREFIX + name, description=described, risk="read")
+
+
+def _reader(found: Mapping[str, _Skill]) -> AnyTool:
+    def read_skill_file(skill: str, path: str, page: int = 1) -> Any:
+        """Read a file that a skill's instructions name."""
+        name = _plain(skill)
+        if not (chosen := found.get(name) or found.get(name.removeprefix(_PREFIX))):
+            raise ToolError(render("skills/unknown", skill=skill[:100], skills=choices(name, found)))
+        return chosen.read(path, page)
+
+    return tool(read_skill_file, risk="read")
+
+
+def _skills_in(folder: Path) -> list[tuple[_Skill, SkillText]]:
+    """One broken skill among others is left out with a warning. If none is left, that is an error."""
+    if folder.name.lower() == "skill.md" and folder.is_file():
+        folder = folder.parent
+    if not folder.is_dir():
+        raise SetupError(f"The skills folder {folder.absolute()} does not exist.")
+    skills, problems = [], []
+    for file in _skill_files(folder.resolve(), _DEEPEST):
+        skill = _Skill(file, Settings(workspace=file.parent))
+        try:
+            skills.append((skill, skill.text()))
+        except ToolError as error:
+            problems.append(f"The skill {file.parent} cannot be used: {error}")
+    if not skills:
+        raise SetupError(problems[0] if problems else f"{folder.absolute()} holds no SKILL.md, nor do its folders.")
+    for problem in problems:
+        logging.getLogger("handrail").warning("%s It is left out.", problem)
+    return skills
+
+
+def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
+    entries = _entries(folder)
+    if file := next((path for path in entries if path.name.lower() == "skill.md"), None):
+        yield file
+    elif depth:
+        for inner in filter(Path.is_dir, entries):
+            yield from _skill_files(inner.resolve(), depth - 1)
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if path.name not in _NOT_CONTENT and not is_guarded(path))
+    except OSError as error:
+        logging.getLogger("handrail").warning("The folder %s cannot be read: %s.", folder, error.strerror)
+        return []
+
+
+def _plain(name: str) -> str:
+    """As it stands in a tool's name."""
+    letters = unicodedata.normalize("NFKD", name.casefold())
+    letters = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return re.sub(r"[^a-z0-9]+", "_", letters).strip("_")[: _LONGEST_NAME - len(_PREFIX)]
