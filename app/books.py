@@ -64,7 +64,7 @@ class Books:
     ) -> Grant:
         """Let a write run unasked until it is revoked. `thread` and `user` narrow that to one thread or user."""
         scope = {"thread": _optional("thread", thread), "user": _optional("user", user), "by": _optional("by", by)}
-        return grant(self._store, self.name, self._runner.kit.tools, permission, **scope)
+        return grant(self._store, self.name, self._runner.kit.now().tools, permission, **scope)
 
     async def aallow(
         self, permission: str | Permission, *, thread: str | None = None, user: str | None = None, by: str | None = None

@@ -5,21 +5,26 @@ from pathlib import Path
 
 from handrail.store.approvals import Approvals
 from handrail.store.calls import Calls
-from handrail.store.database import Database
+from handrail.store.engines import open_database
 from handrail.store.leases import Leases
 from handrail.store.marks import Marks
 from handrail.store.permissions import Permissions
 from handrail.store.replies import Replies
 from handrail.store.threads import Offers, Thread, Threads
 
+_UNSETTLED = ("running", "waiting")
+
 
 class Store:
-    """Making one touches no file."""
+    """Making one touches no file and no server."""
 
     def __init__(self, location: str) -> None:
-        self.database = Database(location)
+        self.database = open_database(location)
         self.transaction = self.database.transaction
+        self.now = self.database.now
         self.threads = Threads(self.database)
+        self.served = Threads(self.database, "handrail_served")
+        """A server's threads: `user` is the authenticated owner, and `setup` holds its address and latest error."""
         self.calls = Calls(self.database)
         self.approvals = Approvals(self.database)
         self.permissions = Permissions(self.database)
@@ -28,17 +33,35 @@ class Store:
         self.offers = Offers(self.database)
         self.leases = Leases(self.database)
 
-    def listing(self, agent: str | None, user: str | None = None, most: int | None = None) -> list[Thread]:
-        """The latest threads. One whose runner has died, or whose questions have expired, is `stopped`."""
-        asking = {approval.thread for approval in self.approvals.pending(agent=agent) if not approval.hosted}
+    def listing(
+        self, agent: str | None, user: str | None = None, most: int | None = None, after: str | None = None
+    ) -> list[Thread]:
+        """The latest threads, a server's too. One whose runner died, or whose questions expired, is `stopped`."""
+        last = None if after is None else self.served.find(after) or self.threads.get(after)
+        found = [
+            (thread, table is self.served)
+            for table in (self.threads, self.served)
+            for thread in table.latest(agent, user, most, last)
+        ]
+        found = sorted(found, key=lambda entry: (entry[0].updated, entry[0].id), reverse=True)[:most]
+        unsettled = [thread.id for thread, _ in found if thread.status in _UNSETTLED]
+        asking = {(approval.thread, approval.hosted) for approval in self.approvals.open_in(unsettled)}
 
-        def current(thread: Thread) -> Thread:
-            if thread.status not in ("running", "waiting"):
+        def current(thread: Thread, hosted: bool) -> Thread:
+            if thread.status not in _UNSETTLED:
                 return thread
-            running = self.leases.is_held(thread.id)
-            return replace(thread, status="waiting" if thread.id in asking else "running" if running else "stopped")
+            if (thread.id, hosted) in asking:
+                return replace(thread, status="waiting")
+            return replace(thread, status="running" if self.leases.is_held(thread.id) else "stopped")
 
-        return list(map(current, self.threads.latest(agent, user, most)))
+        return [current(*entry) for entry in found]
+
+    def stalled(self, agent: str | None) -> list[str]:
+        """The threads whose runner died in the middle of a write, or before one that has a yes."""
+        owing = self.calls.threads_owing_outcome(agent)
+        free = [thread for thread in owing if not self.leases.is_held(thread) and self.threads.find(thread)]
+        # One that still has a question open goes on when that is decided.
+        return [thread for thread in free if not self.approvals.blocking(thread)]
 
     def link(self, other: "Store") -> None:
         sql = "INSERT INTO handrail_links VALUES (?) ON CONFLICT DO NOTHING"

@@ -1,15 +1,16 @@
 """The inbox: questions put to a person, and how each was decided."""
 
-import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from handrail.base.errors import AlreadyDecided, ApprovalExpired, NotFound
 from handrail.store.database import Database
-from handrail.store.table import Table, filters
+from handrail.store.table import ALL, Table, filters, marks
 
 ApprovalStatus = Literal["open", "approved", "rejected", "answered", "happened", "not_happened", "withdrawn", "expired"]
-_OVERDUE = "status = 'open' AND expires <= ?"
+_OVERDUE = "thread = ? AND status = 'open' AND expires <= ?"
+_BATCH = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,8 +70,7 @@ class Approvals:
         self._table.insert(approval)
 
     def find(self, id: str) -> Approval | None:
-        self._expire()
-        return self._table.first("id = ?", id)
+        return next(iter(self._current("id = ?", id)), None)
 
     def get(self, id: str) -> Approval:
         if approval := self.find(id):
@@ -78,21 +78,36 @@ class Approvals:
         raise NotFound(f"There is no approval {id!r} in this store. `pending` lists the open ones.")
 
     def pending(
-        self, *, agent: str | None = None, thread: str | None = None, user: str | None = None
+        self,
+        *,
+        agent: str | None = None,
+        thread: str | None = None,
+        user: str | None = None,
+        most: int | None = None,
+        after: str | None = None,
     ) -> list[Approval]:
-        """The open approvals, oldest first."""
-        self._expire()
-        where, values = filters(agent=agent, thread=thread, user=user)
-        return self._table.select(f"status = 'open' AND {where} ORDER BY asked", *values)
+        """The open approvals, oldest first. `after` is the id of the last one of the page before."""
+        last = None if after is None else self.get(after)
+        if thread is not None:  # it has few, so no planner is left to choose another index than the thread's
+            found = [a for a in self.open_in([thread]) if agent in (None, a.agent) and user in (None, a.user)]
+            return [a for a in found if not last or _place(a) > _place(last)][:most]
+        where, values = filters(agent=agent, user=user)
+        if last:
+            where, values = f"{where} AND (asked, id) > (?, ?)", [*values, *_place(last)]
+        return self._current(f"status = 'open' AND {where} ORDER BY asked, id LIMIT ?", *values, most or ALL)
+
+    def open_in(self, threads: Sequence[str]) -> list[Approval]:
+        batches = (threads[start : start + _BATCH] for start in range(0, len(threads), _BATCH))
+        found = (self._current(f"thread IN ({marks(batch)}) AND status = ?", *batch, "open") for batch in batches)
+        return sorted((approval for approvals in found for approval in approvals), key=_place)
 
     def blocking(self, thread: str) -> list[Approval]:
         """Those that a thread of ours waits for. A hosted thread of the same id is another conversation."""
         return [approval for approval in self.pending(thread=thread) if not approval.hosted]
 
     def all(self, agent: str | None, thread: str | None) -> list[Approval]:
-        self._expire()
         where, values = filters(agent=agent, thread=thread)
-        return self._table.select(f"{where} ORDER BY asked", *values)
+        return self._current(f"{where} ORDER BY asked, id", *values)
 
     def of_thread(self, thread: str) -> list[Approval]:
         return self.all(None, thread)
@@ -107,31 +122,42 @@ class Approvals:
 
     def decide(self, id: str, status: ApprovalStatus, **details: Any) -> None:
         """The first decision wins. Any later one raises `AlreadyDecided`."""
-        self._expire()
-        if not self._table.update(
-            {"status": status, "decided": time.time(), **details}, "id = ? AND status = 'open'", id
-        ):
+        now, in_time = self._database.now(), "id = ? AND status = 'open' AND (expires IS NULL OR expires > ?)"
+        while not self._table.update({"status": status, "decided": now, **details}, in_time, id, now):
             self.get(id).require_open()
+            now = self._database.now()  # it was overdue a moment ago, so the clock has been set back
 
     def withdraw_unneeded(self, thread: str) -> None:
         """Take out of the inbox the questions whose calls no longer wait."""
         self._table.update(
-            {"status": "withdrawn", "decided": time.time()},
+            {"status": "withdrawn", "decided": self._database.now()},
             "thread = ? AND status = 'open' AND id NOT IN "
             "(SELECT approval FROM handrail_calls WHERE thread = ? AND status = 'waiting')",
             thread,
             thread,
         )
 
-    def _expire(self) -> None:
-        """Close what is overdue. Whoever looks first does it, so no process has to be running when time is up."""
-        now, overdue = time.time(), f"SELECT id FROM handrail_approvals WHERE {_OVERDUE}"
-        if not self._database.query(f"{overdue} LIMIT 1", [now]):
-            return
-        with self._database.transaction():
+    def _current(self, where: str, *values: Any) -> list[Approval]:
+        """Closes those that are overdue. Whoever looks first does it, so no process has to run when time is up."""
+        while True:
+            found = self._table.select(where, *values)
+            expiring = [(a.thread, a.expires) for a in found if a.status == "open" and a.expires is not None]
+            now = self._database.now() if expiring else 0
+            if not (overdue := {thread for thread, expires in expiring if expires <= now}):
+                return found
+            for thread in overdue:
+                self._expire(thread, now)
+
+    def _expire(self, thread: str, now: float) -> None:
+        with self._database.transaction(thread):
             self._database.change(
-                f"UPDATE handrail_calls SET status = 'expired' WHERE status = 'waiting' AND approval IN ({overdue})",
-                [now],
+                "UPDATE handrail_calls SET status = 'expired' WHERE thread = ? AND status = 'waiting' "
+                f"AND approval IN (SELECT id FROM handrail_approvals WHERE {_OVERDUE})",
+                [thread, thread, now],
             )
             sql = f"UPDATE handrail_approvals SET status = 'expired', decided = expires WHERE {_OVERDUE}"
-            self._database.change(sql, [now])
+            self._database.change(sql, [thread, now])
+
+
+def _place(approval: Approval) -> tuple[float, str]:
+    return approval.asked, approval.id

@@ -1,6 +1,5 @@
 """The record of calls, and the claim that lets a write start at most once."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -114,9 +113,9 @@ class Calls:
         """Spend the call's yes or waiver. Of any number of callers one wins, and it is on disk by then."""
         if call.status not in ("ready", "approved"):
             return None
-        with self._database.transaction(durable=True):
+        with self._database.transaction(call.thread, durable=True):
             reviewed = {"risk": call.risk, "trust": call.trust, "waiver": call.waiver, "user": call.user}
-            return self.move(call, status="running", doubtful=True, started=time.time(), **reviewed)
+            return self.move(call, status="running", doubtful=True, started=self._database.now(), **reviewed)
 
     def close_left_behind(self, thread: str, agent: str, root: str, checkpoint: str, namespace: str) -> int:
         """Close the calls that a thread has moved on from. Those of a subgraph running beside us stay."""

@@ -1,242 +1,81 @@
-"""The connection to SQLite. All that is particular to that engine stands here."""
+"""What the store asks of a database. Its logic is written against this, in SQL that both engines take."""
 
-import os
-import sqlite3
-import sys
-import threading
-import time
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
-from handrail.base.errors import SetupError, StoreError
-from handrail.base.own_files import APPLICATION_ID, register_store
-from handrail.base.settings import MEMORY
+from handrail.base.errors import StoreError
 
 FORMAT = 1
+READ_FORMAT = "SELECT max(version) FROM handrail_format"
 BUSY_SECONDS = 30.0
-_SLICE_SECONDS = 0.25
-"""SQLite cannot be interrupted while it waits for a lock, so it waits in slices."""
-_ID = int.from_bytes(APPLICATION_ID)
-_DAMAGED = "It is damaged. Restore it from a backup, or name another store with HANDRAIL_STORE."
-_READ_ONLY = "Make its folder, the file, and any -wal and -shm file beside it readable and writable for this user."
-_FIXES = {
-    "SQLITE_BUSY": "Another program keeps it locked. Close that program and try again.",
-    "SQLITE_FULL": "Free some disk space and try again.",
-    "SQLITE_IOERR": "Check the disk, its free space and any quota or limit on file size, and try again.",
-    "SQLITE_READONLY": _READ_ONLY,
-    "SQLITE_CANTOPEN": _READ_ONLY,
-    "SQLITE_CORRUPT": _DAMAGED,
-    "SQLITE_NOTADB": "If it was a store, restore it from a backup. Or name another with HANDRAIL_STORE.",
-}
+"""How long work waits for a lock."""
+DAMAGED = "It is damaged. Restore it from a backup, or name another store with HANDRAIL_STORE."
 
 
-class Database:
-    """Opens on first use. One connection serves all threads in turn."""
+class Unconfirmed(StoreError):
+    """A commit got no answer, and the server did not come back in time to tell whether it took place."""
 
-    def __init__(self, location: str) -> None:
-        if "://" in location:
-            raise SetupError("A store is the path of a SQLite file, or :memory:. URLs are not supported.")
-        self.location = location
-        self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
-        self._closing: Callable[[], object] = lambda: None
-        self._depth = 0
-        self._file: int | None = None
-        if location != MEMORY:
-            register_store(Path(location))
-        with _listing:
-            _databases.add(self)
 
+class Database(ABC):
+    """It opens on first use, and serves any number of threads. A `?` in a statement stands for a value."""
+
+    location: str
+    """Fit to be shown: it holds no password."""
+    shared = False
+    """Whether other machines can use it."""
+
+    @abstractmethod
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
-        with self._connected() as connection:
-            return _patiently(connection, sql, values).fetchall()
+        """For statements that change nothing."""
 
+    @abstractmethod
     def change(self, sql: str, values: Sequence[Any] = (), patience: float | None = None) -> int:
-        """Returns the number of rows changed. `patience` shortens the wait for another program's lock."""
-        with self._connected() as connection:
-            return _patiently(connection, sql, values, patience).rowcount
+        """Returns the number of rows changed. `patience` shortens the wait for a lock, or through an outage."""
 
+    @abstractmethod
+    def transaction(self, thread: str = "", *, durable: bool = False) -> AbstractContextManager[None]:
+        """All or nothing, and in turn with the other transactions of that thread. It touches no other thread's rows.
+
+        A `change` outside of any transaction does not wait its turn, so it has to be right whenever it lands.
+        Any commit survives a killed process. A `durable` one, and all before it, survive a power cut.
+        """
+
+    @abstractmethod
     def now(self) -> float:
         """The store's clock, which all who share the store agree on."""
-        seconds: float = self.query("SELECT (julianday('now') - 2440587.5) * 86400")[0][0]
-        return seconds
 
-    @contextmanager
-    def transaction(self, *, durable: bool = False) -> Iterator[None]:
-        """Any commit survives a killed process. A `durable` one, and all before it, survive a power cut."""
-        with self._connected() as connection:
-            if connection.in_transaction:
-                yield
-                return
-            try:
-                if durable:
-                    connection.execute("PRAGMA synchronous = FULL")
-                _patiently(connection, "BEGIN IMMEDIATE")
-                if durable:
-                    self._check_file()
-                    self._check_format(connection)
-                yield
-                connection.commit()
-            finally:
-                connection.rollback()
-                if durable:
-                    connection.execute("PRAGMA synchronous = NORMAL")
+    @abstractmethod
+    def scrub(self) -> None:
+        """Remove what traces of deleted rows can be removed. Not within a transaction."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """The next use opens it again."""
+
+    def available_for(self) -> float:
+        """Seconds since the end of its latest outage."""
+        return math.inf
 
     @contextmanager
     def decoding(self) -> Iterator[None]:
-        """SQLite keeps no checksums, so damage inside a value shows only when that is read."""
+        """A database need keep no checksums, so damage inside a value may show only when that is read."""
         try:
             yield
         except (ValueError, LookupError, TypeError) as error:
-            raise StoreError(f"The store {self.location} holds a value that cannot be read. {_DAMAGED}") from error
-
-    def scrub(self) -> None:
-        """Leave no trace of deleted rows in the file or its log. Not within a transaction."""
-        deadline = time.monotonic() + BUSY_SECONDS
-        with self._connected() as connection:
-            _patiently(connection, "VACUUM")
-            while _value(connection, "PRAGMA wal_checkpoint(TRUNCATE)"):
-                if time.monotonic() > deadline:
-                    raise StoreError(
-                        f"The rows are deleted, but another program is reading {self.location}, "
-                        "and traces of them stay in its -wal file until that program has closed it."
-                    )
-                time.sleep(0.01)
-
-    def close(self) -> None:
-        with self._lock:
-            self._closing()
-            self._connection = None
-
-    @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            self._depth += 1
-            try:
-                if self._connection is None:
-                    self._connection = self._open()
-                    self._closing = weakref.finalize(self, _close, self._connection, self._lock, os.getpid())
-                yield self._connection
-            except sqlite3.Error as error:
-                kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-                # Python's own complaints have no kind, and quote the value that they could not decode.
-                said, fix = str(error).partition(" with text ")[0], _FIXES.get(kind, _DAMAGED)
-                raise StoreError(f"The store {self.location} cannot be used: {said}. {fix}") from error
-            finally:
-                self._depth -= 1
-                # A connection goes on seeing the file that it opened, with the rights that it had then.
-                if isinstance(sys.exception(), StoreError):
-                    self._let_go()
-
-    def _let_go(self) -> None:
-        if not self._depth and self.location != MEMORY:
-            self.close()
-
-    def _open(self) -> sqlite3.Connection:
-        if self.location != MEMORY:
-            _create_private(Path(self.location))
-        connection = sqlite3.connect(
-            self.location, timeout=_SLICE_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        self._file = self._identity()
-        try:
-            self._prepare(connection)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
-
-    def _prepare(self, connection: sqlite3.Connection) -> None:
-        if not _value(connection, "SELECT count(*) FROM sqlite_master"):
-            _patiently(connection, "BEGIN IMMEDIATE")
-            if not _value(connection, "SELECT count(*) FROM sqlite_master"):  # another process may have been first
-                for statement in files(__package__).joinpath("schema.sql").read_text("utf-8").split(";"):
-                    connection.execute(statement)
-                connection.execute("INSERT INTO handrail_format VALUES (?)", [FORMAT])
-                connection.execute(f"PRAGMA application_id = {_ID}")
-            _patiently(connection, "COMMIT")
-        if not _value(connection, "SELECT count(*) FROM sqlite_master WHERE name = 'handrail_format'"):
-            raise StoreError(f"{self.location} is another program's database. Give Handrail a file of its own.")
-        self._check_format(connection)
-        _patiently(connection, "PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = NORMAL")
-        connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
-
-    def _check_format(self, connection: sqlite3.Connection) -> None:
-        version = _value(connection, "SELECT max(version) FROM handrail_format")
-        if version != FORMAT:
-            fix = "Upgrade Handrail." if isinstance(version, int) and version > FORMAT else _DAMAGED
-            raise StoreError(f"The store {self.location} has format {version}, and this Handrail reads {FORMAT}. {fix}")
-
-    def _check_file(self) -> None:
-        """A claim in a file that has been deleted would be no record, and would stop no other process."""
-        if self._identity() != self._file:
-            raise StoreError(f"The store {self.location} was deleted or replaced while it was in use. Try again.")
-
-    def _identity(self) -> int | None:
-        with suppress(OSError):
-            return None if self.location == MEMORY else Path(self.location).stat().st_ino
-        return None
+            raise StoreError(f"The store {self.location} holds a value that cannot be read. {DAMAGED}") from error
 
 
-def _create_private(path: Path) -> None:
-    """Threads hold mail and documents, so only their owner may read them."""
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            path.touch(mode=0o600, exist_ok=False)
-    except OSError as error:
-        raise StoreError(
-            f"The store {path} cannot be created: {error.strerror}. Name another with HANDRAIL_STORE."
-        ) from error
+def schema() -> str:
+    """The statements that make an empty store."""
+    tables = files(__package__).joinpath("schema.sql").read_text("utf-8")
+    return f"{tables}; INSERT INTO handrail_format VALUES ({FORMAT})"
 
 
-def _value(connection: sqlite3.Connection, sql: str) -> Any:
-    return _patiently(connection, sql).fetchone()[0]
-
-
-def _patiently(
-    connection: sqlite3.Connection, sql: str, values: Sequence[Any] = (), patience: float | None = None
-) -> sqlite3.Cursor:
-    deadline = time.monotonic() + (BUSY_SECONDS if patience is None else patience)
-    while True:
-        try:
-            return connection.execute(sql, values)
-        except sqlite3.OperationalError as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-        time.sleep(0.01)  # a change of the journal mode does not wait by itself
-
-
-def _close(connection: sqlite3.Connection, lock: "threading.RLock", pid: int) -> None:
-    if pid == os.getpid():
-        with lock:
-            connection.close()
-
-
-_databases: weakref.WeakSet[Database] = weakref.WeakSet()
-_listing = threading.RLock()
-_forking: list[Database] = []
-
-
-def _before_fork() -> None:
-    """A child that inherits an open file believes that it holds SQLite's locks, and its commits can vanish."""
-    _listing.acquire()
-    for database in list(_databases):
-        database._lock.acquire()
-        _forking.append(database)
-        database._let_go()
-
-
-def _after_fork() -> None:
-    while _forking:
-        _forking.pop()._lock.release()
-    _listing.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+def check_format(location: str, version: object) -> None:
+    if version != FORMAT:
+        fix = "Upgrade Handrail." if isinstance(version, int) and version > FORMAT else DAMAGED
+        raise StoreError(f"The store {location} has format {version}, and this Handrail reads {FORMAT}. {fix}")

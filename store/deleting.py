@@ -11,12 +11,15 @@ _NOT_HOSTED = "kind <> 'deleted' AND root NOT IN (SELECT root FROM handrail_call
 def delete_thread(store: Store, thread: str, agent: str | None) -> None:
     """Raises `ThreadBusy` while the thread, or one of its writes, is running."""
     database, whose = store.database, "thread = ? AND agent = COALESCE(?, agent)"
-    with store.transaction(durable=True):  # no lease can be taken and no write claimed meanwhile
+    with store.transaction(thread, durable=True):  # no lease can be taken and no write claimed meanwhile
         known = store.threads.find(thread)
         ours = known is not None and agent in (None, known.agent)
         sql = f"SELECT DISTINCT root FROM handrail_calls WHERE {whose} AND hosted >= ?"
         hosted = database.query(sql, [thread, agent, int(known is not None)])
-        if not ours and not hosted:
+        served = database.change(
+            "DELETE FROM handrail_served WHERE id = ? AND agent = COALESCE(?, agent)", [thread, agent]
+        )
+        if not (ours or hosted or served):
             raise NotFound(f"There is no thread {thread!r} to delete. `handrail log --all` lists the threads.")
         if store.leases.is_held(thread):
             raise ThreadBusy(f"Thread {thread} is running, so it was not deleted. Try again when that run has ended.")

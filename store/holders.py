@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ def host() -> str:
                 boot = Path("/proc/sys/kernel/random/boot_id").read_text("ascii").strip()
                 return f"{name} {boot} {Path('/proc/self/ns/pid').readlink()}"
         return f"{name} {_ALONE} {os.getpid()}"  # /proc is missing, or shows another namespace's processes
-    return name
+    return f"{name} {uuid.getnode():x}"  # a network card's address, or failing that a number of our own
 
 
 def born(pid: int) -> float | None:

@@ -11,14 +11,18 @@ from dataclasses import dataclass
 from handrail.base.background import pause
 from handrail.base.errors import HandrailError, StoreError, ThreadBusy
 from handrail.store import holders
-from handrail.store.database import Database
-from handrail.store.table import Table
+from handrail.store.database import Database, Unconfirmed
+from handrail.store.table import Table, marks
 
 HEARTBEAT_SECONDS = 5.0
 SILENCE_SECONDS = 25.0
 """How long a holder on another machine may be silent before it counts as dead."""
+RETURN_SECONDS = 10.0
+"""How long all holders count as heard after an outage of the store, during which none could be."""
 _BRIEF = 1.0
-"""Seconds that upkeep waits for a locked store. The next heartbeat tries again."""
+"""Seconds that upkeep waits for a store that is locked or away. The next heartbeat tries again."""
+_STANDS = "SELECT 1 FROM handrail_leases WHERE token = ?"
+_BATCH = 200
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,9 @@ class Leases:
                     again = run and holder.token.partition(" ")[2] == run
                     if time.monotonic() - began >= max(patience, SILENCE_SECONDS + HEARTBEAT_SECONDS if again else 0):
                         raise ThreadBusy(f"{self._busy(holder)} {hint or 'Try again when that run has ended.'}")
-                    pause(0.02)
-            except HandrailError:  # whereas Ctrl-C may come just after the row was written
-                refused = True
+                    pause(min(0.02 + (time.monotonic() - began) / 10, 0.3))
+            except HandrailError as error:  # whereas Ctrl-C may come just after the row was written
+                refused = not isinstance(error, Unconfirmed)
                 raise
             self._mine[token] = thread
             yield
@@ -72,7 +76,7 @@ class Leases:
         """Raises `ThreadBusy` if we were silent for so long that another runner took the thread."""
         for token, held in self._mine.copy().items():
             # One that another of our threads has just given back is missing too.
-            if held == thread and not self._table.first("token = ?", token) and token in self._mine:
+            if held == thread and not self._database.query(_STANDS, [token]) and token in self._mine:
                 raise ThreadBusy(f"Thread {thread} went on elsewhere. Read it again with get().")
 
     def _take(self, thread: str, call: str, token: str) -> Lease | None:
@@ -80,7 +84,7 @@ class Leases:
         pid = os.getpid()
         while not ((holder := self._table.first("thread = ? AND call = ?", thread, call)) and self._alive(holder)):
             host, born = holders.host(), holders.born(pid) or 0
-            with self._database.transaction():
+            with self._database.transaction(thread):
                 if holder:
                     self._table.delete("token = ? AND seen = ?", holder.token, holder.seen)
                 lease = Lease(thread, call, token, host, pid, born, self._database.now())
@@ -96,17 +100,13 @@ class Leases:
         return lease.pid != os.getpid() and holders.is_running(lease.pid, lease.born, heard=self._heard(lease))
 
     def _heard(self, lease: Lease) -> bool:
-        return abs(self._database.now() - lease.seen) < SILENCE_SECONDS  # the clock may have been set back
+        silence = abs(self._database.now() - lease.seen)  # the clock may have been set back
+        return silence < SILENCE_SECONDS or self._database.available_for() < RETURN_SECONDS
 
     def _busy(self, holder: Lease) -> str:
         where = "" if holder.host == holders.host() else f" on {holder.host.partition(' ')[0]}"
         silent = "" if self._heard(holder) else " It is silent, and may be suspended: continue it or end it."
         return f"Thread {holder.thread} is running elsewhere, in process {holder.pid}{where}.{silent}"
-
-    def _renew(self, token: str) -> None:
-        with suppress(StoreError):
-            sql = "UPDATE handrail_leases SET seen = ? WHERE token = ?"
-            self._database.change(sql, [self._database.now(), token], _BRIEF)
 
     def _release(self, token: str) -> None:
         """While this process lives, others would respect a row that it left behind. So it keeps trying."""
@@ -134,10 +134,24 @@ def _keep_alive(token: str, leases: Leases) -> None:
         _heart.start()
 
 
+def _renew(database: Database, tokens: list[str]) -> None:
+    for batch in (tokens[start : start + _BATCH] for start in range(0, len(tokens), _BATCH)):
+        with suppress(StoreError):
+            sql = f"UPDATE handrail_leases SET seen = ? WHERE token IN ({marks(batch)})"
+            database.change(sql, [database.now(), *batch], _BRIEF)
+
+
 def _beat() -> None:
     while True:
         time.sleep(HEARTBEAT_SECONDS)
+        held: dict[Database, list[str]] = {}
         for token, leases in _held.copy().items():
-            leases._renew(token)
+            held.setdefault(leases._database, []).append(token)
+        for database, tokens in held.items():
+            _renew(database, tokens)
+        away = set()
         for token, leases in _left.copy().items():
-            leases._release(token)
+            if leases._database not in away:  # waiting for it again would hold up the next heartbeat
+                leases._release(token)
+            if token in _left:
+                away.add(leases._database)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from handrail.store.database import Database
 
-Kind = Literal["untrusted", "deleted"]
+Kind = Literal["untrusted", "private", "deleted", "identity"]
 
 
 class Marks:

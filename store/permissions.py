@@ -9,6 +9,8 @@ from handrail.base.errors import NotFound
 from handrail.store.database import Database
 from handrail.store.table import Table
 
+_SCOPE = ("user", "thread", "targets", "approval")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Grant:
@@ -37,19 +39,34 @@ class Grant:
 
 class Permissions:
     def __init__(self, database: Database) -> None:
+        self._database = database
         self._table = Table(database, "handrail_permissions", Grant, ("targets",))
 
     def add(self, grant: Grant) -> None:
         self._table.insert(grant)
 
+    def add_once(self, grant: Grant) -> Grant:
+        """Returns the equal one, if there is one. Granted twice, it would still hold after it was revoked once."""
+        with self._database.transaction(grant.thread or f"permissions of {grant.agent}", durable=True):
+            for other in self.matching(grant.agent, grant.user, grant.thread or "", grant.tool, grant.source):
+                if all(getattr(other, name) == getattr(grant, name) for name in _SCOPE):
+                    return other
+            self.add(grant)
+        return grant
+
     def matching(self, agent: str, user: str | None, thread: str, tool: str, source: str) -> list[Grant]:
-        where = 'agent = ? AND tool = ? AND source = ? AND ("user" IS NULL OR "user" = ?)'
-        return self._table.select(
-            f"{where} AND (thread IS NULL OR thread = ?) ORDER BY granted", agent, tool, source, user or "", thread
+        """Four look-ups in one index. With OR, both engines would read every user's permissions."""
+        ids = " UNION ALL ".join(
+            f'SELECT id FROM handrail_permissions WHERE agent = ? AND tool = ? AND "user" {whose} AND thread {where}'
+            for whose in ("IS NULL", "= ?")
+            for where in ("IS NULL", "= ?")
         )
+        narrowed = [(), (thread,), (user or "",), (user or "", thread)]
+        values = [value for more in narrowed for value in (agent, tool, *more)]
+        return self._table.select(f"id IN ({ids}) AND source = ? ORDER BY granted", *values, source)
 
     def of_agent(self, agent: str | None) -> list[Grant]:
-        return self._table.select("agent = COALESCE(?, agent) ORDER BY granted", agent)
+        return self._table.select("agent = COALESCE(?, agent) ORDER BY granted, id", agent)
 
     def find(self, id: str) -> Grant | None:
         return self._table.first("id = ?", id)

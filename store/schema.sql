@@ -12,7 +12,23 @@ CREATE TABLE handrail_threads (
     status TEXT NOT NULL,
     updated DOUBLE PRECISION NOT NULL
 );
-CREATE INDEX handrail_threads_by_time ON handrail_threads (updated);
+CREATE INDEX handrail_threads_by_time ON handrail_threads (updated, id);
+CREATE INDEX handrail_threads_by_agent ON handrail_threads (agent, updated, id);
+CREATE INDEX handrail_threads_by_user ON handrail_threads (agent, "user", updated, id) WHERE "user" IS NOT NULL;
+
+-- The same for the threads of a server, which keeps their messages itself.
+CREATE TABLE handrail_served (
+    id TEXT PRIMARY KEY,
+    agent TEXT NOT NULL,
+    "user" TEXT,
+    title TEXT NOT NULL,
+    setup TEXT,
+    status TEXT NOT NULL,
+    updated DOUBLE PRECISION NOT NULL
+);
+CREATE INDEX handrail_served_by_time ON handrail_served (updated, id);
+CREATE INDEX handrail_served_by_agent ON handrail_served (agent, updated, id);
+CREATE INDEX handrail_served_by_user ON handrail_served (agent, "user", updated, id) WHERE "user" IS NOT NULL;
 
 CREATE TABLE handrail_messages (
     thread TEXT NOT NULL,
@@ -97,8 +113,9 @@ CREATE TABLE handrail_approvals (
     decided DOUBLE PRECISION,
     decided_in TEXT
 );
-CREATE INDEX handrail_approvals_open ON handrail_approvals (asked) WHERE status = 'open';
-CREATE INDEX handrail_approvals_expiring ON handrail_approvals (expires) WHERE status = 'open';
+CREATE INDEX handrail_approvals_open ON handrail_approvals (asked, id) WHERE status = 'open';
+CREATE INDEX handrail_approvals_by_agent ON handrail_approvals (agent, asked, id) WHERE status = 'open';
+CREATE INDEX handrail_approvals_by_user ON handrail_approvals (agent, "user", asked, id) WHERE status = 'open';
 CREATE INDEX handrail_approvals_by_thread ON handrail_approvals (thread, status);
 
 -- Standing permissions. NULL stands for every user, or every thread. A run without a user has the user ''.
@@ -115,7 +132,8 @@ CREATE TABLE handrail_permissions (
     approval TEXT,
     shape TEXT
 );
-CREATE INDEX handrail_permissions_by_tool ON handrail_permissions (agent, tool);
+CREATE INDEX handrail_permissions_by_tool ON handrail_permissions (agent, tool, "user", thread);
+CREATE INDEX handrail_permissions_by_thread ON handrail_permissions (thread, agent) WHERE thread IS NOT NULL;
 
 -- That a conversation has held untrusted text, or that its record was deleted.
 CREATE TABLE handrail_marks (

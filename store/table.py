@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 Row = TypeVar("Row", bound="DataclassInstance")
+ALL = 2**62
+"""A limit that leaves nothing out."""
 
 
 class Table(Generic[Row]):
-    """Each field is a column. Those in `as_json` are kept as JSON, which can hold any text, NUL included."""
+    """Each field is a column. Those in `as_json` are kept as JSON."""
 
     def __init__(self, database: Database, name: str, row: type[Row], as_json: Collection[str]) -> None:
         self._database = database
@@ -60,7 +62,7 @@ def marks(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
 
-def filters(**wanted: str | None) -> tuple[str, list[str]]:
+def filters(**wanted: str | None) -> tuple[str, list[Any]]:
     """A condition and its values, for the columns that are not None."""
     given = {column: value for column, value in wanted.items() if value is not None}
     return " AND ".join(f'"{column}" = ?' for column in given) or "1 = 1", list(given.values())

@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from handrail.base.errors import NotFound
 from handrail.store.database import Database
-from handrail.store.table import Table, filters
+from handrail.store.table import ALL, Table, filters
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,20 @@ class Thread:
 
 
 class Threads:
-    def __init__(self, database: Database) -> None:
-        self._table = Table(database, "handrail_threads", Thread, ("title", "setup"))
+    def __init__(self, database: Database, table: str = "handrail_threads") -> None:
+        self._database = database
+        self._table = Table(database, table, Thread, ("title", "setup"))
 
     def add(self, thread: Thread) -> None:
-        self._table.insert(thread)
+        self._table.insert(replace(thread, updated=self._database.now()))
+
+    def enter(self, thread: Thread) -> Thread:
+        """The thread as it is on record. Whoever comes first owns it."""
+        while not (known := self.find(thread.id)):
+            thread = replace(thread, updated=self._database.now())
+            if self._table.insert(thread, "ON CONFLICT DO NOTHING"):
+                return thread
+        return known
 
     def find(self, id: str) -> Thread | None:
         return self._table.first("id = ?", id)
@@ -39,11 +47,15 @@ class Threads:
         raise NotFound(f"There is no thread {id!r} in this store. `handrail log` lists the latest.")
 
     def update(self, id: str, **changes: Any) -> None:
-        self._table.update(changes | {"updated": time.time()}, "id = ?", id)
+        self._table.update(changes | {"updated": self._database.now()}, "id = ?", id)
 
-    def latest(self, agent: str | None, user: str | None, most: int | None) -> list[Thread]:
+    def latest(
+        self, agent: str | None, user: str | None, most: int | None, after: Thread | None = None
+    ) -> list[Thread]:
         where, values = filters(agent=agent, user=user)
-        return self._table.select(f"{where} ORDER BY updated DESC LIMIT ?", *values, most or 2**62)
+        if after:
+            where, values = f"{where} AND (updated, id) < (?, ?)", [*values, after.updated, after.id]
+        return self._table.select(f"{where} ORDER BY updated DESC, id DESC LIMIT ?", *values, most or ALL)
 
 
 class Offers:

@@ -53,7 +53,8 @@ def main_store() -> Store:
 def link(store: Store) -> None:
     """Note an agent's own store in the main one, so that later commands find it without `-a`."""
     main = main_store()
-    if store.database.location not in (MEMORY, main.database.location):
+    # A server's password must not be written down, so such a store is found through `-a` or the settings.
+    if not store.database.shared and store.database.location not in (MEMORY, main.database.location):
         main.link(store)
 
 
@@ -64,7 +65,9 @@ def stores(agent: str | None) -> list[Store]:
 
 def store_of_thread(thread: str, agent: str | None) -> Store:
     candidates = stores(agent)
-    return next((store for store in candidates if store.threads.find(thread)), candidates[0])
+    return next(
+        (store for store in candidates if store.threads.find(thread) or store.served.find(thread)), candidates[0]
+    )
 
 
 def find_approval(id: str, agent: str | None) -> tuple[Store, Approval]:

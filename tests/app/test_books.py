@@ -37,9 +37,8 @@ def later(monkeypatch):
     """Moves the clock of approvals forward."""
 
     def move(seconds):
-        clock = SimpleNamespace(time=lambda: time.time() + seconds)
-        monkeypatch.setattr("handrail.store.approvals.time", clock)
-        monkeypatch.setattr("handrail.graph.review.time", clock)
+        clock = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + seconds})
+        monkeypatch.setattr("handrail.store.sqlite.time", clock)
 
     return move
 
