@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
 
@@ -168,17 +168,20 @@ def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
 
 def read_hosted(store: Store, thread: str, agent: str | None) -> Run:
     """A server's thread leaves only its calls and approvals in the store."""
-    ours = store.threads.find(thread)
+    ours, served = store.threads.find(thread), store.served.find(thread)
+    served = served if served and agent in (None, served.agent) else None
     records = [c for c in store.calls.of_thread(thread) if agent in (None, c.agent) and (c.hosted or not ours)]
-    if not records:
+    if not records and not served:
         store.threads.get(thread)
     approvals = [approval for approval in store.approvals.all(agent, thread) if approval.hosted]
     calls = _calls(records, approvals, [])
     pending = [approval for approval in approvals if approval.status == "open"]
     note = "A LangGraph server or another checkpointer keeps this thread, so it can only go on there."
-    return Run(
-        "waiting" if pending else "failed", "", thread, None if pending else note, pending, calls, Usage(), [], []
-    )
+    status: RunStatus = "waiting" if pending else "failed"
+    error = None if pending else note
+    if served and not pending and served.status in ("done", "limit", "failed"):
+        status, error = cast(RunStatus, served.status), (served.setup or {}).get("error")
+    return Run(status, "", thread, error, pending, calls, Usage(), [], [])
 
 
 def _calls(records: list[CallRecord], approvals: list[Approval], messages: list[AnyMessage]) -> list[Call]:

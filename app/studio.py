@@ -2,5 +2,6 @@
 
 from handrail.agent import Agent
 from handrail.tools import builtin
+from handrail.tools.mcp import mcp_servers
 
-graph = Agent(tools=builtin()).compile()
+graph = Agent(tools=[*builtin(), *mcp_servers()]).compile()

@@ -97,6 +97,11 @@ def read_answer(value: Any, shown: Sequence[Approval], *, in_order: bool = True)
     return list(zip(shown, decisions, strict=True))
 
 
+def ids_in(value: Any) -> set[str]:
+    """The approvals that an answer names."""
+    return {item["id"] for item in _items(value) if isinstance(item, Mapping) and isinstance(item.get("id"), str)}
+
+
 def _items(value: Any) -> list[Any]:
     if isinstance(value, str):
         try:

@@ -7,8 +7,10 @@ from langgraph.types import Command, interrupt
 
 from handrail.base.errors import InvalidDecision
 from handrail.graph.answers import read_answer
+from handrail.graph.callers import caller_of
 from handrail.graph.decisions import changes_for
 from handrail.graph.node import Next, Visit
+from handrail.store import Store
 from handrail.store.approvals import Approval
 
 
@@ -16,14 +18,16 @@ def approval(visit: Visit) -> Next:
     asked = visit.state.get("questions", ())
     found = map(visit.kit.store.approvals.find, asked)
     shown = [question for question in found if question and question.status == "open"]
+    shown = [question for question in shown if question.thread == visit.thread]  # a client can write any id there
     if not shown:  # they were decided through the inbox
         return Command(goto="tools")
 
     answer = interrupt(_payload(shown, visit.state.get("hint")))
+    caller = caller_of(visit.config)
     try:
         decided = read_answer(answer, shown, in_order=len(shown) == len(asked))
         for question, decision in decided:
-            if decision.id is None and _meant_for_another(visit, question):
+            if decision.id is None and meant_for_another(visit.kit.store, question, visit.server_run, caller.began):
                 raise InvalidDecision(
                     "That answer came from a run that is not newer than the question. "
                     "Answer again under a new run_id, or name the approval's id."
@@ -32,8 +36,9 @@ def approval(visit: Visit) -> Next:
     except InvalidDecision as error:
         # Raising would make the bad answer stick. A new execution gets a new interrupt.
         return Command(goto="approval", update={"hint": str(error), "questions": [q.id for q in shown]})
+    signed = {"by": caller.name} if caller.name else {}
     answers = [
-        {"approval": question.id, "decision": decision.model_dump(), "run": visit.server_run}
+        {"approval": question.id, "decision": decision.model_dump() | signed, "run": visit.server_run}
         for question, decision in decided
     ]
     return Command(goto="tools", update={"answers": answers, "hint": None})
@@ -52,13 +57,14 @@ def _payload(shown: list[Approval], hint: str | None) -> dict[str, Any]:
     }
 
 
-def _meant_for_another(visit: Visit, question: Approval) -> bool:
+def meant_for_another(store: Store, question: Approval, run: str | None, began: float | None) -> bool:
     """Whether an answer without an id is a server's replay, or the second half of a double click."""
-    run = visit.server_run
     if run is None:
         return False
-    if run == question.asked_in or visit.kit.store.approvals.decided_in(question.thread, run):
+    if run == question.asked_in or store.approvals.decided_in(question.thread, run):
         return True
+    if began is not None:
+        return began < question.asked
     try:
         id = UUID(run)
     except ValueError:

@@ -7,6 +7,7 @@ from handrail.base.errors import InvalidDecision, NotFound, ToolError, choices
 from handrail.base.secrets import describe
 from handrail.base.text import well_formed
 from handrail.graph.answers import OUTCOMES, Decision, EditedAction
+from handrail.graph.callers import caller_of
 from handrail.graph.node import Visit
 from handrail.graph.planning import checked, signature
 from handrail.graph.policy import risk_of
@@ -47,17 +48,22 @@ def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[st
         said = render("results/unknown", tool=call.tool) if call.doubtful else render("results/rejected")
         return {"status": "rejected", "result": "\n".join([said, *reason])}
     if call.tool not in visit.kit.tools:
-        raise InvalidDecision(f"This agent has no tool {call.tool}. Approve with the agent that asked.")
+        advice = " ".join(visit.kit.problems) or "Approve with the agent that asked."
+        raise InvalidDecision(f"This agent has no tool {call.tool}. {advice}")
     return {"status": "approved"} | (_edit(visit, call, decision.edited_action) if decision.edited_action else {})
 
 
 def record(visit: Visit, approval: Approval, decision: Decision, run: str | None) -> None:
     """Store a decision and its effect on the call, as one. Raises `AlreadyDecided` if another came first."""
+    caller = caller_of(visit.config)
+    # An answer comes here through the state, where a thread's owner could plant one for a reviewer's run to carry.
+    if caller.name and (decision.by != caller.name or (caller.name != caller.owner and run != visit.server_run)):
+        raise InvalidDecision("That decision is not the caller's own.")
     changes, store = changes_for(visit, approval, decision), visit.kit.store
     status: ApprovalStatus = "happened" if decision.type == "happened" else changes["status"]
     by, final = decision.by and well_formed(decision.by), changes.get("args", approval.args)
     details = {"message": decision.message, "by": by, "decided_in": run}
-    with store.transaction(durable=True):
+    with store.transaction(approval.thread, durable=True):
         store.approvals.decide(approval.id, status, final=None if final == approval.args else final, **details)
         call = call_of(visit, approval)
         store.calls.move(call, **changes)

@@ -1,6 +1,5 @@
 """Studio and `get_state_history` can run a thread again from an earlier step. Such a replay asks again."""
 
-import time
 from dataclasses import replace
 
 from langchain_core.messages import AIMessage
@@ -25,7 +24,7 @@ def for_this_branch(visit: Visit, call: CallRecord) -> CallRecord:
         id = call.id + _AGAIN
         if id not in store.calls.get(call.thread, [id]):
             verdict = _repeat(visit, call, id)
-            with store.transaction(durable=True):
+            with store.transaction(call.thread, durable=True):
                 if id not in store.calls.get(call.thread, [id]):  # another run may have been first
                     store.calls.add(verdict.call)
                     if verdict.question:
@@ -38,7 +37,7 @@ def mark_told(visit: Visit, calls: list[CallRecord]) -> None:
     """From now on, only this same step gets these results: that is a recovery, and any other a replay."""
     sensitive = [call for call in calls if _is_sensitive(call) and call.status != "invalid" and not call.told_in]
     if visit.replayable and sensitive:
-        with visit.kit.store.transaction():
+        with visit.kit.store.transaction(visit.thread):
             for call in sensitive:
                 visit.kit.store.calls.move(call, told_in=visit.task)
 
@@ -68,7 +67,7 @@ def _is_sensitive(call: CallRecord) -> bool:
 
 def _repeat(visit: Visit, call: CallRecord, id: str) -> Verdict:
     root, checkpoint, namespace = visit.place
-    new = replace(call, id=id, root=root, checkpoint=checkpoint, namespace=namespace, created=time.time())
+    new = replace(call, id=id, root=root, checkpoint=checkpoint, namespace=namespace, created=visit.kit.store.now())
     new = replace(new, status="ready", approval=None, doubtful=False, started=None, seconds=None)
     new = replace(new, result=None, told_in=None)
     if not _is_sensitive(call):

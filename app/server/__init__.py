@@ -1,0 +1,1 @@
+"""Handrail on Aegra: tokens, the reviewers' inbox, the checks at start, and what starts the parts."""

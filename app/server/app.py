@@ -1,0 +1,89 @@
+"""What Handrail adds to Aegra, for `http.app` in aegra.json. Aegra puts its own routes into this app."""
+
+import logging
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from aegra_api.config import load_http_config
+from aegra_api.settings import settings
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from handrail.base import errors
+from handrail.base.background import off_loop
+from handrail.base.secrets import describe, remember_password
+from handrail.graph import hosting
+from handrail.server import inbox
+from handrail.server.checks import authenticates, check_stores
+from handrail.server.loopback import objection
+
+_STATUSES = {
+    errors.NotFound: (404, "not_found"),
+    errors.AlreadyDecided: (409, "conflict"),
+    errors.InvalidDecision: (422, "validation_error"),
+}
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    for url in (settings.db.database_url_sync, settings.redis.REDIS_URL):
+        remember_password(url)
+    hosting.about["server"] = settings.app.SERVER_URL
+    authenticates()
+    await check_stores()
+    yield
+
+
+class _LoopbackOnly:
+    """Holds however the worker was started: Aegra's own default is every interface."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._origins = ((load_http_config() or {}).get("cors") or {}).get("allow_origins", ())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] != "lifespan" and not authenticates():
+            client, _ = scope.get("client") or (None, None)
+            if refusal := objection(client, Headers(scope=scope), self._origins):
+                app = JSONResponse({"error": "forbidden", "message": refusal}, 403)
+        await app(scope, receive, send)
+
+
+class _Withdrawing:
+    """Once Aegra has let a caller delete a thread, its questions leave the inbox."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        deleted = scope.get("method") == "DELETE" and re.search("/threads/([^/]+)$", scope["path"])
+
+        async def sending(message: Message) -> None:
+            if deleted and message.get("status") == 200 and scope["path_params"].keys() == {"thread_id"}:
+                for kit in hosting.served.values():
+                    await off_loop(partial(inbox.withdraw, kit, deleted[1]))
+            await send(message)
+
+        await self._app(scope, receive, sending if deleted else send)
+
+
+def _explain(request: Request, error: Exception) -> JSONResponse:
+    """In the form of Aegra's own errors."""
+    for kind, (status, name) in _STATUSES.items():
+        if isinstance(error, kind):
+            return JSONResponse({"error": name, "message": str(error)}, status)
+    logging.getLogger("handrail").error("%s", describe(error))
+    return JSONResponse({"error": "service_unavailable", "message": "The store failed. Send the request again."}, 503)
+
+
+app = FastAPI(title="Handrail", lifespan=_lifespan)
+app.include_router(inbox.router)
+app.add_middleware(_Withdrawing)
+app.add_middleware(_LoopbackOnly)
+for _kind in (*_STATUSES, errors.StoreError):
+    app.add_exception_handler(_kind, _explain)

@@ -1,0 +1,124 @@
+"""`/approvals`: a user's own questions, and for a reviewer everyone's.
+
+Aegra shows a thread to its owner alone. So a decision goes to the store under the caller's name, and the thread then
+goes on in a run of its owner's, which the reviewer does not see.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import Annotated, Any
+
+from aegra_api.api.runs import create_run
+from aegra_api.api.threads import get_thread, get_thread_state
+from aegra_api.core.auth_deps import require_auth
+from aegra_api.core.orm import get_session
+from aegra_api.models import RunCreate, User
+from fastapi import APIRouter, Body, Depends, HTTPException, Query
+
+from handrail.base.background import off_loop
+from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound
+from handrail.graph import hosting
+from handrail.graph.answers import Decision, read_decision
+from handrail.graph.callers import may_review, name_of
+from handrail.graph.decisions import call_of, record
+from handrail.graph.kit import Kit
+from handrail.graph.node import Visit
+from handrail.server.tokens import NOBODY
+from handrail.store.approvals import Approval
+from handrail.store.threads import Thread
+
+router = APIRouter(prefix="/approvals", tags=["Approvals"])
+Account = Annotated[Any, Depends(require_auth)]
+Session = Annotated[Any, Depends(get_session)]
+
+
+@router.get("")
+def pending(
+    account: Account,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+) -> list[dict[str, Any]]:
+    """The open approvals that you may decide, oldest first."""
+    return [approval.to_dict() for approval in islice(_open_to(account), offset, offset + limit)]
+
+
+@router.get("/{id}")
+def show(id: str, account: Account) -> dict[str, Any]:
+    """One approval, with its decision, and in `outcome` the status of its call."""
+    kit, approval, _ = _find(id, account)
+    return approval.to_dict() | {"outcome": call_of(_visit(kit, approval, {}), approval).status}
+
+
+@router.post("/{id}", status_code=202)
+async def decide(id: str, answer: Annotated[Any, Body()], account: Account, session: Session) -> dict[str, Any]:
+    """Decide one approval, as in `{"type": "approve"}`. Its thread goes on in the background."""
+    kit, approval, thread = await off_loop(partial(_find, id, account))
+    decision = read_decision(answer)
+    if decision.id not in (None, id):
+        raise InvalidDecision(f"The decision names another approval than {id}.")
+    if name := name_of(account):
+        decision = decision.model_copy(update={"by": name})
+    owner = User(identity=thread.user or NOBODY, is_authenticated=thread.user is not None)
+    try:
+        kept = await get_thread(thread.id, owner, session)
+    except HTTPException as error:
+        if error.status_code != 404:
+            raise
+        await off_loop(partial(withdraw, kit, thread.id))
+        raise NotFound(f"Thread {thread.id} has been deleted, so approval {id} is withdrawn.") from None
+    await session.commit()  # gives its connection back: reading the state takes one of its own
+    context = {}
+    if decision.edited_action:  # a tool's check of the new arguments may ask for it
+        state = await get_thread_state(thread.id, False, None, owner)
+        context = state.values.get("context") or {}
+    go_on = partial(create_run, thread.id, RunCreate(assistant_id=kept.metadata["assistant_id"], checkpoint={}))
+    try:
+        await off_loop(partial(_record, kit, approval, decision, context))
+    except AlreadyDecided:
+        # Nothing has run since: the approval expired, or the worker that took the first decision died.
+        if kept.status != "busy" and approval.decided and thread.updated < approval.decided:
+            await go_on(owner, session)
+        raise
+    run = await go_on(owner, session)
+    return (await off_loop(partial(kit.store.approvals.get, id))).to_dict() | {"run_id": run.run_id}
+
+
+def withdraw(kit: Kit, thread: str) -> None:
+    """Take a deleted thread's questions out of the inbox. Its record stays: that is not the owner's to erase."""
+    store = kit.store
+    with store.transaction(thread):
+        for call in store.calls.of_thread(thread):
+            if call.hosted and call.status == "waiting":
+                store.calls.move(call, status="unknown" if call.doubtful else "skipped")
+        store.approvals.withdraw_unneeded(thread)
+
+
+def _open_to(account: Any) -> Iterator[Approval]:
+    user, kits = None if may_review(account) else name_of(account), hosting.served
+    found = [each for name, kit in kits.items() for each in kit.store.approvals.pending(agent=name, user=user)]
+    return (each for each in sorted(found, key=lambda each: each.asked) if _thread(kits[each.agent], each, account))
+
+
+def _find(id: str, account: Any) -> tuple[Kit, Approval, Thread]:
+    """Another user's approval gets the same answer as one that does not exist."""
+    for kit in hosting.served.values() if id.isalnum() else ():
+        if (approval := kit.store.approvals.find(id)) and (thread := _thread(kit, approval, account)):
+            return kit, approval, thread
+    raise NotFound(f"You have no approval {id!r:.60}. GET /approvals lists the open ones.")
+
+
+def _thread(kit: Kit, approval: Approval, account: Any) -> Thread | None:
+    """The approval's thread, if a server keeps it and the caller may decide for it."""
+    thread = kit.store.served.find(approval.thread) if approval.hosted and approval.agent == kit.name else None
+    return thread if thread and (thread.user == name_of(account) or may_review(account)) else None
+
+
+def _record(kit: Kit, approval: Approval, decision: Decision, context: Any) -> None:
+    approval.require_open()
+    record(_visit(kit.now(), approval, context), approval, decision, None)
+
+
+def _visit(kit: Kit, approval: Approval, context: Any) -> Visit:
+    turn: Any = {"user": approval.user, "context": context}
+    return Visit(kit, {"turn": turn}, {"configurable": {"thread_id": approval.thread}})

@@ -1,0 +1,112 @@
+"""A PostgreSQL and a Redis of the server's own, in one folder: on loopback, and each with a random password."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from handrail.base.errors import SetupError
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    url: str = field(repr=False)
+    command: list[str]
+    options: dict[str, Any]
+    """For `Popen`."""
+    is_ready: Callable[[], bool]
+    stop_with: signal.Signals
+
+
+def postgres(folder: Path, connections: int) -> Service:
+    import psycopg
+
+    programs, home, (port, password) = _postgres_programs(), folder / "postgres", _access(folder, "postgres")
+    options = {"cwd": "/", **_unprivileged()}
+    if not (home / "data").exists():
+        shutil.rmtree(home / "new", ignore_errors=True)
+        home.mkdir(0o700, exist_ok=True)
+        write_private(home / "password", password)
+        for path in (home, home / "password") if "user" in options else ():
+            os.chown(path, options["user"], options["group"])
+        command = [str(programs / "initdb"), "-D", str(home / "new"), "-U", "handrail", "-E", "UTF8", "--locale=C"]
+        command += ["--auth=scram-sha-256", f"--pwfile={home / 'password'}"]
+        made = subprocess.run(command, capture_output=True, text=True, **options)
+        (home / "password").unlink()
+        if made.returncode:
+            hint = " Under root it runs as nobody, who has to reach that folder." if "user" in options else ""
+            raise SetupError(f"PostgreSQL could not be set up in {home}.{hint} {made.stderr.strip()}")
+        (home / "new").rename(home / "data")  # so that an interrupted set-up starts over
+    url = f"postgresql://handrail:{password}@127.0.0.1:{port}/postgres"
+
+    def is_ready() -> bool:
+        try:
+            psycopg.connect(url, connect_timeout=5).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    chosen = {"listen_addresses": "127.0.0.1", "port": port, "unix_socket_directories": ""}
+    chosen["max_connections"] = connections
+    command = [str(programs / "postgres"), "-D", str(home / "data"), *(f"--{k}={v}" for k, v in chosen.items())]
+    return Service("PostgreSQL", url, command, options, is_ready, signal.SIGINT)
+
+
+def redis(folder: Path) -> Service:
+    """It saves nothing: Aegra queues the runs that it has lost again, from PostgreSQL."""
+    if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
+        raise SetupError("redis-server is not on the PATH. Install Redis, or name a running one in REDIS_URL.")
+    port, password = _access(folder, "redis")
+    # In a file, since every user can read a command line.
+    write_private(folder / "redis.conf", f'bind 127.0.0.1\nport {port}\nrequirepass {password}\nsave ""\n')
+
+    def is_ready() -> bool:
+        try:
+            with socket.create_connection(("127.0.0.1", port), 5) as connection:
+                connection.sendall(f"AUTH {password}\r\n".encode())
+                return connection.recv(16).startswith(b"+OK")
+        except OSError:
+            return False
+
+    url, command = f"redis://:{password}@127.0.0.1:{port}/0", [program, str(folder / "redis.conf")]
+    return Service("Redis", url, command, {"cwd": folder}, is_ready, signal.SIGTERM)
+
+
+def write_private(path: Path, text: str) -> None:
+    with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+
+
+def _access(folder: Path, name: str) -> tuple[int, str]:
+    """The port and the password, which stay the same from one start to the next."""
+    if not (path := folder / f"{name}.json").exists():
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            write_private(path, json.dumps({"port": probe.getsockname()[1], "password": secrets.token_hex(24)}))
+    access = json.loads(path.read_text("utf-8"))
+    return access["port"], access["password"]
+
+
+def _postgres_programs() -> Path:
+    """Debian keeps them off the PATH."""
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("[1-9][0-9]/bin/initdb"), default=None)
+    if not found:
+        raise SetupError("initdb is not on the PATH. Install PostgreSQL, or name a running one in DATABASE_URL.")
+    return Path(found).resolve().parent
+
+
+def _unprivileged() -> dict[str, Any]:
+    """PostgreSQL refuses to run as root."""
+    import pwd
+
+    if os.geteuid():
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}

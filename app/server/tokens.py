@@ -1,0 +1,94 @@
+"""The file of users. Each line has a token's SHA-256, a role and a name; the token itself is kept nowhere."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from handrail.base.errors import NotFound, SetupError, UsageError
+
+NOBODY = "anonymous"
+"""Aegra's name for the one user of a server without authentication."""
+_RESERVED = (NOBODY, "system")
+_LINE = re.compile(r"([0-9a-f]{64})\s+(user|reviewer)\s+(.+)")
+
+
+@dataclass(frozen=True)
+class Holder:
+    name: str
+    reviewer: bool
+
+
+def holder_of(path: Path, token: str) -> Holder | None:
+    """Reads the file anew, so that a new or revoked token counts at once."""
+    return read(path).get(_digest(token))
+
+
+def read(path: Path) -> dict[str, Holder]:
+    """By their tokens' hashes."""
+    try:
+        return _parsed(path.read_text("utf-8-sig"), path)
+    except OSError as error:
+        advice = "`handrail token NAME` makes it."
+        raise SetupError(f"The tokens file {path} cannot be read: {error.strerror}. {advice}") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"The tokens file {path} is not UTF-8. Save it as UTF-8.") from None
+
+
+def issue(path: Path, name: str, *, reviewer: bool) -> str:
+    """A new token. The name's earlier tokens stay valid."""
+    if not _is_name(name):
+        raise UsageError(f"A name has 1 to 200 printable characters, and is not {' or '.join(_RESERVED)}.")
+    token = f"hr_{secrets.token_urlsafe(32)}"
+    _change(path, lambda lines: [*lines, f"{_digest(token)} {'reviewer' if reviewer else 'user'} {name}"])
+    return token
+
+
+def revoke(path: Path, name: str) -> int:
+    """Take back all of a name's tokens. Returns how many there were."""
+    if not (gone := tuple(digest for digest, holder in read(path).items() if holder.name == name)):
+        raise NotFound(f"{name!r} has no token. `handrail token` lists the names.")
+    _change(path, lambda lines: [line for line in lines if not line.lstrip().startswith(gone)])
+    return len(gone)
+
+
+@lru_cache(1)
+def _parsed(text: str, path: Path) -> dict[str, Holder]:
+    holders = {}
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if (parts := _LINE.fullmatch(line)) and _is_name(parts[3]):
+            holders[parts[1]] = Holder(parts[3], parts[2] == "reviewer")
+        elif line and not line.startswith("#"):  # not quoted: it may hold a token that someone pasted in
+            raise SetupError(
+                f"Line {number} of {path} is not HASH user NAME or HASH reviewer NAME. "
+                "Remove it, and make tokens with `handrail token NAME`."
+            )
+    return holders
+
+
+def _change(path: Path, change: Callable[[list[str]], list[str]]) -> None:
+    """Workers read the file at any moment, so it is replaced whole."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):
+            lines = path.read_text("utf-8-sig").splitlines() if path.exists() and read(path) else []
+            new = Path(f"{path}.new")
+            new.write_text("".join(f"{line}\n" for line in change(lines)), "utf-8")
+            new.chmod(path.stat().st_mode if path.exists() else 0o644)  # a container's user has to read it
+            new.replace(path)
+    except OSError as error:
+        raise SetupError(f"The tokens file {path} cannot be written: {error.strerror}.") from None
+
+
+def _is_name(name: str) -> bool:
+    return 0 < len(name) <= 200 and name.isprintable() and name == name.strip() and name not in _RESERVED
+
+
+def _digest(token: str) -> str:
+    """A token is 256 random bits, so a plain hash is enough, and the time of a lookup gives nothing away."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

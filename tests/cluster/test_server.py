@@ -1,0 +1,234 @@
+"""A user's own agent on two workers, with tokens."""
+
+import json
+import re
+import shlex
+import subprocess
+import threading
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
+
+import psutil
+import pytest
+
+from cluster.api import User, own_config, question_in, saying, texts
+from cluster.rig import Script, rig
+from handrail.server import tokens
+from support.processes import program, until
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with rig() as made:
+        assert made.start(own_config(made.folder)), made.log()
+        yield made
+        assert made.stop() == []
+        assert made.process.returncode == 0
+
+
+@pytest.fixture
+def ada(cluster):
+    return User(cluster, "ada")
+
+
+@pytest.fixture
+def bob(cluster):
+    return User(cluster, "bob")
+
+
+@pytest.fixture
+def rita(cluster):
+    return User(cluster, "rita")
+
+
+def together(*works):
+    with ThreadPoolExecutor(len(works)) as pool:
+        return [future.result() for future in [pool.submit(work) for work in works]]
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_double_resume_sends_once_and_leaves_the_next_question_open(cluster, ada, named):
+    thread, first = ada.ask(f"mail double-{named} next-{named}")
+    answer = {"decisions": [{"type": "approve", "id": first}]} if named else "yes"
+    together(*[lambda: ada.start(thread, command={"resume": answer})] * 4)
+    second = question_in(ada.settled(thread))
+    assert [cluster.subjects().count(f"{word}-{named}") for word in ("double", "next")] == [1, 0]
+    assert ada.approval(second)["status"] == "open"
+    assert {run["status"] for run in ada.runs(thread)} == {"interrupted"}
+    assert ada.run(thread, command={"resume": "yes"})["values"]["status"] == "done"
+    assert cluster.subjects().count(f"next-{named}") == 1
+
+
+def test_overlapping_runs_lose_no_message(ada):
+    thread, said = ada.post("/threads", json={}).json()["thread_id"], ["slow 1", "say 2", "say 3", "say 4"]
+    together(*[lambda text=text: ada.start(thread, input=saying(text), durability="exit") for text in said])
+    state = ada.settled(thread)
+    assert sorted(texts(state, "human")) == sorted(said)
+    assert texts(state, "ai") == [f"Done: {text}" for text in texts(state, "human")]
+
+
+def test_a_streamed_run_asks_and_is_answered(ada):
+    body = {"assistant_id": "handrail", "stream_mode": ["messages-tuple", "events", "values"]}
+    path = f"/threads/{uuid4().hex}/runs/stream"
+    assert "action_requests" in ada.post(path, json=body | {"input": saying("note streamed")}).text
+    assert "ada noted streamed" in ada.post(path, json=body | {"command": {"resume": "yes"}}).text
+
+
+def test_the_newer_protocol_asks_and_is_answered(ada):
+    def command(method, **params):
+        assert (
+            "error" not in ada.post("/threads/v2/commands", json={"id": 1, "method": method, "params": params}).json()
+        )
+        return ada.settled("v2")
+
+    asked = command("run.start", assistant_id="handrail", input=saying("note v2"))
+    state = command("input.respond", interrupt_id=asked["interrupts"][0]["id"], response="yes")
+    assert texts(state, "tool") == ["ada noted v2"]
+
+
+def test_no_route_shows_or_changes_another_users_thread(cluster, ada, bob, rita):
+    thread, id = ada.ask("note private-matter")
+    before, (run,) = ada.settled(thread), ada.runs(thread)
+    names = {"thread_id": thread, "run_id": run["run_id"], "checkpoint_id": before["checkpoint_id"], "id": id}
+    checkpoint = {"thread_id": thread, "checkpoint_id": before["checkpoint_id"]}
+    body = {
+        **{"assistant_id": "handrail", "input": saying("say hello"), "values": {"user": "bob"}, "metadata": {}},
+        **{"run_id": run["run_id"], "status": "interrupted", "checkpoint": checkpoint, "schedule": "0 0 1 1 *"},
+        **{"id": 1, "method": "input.respond", "params": {"response": "yes"}, "channels": ["values"]},
+    }
+    routes = [(method, path) for path, item in ada.get("/openapi.json").json()["paths"].items() for method in item]
+    of_a_thread = [(method, path) for method, path in routes if "{thread_id}" in path]
+    assert len(of_a_thread) >= 20
+    for stranger in (bob, rita):
+        for method, path in of_a_thread:
+            reply = stranger.request(method, path.format(**names), json=body)
+            assert reply.status_code == 404 or reply.json() == [], (method, path, reply.text)
+        assert stranger.post("/threads", json={"thread_id": thread, "if_exists": "do_nothing"}).status_code == 409
+        assert stranger.post("/runs/cancel", json={"thread_id": thread, "run_ids": [run["run_id"]]}).status_code == 404
+        assert thread not in stranger.get("/threads").text + stranger.post("/threads/search", json={}).text
+    assert bob.get(f"/approvals/{id}").status_code == bob.post(f"/approvals/{id}", json="yes").status_code == 404
+    assert id not in bob.get("/approvals").text
+
+    # Nor by way of a thread of one's own.
+    own, _ = bob.ask("note own", config={"configurable": {"thread_id": thread}}, checkpoint={"thread_id": thread})
+    answers = [{"approval": id, "decision": {"type": "approve", "by": "bob"}, "run": None}]
+    for update in ({"questions": [id]}, {"answers": answers}):
+        for node in ("approval", "tools"):
+            assert "private-matter" not in str(bob.run(own, command={"update": update, "goto": node}))
+    assert "private-matter" not in bob.post(f"/threads/{own}/history", json={"checkpoint": checkpoint}).text
+    assert ada.settled(thread) == before
+    assert ada.approval(id)["status"] == "open"
+
+    for method, path in routes:
+        if path not in ("/", "/info", "/health", "/ready", "/live"):
+            assert User(cluster).request(method, re.sub("{.*?}", "x", path), json={}).status_code == 401, path
+
+
+def test_a_client_cannot_choose_its_name(ada):
+    forged = {"user": "bob", "user_id": "bob", "langgraph_auth_user": {"identity": "bob", "is_authenticated": True}}
+    forged["__handrail_caller"] = {"name": "bob", "owner": "bob"}
+    extras = {"config": {"configurable": forged}, "context": forged}
+    thread, id = ada.ask("note a b", {"user": "bob"}, **extras)
+    update = {"user": "bob", "turn": ada.settled(thread)["values"]["turn"] | {"user": "bob"}}
+    second = question_in(
+        ada.run(thread, command={"resume": {"type": "approve", "by": "rita"}, "update": update}, **extras)
+    )
+    assert [ada.approval(id)[key] for key in ("user", "by")] == ["ada", "ada"]
+
+    planted = {"approval": second, "decision": {"type": "approve", "by": "rita"}, "run": None}
+    ada.post(f"/threads/{thread}/state", json={"values": update | {"answers": [planted]}}).raise_for_status()
+    ada.run(thread, command={"goto": "tools"})
+    assert [ada.approval(second)[key] for key in ("user", "status")] == ["ada", "open"]
+    assert ada.post(f"/approvals/{second}", json={"type": "approve", "by": "rita"}).json()["by"] == "ada"
+    assert texts(ada.settled(thread), "tool") == ["ada noted a", "ada noted b"]
+
+
+def test_a_reviewer_finds_and_edits_a_call_which_runs_as_its_user(ada, rita):
+    thread, id = ada.ask("note draft")
+    assert id in [each["id"] for each in rita.get("/approvals").json()]
+    assert rita.post(f"/approvals/{id}", json={"type": "maybe"}).status_code == 422
+    edit = {"type": "edit", "edited_action": {"args": {"text": "final"}}}
+    replies = together(*[lambda: rita.post(f"/approvals/{id}", json=edit)] * 3)
+    assert sorted(reply.status_code for reply in replies) == [202, 409, 409]
+    assert "ada noted final" in texts(ada.settled(thread), "tool")[0]
+    assert [rita.approval(id)[key] for key in ("user", "by", "outcome")] == ["ada", "rita", "done"]
+
+
+def test_always_holds_for_its_user_alone(ada, bob, rita):
+    thread, id = ada.ask("note routine")
+    rita.post(f"/approvals/{id}", json={"type": "approve", "always": True}).raise_for_status()
+    ada.settled(thread)
+    assert ada.ask("note routine")[1] is None
+    assert bob.ask("note routine", {"user": "ada"})[1] and rita.ask("note routine")[1]
+
+
+def test_a_deleted_thread_leaves_the_inbox_and_its_id_is_not_for_another(ada, bob):
+    thread, id = ada.ask("note deleted")
+    ada.delete(f"/threads/{thread}").raise_for_status()
+    assert ada.approval(id)["status"] == "withdrawn"
+    bob.run(thread, input=saying("say hello"))
+    assert "belongs to another user" in bob.runs(thread)[0]["error_message"]
+
+
+def test_the_command_line_shows_the_servers_threads_and_says_how_to_approve(cluster, ada):
+    thread, id = ada.ask("note from-the-shell")
+    assert id in cluster.command("pending").stdout
+    assert re.search(f"{thread} .* waiting +note from-the-shell", cluster.command("log").stdout)
+    refused = cluster.command("approve", id)
+    assert refused.returncode == 2
+    (line,) = re.findall("curl .*", refused.stderr)
+    program("curl")
+    subprocess.run(shlex.split(line.replace("$TOKEN", cluster.tokens["rita"])), check=True, capture_output=True)
+    ada.settled(thread)
+    run = json.loads(cluster.command("log", thread, "--json").stdout)
+    assert (run["status"], run["calls"][0]["by"], run["calls"][0]["status"]) == ("done", "rita", "done")
+
+
+def test_a_token_counts_from_its_making_to_its_revoking(cluster):
+    headers = {"X-Api-Key": cluster.command("token", "Cy Young").stdout.strip()}
+    assert User(cluster).get("/threads", headers=headers).status_code == 200
+    tokens.revoke(cluster.folder / "tokens", "Cy Young")
+    assert User(cluster).get("/threads", headers=headers).status_code == 401
+
+
+def test_a_killed_workers_yes_is_not_replayed_onto_the_next_question(cluster, ada):
+    class Stalling(Script):
+        def reply(self, request):
+            if not stalled.is_set():
+                stalled.set()
+                killed.wait(60)
+            return super().reply(request)
+
+    thread, _ = ada.ask("mail before-kill after-kill")
+    stalled, killed, cluster.model.turns = threading.Event(), threading.Event(), Stalling()
+    ada.start(thread, command={"resume": "yes"}).raise_for_status()
+    until(stalled.is_set)
+    for worker in cluster.parts("worker"):
+        worker.kill()
+    killed.set()
+    assert ada.approval(question_in(ada.settled(thread)))["args"]["subject"] == "after-kill"
+    assert [subject for subject in cluster.subjects() if subject.endswith("-kill")] == ["before-kill"]
+
+
+def test_everything_listens_on_loopback_and_no_secret_gets_out(cluster, ada):
+    ada.ask("note secrets")
+    family = psutil.Process(cluster.process.pid).children()
+    assert {c.laddr.ip for part in family for c in part.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
+    url = tomllib.loads((cluster.folder / "data/handrail.toml").read_text())["store"]
+    postgres, redis = (json.loads((cluster.folder / f"data/{name}.json").read_text()) for name in ("postgres", "redis"))
+
+    def output(*command):
+        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+
+    assert "password" in output(program("psql"), "-w", url.replace(f":{postgres['password']}", ""), "-c", "SELECT 1")
+    assert "NOAUTH" in output(program("redis-cli"), "-p", str(redis["port"]), "ping")
+    dump = output(program("pg_dump"), url)
+    assert "note secrets" in dump
+    seen = dump + cluster.log() + str(cluster.model.requests) + (cluster.folder / "tokens").read_text()
+    seen += str([part.cmdline() for part in family])
+    assert [
+        secret for secret in (*cluster.tokens.values(), postgres["password"], redis["password"]) if secret in seen
+    ] == []
