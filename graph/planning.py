@@ -5,7 +5,6 @@ import json
 import re
 import secrets
 import string
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -30,7 +29,7 @@ def plan(visit: Visit, reply: Reply, objection: Callable[[str], str | None]) -> 
     """Changes nothing: the model node stores what is returned. `objection` says why a tool is not to be called now."""
     calls: list[CallRecord] = []
     questions: list[Approval] = []
-    created = time.time()
+    created = visit.kit.store.now()
     for position, raw in enumerate(reply.calls):
         call = CallRecord(
             visit.thread, _new_id(), visit.kit.name, visit.turn["id"], *visit.place, created, position,
