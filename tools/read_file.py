@@ -1,18 +1,18 @@
-import re
-from typing import BinaryIO
+from functools import lru_cache
+from typing import Any, BinaryIO
 
-from handrail.base.errors import ToolError
+from handrail.base.images import image
 from handrail.base.settings import Settings
-from handrail.tools.core import RESULT_LIMIT, Effect
+from handrail.tools.core import Effect
 from handrail.tools.declare import tool
+from handrail.tools.documents.formats import NoDocument, document_pages, is_document
+from handrail.tools.documents.limits import PAGE
+from handrail.tools.documents.pictures import open_picture
+from handrail.tools.documents.plain import PlainText
 from handrail.tools.pages import check_page, with_footer
-from handrail.tools.text import byte_order_mark, decode
-from handrail.tools.workspace import explained, locate, needs_workspace
+from handrail.tools.workspace import Place, explained, locate, needs_workspace, stamp
 
-# Pages are counted in bytes, so that any page of a file of any size is one seek away.
-_PAGE = RESULT_LIMIT * 4 // 5
-_OVERHANG = RESULT_LIMIT // 10
-"""How far a page may run over to finish its line."""
+_NO_TEXT = "[No text on this page. It may be a scan or a picture.]"
 
 
 def _effect(path: str, settings: Settings) -> Effect:
@@ -25,41 +25,50 @@ def _effect(path: str, settings: Settings) -> Effect:
         return Effect(preview, reason=place.reason, basis=place.fingerprint(), repeatable=False)
 
 
-@tool(risk="read", needs=needs_workspace, effect=_effect)
-def read_file(path: str, page: int = 1, *, settings: Settings) -> str:
-    """Read a text file, to show, summarise or look up what it says.
+@tool(risk="read", needs=needs_workspace, effect=_effect, timeout=120)
+def read_file(path: str, page: int = 1, *, settings: Settings) -> str | list[Any]:
+    """Read a text, PDF, Word or Excel file, to show, summarise or look up what it says.
 
     Args:
         path: The relative path, exactly as the user wrote it.
     """
     with explained("read", path):
         place = locate(path, settings)
-        size = place.regular_file().st_size
+        version = stamp(place.regular_file())
         with place.path.open("rb") as file:
-            mark, encoding = byte_order_mark(file.read(4))
-            pages = size // _PAGE + 1
-            if pages > 1 and _start(file, pages, encoding) >= size:
-                pages -= 1
-            check_page(page, pages)
-            start, end = _start(file, page, encoding), _start(file, page + 1, encoding)
-            file.seek(start)
-            decoded = decode((mark if start else b"") + file.read(end - start))
-    if decoded is None:
-        raise ToolError(f"{place.name} is a binary file ({size} bytes). read_file reads only text.")
-    return with_footer(re.sub(r"\r\n?", "\n", decoded.text), page, pages) or f"[{place.name} is empty.]"
+            if is_document(file, place.name):
+                pages = _document(place, version)
+                check_page(page, len(pages))
+                return _from(page, pages) if any(pages) else f"[{place.name} has no text.]"
+            plain = PlainText(file)
+            check_page(page, plain.pages)
+            if (text := plain.page(page)) is None:
+                return _picture(file, place.name)
+    return with_footer(text, page, plain.pages) or f"[{place.name} is empty.]"
 
 
-def _start(file: BinaryIO, page: int, encoding: str) -> int:
-    """Where a page starts: at a new line if one is near, and never inside a character."""
-    if page == 1:
-        return 0
-    offset = file.seek((page - 1) * _PAGE)
-    data, newline = file.read(_OVERHANG), "\n".encode(encoding)
-    width = len(newline)
-    for index in range(0, len(data), width):
-        if data.startswith(newline, index):
-            return offset + index + width
-    for index in range(0, 4, width):
-        if data[index : index + 4].decode(encoding, "replace")[:1] != "\ufffd":
-            return offset + index
-    return offset
+@lru_cache(4)
+def _document(place: Place, version: str) -> list[str]:
+    """Kept for the call that asks for the next page."""
+    with place.path.open("rb") as file:
+        return document_pages(file, place.name)
+
+
+def _from(first: int, pages: list[str]) -> str:
+    """As many pages as fit, since a small model seldom asks for a second one."""
+    if len(pages) == 1:
+        return pages[0]
+    shown: list[str] = []
+    room = PAGE
+    for number, text in enumerate(pages[first - 1 :], first):
+        marked = f"[Page {number}]\n{text.rstrip() or _NO_TEXT}"
+        if (room := room - len(marked) - 2) < 0 and shown:
+            break
+        shown.append(marked)
+    return with_footer("\n\n".join(shown), first, len(pages), last=first + len(shown) - 1)
+
+
+def _picture(file: BinaryIO, name: str) -> list[Any]:
+    if (picture := open_picture(file, name)) is None:
+        raise NoDocument(name)
+    return [f"{name} is a picture.", image(picture)]

@@ -72,11 +72,16 @@ class Place:
         elif stat.S_ISLNK(status.st_mode):
             state = f"link to {self.path.readlink()}"
         elif self.regular_file().st_size > _LARGEST_HASHED:
-            state = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            state = stamp(status)
         else:
             with self.path.open("rb") as file:
                 state = hashlib.file_digest(file, "sha256").hexdigest()
         return f"{os.fsencode(self.path)!r} {state}"
+
+
+def stamp(status: os.stat_result) -> str:
+    """Changes with a file's content, even if its time of modification is set back."""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def locate(path: str, settings: Settings, *, follow: bool = True) -> Place:

@@ -45,7 +45,7 @@ def test_a_page_of_a_huge_file_comes_at_once(workspace):
     assert read_file("huge.log").endswith("line\n[Page 1 of 134218. For more, call again with page=2.]")
 
 
-@pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"%PDF-1.7\n%\xe2\xe3", b"PK\3\4\x14\0"])
+@pytest.mark.parametrize("data", [b"\x7fELF\2\1\1\0\0", b"PK\3\4\x14\0"])
 def test_a_binary_file_is_called_so(workspace, data):
     (workspace / "a").write_bytes(data)
     with pytest.raises(ToolError, match="binary file"):

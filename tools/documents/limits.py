@@ -5,9 +5,14 @@ from handrail.tools.core import RESULT_LIMIT
 
 PAGE = RESULT_LIMIT * 4 // 5
 LARGEST_FILE = 200_000_000
+"""Bytes of a PDF, Word or Excel file, packed or unpacked."""
 MOST_CHARACTERS = 50_000_000
+
+
+def too_large(name: str, limit: str) -> ToolError:
+    return ToolError(f"{name} is too large to read: it has more than {limit}. Ask for a part of it.")
 
 
 def check_length(characters: int, name: str) -> None:
     if characters > MOST_CHARACTERS:
-        raise ToolError(f"{name} holds more than {MOST_CHARACTERS:,} characters. Ask for a part of it.")
+        raise too_large(name, f"{MOST_CHARACTERS:,} characters")

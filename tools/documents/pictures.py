@@ -1,0 +1,35 @@
+"""Opens a picture of the workspace."""
+
+from typing import TYPE_CHECKING, BinaryIO
+
+from handrail.base.errors import ToolError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
+"""Not all that Pillow reads: for EPS it would start Ghostscript."""
+MOST_PIXELS = 150_000_000
+
+
+def open_picture(file: BinaryIO, name: str) -> "Image | None":
+    """Decoded, with 8 bits a channel, but not yet turned upright. None for a file of another kind."""
+    from PIL import Image, UnidentifiedImageError
+
+    too_large = ToolError(f"{name} has more than {MOST_PIXELS // 10**6} megapixels. Ask for a smaller copy.")
+    file.seek(0)
+    if file.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+        raise ToolError(f"{name} is a HEIC photo, which cannot be read. Ask for a copy saved as JPEG.")
+    try:
+        picture = Image.open(file, formats=FORMATS)
+        if picture.width * picture.height > MOST_PIXELS:
+            raise too_large
+        picture.load()
+    except UnidentifiedImageError:
+        return None
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError):
+        raise ToolError(f"{name} is a damaged or incomplete picture. Ask for another copy.") from None
+    # Converted directly, all but the darkest of 16 bits would come out white.
+    return picture.convert("I").point(lambda shade: shade / 257).convert("L") if "16" in picture.mode else picture

@@ -1,0 +1,102 @@
+"""The text of a Word file as its reader sees it: with tracked changes accepted, and without hidden text.
+
+This walks the XML, because python-docx skips insertions and form fields, and docx2python doubles text boxes.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from xml.etree.ElementTree import Element, fromstring
+from zipfile import ZipFile
+
+from handrail.tools.documents.limits import check_length, too_large
+from handrail.tools.documents.numbering import Numbering, attribute, value
+
+BODY = re.compile(r"word/document\d*\.xml")
+LARGEST_PART = 60_000_000
+"""Bytes of XML, which is several thousand pages. Its tree takes ten times that in memory."""
+_MOST_COLUMNS = 63  # as in Word
+# A `Fallback` repeats the element before it, for older programs.
+_UNSEEN = {"del", "moveFrom", "Fallback", "pPr", "rPr", "sdtPr"}
+_SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+
+
+def word_text(archive: ZipFile, name: str) -> str:
+    def parts(pattern: str | re.Pattern[str]) -> Iterator[Element]:
+        for member in {member.filename: member for member in archive.infolist()}.values():
+            if re.fullmatch(pattern, member.filename):
+                if member.file_size > LARGEST_PART:
+                    raise too_large(name, f"{LARGEST_PART // 10**6} MB of text and formatting")
+                yield fromstring(archive.read(member))
+
+    reader = _Reader(Numbering(parts(r"word/numbering\.xml"), parts(r"word/styles\.xml")))
+    lines = [
+        *dict.fromkeys(reader.lines(parts(r"word/header\d*\.xml"))),
+        *reader.lines(parts(BODY)),
+        *reader.lines(parts(r"word/(foot|end)notes\.xml")),
+        *dict.fromkeys(reader.lines(parts(r"word/footer\d*\.xml"))),
+    ]
+    check_length(sum(map(len, lines)), name)
+    return "\n".join(lines)
+
+
+class _Reader:
+    def __init__(self, numbering: Numbering) -> None:
+        self._numbering = numbering
+
+    def lines(self, elements: Iterable[Element]) -> Iterator[str]:
+        """One for each paragraph, and for each row of a table."""
+        for element in _within(elements, "p", "tr", "footnote", "endnote"):
+            if _kind(element) == "p":
+                label, text = self._numbering.label(element), "".join(self._texts(element)).strip()
+            elif _kind(element) == "tr":
+                label, text = "", self._row(element)
+            else:
+                label, text = _note(_kind(element), element), " ".join(self.lines(element))
+            if text:
+                yield f"{label} {text}".lstrip()
+
+    def _row(self, row: Element) -> str:
+        cells: list[str] = []
+        for cell in _within(row, "tc"):
+            span = min(int(value(cell, "tcPr/gridSpan") or 1), _MOST_COLUMNS)
+            cells += ["; ".join(self.lines(cell)).replace("\n", " "), *[""] * (span - 1)]
+        return f"| {' | '.join(cells)} |" if any(cells) else ""
+
+    def _texts(self, parent: Element) -> Iterator[str]:
+        for element in parent:
+            kind = _kind(element)
+            if kind == "t":
+                yield element.text or ""
+            elif kind in _SIGNS:
+                yield _SIGNS[kind]
+            elif kind in ("footnoteReference", "endnoteReference"):
+                yield _note(kind.removesuffix("Reference"), element)
+            elif kind == "txbxContent":
+                yield "\n".join(["", *self.lines(element), ""])
+            elif kind == "checkBox":
+                ticked = _is_on(element, "checked" if value(element, "checked") is not None else "default")
+                yield "☒" if ticked else "☐"
+            elif kind not in _UNSEEN and not (kind == "r" and _is_on(element, "rPr/vanish")):
+                yield from self._texts(element)
+
+
+def _within(elements: Iterable[Element], *kinds: str) -> Iterator[Element]:
+    """The outermost elements of these kinds, whatever wraps them."""
+    for element in elements:
+        if _kind(element) in kinds:
+            yield element
+        elif _kind(element) not in _UNSEEN:
+            yield from _within(element, *kinds)
+
+
+def _kind(element: Element) -> str:
+    """Without the namespace, of which the format has two."""
+    return element.tag.rpartition("}")[2]
+
+
+def _is_on(element: Element, path: str) -> bool:
+    return value(element, path) not in (None, "0", "false", "off")
+
+
+def _note(kind: str, element: Element) -> str:
+    return f"[{kind} {attribute(element, 'id')}]"
