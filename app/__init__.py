@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from handrail.tools.core import Context, Effect, Tool
     from handrail.tools.declare import tool
     from handrail.tools.mcp import mcp, mcp_servers
+    from handrail.tools.skills import skills
     from handrail.untrusted_text import untrusted
 
 __all__ = [
@@ -67,6 +68,7 @@ __all__ = [
     "image",
     "mcp",
     "mcp_servers",
+    "skills",
     "tool",
     "untrusted",
 ]
@@ -92,6 +94,7 @@ _LAZY = {
     "image": "base.images",
     "mcp": "tools.mcp",
     "mcp_servers": "tools.mcp",
+    "skills": "tools.skills",
     "tool": "tools.declare",
     "untrusted": "untrusted_text",
 }

@@ -14,6 +14,7 @@ from handrail.tools.list_files import list_files
 from handrail.tools.mcp import mcp, mcp_servers
 from handrail.tools.read_file import read_file
 from handrail.tools.send_email import send_email
+from handrail.tools.skills import skills
 from handrail.tools.write_file import write_file
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "mcp_servers",
     "read_file",
     "send_email",
+    "skills",
     "tool",
     "why_off",
     "write_file",
@@ -52,11 +54,11 @@ BUILTIN: tuple[AnyTool, ...] = (
 
 
 def builtin(settings: Settings | None = None, **values: Any) -> list[AnyTool]:
-    """The built-in tools that are configured. Keywords are settings: `builtin(workspace="notes")`."""
+    """The built-in tools that are configured, and the skills. Keywords are settings: `builtin(workspace="notes")`."""
     if settings is not None and values:
         raise TypeError("Give builtin() either a Settings object or keywords.")
     settings = settings or Settings.load(**values)
-    return [each.using(settings) for each in BUILTIN if not why_off(each, settings)]
+    return [each.using(settings) for each in BUILTIN if not why_off(each, settings)] + skills(settings.skills)
 
 
 def why_off(candidate: AnyTool, settings: Settings) -> str | None:

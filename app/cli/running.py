@@ -12,6 +12,7 @@ import click
 
 from handrail.base.errors import HandrailError, UsageError
 from handrail.cli.options import EXIT, allow_option, command, json_option, model_option, thread_option
+from handrail.cli.serving import refer_to_server
 from handrail.cli.terminal import call_line, invocation, is_interactive, person, print_json, say, show_approval
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ def approve(id: str, changes: tuple[str, ...], edit: bool, **options: Any) -> in
 
     if changes and edit:
         raise UsageError("Use --set or --edit, not both.")
+    refer_to_server(id, options["agent"], {"type": "edit" if changes or edit else "approve"})
 
     def decision(session: "Session", approval: "Approval") -> dict[str, Any]:
         session.require_tool(approval.tool)
@@ -103,7 +105,8 @@ def reject(id: str, reason: tuple[str, ...], **options: Any) -> int:
 @json_option
 def respond(id: str, text: tuple[str, ...], **options: Any) -> int:
     """Give a waiting call's result yourself, without running it."""
-    return decide(id, lambda *_: {"type": "respond", "message": " ".join(text)}, **options)
+    refer_to_server(id, options["agent"], answer := {"type": "respond", "message": " ".join(text)})
+    return decide(id, lambda *_: answer, **options)
 
 
 @command

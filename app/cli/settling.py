@@ -6,6 +6,7 @@ import click
 
 from handrail.cli.options import command, json_option, model_option
 from handrail.cli.running import decide
+from handrail.cli.serving import refer_to_server
 
 if TYPE_CHECKING:
     from handrail.cli.session import Session
@@ -22,6 +23,7 @@ def settle(id: str, outcome: tuple[str, ...], **options: Any) -> int:
     from handrail.graph.answers import read_outcome
 
     meaning = read_outcome(" ".join(outcome))
+    refer_to_server(id, options["agent"], {"type": meaning})
 
     def decision(session: "Session", approval: "Approval") -> dict[str, Any]:
         if meaning == "run_again":
