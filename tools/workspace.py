@@ -113,12 +113,15 @@ def locate(path: str, settings: Settings, *, follow: bool = True) -> Place:
 
 def is_guarded(path: Path) -> bool:
     """Judges the last part of the path only."""
-    if _GUARDED_NAME.fullmatch(path.name.casefold()) and path.name != "..":
-        return True
     try:
-        status = path.lstat()
+        return is_guarded_entry(path.name, path.lstat())
     except OSError:
-        return False
+        return is_guarded_entry(path.name, None)
+
+
+def is_guarded_entry(name: str, status: os.stat_result | None) -> bool:
+    if _GUARDED_NAME.fullmatch(name.casefold()) and name != "..":
+        return True
     on_windows = getattr(status, "st_file_attributes", 0) & stat.FILE_ATTRIBUTE_HIDDEN
     return bool(on_windows or getattr(status, "st_flags", 0) & stat.UF_HIDDEN)
 

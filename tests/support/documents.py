@@ -1,6 +1,7 @@
 """Makes PDF, Word and Excel files, with other libraries than those that read them where there is one."""
 
 import io
+import re
 import zipfile
 
 
@@ -51,3 +52,12 @@ def zipped(members):
 def unzipped(path):
     with zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
+
+
+def hits(result):
+    """The file and page of each hit in a result of search_documents."""
+    return [(file, int(page)) for file, page in re.findall(r"^\[(.+), page (\d+)\]$", result, re.MULTILINE)]
+
+
+def files(result):
+    return [file for file, _ in hits(result)]

@@ -14,6 +14,8 @@ from handrail.base.text import clip
 from handrail.tools.documents.cutting import pieces
 from handrail.tools.documents.limits import PAGE, check_length, too_large
 
+SHEET = 'Sheet "'
+"""How each page starts."""
 MOST_CELLS = 20_000_000
 """With the empty ones before the last of a row."""
 _MOST_ROWS = 1_048_576  # as in Excel
@@ -38,7 +40,8 @@ def excel_pages(data: bytes, name: str) -> list[str]:
                 if any(row):
                     rows.append(_line(row))
             hidden = "" if sheet.sheet_state == "visible" else ", hidden"
-            pages += _pages(f'Sheet "{sheet.title}" ({len(rows)} {"row" if len(rows) == 1 else "rows"}{hidden})', rows)
+            count = "1 row" if len(rows) == 1 else f"{len(rows)} rows"
+            pages += _pages(f'{SHEET}{sheet.title}" ({count}{hidden})', rows)
     return pages
 
 
@@ -108,8 +111,15 @@ def _line(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def column_names(rows: list[str]) -> str:
+    """The row of a sheet or a CSV file that names its columns. A title may stand above it."""
+    top = rows[:6]
+    separator = max("|\t;,", key=lambda mark: sum(mark in row for row in top))
+    widths = [sum(bool(cell.strip()) for cell in row.split(separator)) for row in top]
+    return next((row for row, width in zip(top, widths, strict=True) if width * 2 > max(widths)), "")
+
+
 def _pages(title: str, rows: list[str]) -> Iterable[str]:
-    # A title may stand above the names of the columns.
-    names = clip(max(rows[:5], key=lambda row: row.count("|") - row.count("|  "), default=""), _LONGEST_HEADING)
+    names = clip(column_names(rows), _LONGEST_HEADING)
     for index, piece in enumerate(pieces("\n".join(rows), PAGE - _LONGEST_HEADING)):
         yield (f"{title}, continued\n{names}\n{piece}" if index else f"{title}\n{piece}").rstrip()

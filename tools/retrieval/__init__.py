@@ -1,0 +1,1 @@
+"""The index behind `search_documents`. `searching.py` tells the whole story."""
