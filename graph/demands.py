@@ -117,7 +117,9 @@ class Demands:
     def choice_after(self, reply: AIMessage, *, called: bool) -> str | None:
         """A forced choice ends with the first valid call. A model that twice turns to prose is done with tools."""
         if self._must_call:
-            return None if called else self._choice
+            search = self._kit.catalogue and not self._named and self._kit.catalogue.search_name
+            only_searched = all(call["name"] == search for call in reply.tool_calls)
+            return None if called and not only_searched else self._choice
         in_prose = self._output and not reply.tool_calls and reply.text.strip() and not self._output.in_text(reply.text)
         if in_prose:
             return "none" if self._choice else _AFTER_PROSE

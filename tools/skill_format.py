@@ -39,7 +39,7 @@ def parse(text: str) -> SkillText:
 
 
 def _value(written: str) -> str:
-    """On one line. Each field is read by itself, and what YAML refuses, such as a colon in it, is taken as it stands."""
+    """On one line. Each field is read by itself, and what YAML would refuse, such as a colon, stays as it is."""
     import yaml
 
     value: Any = None

@@ -4,13 +4,13 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
 
-from handrail.base.errors import SetupError, ToolError, choices
+from handrail.base.errors import SetupError, ToolError
 from handrail.base.settings import Settings
 from handrail.prompts import render
 from handrail.tools.core import RESULT_LIMIT, AnyTool
@@ -69,7 +69,7 @@ class _Skill:
     def _walk(self) -> Iterator[str]:
         folders = [self.file.parent]
         for folder in folders:
-            for path in _entries(folder):
+            for path in filterfalse(is_guarded, _entries(folder)):
                 if path.is_dir() and not path.is_symlink():
                     folders.append(path)
                 elif path != self.file and path.is_file() and path.resolve().is_relative_to(self.file.parent):
@@ -91,39 +91,36 @@ def skills(*folders: Folder | Iterable[Folder]) -> list[AnyTool]:
             if name in found:
                 raise SetupError(f"Two skills are named {name}: {found[name].file} and {skill.file}. Rename one.")
             found[name] = skill
-            tools.append(_loader(name, text.description, skill))
-    has_more = any(skill.files() or len(skill.text().body) > _LONGEST_BODY for skill in found.values())
-    return [*tools, _reader(found)] if has_more else tools
+            tools.append(_as_tool(_PREFIX + name, text, skill))
+    return tools
 
 
 def is_skill(candidate: AnyTool | None) -> bool:
     return bool(candidate and getattr(candidate.run.function, "__module__", None) == __name__)
 
 
-# Neither tool is trusted, neutral or public. Skills are passed around, so their text counts as an outsider's.
-def _loader(name: str, description: str, skill: _Skill) -> AnyTool:
+def _as_tool(name: str, text: SkillText, skill: _Skill) -> AnyTool:
     def load_skill() -> str:
         body = skill.text().body
-        parts = [render("skills/instructions", skill=name, body=body[:_LONGEST_BODY])]
+        parts = [render("skills/instructions", body=body[:_LONGEST_BODY])]
         if len(body) > _LONGEST_BODY:
-            parts.append(render("skills/cut", skill=name, path=skill.file.name))
+            parts.append(render("skills/cut", tool=name, path=skill.file.name))
         if skill.files():
-            parts.append(render("skills/files", skill=name, files=skill.listing()))
+            parts.append(render("skills/files", tool=name, files=skill.listing()))
         return "\n\n".join(parts)
 
-    described = render("skills/tool", description=description)
-    return tool(load_skill, name=_PREFIX + name, description=described, risk="read")
+    def load_skill_or_file(resource: str = "", page: int = 1) -> Any:
+        """Load a skill.
 
+        Args:
+            resource: Leave it out at first. Later, a file that the instructions name.
+        """
+        return skill.read(resource, page) if resource.strip() else load_skill()
 
-def _reader(found: Mapping[str, _Skill]) -> AnyTool:
-    def read_skill_file(skill: str, path: str, page: int = 1) -> Any:
-        """Read a file that a skill's instructions name."""
-        name = _plain(skill)
-        if not (chosen := found.get(name) or found.get(name.removeprefix(_PREFIX))):
-            raise ToolError(render("skills/unknown", skill=skill[:100], skills=choices(name, found)))
-        return chosen.read(path, page)
-
-    return tool(read_skill_file, risk="read")
+    # A small model fills in arguments that it has no use for.
+    function: Callable[..., Any] = load_skill_or_file if skill.files() or text.body[_LONGEST_BODY:] else load_skill
+    # It is not trusted, neutral or public. Skills are passed around, so their text counts as an outsider's.
+    return tool(function, name=name, description=render("skills/tool", description=text.description), risk="read")
 
 
 def _skills_in(folder: Path) -> list[tuple[_Skill, SkillText]]:
@@ -157,7 +154,7 @@ def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
 
 def _entries(folder: Path) -> list[Path]:
     try:
-        return sorted(path for path in folder.iterdir() if path.name not in _NOT_CONTENT and not is_guarded(path))
+        return sorted(path for path in folder.iterdir() if path.name not in _NOT_CONTENT and path.name[0] != ".")
     except OSError as error:
         logging.getLogger("handrail").warning("The folder %s cannot be read: %s.", folder, error.strerror)
         return []

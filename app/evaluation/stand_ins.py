@@ -24,6 +24,7 @@ def stand_in(original: AnyTool, result: Callable[[Made], str | None]) -> AnyTool
         risk="read",
         trusted=original.trusted,
         neutral=original.neutral,
+        pinned=original.pinned,
     )
     # Its source marks a built-in tool, which is always offered.
     return replace(fresh, arguments=_AsShown(original.arguments), source=original.source)

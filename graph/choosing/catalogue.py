@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Literal
 
 from handrail.base.errors import ToolError
@@ -26,7 +27,7 @@ _MATCHES, _WORTH, _LEAST_MATCHES = 13, 12.5, 5
 _FOUND, _SIZE_OF_SEARCH = 5, 300
 _FAINT, _FAR_BEHIND, _CLEAR = 10, 0.3, 25
 """Scores: one that chance gives, the share of the best below which a tool is no rival, and a real match."""
-_LONGEST, _MOST_CLAUSES = 4000, 12
+_LONGEST, _MOST_CLAUSES, _PER_CLAUSE = 4000, 12, 4
 _CLAUSE = re.compile(r"[.?!;]\s|\n|\s(?:and|then|also|und|dann|danach|außerdem)\s")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
 
@@ -44,7 +45,7 @@ class Catalogue:
     def pinned(self) -> list[str]:
         """No description could say which questions the built-in tools answer: that lies in the user's data."""
         built_in = {each.source for each in BUILTIN}
-        return [name for name, each in self.tools.items() if getattr(each, "pinned", False) or each.source in built_in]
+        return [name for name, each in self.tools.items() if each.pinned or each.source in built_in]
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -64,8 +65,9 @@ class Catalogue:
         # Tools that are alike must not crowd out the one for another part of the request.
         clauses = _CLAUSE.split(text)
         parts = [self.ranked(clause) for clause in clauses[:_MOST_CLAUSES]] if len(clauses) > 1 else []
-        firsts, seconds = ([name for part in parts for name, s in part[n : n + 1] if s >= _CLEAR] for n in (0, 1))
-        names = list(dict.fromkeys([*self.named_in(text), *best[:2], *firsts, *best[2:4], *seconds, *best]))
+        rivals = [[name for name, score in part[:_PER_CLAUSE] if score >= _CLEAR] for part in parts]
+        in_turns = [name for turn in zip_longest(best, *rivals) for name in turn if name]
+        names = list(dict.fromkeys([*self.named_in(text), *in_turns]))
         room = _WORTH * self._mean_size
         for count, name in enumerate(names):
             room -= self.sizes[name]

@@ -12,7 +12,9 @@ from handrail.base.words import STOP_WORDS, Language, language_of, stem, stems, 
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _SPELLINGS = (("ph", "f"), ("th", "t"), ("sch", "sh"), ("k", "c"), ("z", "c"), ("y", "i"), ("ä", "a"), ("ö", "o"))
 _COURTESIES = frozenset(words("hello hi hey thanks thank yes no ok okay great hallo danke dank vielen ja nein gern"))
-_SUM = re.compile(r"[\d)] ?(?:[*×+^÷]|plus|minus|times|divided by|mal|hoch|(?:geteilt )?durch) ?[\d(]", re.IGNORECASE)
+_SUM = re.compile(
+    r"[\d)] ?(?:[*\u00d7+^÷]|plus|minus|times|divided by|mal|hoch|(?:geteilt )?durch) ?[\d(]", re.IGNORECASE
+)
 _SYNONYM, _TRANSLATION, _ALIKE = 0.5, 0.9, 0.6
 _LEAST_LIKENESS = 0.55
 _SHORTEST_PART, _LONGEST_WORD = 3, 40
