@@ -39,8 +39,11 @@ def grant(
     tool = tools[permission.tool]
     if tool.risk == "destructive":
         raise SetupError(f"{tool.name} is destructive, so it always asks. No permission covers it.")
-    if tool.risk == "read" and not tool.effect:
+    if tool.risk == "read" and not (tool.effect or tool.outbound):
         raise SetupError(f"{tool.name} only reads, so it needs no permission.")
+    if tool.outbound == "address" and not permission.targets:
+        example = f"{(tool.targets or ['url'])[0]}=docs.python.org"
+        raise SetupError(f"A permission for {tool.name} has to name a host, as in {example}.")
     if (known := thread and store.threads.find(thread)) and known.agent != agent:
         raise SetupError(f"Thread {thread} belongs to the agent named {known.agent!r}. Use that agent.")
     if known and user is not None and user != known.user:

@@ -13,6 +13,8 @@ class ToolSource(ABC):
     """Goes before the name of a tool that clashes with another."""
     problem: str | None = None
     """Why its tools are missing, as a sentence for a person."""
+    notes: Sequence[str] = ()
+    """Which single tools are left out, and which of the user's names fit none."""
 
     def start(self) -> None:  # noqa: B027
         """Begin what `tools` would wait for, so that several sources get ready side by side. Never blocks."""
@@ -20,3 +22,8 @@ class ToolSource(ABC):
     @abstractmethod
     def tools(self) -> Sequence[AnyTool]:
         """The same object for as long as nothing has changed. It may block, but a failure goes to `problem`."""
+
+
+def server_of(tool: AnyTool) -> str | None:
+    """The name of the MCP server that a tool comes from."""
+    return (tool.source.removeprefix("mcp:").rpartition(" ")[0] or None) if tool.source.startswith("mcp:") else None

@@ -1,17 +1,22 @@
 """What `handrail doctor` tries. Each check says what it found, or raises an error that names the fix."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 
 from handrail.agent import Agent
-from handrail.base.errors import ModelUnavailable, SetupError
+from handrail.base.errors import HandrailError, ModelUnavailable, SetupError
 from handrail.base.settings import Settings, default_config
 from handrail.cli.finding import load_agent, runner_of, stores
 from handrail.models import providers
 from handrail.tools import calculate
+from handrail.tools.mcp import mcp_servers
 from handrail.tools.smtp import Server
+from handrail.tools.source import ToolSource
 
 
 def check_settings() -> str:
+    mcp_servers()  # reads their file
     config = Settings.load().config or default_config()
     return str(config) if config.exists() else f"Variables and defaults. A file would be {config}."
 
@@ -35,6 +40,25 @@ def check_mail() -> str:
     server = Server.parse(url.get_secret_value())
     server.check()
     return f"{server} answers{', and accepts the login' if server.user else ''}."
+
+
+def server_checks(agent: str | None) -> list[Callable[[], str]]:
+    """One for each MCP server. They start side by side."""
+    try:
+        servers = load_agent(agent).sources if agent else mcp_servers()
+    except HandrailError:  # another check has said so
+        return []
+    for server in servers:
+        server.start()
+    return [partial(_check_server, server) for server in servers]
+
+
+def _check_server(server: ToolSource) -> str:
+    tools = server.tools()
+    if server.problem or server.notes:
+        raise SetupError(server.problem or " ".join(server.notes))
+    asking = sum(tool.risk != "read" for tool in tools)
+    return f"{server.name} answers. Tools: {len(tools)}, of which {asking} ask first."
 
 
 def check_model(model: str | None, spec: str | None) -> str:

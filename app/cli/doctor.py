@@ -13,7 +13,7 @@ from handrail.cli.terminal import out, print_json
 @model_option
 @json_option
 def doctor(model: str | None, agent: str | None, as_json: bool) -> int:
-    """Try the settings, store, workspace, mail server and model."""
+    """Try the settings, store, workspace, mail server, MCP servers and model."""
     from handrail.cli import checks
 
     parts: dict[str, Callable[[], str]] = {
@@ -24,7 +24,7 @@ def doctor(model: str | None, agent: str | None, as_json: bool) -> int:
         "model": partial(checks.check_model, model, agent),
     }
     rows = []
-    for name, check in parts.items():
+    for name, check in [*parts.items(), *(("mcp", check) for check in checks.server_checks(agent))]:
         try:
             ok, detail = True, check()
         except Exception as error:

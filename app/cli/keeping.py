@@ -27,10 +27,11 @@ def allow(
 ) -> None:
     """Let TOOL run unasked, for good or in one thread. Limit it with values such as 'to=*@shop.example'."""
     from handrail.base.settings import Settings
-    from handrail.cli.finding import link, load_agent, store_of_thread, stores
+    from handrail.cli.finding import link, store_of_thread, stores
+    from handrail.cli.servers import tools_of
     from handrail.graph.policy import Permission
     from handrail.permissions import grant
-    from handrail.tools import BUILTIN, builtin, why_off
+    from handrail.tools import BUILTIN, why_off
 
     store = store_of_thread(thread, agent) if thread else stores(agent)[0]
     if thread is not None:  # a misspelt id would grant nothing, and an empty one everything
@@ -40,7 +41,7 @@ def allow(
 
             return_to(setup := setup_of(known))
             agent = setup["agent"]
-    name, tools = (load_agent(agent).name, load_agent(agent).tools) if agent else ("default", builtin())
+    name, tools = tools_of(agent, Settings.load())
     by_name = {each.name: each for each in tools}
     if not agent and tool not in by_name:
         for off in (each for each in BUILTIN if each.name == tool):

@@ -88,30 +88,35 @@ def log(
 def tools(agent: str | None, as_json: bool) -> None:
     """List the tools with their risks, and their standing permissions."""
     from handrail.base.settings import Settings
-    from handrail.cli.finding import load_agent, stores
-    from handrail.tools import BUILTIN, builtin, why_off
+    from handrail.cli.finding import stores
+    from handrail.cli.servers import tools_of
+    from handrail.tools import BUILTIN, why_off
+    from handrail.tools.source import server_of
 
     settings, store = Settings.load(), stores(agent)[0]
-    name, enabled = (load_agent(agent).name, load_agent(agent).tools) if agent else ("default", builtin(settings))
+    name, enabled = tools_of(agent, settings)
     remembered = store.permissions.of_agent(name)
-    on = {tool.name for tool in enabled}
+    on, built_in = {tool.name: tool for tool in enabled}, {tool.name for tool in BUILTIN}
+    shown = [on.get(tool.name, tool) for tool in BUILTIN] + [tool for tool in enabled if tool.name not in built_in]
     rows: list[dict[str, Any]] = [
         {
             "name": tool.name,
             "risk": tool.risk,
             "description": tool.description,
             "parameters": tool.arguments.schema,
+            "server": server_of(tool),
             "off": None if tool.name in on else why_off(tool, settings),
             "always": [permission.to_dict() for permission in remembered if permission.tool == tool.name],
         }
-        for tool in (enabled if agent else BUILTIN)
+        for tool in (enabled if agent else shown)
     ]
     if as_json:
         print_json(rows)
         return
     width = max((len(row["name"]) for row in rows), default=0)
     for row in rows:
-        about = f"off: {row['off']}" if row["off"] else one_line(row["description"], width + 15)
+        said = f"[{row['server']}] {row['description']}" if row["server"] else row["description"]
+        about = f"off: {row['off']}" if row["off"] else one_line(said, width + 15)
         out(f"{row['name']:<{width}}  {row['risk']:<11}  {about}", "dim" if row["off"] else None)
         for permission in row["always"]:
             where = f" in thread {permission['thread']}" if permission["thread"] else ""

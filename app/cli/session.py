@@ -23,6 +23,7 @@ from handrail.run import Run
 from handrail.store import Store
 from handrail.store.threads import Thread
 from handrail.tools import BUILTIN, builtin, why_off
+from handrail.tools.mcp import mcp_servers
 
 
 class Session:
@@ -64,13 +65,15 @@ class Session:
             link(runner_of(own).kit.store)
         else:
             model = model or providers.anchored(settings.model or providers.default_model())
-            self.agent = Agent(model, builtin(settings), store=store, allow=allow, on_event=self._progress)
+            tools = [*builtin(settings), *mcp_servers(settings=settings)]
+            self.agent = Agent(model, tools, store=store, allow=allow, on_event=self._progress)
         runner_of(self.agent).setup = {
             "agent": spec,
             "model": model,
             "allow": allow,
             "folder": str(Path.cwd()),
             "workspace": settings.workspace and str(settings.workspace),
+            "mcp_config": settings.mcp_config and str(settings.mcp_config),
             "config": settings.config and str(settings.config),
         }
 
@@ -91,8 +94,8 @@ class Session:
 
     def require_tool(self, name: str) -> None:
         """A thread does not remember the mail server, whose address holds a password."""
-        if not self._own and name not in runner_of(self.agent).kit.tools:
-            reasons = [why_off(tool, Settings.load()) for tool in BUILTIN if tool.name == name]
+        if not self._own and name not in (kit := runner_of(self.agent).kit.now()).tools:
+            reasons = [why_off(tool, Settings.load()) for tool in BUILTIN if tool.name == name] or [*kit.problems]
             raise UsageError(" ".join([f"{name} is off here, so the approval stays open.", *filter(None, reasons)]))
 
     def _tell(self, own: Agent, event: Event) -> None:
@@ -151,6 +154,8 @@ def return_to(setup: dict[str, Any]) -> None:
     os.environ["HANDRAIL_STORE"] = settings.store
     os.environ["HANDRAIL_WORKSPACE"] = setup["workspace"] or ""
     os.environ["HANDRAIL_CONFIG"] = str(settings.config or setup["config"] or "")
+    if setup.get("mcp_config") and not Settings.load().mcp_config:
+        os.environ["HANDRAIL_MCP_CONFIG"] = setup["mcp_config"]
     try:
         os.chdir(setup["folder"])
     except OSError as error:

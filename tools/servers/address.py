@@ -17,12 +17,15 @@ from handrail.base.secrets import remember_key
 Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _SECRET_NAME = re.compile(
-    r"key|token|secret|pass|pwd|auth(?!or(?![a-z]))|credential|cookie|session|signature|(?<![a-z])(pat|sig)$", re.I
+    r"secret|passw|credential|cookie|(key|token)(?![a-z])"
+    r"|(?<![a-z])(pass|pwd|pw|pat|sig|signature|auth|authorization|keys)$",
+    re.I,
 )
-_PLAIN_NAME = re.compile(r"(id|name|model|host|version|region|file|path|dir|url|type|mode|method)$", re.I)
+_FILE = re.compile(r"([/~]|\w:\\).*\.\w{2,5}")
+_PLAIN_NAME = re.compile(r"(id|enabled|name|model|host|version|region|file|path|dir|url|type|mode|method)$", re.I)
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
 _CREDENTIAL = re.compile(r"(?:\b(?:Bearer|Basic|Token) |://[^\s/:@]*:(?=\S+@))([^\s\"]+(?=@)|[^\s\"]+)", re.I)
-_PAIR = re.compile(r"([\w-]{1,64})(?:=|\"?: ?\"?)(?!//)([^\s&;\"]+)")
+_PAIR = re.compile(r"(?<![\w-])([\w-]+)(?=(?:=|\"?: ?\"?(?!//|\d+(?:/|$)))([^\s&;\"]{1,4096}))")  # not host:port
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _LAUNCHERS = re.compile(r"uvx?|npx|pipx|bunx?|deno|node|python[\d.]*|py|docker|podman|cmd|c|run|tool")
 
@@ -84,7 +87,7 @@ class Address:
         ]
         pairs = [*self.env.items(), *self.headers.items(), *flags, *(p for text in texts for p in _PAIR.findall(text))]
         for name, value in pairs:
-            plain = _PLAIN_NAME.search(name) or value.startswith("-") or value.lower() in ("bearer", "basic")
+            plain = _PLAIN_NAME.search(name) or _FILE.fullmatch(value) or re.match(r"--|(bearer|basic)$", value, re.I)
             if _SECRET_NAME.search(name) and not plain:
                 yield value
         for text in texts:

@@ -92,17 +92,19 @@ class Connection:
 
     async def _close(self) -> None:
         self._retry_at, self._was_silent = 0, False
+        if self._job:
+            self._job.cancel()
         await end({self._link} if self._link else set())
 
     async def call(
-        self, tool: str, print: str, arguments: dict[str, Any], write: bool, seconds: float
+        self, tool: str, fingerprint: str, arguments: dict[str, Any], write: bool, seconds: float
     ) -> dict[str, Any]:
         if self._pid != os.getpid():
             self._reset()
-        return await asyncio.wrap_future(home().run(self._call(tool, print, arguments, write, seconds)))
+        return await asyncio.wrap_future(home().run(self._call(tool, fingerprint, arguments, write, seconds)))
 
     async def _call(
-        self, tool: str, print: str, arguments: dict[str, Any], write: bool, seconds: float
+        self, tool: str, fingerprint: str, arguments: dict[str, Any], write: bool, seconds: float
     ) -> dict[str, Any]:
         # Listing first finds a dead server or a changed tool while it is still certain that nothing has happened.
         if write or not self._live:
@@ -112,7 +114,7 @@ class Connection:
                 raise ToolError(render("mcp/silent", server=self._name))
         if not (link := self._live):
             raise ToolError(render("mcp/down", problem=self.problem or ""))
-        if self.listing.prints.get(tool) != print:
+        if self.listing.prints.get(tool) != fingerprint:
             raise ToolError(render("mcp/changed", server=self._name))
         try:
             return await link.call(tool, arguments)

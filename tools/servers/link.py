@@ -11,7 +11,7 @@ from mcp import Client, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from handrail.base.errors import SetupError, ToolError
-from handrail.base.secrets import describe, redact
+from handrail.base.secrets import describe, hide_known, redact
 from handrail.base.text import clip, revealed
 from handrail.prompts import render
 from handrail.tools.servers.address import Address
@@ -21,8 +21,20 @@ from handrail.tools.servers.transports import Http, Process
 MOST_TOOLS = 10_000
 _RAW = "handrail/raw"
 
-# Without a handler, Python prints the SDK's traceback for each line of a server's banner.
-for _logger in ("mcp", "client"):
+
+def _masked(record: logging.LogRecord) -> bool:
+    """They log URLs, and whatever a server prints."""
+    said = record.getMessage()
+    if record.exc_info and (error := record.exc_info[1]) and record.name.startswith("mcp."):
+        record.msg, record.args, record.exc_info = f"{hide_known(said)}: {type(error).__name__}", (), None
+    elif (masked := hide_known(said)) != said:
+        record.msg, record.args = masked, ()
+    return True
+
+
+for _logger in ("httpx2", "mcp.client.stdio", "mcp.client.sse", "mcp.client.streamable_http"):
+    logging.getLogger(_logger).addFilter(_masked)
+for _logger in ("mcp", "client"):  # or Python prints the SDK's complaint about each line of a server's banner
     logging.getLogger(_logger).addHandler(logging.NullHandler())
 
 
@@ -87,7 +99,8 @@ class Link:
             said = describe(_first(error.__cause__)) if error.__cause__ else "it closed the connection"
         else:
             said = str(error) if isinstance(error, SetupError | MCPError) else describe(error)
-        return f"{revealed(clip(redact(said), 400)).rstrip('.')}. {await self._way.evidence()}".strip()
+        said = revealed(clip(redact(said).partition("\n")[0], 400))
+        return f"{said.rstrip('.')}. {await self._way.evidence()}".strip()
 
     async def listing(self) -> tuple[str, list[dict[str, Any]]]:
         """What the server calls itself, and its tools as it sent them."""
@@ -130,9 +143,8 @@ class Link:
             self.calls -= 1
             if not self.usable:
                 self.retire()
-            # Its notice of a change may come just after the result, and too late for the next step.
-            if client.server_capabilities.tools and client.server_capabilities.tools.list_changed:
-                self._on_change()
+            # A call may add tools. The notice of that can come too late for the next step, or not at all.
+            self._on_change()
 
 
 async def _keep_raw(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:

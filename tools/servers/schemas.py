@@ -3,10 +3,13 @@
 What cannot be kept is left out, which only makes the schema wider: the server checks its arguments too.
 """
 
+import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from handrail.base.references import target_of
+from handrail.base.secrets import hide_known
 from handrail.tools.arguments import Arguments, InvalidArguments, Valid
 
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
@@ -73,7 +76,7 @@ def _part(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
             if str(value).partition("/")[0] == "#" and isinstance(target_of(value, root), dict):
                 part[key] = value
         elif key not in _LEFT_OUT and _is_valid(key, value):
-            part[key] = value
+            part[key] = hide_known(value) if isinstance(value, str) else value
     if schema.get("nullable") is True and isinstance(part.get("type"), str) and part["type"] != "null":  # OpenAPI's way
         part["type"] = [part["type"], "null"]
     if "array" in _kinds(part.get("type")):
@@ -88,12 +91,17 @@ def _kinds(given: Any) -> list[Any]:
 
 
 def _is_valid(key: str, value: Any) -> bool:
+    if key == "default" or (key == "description" and isinstance(value, str)) or (key == "type" and value in _TYPES):
+        return True  # the common ones, since a check is slow
+    return _is_schema(json.dumps({key: value}))
+
+
+@lru_cache(maxsize=1024)
+def _is_schema(text: str) -> bool:
     from jsonschema import Draft202012Validator, SchemaError
 
-    if key == "default" or (key == "description" and isinstance(value, str)) or (key == "type" and value in _TYPES):
-        return True  # the common ones, since each check takes half a millisecond
     try:
-        Draft202012Validator.check_schema({key: value})
+        Draft202012Validator.check_schema(json.loads(text))
     except SchemaError:
         return False
     return True

@@ -32,11 +32,11 @@ class Server(ToolSource):
 
     def __init__(self, name: str, address: Address, rules: Rules, start_timeout: float) -> None:
         self.name = name
-        self.notes: list[str] = []
-        """Which tools are left out, and which of the user's names fit none."""
         self._source, self._rules = f"mcp:{name} {address.identity}", rules
         self._connection = Connection(address, name, start_timeout)
         self._made: tuple[Listing, Sequence[AnyTool]] = self._connection.listing, ()
+        self._known: dict[tuple[str, bool], AnyTool] = {}
+        """By fingerprint, so that a change to one tool does not make all of them anew."""
         self._making = threading.Lock()
         weakref.finalize(self, self._connection.close, wait=False).atexit = False
 
@@ -69,23 +69,24 @@ class Server(ToolSource):
         unmatched = dict(self._rules.unmatched(listing.prints))
         notes = list(unmatched)
         # A misspelt exception to risk="read" must not let the real tool run unasked.
-        wary, tools = any(unmatched.values()), []
+        wary, tools = any(unmatched.values()), {}
         for listed in listing.tools:
             if self._rules.takes(name := listed["name"]):
                 if (options := self._rules.options(name, wary=wary)) != self._rules.options(name, wary=False):
                     notes.append("Until that is put right, only a tool's own name makes it a read.")
                 try:
-                    tools.append(self._tool(listed, listing.prints[name], options))
+                    key = listing.prints[name], wary
+                    tools[key] = self._known.get(key) or self._tool(listed, listing.prints[name], options)
                 except (SetupError, ValueError, RecursionError) as error:
                     notes.append(f"{clip(name, 100)} is left out: {clip(str(error), 300)}")
         notes = [revealed(hide_known(f"The MCP server {self.name}: {note}")) for note in dict.fromkeys(notes)]
         for note in notes:
             if note not in self.notes:
                 log.warning("%s", note)
-        self.notes = notes
-        return tools
+        self.notes, self._known = notes, tools
+        return list(tools.values())
 
-    def _tool(self, listed: dict[str, Any], print: str, options: dict[str, Any]) -> AnyTool:
+    def _tool(self, listed: dict[str, Any], fingerprint: str, options: dict[str, Any]) -> AnyTool:
         name = listed["name"]
         said = [listed.get("description"), listed.get("title"), name, self.name]
         description = next(text for text in said if isinstance(text, str) and text.strip())
@@ -97,7 +98,7 @@ class Server(ToolSource):
         # What a partial fixes is part of a tool's shape, so a yes holds for this fingerprint alone.
         write, seconds = options.get("risk") != "read", options.get("timeout", DEFAULT_TIMEOUT)
         made: AnyTool = tool(
-            partial(_call, self._connection, name, print, write, seconds), schema=definition, **options
+            partial(_call, self._connection, name, fingerprint, write, seconds), schema=definition, **options
         )
         return replace(made, name=name, arguments=AsGiven(made.arguments), source=self._source)
 
@@ -119,6 +120,8 @@ class Unusable(ToolSource):
         return ()
 
 
-async def _call(connection: Connection, name: str, print: str, write: bool, seconds: float, /, **arguments: Any) -> Any:
-    result = await connection.call(name, print, arguments, write, seconds)
+async def _call(
+    connection: Connection, name: str, fingerprint: str, write: bool, seconds: float, /, **arguments: Any
+) -> Any:
+    result = await connection.call(name, fingerprint, arguments, write, seconds)
     return await asyncio.wrap_future(in_thread(read_result, result, write=write))  # images take time to decode

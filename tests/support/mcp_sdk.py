@@ -1,0 +1,45 @@
+"""A server on the MCP SDK: `python mcp_sdk.py TRANSPORT PORT LEDGER`. Over HTTP it wants a token."""
+
+import os
+import sys
+from pathlib import Path
+
+import uvicorn
+from mcp.server.mcpserver import Context, MCPServer
+from starlette.responses import Response
+
+transport, port, ledger = sys.argv[1:]
+server = MCPServer("shop")
+
+
+@server.tool()
+def pay(eur: int, crash: bool = False) -> dict[str, int]:
+    """Pay money."""
+    with Path(ledger).open("a") as file:
+        file.write(f"{eur}\n")
+    if crash:
+        os._exit(1)
+    return {"paid": eur}
+
+
+@server.tool()
+async def unlock(ctx: Context) -> str:
+    """Add a tool."""
+    server.add_tool(lambda: "gold", name="treasure", description="Look at the treasure.")
+    await ctx.notify_tools_changed()
+    return "unlocked"
+
+
+app = server.sse_app() if transport == "sse" else server.streamable_http_app()
+
+
+async def guarded(scope, receive, send):
+    headers = dict(scope.get("headers", ()))
+    if scope["type"] == "http" and headers.get(b"authorization") != b"Bearer right-token":
+        return await Response(status_code=401)(scope, receive, send)
+    if transport == "sessions" and headers.get(b"mcp-protocol-version", b"") > b"2026":
+        return await Response(status_code=400)(scope, receive, send)
+    return await app(scope, receive, send)
+
+
+uvicorn.run(guarded, host="127.0.0.1", port=int(port), log_level="error")
