@@ -8,6 +8,7 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -61,7 +62,9 @@ class Settings(BaseModel):
     fetch_allow: tuple[str, ...] = Field((), description="Private hosts and networks that `fetch_url` may reach.")
     fetch_proxy: SecretStr | None = Field(None, description="An HTTP proxy for `fetch_url`.")
     embeddings: Any = Field(None, description="`ollama:NAME` or `openai:NAME`, or in code a LangChain `Embeddings`.")
-    vision_model: str | None = Field(None, description="The hub name or folder of the model for `detect_objects`.")
+    vision_model: str | Callable[..., Any] | None = Field(
+        None, description="The hub name or folder of the model for `detect_objects`, or in code a function of an image."
+    )
     mcp_config: Path | None = Field(None, description="A JSON file with `mcpServers`.")
     mcp_servers: dict[str, dict[str, Any]] = Field({}, repr=False, description="MCP servers by name.")
     skills: tuple[Path, ...] = Field((), description="Folders with a `SKILL.md`, or folders of such folders.")

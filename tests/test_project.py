@@ -38,7 +38,8 @@ def test_imports_point_downward():
 
 
 def test_every_template_is_used_and_every_one_used_exists():
-    templates = {path.relative_to(ROOT / "prompts").as_posix().removesuffix(".txt") for _, path in sources("*.txt")}
+    folder = ROOT / "prompts"
+    templates = {path.relative_to(folder).as_posix().removesuffix(".txt") for path in folder.rglob("*.txt")}
     code = "".join(path.read_text("utf-8") for _, path in sources())
     folders = "|".join({name.partition("/")[0] for name in templates if "/" in name})
     assert set(re.findall(rf"""["'](system|(?:{folders})/\w+)["']""", code)) == templates

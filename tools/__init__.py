@@ -13,6 +13,7 @@ from handrail.tools.get_time import get_time
 from handrail.tools.list_files import list_files
 from handrail.tools.mcp import mcp, mcp_servers
 from handrail.tools.read_file import read_file
+from handrail.tools.search_documents import search_documents
 from handrail.tools.send_email import send_email
 from handrail.tools.skills import skills
 from handrail.tools.write_file import write_file
@@ -33,6 +34,7 @@ __all__ = [
     "mcp",
     "mcp_servers",
     "read_file",
+    "search_documents",
     "send_email",
     "skills",
     "tool",
@@ -45,6 +47,7 @@ BUILTIN: tuple[AnyTool, ...] = (
     get_time,
     list_files,
     read_file,
+    search_documents,
     write_file,
     delete_file,
     send_email,
