@@ -17,6 +17,7 @@ from handrail.base.background import off_loop
 from handrail.base.errors import StoreError
 from handrail.graph.answers import ids_in
 from handrail.graph.approval import meant_for_another
+from handrail.graph.callers import caller_of
 from handrail.graph.hosting import account_in
 from handrail.store import Store
 
@@ -55,10 +56,12 @@ async def received(store: Store, config: RunnableConfig, thread: str, run: str) 
     return created and float(created.timestamp()) - (_SETTLING if len(asked) > 1 else 0)
 
 
-def without_stale_answer(store: Store, command: Command[Any], thread: str, run: str, began: float | None) -> Any:
+def without_stale_answer(store: Store, command: Command[Any], config: RunnableConfig, thread: str, run: str) -> Any:
     """LangGraph would save an answer that comes too late, and hand it to the question that is open now."""
-    answer = command.resume
-    if answer is None or (isinstance(answer, dict) and all(map(_INTERRUPT_ID.fullmatch, answer))):
+    answer, began = command.resume, caller_of(config).began
+    # One that names its interrupt reaches no other. But with its checkpoint, it would go back and ask again.
+    exact = isinstance(answer, dict) and all(map(_INTERRUPT_ID.fullmatch, answer))
+    if answer is None or (exact and not config["configurable"].get("checkpoint_id")):
         return command
     asked = store.approvals.of_thread(thread)
     shown = [question for question in asked if question.status == "open"]

@@ -128,8 +128,8 @@ class _Turn:
             self.input = None
         elif isinstance(given, Command):
             began = await aegra.received(store, config, thread, run)
-            self._configure(**{CALLER: replace(caller_of(config), began=began)})
-            self.input = await off_loop(partial(aegra.without_stale_answer, store, given, thread, run, began))
+            config = self._configure(**{CALLER: replace(caller_of(config), began=began)})
+            self.input = await off_loop(partial(aegra.without_stale_answer, store, given, config, thread, run))
         if again or self.input is not given:  # from the latest step: the one that the client named would be a fork
             self._configure()["configurable"].pop("checkpoint_id", None)
 

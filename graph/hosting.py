@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_READ
+from langgraph._internal._constants import CONFIG_KEY_READ, CONFIG_KEY_RESUMING
 from langgraph.types import Command
 
 from handrail.base.errors import SetupError, WrongUser
@@ -77,7 +77,7 @@ def admit(kit: Kit, input: Any, config: RunnableConfig) -> Caller:
         return Caller(name, name)
     thread = Thread(str(id), kit.name, name, _title(input), dict(about), "served", set_clock(kit.store))
     owner = kit.store.served.enter(thread).user
-    if owner not in (None, name) and not (may_review(account) and _only_answers(input)):
+    if owner not in (None, name) and not (may_review(account) and _only_answers(input, config)):
         raise WrongUser(ANOTHER_USER)
     return Caller(name, owner or name)
 
@@ -88,7 +88,9 @@ def note_status(kit: Kit, thread: str, state: Mapping[str, Any]) -> None:
     kit.store.served.update(thread, status=status, setup=about | {"error": state.get("error")})
 
 
-def _only_answers(input: Any) -> bool:
+def _only_answers(input: Any, config: RunnableConfig) -> bool:
+    if is_nested(config):  # a parent hands its state in again, which a subgraph that goes on ignores
+        return bool(config["configurable"].get(CONFIG_KEY_RESUMING))
     return input is None or (isinstance(input, Command) and not input.update and not input.goto)
 
 

@@ -18,7 +18,7 @@ from handrail.base.background import off_loop
 from handrail.base.secrets import describe, remember_password
 from handrail.graph import hosting
 from handrail.server import inbox
-from handrail.server.checks import authenticates, check_stores
+from handrail.server.checks import authenticates, check_stores, check_workspaces
 from handrail.server.loopback import objection
 
 _STATUSES = {
@@ -33,8 +33,9 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     for url in (settings.db.database_url_sync, settings.redis.REDIS_URL):
         remember_password(url)
     hosting.about["server"] = settings.app.SERVER_URL
-    authenticates()
     await check_stores()
+    if authenticates():
+        check_workspaces()
     yield
 
 

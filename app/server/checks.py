@@ -1,9 +1,11 @@
 """What has to hold before a worker takes requests."""
 
+import os
 import secrets
 from functools import cache, partial
+from pathlib import Path
 
-from aegra_api.config import load_auth_config
+from aegra_api.config import get_config_dir, load_auth_config
 from aegra_api.core.auth_middleware import get_auth_instance
 from aegra_api.core.database import db_manager
 from aegra_api.services.langgraph_service import get_langgraph_service
@@ -13,7 +15,9 @@ from handrail.base.errors import SetupError
 from handrail.graph import hosting
 from handrail.server import tokens
 from handrail.server.auth import auth, tokens_file
+from handrail.server.services import DATA
 from handrail.store import Store
+from handrail.tools.workspace import needs_workspace
 
 _STORES = ("handrail", "stores")
 """In Aegra's own key-value store, out of its clients' reach: their keys begin with `users`."""
@@ -46,6 +50,17 @@ async def check_stores() -> None:
             raise SetupError(
                 f"The agent {name!r} has another store here than the server's workers have used, so a yes could be "
                 "spent twice. Give all workers the same HANDRAIL_STORE, or start with a new DATABASE_URL too."
+            )
+
+
+def check_workspaces() -> None:
+    """A user approves their own writes, and so could make themselves a reviewer, or change the server's code."""
+    guarded = [Path(path).resolve() for path in (tokens_file(), get_config_dir(), os.environ.get(DATA)) if path]
+    tools = [tool for kit in hosting.served.values() for tool in kit.tools.values() if tool.needs is needs_workspace]
+    for workspace in {tool.settings.workspace for tool in tools if tool.settings and tool.settings.workspace}:
+        if inside := next((path for path in guarded if path.is_relative_to(workspace.resolve())), None):
+            raise SetupError(
+                f"Every user could reach {inside} with the file tools. Set HANDRAIL_WORKSPACE to a folder of its own."
             )
 
 

@@ -4,6 +4,7 @@ Aegra shows a thread to its owner alone. So a decision goes to the store under t
 goes on in a run of its owner's, which the reviewer does not see.
 """
 
+import heapq
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -14,6 +15,7 @@ from aegra_api.api.threads import get_thread, get_thread_state
 from aegra_api.core.auth_deps import require_auth
 from aegra_api.core.orm import get_session
 from aegra_api.models import RunCreate, User
+from aegra_api.services.langgraph_service import get_langgraph_service
 from fastapi import APIRouter, Body, Depends, HTTPException, Query
 
 from handrail.base.background import off_loop
@@ -35,12 +37,12 @@ Session = Annotated[Any, Depends(get_session)]
 
 @router.get("")
 def pending(
-    account: Account,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    account: Account, limit: Annotated[int, Query(ge=1, le=1000)] = 100, after: str | None = None
 ) -> list[dict[str, Any]]:
-    """The open approvals that you may decide, oldest first."""
-    return [approval.to_dict() for approval in islice(_open_to(account), offset, offset + limit)]
+    """The open approvals that you may decide, oldest first. `after` is the last id of the page before."""
+    last = None if after is None else _find(after, account)[1]
+    found = heapq.merge(*(_open_to(account, kit, last) for kit in hosting.served.values()), key=_place)
+    return [approval.to_dict() for approval in islice(found, limit)]
 
 
 @router.get("/{id}")
@@ -68,7 +70,8 @@ async def decide(id: str, answer: Annotated[Any, Body()], account: Account, sess
         await off_loop(partial(withdraw, kit, thread.id))
         raise NotFound(f"Thread {thread.id} has been deleted, so approval {id} is withdrawn.") from None
     await session.commit()  # gives its connection back: reading the state takes one of its own
-    context = {}
+    kit = await _kit_of(kept.metadata.get("graph_id"), kit)
+    context: Any = {}
     if decision.edited_action:  # a tool's check of the new arguments may ask for it
         state = await get_thread_state(thread.id, False, None, owner)
         context = state.values.get("context") or {}
@@ -94,10 +97,26 @@ def withdraw(kit: Kit, thread: str) -> None:
         store.approvals.withdraw_unneeded(thread)
 
 
-def _open_to(account: Any) -> Iterator[Approval]:
-    user, kits = None if may_review(account) else name_of(account), hosting.served
-    found = [each for name, kit in kits.items() for each in kit.store.approvals.pending(agent=name, user=user)]
-    return (each for each in sorted(found, key=lambda each: each.asked) if _thread(kits[each.agent], each, account))
+def _open_to(account: Any, kit: Kit, last: Approval | None) -> Iterator[Approval]:
+    approvals, user = kit.store.approvals, None if may_review(account) else name_of(account)
+    after = last.id if last and approvals.find(last.id) else None  # it may be of an agent with another store
+    while page := approvals.pending(agent=kit.name, user=user, most=200, after=after):
+        later = (each for each in page if not last or _place(each) > _place(last))
+        yield from (each for each in later if _thread(kit, each, account))
+        after = page[-1].id
+
+
+def _place(approval: Approval) -> tuple[float, str]:
+    return approval.asked, approval.id
+
+
+async def _kit_of(graph: str | None, named: Kit) -> Kit:
+    """Two graphs may have agents of one name, with different tools."""
+    service = get_langgraph_service()
+    kit = (
+        getattr(await service.get_graph_for_validation(graph), "kit", None) if graph in service.list_graphs() else None
+    )
+    return kit if isinstance(kit, Kit) and kit.name == named.name else named
 
 
 def _find(id: str, account: Any) -> tuple[Kit, Approval, Thread]:

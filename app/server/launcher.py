@@ -60,6 +60,7 @@ def launch(
         own: list[services.Service] = []
         if not environment.keys() >= {"DATABASE_URL", "REDIS_URL"}:
             folder = _take(folder or _default_folder(), stack)
+            environment[services.DATA] = str(folder)
             if "DATABASE_URL" not in environment:
                 own.append(services.postgres(folder, CONNECTIONS * (workers + 1)))
                 environment["DATABASE_URL"] = own[-1].url

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,30 +16,35 @@ from handrail.server.worker import READY
 _STOP_SECONDS = 60
 
 
-class Part:
+class Part(ABC):
     name: str
     stop_with = signal.SIGTERM
     process: subprocess.Popen[bytes]
 
+    @abstractmethod
     def start(self) -> None:
         """In a session of its own: Ctrl-C must not stop the database before the workers."""
-        raise NotImplementedError
 
+    @abstractmethod
     def is_ready(self) -> bool:
         """Raises `SetupError` if it has ended instead."""
-        raise NotImplementedError
 
 
 class ServicePart(Part):
     def __init__(self, service: Service, folder: Path) -> None:
         self.name, self.stop_with, self._service = service.name, service.stop_with, service
         self._log = folder / f"{service.name.lower()}.log"
+        self._pid = self._log.with_suffix(".pid")
+        if self._pid.exists() and service.is_ready():
+            pid = self._pid.read_text("ascii")
+            raise SetupError(f"{self.name} still runs from a server that was killed. End it with: kill -INT {pid}")
 
     def start(self) -> None:
         self._log.touch(0o600)
         with self._log.open("ab") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
             self.process = subprocess.Popen(self._service.command, **self._service.options | streams)
+        self._pid.write_text(str(self.process.pid), "ascii")
 
     def is_ready(self) -> bool:
         if self.process.poll() is not None:

@@ -14,6 +14,9 @@ from typing import Any
 
 from handrail.base.errors import SetupError
 
+DATA = "HANDRAIL_SERVER_DATA"
+"""The variable that tells the workers where that folder is."""
+
 
 @dataclass(frozen=True)
 class Service:

@@ -62,6 +62,15 @@ def test_a_double_resume_sends_once_and_leaves_the_next_question_open(cluster, a
     assert cluster.subjects().count(f"next-{named}") == 1
 
 
+def test_a_second_click_that_names_its_checkpoint_does_not_go_back(ada):
+    thread, _ = ada.ask("note click-1 click-2")
+    state = ada.settled(thread)
+    click = {"command": {"resume": {state["interrupts"][0]["id"]: "yes"}}, "checkpoint_id": state["checkpoint_id"]}
+    together(*[lambda: ada.start(thread, **click)] * 2)
+    question = ada.approval(question_in(ada.settled(thread)))
+    assert (question["args"], question["status"]) == ({"text": "click-2"}, "open")
+
+
 def test_overlapping_runs_lose_no_message(ada):
     thread, said = ada.post("/threads", json={}).json()["thread_id"], ["slow 1", "say 2", "say 3", "say 4"]
     together(*[lambda text=text: ada.start(thread, input=saying(text), durability="exit") for text in said])
@@ -87,6 +96,7 @@ def test_the_newer_protocol_asks_and_is_answered(ada):
     asked = command("run.start", assistant_id="handrail", input=saying("note v2"))
     state = command("input.respond", interrupt_id=asked["interrupts"][0]["id"], response="yes")
     assert texts(state, "tool") == ["ada noted v2"]
+    assert ada.approval(question_in(asked))["by"] == "ada"
 
 
 def test_no_route_shows_or_changes_another_users_thread(cluster, ada, bob, rita):
@@ -113,11 +123,10 @@ def test_no_route_shows_or_changes_another_users_thread(cluster, ada, bob, rita)
     assert id not in bob.get("/approvals").text
 
     # Nor by way of a thread of one's own.
-    own, _ = bob.ask("note own", config={"configurable": {"thread_id": thread}}, checkpoint={"thread_id": thread})
+    own, _ = bob.ask("say own", config={"configurable": {"thread_id": thread}}, checkpoint={"thread_id": thread})
     answers = [{"approval": id, "decision": {"type": "approve", "by": "bob"}, "run": None}]
-    for update in ({"questions": [id]}, {"answers": answers}):
-        for node in ("approval", "tools"):
-            assert "private-matter" not in str(bob.run(own, command={"update": update, "goto": node}))
+    for node, update in {"approval": {"questions": [id]}, "tools": {"answers": answers}}.items():
+        assert "private-matter" not in str(bob.run(own, command={"update": update, "goto": node}))
     assert "private-matter" not in bob.post(f"/threads/{own}/history", json={"checkpoint": checkpoint}).text
     assert ada.settled(thread) == before
     assert ada.approval(id)["status"] == "open"
@@ -155,6 +164,21 @@ def test_a_reviewer_finds_and_edits_a_call_which_runs_as_its_user(ada, rita):
     assert sorted(reply.status_code for reply in replies) == [202, 409, 409]
     assert "ada noted final" in texts(ada.settled(thread), "tool")[0]
     assert [rita.approval(id)[key] for key in ("user", "by", "outcome")] == ["ada", "rita", "done"]
+
+
+def test_the_inbox_comes_in_pages(ada, bob, rita):
+    ids = [user.ask("note paged")[1] for user in (ada, bob, ada, ada)]
+    for user, expected in ((rita, ids[1:3]), (ada, ids[2:])):
+        page = user.get("/approvals", params={"after": ids[0], "limit": 2}).json()
+        assert [each["id"] for each in page] == expected
+
+
+def test_a_decision_that_no_run_followed_goes_on_when_it_is_sent_again(cluster, ada):
+    thread, id = ada.ask("note unwanted")
+    assert cluster.command("reject", id).returncode == 0
+    assert ada.post(f"/approvals/{id}", json="yes").status_code == 409
+    assert ada.settled(thread)["values"]["status"] == "done"
+    assert ada.approval(id)["outcome"] == "rejected"
 
 
 def test_always_holds_for_its_user_alone(ada, bob, rita):

@@ -58,6 +58,14 @@ def test_authentication_that_does_not_load_is_refused(beside, tmp_path):
     assert "could not load the authentication" in refusal(own_config(tmp_path, auth={"path": "./typo.py:auth"}), beside)
 
 
+def test_file_tools_that_reach_the_servers_own_files_are_refused(beside, tmp_path):
+    (tmp_path / "agent.py").write_text(
+        "from handrail import Agent\nfrom handrail.tools import builtin\ngraph = Agent(tools=builtin()).compile()"
+    )
+    config = own_config(tmp_path, graphs={"handrail": "./agent.py:graph"})
+    assert "Every user could reach" in refusal(config, beside | {"HANDRAIL_WORKSPACE": str(tmp_path)})
+
+
 def test_a_bare_aegra_keeps_a_double_resume_from_the_next_question(cluster, beside, tmp_path):
     """Without Handrail's authentication, nothing notes when a request came in."""
     port, config = free_port(), own_config(tmp_path, auth=None, http=None)
