@@ -131,7 +131,7 @@ def _skills_in(folder: Path) -> list[tuple[_Skill, SkillText]]:
         raise SetupError(f"The skills folder {folder.absolute()} does not exist.")
     skills, problems = [], []
     for file in _skill_files(folder.resolve(), _DEEPEST):
-        skill = _Skill(file, Settings(workspace=file.parent))
+        skill = _Skill(file, Settings.model_validate({"workspace": file.parent}))
         try:
             skills.append((skill, skill.text()))
         except ToolError as error:

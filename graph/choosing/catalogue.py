@@ -24,7 +24,7 @@ SMALL_MODEL, LARGE_MODEL = 28, 64
 
 _MATCHES, _WORTH, _LEAST_MATCHES = 13, 12.5, 5
 """A request brings in so many tools, but beyond the first few no more text than so many average ones have."""
-_FOUND, _SIZE_OF_SEARCH = 5, 300
+_FOUND, _ALIKE, _SIZE_OF_SEARCH = 8, 5, 300
 _FAINT, _FAR_BEHIND, _CLEAR = 10, 0.3, 25
 """Scores: one that chance gives, the share of the best below which a tool is no rival, and a real match."""
 _LONGEST, _MOST_CLAUSES, _PER_CLAUSE = 4000, 12, 4
@@ -84,7 +84,7 @@ class Catalogue:
         """What a model may have meant by a tool that does not exist: in spelling, or in sense."""
         if name == "unnamed":  # stands for a call that could not be read
             return []
-        return list(dict.fromkeys([*get_close_matches(name, self.tools, n=2, cutoff=0.8), *self.found(name)]))[:_FOUND]
+        return list(dict.fromkeys([*get_close_matches(name, self.tools, n=2, cutoff=0.8), *self.found(name)]))[:_ALIKE]
 
     def named_in(self, text: str) -> list[str]:
         """A name that is a plain word, such as `order`, may stand in a text by chance, unless it is quoted."""

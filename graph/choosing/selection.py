@@ -67,11 +67,13 @@ class Selection:
         matches = list(dict.fromkeys([*catalogue.matches(request, strict=strict), *self._hints(request, strict)]))
         places = {name: place for place, (name, _) in enumerate(catalogue.ranked(shortened(request)))}
         pinned = sorted(catalogue.pinned, key=lambda name: places.get(name, len(places)))
-        ahead = most // 4 if len(pinned) < most - most // 4 else most // 2
+        in_use = list(dict.fromkeys(self._called(self._messages[self._request.stop :], with_leads=True)))
+        share = most // 4 if len(pinned) < most - most // 4 else most // 2
+        ahead = max(share - len(in_use), 0)
         return [
             *([demanded] if demanded and (demanded in catalogue.tools or demanded == catalogue.search_name) else []),
             *([catalogue.search_name] if most > 1 else []),
-            *self._called(self._messages[self._request.stop :], with_leads=True),
+            *in_use,
             *matches[:ahead],
             *pinned,
             *matches[ahead:],

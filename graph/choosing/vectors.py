@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,6 @@ def _pieces(rest: str) -> Iterator[int]:
 @cache
 def _table() -> tuple[dict[str, int], NDArray[np.float16]]:
     package = distribution("wordllama")
-    pieces = package.locate_file("wordllama/tokenizers/l2_supercat_tokenizer_config.json").read_text(encoding="utf-8")
+    pieces = package.locate_file("wordllama/tokenizers/l2_supercat_tokenizer_config.json")
     weights = load_file(str(package.locate_file("wordllama/weights/l2_supercat_256.safetensors")))
-    return json.loads(pieces)["model"]["vocab"], weights["embedding.weight"]
+    return json.loads(Path(str(pieces)).read_bytes())["model"]["vocab"], weights["embedding.weight"]
