@@ -19,6 +19,7 @@ from handrail.cli.terminal import Progress, invocation, is_interactive, out, per
 from handrail.graph.events import Event
 from handrail.inputs import as_name
 from handrail.models import providers
+from handrail.options import ToolLike
 from handrail.run import Run
 from handrail.store import Store
 from handrail.store.threads import Thread
@@ -65,7 +66,7 @@ class Session:
             link(runner_of(own).kit.store)
         else:
             model = model or providers.anchored(settings.model or providers.default_model())
-            tools = [*builtin(settings), *mcp_servers(settings=settings)]
+            tools: list[ToolLike] = [*builtin(settings), *mcp_servers(settings=settings)]
             self.agent = Agent(model, tools, store=store, allow=allow, on_event=self._progress)
         runner_of(self.agent).setup = {
             "agent": spec,

@@ -1,5 +1,6 @@
 """A server on the MCP SDK: `python mcp_sdk.py TRANSPORT PORT LEDGER`. Over HTTP it wants a token."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -29,6 +30,16 @@ async def unlock(ctx: Context) -> str:
     await ctx.notify_tools_changed()
     return "unlocked"
 
+
+if transport == "stdio":  # it knows only the protocol of 2026: the first process refuses the handshake
+    if not Path(ledger).exists():
+        Path(ledger).touch()
+        request = json.loads(input())
+        assert request["method"] == "initialize"
+        refusal = {"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "Method not found"}}
+        print(json.dumps(refusal), flush=True)
+        sys.exit(sys.stdin.read())
+    sys.exit(server.run())
 
 app = server.sse_app() if transport == "sse" else server.streamable_http_app()
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import signal
 import socket
@@ -90,6 +91,26 @@ def test_a_stubborn_server_and_its_child_end_with_our_process(stage, ending):
             ours.send_signal(signal.SIGKILL)
         assert ours.communicate("\n") == ("", "")
     until(lambda: all(map(gone, stage.log("start") + stage.log("child"))), 20)
+
+
+def test_a_program_that_refuses_the_old_handshake_is_asked_in_the_new_protocol(tmp_path):
+    with mcp([sys.executable, "-P", ROOT / "tests/support/mcp_sdk.py", "stdio", "0", tmp_path / "ledger"]) as modern:
+        run = scripted([call("pay", eur=1), "Paid."], [modern], allow=["pay"]).run("Pay 1")
+    assert run.calls[0].result == '{"paid":1}'
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+def test_a_write_is_not_sent_to_a_frozen_server(stage, monkeypatch):
+    def freeze(_):
+        os.kill(stage.log("start")[0], signal.SIGSTOP)
+        return pay
+
+    monkeypatch.setattr("handrail.tools.servers.connection.PROBE_SECONDS", 1)
+    pay = call("pay", to="ann", eur=5)
+    agent = scripted([freeze, pay, "Paid."], [stage.server(timeout=2)], allow=["pay"])
+    first, second = agent.run("Pay ann 5").calls
+    assert ("Nothing was sent" in first.result, second.result, len(stage.log("call"))) == (True, "pay ran", 1)
+    assert gone(stage.log("start")[0])
 
 
 @contextmanager
