@@ -51,13 +51,4 @@ def grant(
     made = Grant(
         agent=agent, user=user, thread=thread, tool=tool.name, targets=permission.targets, by=by, source=tool.source
     )
-    with store.transaction(durable=True):
-        # Granted twice, it would still hold after it had been revoked once.
-        for other in store.permissions.of_agent(agent):
-            if all(getattr(other, name) == getattr(made, name) for name in _SCOPE):
-                return other
-        store.permissions.add(made)
-    return made
-
-
-_SCOPE = ("user", "thread", "tool", "targets", "source", "approval")
+    return store.permissions.add_once(made)
