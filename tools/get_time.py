@@ -2,12 +2,10 @@ from datetime import datetime
 
 from handrail.base.settings import Settings
 from handrail.tools.declare import tool
-from handrail.tools.zones import default_zone, find_zone
+from handrail.tools.zones import WEEKDAYS, default_zone, find_zone
 
 # What models write when they want no particular zone.
 _HERE = {"", "local", "localtime", "local time", "here", "now", "current", "default", "none", "null"}
-# `strftime` would follow the process's locale.
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 @tool(risk="read", neutral=True)
@@ -21,4 +19,4 @@ def get_time(timezone: str = "", *, settings: Settings) -> str:
     now = datetime.now(zone.info)
     offset = f"UTC{now.isoformat(timespec='seconds')[-6:]}"
     where = zone.name if zone.name in ("UTC", offset) else f"{zone.name} ({offset})"
-    return f"{_WEEKDAYS[now.weekday()]}, {now:%Y-%m-%d %H:%M:%S} in {where}"
+    return f"{WEEKDAYS[now.weekday()]}, {now:%Y-%m-%d %H:%M:%S} in {where}"

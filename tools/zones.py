@@ -10,6 +10,8 @@ from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.tools.places import find_place, key
 
+# `strftime` would follow the process's locale.
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _LONGEST = 100
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([+-]) ?([0-9]{1,2})(?::?([0-5][0-9]))?")
 # People say EST all year, while the zone of that name has no summer time. CST, IST and BST are

@@ -1,0 +1,1 @@
+"""What the weather, search and fetch tools share."""

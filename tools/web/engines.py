@@ -1,0 +1,50 @@
+"""The two ways to search: public engines through ddgs, or a SearXNG server."""
+
+import re
+from typing import Any
+
+from pydantic import BaseModel
+
+from handrail.base.errors import ToolError
+from handrail.base.text import clip
+from handrail.tools.web.download import Unreachable
+from handrail.tools.web.services import Service
+
+
+class Hit(BaseModel):
+    url: str | None = None
+    title: str | None = None
+    content: str | None = None
+
+
+class _Results(BaseModel):
+    results: list[Hit]
+    unresponsive_engines: list[list[Any]] = []
+
+
+def from_searxng(query: str, address: str) -> list[Hit]:
+    forbidden = "Its settings.yml has to list json under search.formats, and it may need a login."
+    server = Service("The search server", "HANDRAIL_SEARCH_URL", address, "/search", forbidden)
+    # To SearXNG a word that starts with one of these is a command: `!!` redirects, and `<3` sets a timeout.
+    found = server.ask(_Results, q=re.sub(r"(?<!\S)[!:<]+", "", query).strip(), format="json")
+    if not found.results and found.unresponsive_engines:
+        failed = clip(", ".join(": ".join(map(str, engine)) for engine in found.unresponsive_engines), 200)
+        raise ToolError(f"The search found nothing, but some engines did not answer ({failed}). Try again later.")
+    return found.results
+
+
+def from_public_engines(query: str) -> list[Hit]:
+    from ddgs import DDGS
+    from ddgs.exceptions import DDGSException, RatelimitException, TimeoutException
+
+    try:
+        found = DDGS().text(query, max_results=10)
+    except RatelimitException:
+        raise ToolError("The search engines have had too many requests (rate limit). Try again later.") from None
+    except TimeoutException:
+        raise ToolError("The search engines took too long to answer. Try again later.") from None
+    except DDGSException as error:
+        if str(error).startswith("No results"):
+            return []
+        raise Unreachable("The search engines could not be reached, or failed. Try again later.") from None
+    return [Hit(url=hit.get("href"), title=hit.get("title"), content=hit.get("body")) for hit in found]

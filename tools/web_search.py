@@ -1,0 +1,33 @@
+from handrail.base.errors import ToolError
+from handrail.base.settings import Settings
+from handrail.base.text import clip
+from handrail.tools.declare import tool
+from handrail.tools.web.invisible import one_line
+from handrail.tools.web.urls import parsed
+
+MOST_HITS = 5
+LONGEST_QUERY = 500
+
+
+@tool(risk="read", outbound="query", public=True)
+def web_search(query: str, *, settings: Settings) -> str:
+    """Search the web for news, facts or pages.
+
+    Args:
+        query: A few keywords.
+    """
+    from handrail.tools.web.engines import from_public_engines, from_searxng
+
+    if not 0 < len(query := one_line(query)) <= LONGEST_QUERY:
+        raise ToolError(f"Give a few keywords as the query, up to {LONGEST_QUERY} characters.")
+    server = settings.search_url
+    entries: dict[str, str] = {}
+    for hit in from_searxng(query, server.get_secret_value()) if server else from_public_engines(query):
+        if (url := parsed(hit.url)) and len(entries) < MOST_HITS:
+            title, summary = clip(one_line(hit.title or url.site), 150), clip(one_line(hit.content or ""), 300)
+            entries.setdefault(str(url), f"{len(entries) + 1}. {title}\n{url}\n{summary}".strip())
+    if entries:
+        return "\n\n".join(entries.values())
+    # ddgs reports an engine's refusal as if it had found nothing.
+    doubt = "" if server else " The search engines may also be failing or limiting requests."
+    return f"No results. Try fewer or other words.{doubt}"
