@@ -14,6 +14,7 @@ from handrail.graph.hostile.occurrence import with_lower_domains
 from handrail.graph.patterns import is_pattern, matches, names_something
 from handrail.store.calls import Precedents
 from handrail.tools.core import AnyTool, Effect, Risk
+from handrail.tools.web.urls import parsed
 
 Targets = dict[str, list[Any]]
 
@@ -22,7 +23,7 @@ class Permission:
     """Lets a write run unasked for certain values only: `Permission("send_email", to="*@shop.example")`.
 
     Each keyword names an argument, and gives the one value or the list of values that it may have.
-    A `*` stands for a part of one address, name or path.
+    A `*` stands for a part of one address, name or path. A web address can be named by its host.
     """
 
     def __init__(self, tool: str, /, **targets: Any) -> None:
@@ -38,12 +39,15 @@ class Permission:
         values = with_defaults(tool, args)
         return tool.name == self.tool and all(
             _key(values.get(name)) in self._literal[name]
-            or all(self._admits(name, v) for v in items_of(values.get(name)))
+            or all(any(self._admits(name, form) for form in _forms(tool, name, v)) for v in items_of(values.get(name)))
             for name in self.targets
         )
 
-    def names(self, name: str, value: Any) -> bool:
+    def names(self, tool: AnyTool, name: str, value: Any) -> bool:
         """Whether it gives this value for this argument, so that the value is the user's choice."""
+        return any(self._names(name, form) for form in _forms(tool, name, value))
+
+    def _names(self, name: str, value: Any) -> bool:
         patterns = self._patterns(name)
         if value not in patterns and _key(value) in self._literal.get(name, ()):
             return True
@@ -72,9 +76,26 @@ class Remembered(Permission):
 def targets_of(tool: AnyTool, args: Mapping[str, Any]) -> Targets:
     """Whom or what a call reaches: its declared targets, or else each of its arguments as a whole."""
     values = with_defaults(tool, args)
+    if tool.outbound == "address":
+        return {name: [_site(value) for value in items_of(values.get(name))] for name in tool.targets}
+    if tool.outbound == "query" and tool.risk == "read":  # whatever it asks, it reaches the same service
+        return {}
     if tool.targets:
         return {name: items_of(values.get(name)) for name in tool.targets}
     return {name: [value] for name, value in values.items()}
+
+
+def _site(value: Any) -> Any:
+    return url.site if (url := parsed(value)) else value
+
+
+def _forms(tool: AnyTool, name: str, value: Any) -> list[Any]:
+    """The ways in which a permission can give a value."""
+    url = parsed(value) if tool.outbound == "address" and name in tool.targets else None
+    if url is None:
+        return [value]
+    home = f"{url.scheme}://{url.site}"
+    return [value, str(url), url.host, url.site, home, f"{url.site}{url.target}"]
 
 
 def shape_of(tool: AnyTool) -> str:
@@ -125,7 +146,13 @@ def question_for(
     if permitted or ask_if is False:
         return Question("A call was rejected in this turn, so no waiver holds.") if before.any_rejected else None
     reason = f"{name} is a write: it changes something."
-    if not tool.risk_declared:
+    if tool.source.startswith("mcp:"):
+        server = tool.source.removeprefix("mcp:").rpartition(" ")[0]
+        reason = f"{name} is a write on the MCP server {server}."
+        if not tool.risk_declared:
+            fix = f'If it only reads, give that server risk={{"{name}": "read"}}.'
+            reason = f"{name} comes from the MCP server {server}, so it counts as a write. {fix}"
+    elif not tool.risk_declared:
         reason = f'{name} declares no risk, so it counts as a write. If it only reads, use @tool(risk="read").'
     return Question(reason, offers_always=effect.repeatable and not before.any_rejected)
 

@@ -1,15 +1,15 @@
 """Gathers the facts about one call and applies the policy: when it is made, and again just before it runs."""
 
 import secrets
-import time
 from dataclasses import dataclass, replace
 
 from handrail.base.errors import ToolError
 from handrail.base.secrets import MASK, describe, hide_known
 from handrail.base.text import revealed, to_json, well_formed
 from handrail.graph.execution import consult
-from handrail.graph.hostile.trust import trust_in
+from handrail.graph.hostile.sources import trust_in
 from handrail.graph.node import Visit
+from handrail.graph.outbound import outbound_verdict
 from handrail.graph.policy import Question, question_for, risk_of, targets_of
 from handrail.graph.previews import listed, preview_of
 from handrail.graph.results import REFUSED, fitted
@@ -60,7 +60,7 @@ def _review(visit: Visit, call: CallRecord, twin: bool, question: Question | Non
     now = replace(call, risk=risk_of(tool, effect), basis=effect.basis)
     if not question and call.status == "approved":
         question = _outdated(visit, call, now)
-    elif not question and (now.risk != "read" or tool.ask_if or effect.reason):
+    elif not question and (now.risk != "read" or tool.ask_if or tool.outbound or effect.reason):
         before = visit.kit.store.calls.precedents(now)
         if before.same_rejected:
             return Verdict(replace(now, status="rejected", result=render("results/rejected_again")))
@@ -114,7 +114,7 @@ def _outdated(visit: Visit, approved: CallRecord, now: CallRecord) -> Question |
     if now.basis != approved.basis:
         return Question("What this call acts on has changed since the preview, so it asks again.")
     approval = visit.kit.store.approvals.find(str(approved.approval))
-    if approval and approval.expires is not None and approval.expires <= time.time():
+    if approval and approval.expires is not None and approval.expires <= visit.kit.store.now():
         return Question("It was approved, but the approval expired before the call could start, so it asks again.")
     return None
 
@@ -122,7 +122,7 @@ def _outdated(visit: Visit, approved: CallRecord, now: CallRecord) -> Question |
 def _question(
     visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, effect: Effect, before: Precedents
 ) -> Question | str | None:
-    """The question; or else, for a write, the name of its waiver."""
+    """The question; or else the name of its waiver, if it needs one."""
     if call.risk != "read" and MASK in to_json(call.args):
         masked = f"An argument holds {MASK}, which the model saw in place of a secret. It would be used as it stands."
         effect = replace(effect, reason=f"{effect.reason or ''} {masked}".strip())
@@ -133,15 +133,25 @@ def _question(
     waivers = Waivers(visit, tool, call)
     permission = waivers.covering()
     question = question_for(tool, effect, ask_if, permission is not None, before)
+    leaving = None
+    if tool.outbound:
+        leaving = outbound_verdict(visit, tool, call, waivers.permissions, rejected=before.any_rejected)
+    if isinstance(leaving, Question):
+        return _joined(question, leaving, effect)
     if question or call.risk == "read":
-        return question
+        return question or leaving
     if objection := waivers.objection():
         return replace(objection, offers_always=objection.offers_always and effect.repeatable)
     return permission or "ask_if"
 
 
+def _joined(first: Question | None, second: Question, effect: Effect) -> Question:
+    always = second.offers_always and effect.repeatable and (first is None or first.offers_always)
+    return Question(f"{first.reason} {second.reason}" if first else second.reason, always)
+
+
 def _ask(visit: Visit, call: CallRecord, question: Question, preview: str) -> Verdict:
-    now, lifetime = time.time(), visit.kit.expire_after()
+    now, lifetime = visit.kit.store.now(), visit.kit.expire_after()
     approval = Approval(
         id=secrets.token_hex(6),
         thread=call.thread,

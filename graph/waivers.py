@@ -15,7 +15,7 @@ from handrail.store.calls import CallRecord
 from handrail.store.permissions import Grant
 from handrail.tools.core import AnyTool
 
-_MOST_NAMED = 10
+MOST_NAMED = 10
 _LONGEST_NAMED = 500
 """Characters of a value that a reason quotes. A longer one is left to the preview, and never shown in part."""
 
@@ -25,7 +25,7 @@ class Waivers:
         self._visit, self._tool, self._call = visit, tool, call
         kit = visit.kit
         granted = kit.store.permissions.matching(kit.name, visit.turn["user"], visit.thread, tool.name, tool.source)
-        self._permissions = [("allow", permission) for permission in kit.allow if permission.tool == tool.name] + [
+        self.permissions = [("allow", permission) for permission in kit.allow if permission.tool == tool.name] + [
             (f"permission {grant.id}", _as_permission(grant))
             for grant in granted
             if grant.shape in (None, kit.shape(tool.name))
@@ -33,7 +33,7 @@ class Waivers:
 
     def covering(self) -> str | None:
         """What the record calls the first permission that covers the call."""
-        return next((name for name, one in self._permissions if one.covers(self._tool, self._call.args)), None)
+        return next((name for name, one in self.permissions if one.covers(self._tool, self._call.args)), None)
 
     def objection(self) -> Question | None:
         """Why no waiver holds for this call, although one covers it."""
@@ -45,7 +45,7 @@ class Waivers:
             return None
         provenance = Provenance(visit, messages)
         strangers = (found for found in self._unnamed() if not provenance.is_vouched(found[1]))
-        said = [_whence(provenance, name, value) for name, value in islice(strangers, _MOST_NAMED)]
+        said = [whence(provenance, name, value) for name, value in islice(strangers, MOST_NAMED)]
         if not said:
             return None
         if next(strangers, None):
@@ -60,10 +60,11 @@ class Waivers:
 
     def _unnamed(self) -> Iterator[tuple[str, Any]]:
         """The targets' values that no permission names, each with its argument."""
-        permissions, schema = [permission for _, permission in self._permissions], self._tool.arguments.schema
+        permissions, tool = [permission for _, permission in self.permissions], self._tool
+        schema = tool.arguments.schema
         for name, value in self._call.args.items():
-            if (name in self._tool.targets or not self._tool.targets) and not _names(permissions, name, value):
-                done = set(map(to_json, leaves([i for i in items_of(value) if _names(permissions, name, i)])))
+            if (name in tool.targets or not tool.targets) and not _names(permissions, tool, name, value):
+                done = set(map(to_json, leaves([i for i in items_of(value) if _names(permissions, tool, name, i)])))
                 if name not in schema.get("properties", ()):
                     yield name, name
                 for part in chosen(schema, name, value):
@@ -76,18 +77,18 @@ def _as_permission(grant: Grant) -> Permission:
     return (Remembered if grant.approval else Permission)(grant.tool, **grant.targets)
 
 
-def _names(permissions: Sequence[Permission], name: str, value: Any) -> bool:
-    return any(permission.names(name, value) for permission in permissions)
+def _names(permissions: Sequence[Permission], tool: AnyTool, name: str, value: Any) -> bool:
+    return any(permission.names(tool, name, value) for permission in permissions)
 
 
-def _whence(provenance: Provenance, name: str, value: Any) -> str:
+def whence(provenance: Provenance, name: str, value: Any) -> str:
     shown = to_json(value)
     if len(shown) > _LONGEST_NAMED:
         shown = f"a text of {len(str(value)):,} characters"
     elif _mixes_scripts(shown):
         shown += f" (spelt {ascii(value)[1:-1]})"
     seen, echoed = provenance.seen_in(value), provenance.echoed_by(value)
-    where = f"was seen in {seen}" if seen else "the model supplied"
+    where = f"was seen in {seen}" if seen else "the user typed" if provenance.is_typed(value) else "the model supplied"
     echo = f", and {echoed} may only have handed it back" if echoed else ""
     return f"{to_json(name)[1:-1]} holds {shown}, which {where}{echo}."
 

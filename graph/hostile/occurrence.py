@@ -17,7 +17,7 @@ _POSSESSIVE = re.compile(r"['\u2019]s\b")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
 """Scripts whose words touch an address or a number that stands among them."""
 _URL = re.compile(r"(?<![a-z0-9])(?:[a-z][a-z0-9]{0,15}://|www\.)[^\s<>\"`|\]]+", re.IGNORECASE)
-_LIST_OF_URLS = re.compile(r"[,;](?=https?://)")
+LIST_OF_URLS = re.compile(r"[,;](?=https?://)")
 _DOMAIN = re.compile(r"(?<=@)[A-Za-z0-9.-]+")
 _GROUPING = re.compile("['\u2019\u00a0\u2009\u202f]")
 """Marks between thousands that never stand between two numbers, as a plain space may."""
@@ -105,8 +105,8 @@ class Text:
 
     @cached_property
     def _urls(self) -> list[tuple[int, int]]:
-        found = _URL.finditer(_LIST_OF_URLS.sub(" ", self._text))
-        return [(url.start(), url.start() + len(_bare(url[0]))) for url in found]
+        found = _URL.finditer(LIST_OF_URLS.sub(" ", self._text))
+        return [(url.start(), url.start() + len(bare(url[0]))) for url in found]
 
     @cached_property
     def _lists(self) -> list[tuple[int, int]]:
@@ -143,7 +143,7 @@ def _number(text: str) -> Decimal | None:
     return None
 
 
-def _bare(url: str) -> str:
+def bare(url: str) -> str:
     """Without the punctuation of the sentence around it."""
     text = re.search(r"[\u2013\u2014\u3000-\u303f\uff00-\uffef]|(?<=[A-Za-z0-9])[\u3040-\u9fff]", url)
     return url[: text.start() if text else None].rstrip(_CLOSING + _GAPS)

@@ -8,9 +8,11 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.base.memo import Memo
+from handrail.graph.hostile.digest import digest_of
 from handrail.graph.hostile.echoes import TELLING, Given, carrying, pieces_of
 from handrail.graph.hostile.occurrence import Text
-from handrail.graph.hostile.trust import conversation, sources, trust_in
+from handrail.graph.hostile.sources import trust_in
+from handrail.graph.hostile.trust import conversation
 from handrail.graph.hostile.values import leaves, sought
 from handrail.graph.node import Visit
 
@@ -23,14 +25,17 @@ class Provenance:
 
     def __init__(self, visit: Visit, messages: Sequence[AnyMessage]) -> None:
         self._visit = visit
-        self._sources = list(sources(messages, visit.kit.tools))
-        self._typed = [source for _, source in reversed(self._sources) if source.vouches == "typed"]
+        self._messages, digest = messages, digest_of(messages, visit.kit.tools)
+        self._sources, self._typed = digest.sources, digest.typed(len(messages))
         self._echoed_by: dict[str, str] = {}
 
     def is_typed(self, value: Any) -> bool:
         """By a person: in a message, or as a new value in an edit."""
         stands_in = sought(value)
-        return any(stands_in(source.text) for source in self._typed) or _key(value) in self._edited
+        return any(stands_in(source.text) for source in self._typed) or self.is_edited(value)
+
+    def is_edited(self, value: Any) -> bool:
+        return _key(value) in self._edited
 
     def is_vouched(self, value: Any) -> bool:
         return self.is_typed(value) or self._is_returned(value)
@@ -38,7 +43,7 @@ class Provenance:
     def seen_in(self, value: Any) -> str | None:
         """The first untrusted text that holds the value: a short one whole, a longer one in any case or part."""
         long, stands_in = isinstance(value, str) and len(value) >= TELLING and value.casefold(), sought(value)
-        for message, source in self._sources:
+        for message, source in zip(self._messages, self._sources, strict=False):
             if source.untrusted and message.type != "ai" and not isinstance(value, bool):
                 folded, text = _searchable(message)
                 if long in folded if long else stands_in(text):
@@ -55,7 +60,7 @@ class Provenance:
         made: dict[str | None, dict[str, Any]] = {}
         passed: list[Given] = []
         cleared, stands_in = 0, sought(value)
-        for message, source in self._sources:
+        for message, source in zip(self._messages, self._sources, strict=False):
             if isinstance(message, AIMessage):
                 made.update((call["id"], call["args"]) for call in message.tool_calls)
                 passed += self._lasting(message)
