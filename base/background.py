@@ -5,11 +5,12 @@ import contextvars
 import inspect
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
@@ -69,7 +70,8 @@ async def to_the_end(future: asyncio.Future[T], on_cancel: Callable[[], None] = 
     cancelled = None
     while not future.done():
         try:
-            await asyncio.wait([future])
+            with _unhurried() if cancelled else nullcontext():
+                await asyncio.wait([future])
         except asyncio.CancelledError as error:
             cancelled = error
             on_cancel()
@@ -77,6 +79,11 @@ async def to_the_end(future: asyncio.Future[T], on_cancel: Callable[[], None] = 
         _ = future.cancelled() or future.exception()  # seen, so that asyncio does not log it
         raise cancelled
     return future.result()
+
+
+def _unhurried() -> AbstractContextManager[object]:
+    """AnyIO, and so FastAPI, repeats a cancellation at every turn of the loop, which would keep a core busy."""
+    return anyio.CancelScope(shield=True) if (anyio := sys.modules.get("anyio")) else nullcontext()
 
 
 def wait_for(future: Future[Any], seconds: float, stop: threading.Event | None = None) -> bool:
