@@ -21,7 +21,6 @@ class Store:
     def __init__(self, location: str) -> None:
         self.database = open_database(location)
         self.transaction = self.database.transaction
-        self.now = self.database.now
         self.threads = Threads(self.database)
         self.served = Threads(self.database, "handrail_served")
         """A server's threads: `user` is the authenticated owner, and `setup` holds its address and latest error."""
@@ -33,11 +32,15 @@ class Store:
         self.offers = Offers(self.database)
         self.leases = Leases(self.database)
 
+    def now(self) -> float:
+        """Every stored time comes from here, since the clocks of two machines differ."""
+        return self.database.now()
+
     def listing(
         self, agent: str | None, user: str | None = None, most: int | None = None, after: str | None = None
     ) -> list[Thread]:
         """The latest threads, a server's too. One whose runner died, or whose questions expired, is `stopped`."""
-        last = None if after is None else self.served.find(after) or self.threads.get(after)
+        last = None if after is None else self.threads.find(after) or self.served.get(after)
         found = [
             (thread, table is self.served)
             for table in (self.threads, self.served)
