@@ -142,7 +142,8 @@ def test_processes_index_at_once_and_one_may_die_midway(write, monkeypatch):
 
 def test_a_file_that_another_program_held_is_tried_again(write, monkeypatch):
     def held(path):
-        raise PermissionError
+        if path.is_file():
+            raise PermissionError
 
     write({"a.csv": "walrus"})
     with monkeypatch.context() as patch:
