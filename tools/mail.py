@@ -90,6 +90,12 @@ def on_wire(address: "Address") -> "Address":
     return Address(address.display_name, address.username, domain)
 
 
+def shown(address: "Address") -> str:
+    """For a preview. It reveals a domain that only looks like a known one."""
+    wire = on_wire(address).domain
+    return str(address) if wire == address.domain else f"{address} ({wire})"
+
+
 def _address_header(address: "Address") -> str:
     name, address = address.display_name, on_wire(address)
     return str(address) if name.isascii() else f"{_encoded(name)}\n <{address.addr_spec}>"
@@ -132,10 +138,6 @@ class Mail:
         return not all(each.username.isascii() for each in filter(None, [self.sender, *self.recipients]))
 
     def preview(self) -> str:
-        def shown(address: "Address") -> str:
-            wire = on_wire(address).domain  # reveals a domain that only looks like a known one
-            return str(address) if wire == address.domain else f"{address} ({wire})"
-
         sender = f"From: {shown(self.sender)}\n" if self.sender else ""
         return f"{sender}To: {', '.join(map(shown, self.recipients))}\nSubject: {self.subject}\n\n{self.body}"
 

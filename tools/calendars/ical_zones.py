@@ -1,0 +1,49 @@
+"""Finds the time zones that one iCalendar text names."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import icalendar
+from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
+
+_DEFINITION = re.compile(r"^BEGIN:VTIMEZONE\n(?:(?!(?:BEGIN|END):VTIMEZONE).*\n)*+END:VTIMEZONE", re.M)
+
+
+class Zones:
+    """icalendar's own look-up remembers the first "Customized Time Zone" of any file, and ignores an unknown zone."""
+
+    def __init__(self, text: str, local: tzinfo) -> None:
+        self._definitions = {
+            re.sub(r"\\(.)", r"\1", name[1]).strip('" '): block
+            for block in _DEFINITION.findall(text)
+            if (name := re.search(r"^TZID\b[^:\n]*:(.*)", block, re.M))
+        }
+        stated = re.search(r"^X-WR-TIMEZONE:(.*)", text, re.M)
+        self._floating = (_known(stated[1].strip()) if stated else None) or local
+
+    def place(self, value: object, name: str | None) -> object:
+        """Gives a time its zone. Raises `KeyError` for one that is neither known nor defined."""
+        if not isinstance(value, datetime) or (value.tzinfo and not name):
+            return value
+        zone = (_known(name) or _defined(self._definitions[name.strip()])) if name else self._floating
+        return value.replace(tzinfo=zone)
+
+
+@lru_cache(maxsize=256)
+def _known(name: str) -> tzinfo | None:
+    """Also with a vendor's prefix, as in /mozilla.org/20050126_1/Europe/Berlin."""
+    parts = WINDOWS_TO_OLSON.get(name, name).split("/")
+    for skipped in range(len(parts) if name.startswith("/") else 1):
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo("/".join(parts[skipped:]))
+    return None
+
+
+@lru_cache(maxsize=32)
+def _defined(block: str) -> tzinfo:
+    definition = icalendar.Timezone.from_ical(block.replace("\n", "\r\n"))
+    assert isinstance(definition, icalendar.Timezone)
+    return definition.to_tz(lookup_tzid=False)

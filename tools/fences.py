@@ -1,0 +1,10 @@
+"""Models put code into Markdown fences, even inside an argument."""
+
+import re
+
+_FENCED = re.compile(r"```(?:[\w+-]*[ \t]*\r?\n|(?:sql|python) )?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+def unfenced(code: str) -> str:
+    match = _FENCED.fullmatch(code.strip())
+    return match[1] if match else code

@@ -1,0 +1,25 @@
+from handrail.base.settings import Settings
+from handrail.tools.calendars.periods import Period
+from handrail.tools.calendars.source import look_up, needs_calendar, source_of
+from handrail.tools.calendars.times import Clock
+from handrail.tools.declare import tool
+from handrail.tools.pages import check_page, with_footer
+
+_PAGE_EVENTS = 50
+
+
+@tool(risk="read", needs=needs_calendar)
+def list_events(start: str = "", end: str = "", page: int = 1, *, settings: Settings) -> str:
+    """List the meetings and appointments in the user's calendar.
+
+    Args:
+        start: The day as the user said it, such as tomorrow, Monday or next week.
+    """
+    clock = Clock.of(settings)
+    period = Period.of(start, end, clock)
+    found = look_up(source_of(settings), period.start, period.end, clock, settings)
+    pages = (len(found.events) - 1) // _PAGE_EVENTS + 1 or 1
+    check_page(page, pages)
+    lines = [event.line(clock) for event in found.events[(page - 1) * _PAGE_EVENTS : page * _PAGE_EVENTS]]
+    head = f"Events {period} ({clock.zone.name}):" if lines else f"No events {period}."
+    return with_footer("\n".join([f"{clock.told} {head}", *lines, *found.notes]), page, pages)

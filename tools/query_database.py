@@ -1,0 +1,11 @@
+from handrail.base.settings import Settings
+from handrail.tools.declare import tool
+from handrail.tools.sql.database import needs_database, opened
+from handrail.tools.sql.statements import one_query
+
+
+@tool(risk="read", needs=needs_database)
+def query_database(sql: str, *, settings: Settings) -> str:
+    """Look up, count or sum records in the database with an SQL SELECT."""
+    with opened(settings, sql) as database:
+        return str(database.query(one_query(sql, database.dialect)))

@@ -1,0 +1,107 @@
+"""`csv`, reading a spreadsheet's export as if it were a plain file with commas."""
+
+import csv
+import re
+from csv import *  # noqa: F403
+from typing import Any
+
+_DELIMITERS = ",;\t|"
+_NUMBER = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?")
+_SURELY_DECIMAL_COMMA = re.compile(r"[-+]?([\d.]+,(\d{1,2}|\d{4,})|(0|\d{4,}|\d+\.[\d.]+),\d+)")
+
+_last_columns: list[str] = []
+"""The host reads it, for the message of a KeyError."""
+_code_reads_commas = False
+"""The host sets it for code that rewrites such numbers itself. Done twice, 1,5 would become 15."""
+
+
+def reader(source: Any, dialect: Any = "excel", **options: Any) -> Any:
+    lines = list(source)
+    if dialect != "excel" and not isinstance(dialect, _Sniffed):
+        return csv.reader(lines, dialect, **options)
+    if lines and re.fullmatch(r"sep=.\s*", lines[0]):  # Excel's way of naming the delimiter
+        options["delimiter"] = lines.pop(0)[4]
+    elif options.get("delimiter", ",") == ",":  # which a model also writes before it has seen the file
+        options["delimiter"] = _delimiter(lines[:50])
+    rows = [row for row in csv.reader(lines, **options) if any(row)]
+    if options["delimiter"] != "," and "quoting" not in options and not _code_reads_commas:
+        _point_decimals(rows[1:], rows[0] if rows else [])
+    return _Rows(rows)
+
+
+class _Rows:
+    def __init__(self, rows: list[list[str]]) -> None:
+        self._rows, self.line_num = rows, 0
+
+    def __iter__(self) -> "_Rows":
+        return self
+
+    def __next__(self) -> list[str]:
+        if self.line_num == len(self._rows):
+            raise StopIteration
+        self.line_num += 1
+        return self._rows[self.line_num - 1]
+
+
+class DictReader:  # type: ignore[no-redef]
+    def __init__(
+        self, f: Any, fieldnames: Any = None, restkey: Any = None, restval: Any = None, *more: Any, **options: Any
+    ) -> None:
+        self.reader = reader(f, *more, **options)
+        self.fieldnames = next(self.reader, None) if fieldnames is None else list(fieldnames)
+        self.restkey, self.restval, self.line_num = restkey, restval, self.reader.line_num
+        _last_columns[:] = self.fieldnames or []
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> dict[Any, Any]:
+        row, names = next(self.reader), self.fieldnames or []
+        self.line_num = self.reader.line_num
+        record = dict(zip(names, row))  # noqa: B905
+        if len(row) > len(names):
+            record[self.restkey] = row[len(names) :]
+        elif len(row) < len(names):
+            record.update(dict.fromkeys(names[len(row) :], self.restval))
+        return record
+
+
+class Sniffer:  # type: ignore[no-redef]
+    def sniff(self, sample: str, delimiters: Any = None) -> Any:
+        return _Sniffed(_delimiter(sample.splitlines()[:-1] or [sample]))
+
+
+class _Sniffed:
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter = delimiter
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that splits the header, and most other lines into as many cells."""
+    best, best_score = ",", (0, 0)
+    for delimiter in _DELIMITERS:
+        widths = [len(row) for row in csv.reader(lines, delimiter=delimiter) if any(row)]
+        score = (widths.count(widths[0]), widths[0]) if widths and widths[0] > 1 else (0, 0)
+        if score > best_score and score[0] * 2 > len(widths):
+            best, best_score = delimiter, score
+    return best
+
+
+def _point_decimals(rows: list[list[str]], header: list[str]) -> None:
+    """1.234,5 becomes 1234.5, in columns of numbers only, and only where some value has no other reading."""
+    columns = [[row[index] for row in rows if index < len(row) and row[index]] for index in range(len(header))]
+    numeric = [index for index, cells in enumerate(columns) if _all_numbers(cells)]
+    if not any(_SURELY_DECIMAL_COMMA.fullmatch(cell) for index in numeric for cell in columns[index]):
+        return
+    for row in rows:
+        for index in numeric:
+            if index < len(row):
+                row[index] = row[index].replace(".", "").replace(",", ".")
+    print("[Numbers with a decimal comma were rewritten: 1.234,5 is read as 1234.5.]")  # noqa: T201
+
+
+def _all_numbers(cells: list[str]) -> bool:
+    for cell in cells:  # noqa: SIM110  (Monty would work through a whole generator first)
+        if not _NUMBER.fullmatch(cell):
+            return False
+    return True

@@ -1,0 +1,45 @@
+"""Shows rows as a short table that says what was left out."""
+
+from dataclasses import dataclass, field
+
+from handrail.base.text import clip, to_json
+
+MOST_ROWS = 100
+LONGEST_CELL = 1_000
+MOST_CHARACTERS = 8_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A database gives one row and one character more than is shown, which tells that there are more."""
+
+    columns: list[str] = field(default_factory=list)
+    rows: list[list[str | None]] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        if not self.rows:
+            return "No rows."
+        # Every column of the first row has to fit, however many there are.
+        width = max(20, min(LONGEST_CELL, MOST_CHARACTERS // max(1, len(self.columns))))
+        lines = [" | ".join(_cell(name, 100) for name in self.columns)]
+        room, cut = MOST_CHARACTERS, False
+        for row in self.rows[:MOST_ROWS]:
+            line = " | ".join(_cell(value, width) for value in row)
+            if (room := room - len(line)) < 0 and lines[1:]:
+                break
+            lines.append(line)
+            cut |= any(len(value or "") > width for value in row)
+        if (shown := len(lines) - 1) < len(self.rows):
+            lines.append(f"[Only the first {shown} rows. Use COUNT, SUM or WHERE, or LIMIT with OFFSET for the rest.]")
+        if cut:
+            lines.append(f"[Values that end in … were cut at {width} characters. Use substr() for the rest.]")
+        return "\n".join(lines)
+
+
+def _cell(value: str | None, width: int) -> str:
+    """In quotes where it could pass for another cell, another row or a note of ours."""
+    if value is None:
+        return "NULL"
+    text = clip(value, width)
+    plain = text.isprintable() and text == text.strip() and "|" not in text and not text.startswith(('"', "["))
+    return text if plain and text not in ("", "NULL") else to_json(text)
