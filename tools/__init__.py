@@ -4,18 +4,29 @@ from typing import Any
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
+from handrail.tools.book_meeting import book_meeting
 from handrail.tools.calculate import calculate
+from handrail.tools.change_database import change_database
 from handrail.tools.core import AnyTool, Context, Effect, Risk, Tool
 from handrail.tools.declare import tool
 from handrail.tools.delete_file import delete_file
+from handrail.tools.describe_database import describe_database
+from handrail.tools.detect_objects import detect_objects
 from handrail.tools.draft_email import draft_email
+from handrail.tools.fetch_url import fetch_url
+from handrail.tools.find_free_time import find_free_time
 from handrail.tools.get_time import get_time
+from handrail.tools.get_weather import get_weather
+from handrail.tools.list_events import list_events
 from handrail.tools.list_files import list_files
 from handrail.tools.mcp import mcp, mcp_servers
+from handrail.tools.query_database import query_database
 from handrail.tools.read_file import read_file
+from handrail.tools.run_python import run_python
 from handrail.tools.search_documents import search_documents
 from handrail.tools.send_email import send_email
 from handrail.tools.skills import skills
+from handrail.tools.web_search import web_search
 from handrail.tools.write_file import write_file
 
 __all__ = [
@@ -25,19 +36,30 @@ __all__ = [
     "Risk",
     "Tool",
     "ToolError",
+    "book_meeting",
     "builtin",
     "calculate",
+    "change_database",
     "delete_file",
+    "describe_database",
+    "detect_objects",
     "draft_email",
+    "fetch_url",
+    "find_free_time",
     "get_time",
+    "get_weather",
+    "list_events",
     "list_files",
     "mcp",
     "mcp_servers",
+    "query_database",
     "read_file",
+    "run_python",
     "search_documents",
     "send_email",
     "skills",
     "tool",
+    "web_search",
     "why_off",
     "write_file",
 ]
@@ -52,6 +74,17 @@ BUILTIN: tuple[AnyTool, ...] = (
     delete_file,
     send_email,
     draft_email,
+    get_weather,
+    web_search,
+    fetch_url,
+    run_python,
+    describe_database,
+    query_database,
+    change_database,
+    list_events,
+    find_free_time,
+    book_meeting,
+    detect_objects,
 )
 """Every built-in tool, on or off."""
 
