@@ -37,7 +37,7 @@ class Database(ABC):
         """Returns the number of rows changed. `patience` shortens the wait for a lock, or through an outage."""
 
     @abstractmethod
-    def transaction(self, thread: str = "", *, durable: bool = False) -> AbstractContextManager[None]:
+    def transaction(self, thread: str, *, durable: bool = False) -> AbstractContextManager[None]:
         """All or nothing, and in turn with the other transactions of that thread. It touches no other thread's rows.
 
         A `change` outside of any transaction does not wait its turn, so it has to be right whenever it lands.

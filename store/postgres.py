@@ -60,7 +60,7 @@ class Postgres(Database):
         return min(running, time.monotonic() - self._server.missed)
 
     @contextmanager
-    def transaction(self, thread: str = "", *, durable: bool = False) -> Iterator[None]:
+    def transaction(self, thread: str, *, durable: bool = False) -> Iterator[None]:
         """Here every commit is durable."""
         with self._transaction(thread, None):
             if durable:

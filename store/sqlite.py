@@ -70,7 +70,7 @@ class SQLite(Database):
         return seconds
 
     @contextmanager
-    def transaction(self, thread: str = "", *, durable: bool = False) -> Iterator[None]:
+    def transaction(self, thread: str, *, durable: bool = False) -> Iterator[None]:
         """Here all transactions take turns, whatever their thread."""
         with self._connected() as connection:
             if connection.in_transaction:

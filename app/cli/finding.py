@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from handrail.base.errors import HandrailError, UsageError, choices
 from handrail.base.secrets import describe
 from handrail.base.settings import MEMORY, Settings
+from handrail.cli.terminal import say
 from handrail.store import Store
 from handrail.store.approvals import Approval
 
@@ -53,8 +54,11 @@ def main_store() -> Store:
 def link(store: Store) -> None:
     """Note an agent's own store in the main one, so that later commands find it without `-a`."""
     main = main_store()
-    # A server's password must not be written down, so such a store is found through `-a` or the settings.
-    if not store.database.shared and store.database.location not in (MEMORY, main.database.location):
+    if store.database.location in (MEMORY, main.database.location):
+        return
+    if store.database.shared:  # its password must not be written down
+        say(f"This agent's store is {store.database.location}. Later commands need -a, or that URL in HANDRAIL_STORE.")
+    else:
         main.link(store)
 
 
