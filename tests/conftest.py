@@ -41,6 +41,14 @@ def postgres_url(postgres):
     postgres.drop(url)
 
 
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+def each_store(request, isolated, monkeypatch):
+    """The store's location, which is in the settings too. A test that uses it runs once on each engine."""
+    if request.param == "postgresql":
+        monkeypatch.setenv("HANDRAIL_STORE", request.getfixturevalue("postgres_url"))
+    return os.environ["HANDRAIL_STORE"]
+
+
 @pytest.fixture
 def shop():
     from support.agents import Shop

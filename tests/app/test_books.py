@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import threading
-import time
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,20 +24,24 @@ from handrail import (
     tool,
 )
 from handrail.cli.exporting import as_csv, as_jsonl
+from handrail.store import Store
+from handrail.store.sqlite import SQLite
 from handrail.testing import ScriptedModel, call
 from support.agents import scripted
 
+pytestmark = pytest.mark.usefixtures("each_store")
 REFUND, OTHER = call("refund", order="A-1", eur=30), call("refund", order="B-2", eur=5)
 CONFIG = {"configurable": {"thread_id": "t"}}
 
 
 @pytest.fixture
-def later(monkeypatch):
-    """Moves the clock of approvals forward."""
+def later(monkeypatch, each_store):
+    """Moves the store's clock forward."""
+    engines = {SQLite: SQLite.now, (engine := type(Store(each_store).database)): engine.now}
 
     def move(seconds):
-        clock = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + seconds})
-        monkeypatch.setattr("handrail.store.sqlite.time", clock)
+        for kind, now in engines.items():
+            monkeypatch.setattr(kind, "now", lambda database, now=now: now(database) + seconds)
 
     return move
 

@@ -7,16 +7,17 @@ import os
 import sys
 import tempfile
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 sys.path[0] = str(Path(__file__).absolute().parents[1])
 
 from faults import kills, machine, races  # noqa: E402
+from support.postgres import postgres_server  # noqa: E402
 
 
-def orders(folder, seed, count):
-    machine.run(seed, count)
+def orders(store, seed, count):
+    machine.run(seed, count, store)
     yield {"faults": [], "counts": ["orders of events"] * count}
 
 
@@ -37,11 +38,14 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=100, help="kills that hit, races, or orders of events")
     parser.add_argument("--save", type=Path, help="a file that gets one line of JSON for each thread")
+    parser.add_argument("--postgres", action="store_true", help="start a PostgreSQL server, and use it as the store")
     options = parser.parse_args()
     began, totals, faults = time.monotonic(), {}, 0
-    with tempfile.TemporaryDirectory() as folder, options.save.open("w") if options.save else nullcontext() as file:
-        isolate(Path(folder))
-        for trial in TRIALS[options.kind](Path(folder), options.seed, options.count):
+    with ExitStack() as stack:
+        isolate(folder := Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        file = options.save and stack.enter_context(options.save.open("w"))
+        store = stack.enter_context(postgres_server()).database() if options.postgres else str(folder / "store.db")
+        for trial in TRIALS[options.kind](store, options.seed, options.count):
             gc.freeze()  # or each child's collector would touch, and so copy, all of our memory
             if file:
                 print(json.dumps(trial), file=file, flush=True)

@@ -1,6 +1,6 @@
 """Takes threads to their ends through processes that are killed, and judges each by the mail server's log.
 
-This process plays the person. It never opens the store: all that it knows, a child has told it.
+This process plays the person. It never reads those threads: all that it knows, a child has told it.
 """
 
 import asyncio
@@ -21,15 +21,15 @@ KILL_RATE = 0.75
 MOST_PROCESSES = 200
 
 
-def trials(folder, seed, count):
+def trials(store, seed, count):
     """Yields a report for each thread, until `count` kills have hit. All threads share one store."""
     with smtp_server() as box:
-        warm_up(folder / "warm.db", box)
+        warm_up(store, box)
         killer = Killer(box, count)
         for number in numbers():
             if not killer.left:
                 return
-            yield Story(f"{seed}-{number}", folder / "store.db", box, killer).play()
+            yield Story(f"{seed}-{number}", store, box, killer).play()
 
 
 class Killer:

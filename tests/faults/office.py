@@ -3,6 +3,7 @@
 import json
 
 from handrail import Agent, Permission
+from handrail.store import Store
 from handrail.testing import ScriptedModel, call
 from handrail.tools import send_email
 
@@ -33,8 +34,9 @@ def delivered(box):
 
 def warm_up(store, box):
     """Imports and caches all that a run needs, so that no forked child has to."""
-    agent = office(store, box.url)
+    agent = office(":memory:", box.url)
     run = agent.run(request([(ASKED, "warm"), (WAIVED, "up")]))
     assert agent.approve(run.pending[0].id, {"to": EDITED}).status == "done"
+    Store(store)  # which loads its driver, and leaves making the tables to the children
     box.envelopes.clear()
     box.messages.clear()

@@ -16,16 +16,16 @@ from support.smtp import smtp_server
 RACERS = 8
 
 
-def trials(folder, seed, count):
+def trials(store, seed, count):
     with smtp_server() as box:
-        warm_up(folder / "warm.db", box)
+        warm_up(store, box)
         for number in range(count):
             thread = f"{seed}-{number}"
             report = {"thread": thread, "faults": [], "counts": ["races"]}
             for race in (_decisions, _messages):
                 box.envelopes.clear()
                 box.messages.clear()
-                race(partial(office, folder / "store.db", box.url), box, report)
+                race(partial(office, store, box.url), box, report)
             yield report
 
 
@@ -45,6 +45,8 @@ def _decisions(make, box, report):
         except AlreadyDecided as error:
             late = any(frame.name == "record" for frame in traceback.extract_tb(error.__traceback__))
             return {"told": str(error), "late": late}
+        except ThreadBusy as error:  # which only a second winner can bring about
+            return {"won": str(error)}
 
     outcomes = _at_once(make, thread, [partial(decide, number) for number in range(RACERS)])
     winners = [number for number, outcome in enumerate(outcomes) if "won" in outcome]

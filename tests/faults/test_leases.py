@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from handrail import Agent, ThreadBusy, tool
-from handrail.store import Store, database, holders, leases
+from handrail.store import Store, holders, leases, sqlite
 from handrail.testing import ScriptedModel, call
 from support.processes import Child, needs_fork, program, until
 
@@ -22,8 +22,9 @@ REFUND = call("refund", order="A", eur=30)
 
 
 @pytest.fixture
-def store():
-    return Store(os.environ["HANDRAIL_STORE"])
+def store(each_store, monkeypatch):
+    monkeypatch.setattr(leases, "RETURN_SECONDS", 0)  # the server has only just started
+    return Store(each_store)
 
 
 def suspend():
@@ -54,7 +55,7 @@ def test_a_suspended_owner_keeps_its_write_however_long_it_is_silent(store):
         assert child.result() == "ok"
 
 
-def test_a_killed_owner_is_dead_before_anyone_has_reaped_it():
+def test_a_killed_owner_is_dead_before_anyone_has_reaped_it(store):
     with suspended(lambda: sender(call("send"), send=suspend).run("go", thread="t", on_approval=bool)) as child:
         child.signal(signal.SIGKILL)
         os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
@@ -69,11 +70,11 @@ def test_a_process_that_has_only_inherited_the_pid_holds_nothing(store, earlier,
     assert store.leases.is_held("t") == held
 
 
-def test_a_container_with_our_host_name_is_judged_by_its_heartbeat(store):
+def test_a_container_with_our_host_name_is_judged_by_its_heartbeat(store, each_store):
     contain = [program("unshare"), "--user", "--map-root-user", "--pid", "--kill-child", "--mount-proc"]
     if subprocess.run([*contain, "true"], capture_output=True).returncode:
         pytest.skip("this system allows no user namespaces")
-    code = f"from handrail.store import Store\nwith Store({store.database.location!r}).leases.hold('t'): input('.')"
+    code = f"from handrail.store import Store\nwith Store({each_store!r}).leases.hold('t'): input('.')"
     pipe = subprocess.PIPE
     with subprocess.Popen([*contain, sys.executable, "-c", code], stdin=pipe, stdout=pipe) as container:
         assert container.stdout.read(1) == b"."
@@ -83,6 +84,8 @@ def test_a_container_with_our_host_name_is_judged_by_its_heartbeat(store):
     assert not store.leases.is_held("t")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("each_store", ["postgresql"], indirect=True)
 @pytest.mark.parametrize("skew", [-3600, 3600])
 def test_another_machine_is_alive_while_it_is_heard_whatever_its_clock_says(store, monkeypatch, skew):
     def hold():
@@ -143,6 +146,7 @@ def test_a_write_that_ends_after_it_was_given_up_says_how_it_ended(store):
         assert "had already run (done: receipt 7)" in child.result()
 
 
+@pytest.mark.parametrize("each_store", ["sqlite"], indirect=True)
 def test_a_lease_that_could_not_be_given_back_does_not_block_others_for_good(store, monkeypatch, tmp_path):
     def fail():
         with closing(sqlite3.connect(store.database.location)) as other, store.leases.hold("t"):
@@ -152,7 +156,7 @@ def test_a_lease_that_could_not_be_given_back_does_not_block_others_for_good(sto
 
     monkeypatch.setattr(leases, "HEARTBEAT_SECONDS", 0.01)
     monkeypatch.setattr(leases, "_BRIEF", 0)
-    monkeypatch.setattr(database, "_SLICE_SECONDS", 0)
+    monkeypatch.setattr(sqlite, "_SLICE_SECONDS", 0)
     with Child(fail):
         until((tmp_path / "failed").exists)
         until(lambda: not store.leases.is_held("t"))
@@ -162,14 +166,14 @@ def test_a_forked_childs_changes_outlive_its_parents_connection(store):
     def late():
         store.approvals.pending()
         suspend()
-        store.link(store)
+        store.marks.add("t", "root", "deleted", "by the child")
 
     store.approvals.pending()
     with suspended(late) as child:
         store.database.close()
         child.signal(signal.SIGCONT)
         child.result()
-    assert len(store.linked()) == 1
+    assert store.marks.find("t", None, "deleted") == "by the child"
 
 
 def test_a_decision_that_waits_for_the_thread_can_be_cancelled_and_stays_on_record(store, shop):

@@ -12,27 +12,32 @@ from support.processes import needs_fork
 slow = pytest.mark.slow
 
 
+def lengths(short, long, on_postgres):
+    slower = [("sqlite", 2, long), ("postgresql", 3, on_postgres)]
+    return [("sqlite", 1, short), *(pytest.param(*row, marks=slow) for row in slower)]
+
+
 def faults(trials):
     return (fault for trial in trials for fault in trial["faults"])
 
 
 @needs_fork
-@pytest.mark.parametrize(("seed", "count"), [(1, 15), pytest.param(2, 60, marks=slow)])
-def test_killed_runs_send_each_mail_once_and_only_with_a_yes(tmp_path, seed, count):
-    trials = list(kills.trials(tmp_path, seed, count))
+@pytest.mark.parametrize(("each_store", "seed", "count"), lengths(15, 60, 50), indirect=["each_store"])
+def test_killed_runs_send_each_mail_once_and_only_with_a_yes(each_store, seed, count):
+    trials = list(kills.trials(each_store, seed, count))
     assert list(faults(trials)) == []
     assert sum(trial["counts"].count("kills") for trial in trials) == count
 
 
 @needs_fork
-@pytest.mark.parametrize(("seed", "count"), [(1, 1), pytest.param(2, 5, marks=slow)])
-def test_of_eight_processes_that_decide_at_once_one_wins_and_the_rest_learn_who(tmp_path, seed, count):
-    assert list(faults(races.trials(tmp_path, seed, count))) == []
+@pytest.mark.parametrize(("each_store", "seed", "count"), lengths(1, 5, 4), indirect=["each_store"])
+def test_of_eight_processes_that_decide_at_once_one_wins_and_the_rest_learn_who(each_store, seed, count):
+    assert list(faults(races.trials(each_store, seed, count))) == []
 
 
-@pytest.mark.parametrize("examples", [25, pytest.param(100, marks=slow)])
-def test_the_rules_hold_in_any_order_of_events(examples):
-    machine.run(1, examples)
+@pytest.mark.parametrize(("each_store", "seed", "examples"), lengths(25, 100, 40), indirect=["each_store"])
+def test_the_rules_hold_in_any_order_of_events(each_store, seed, examples):
+    machine.run(seed, examples, each_store)
 
 
 def no_claim(calls, call):
@@ -49,17 +54,17 @@ def test_the_state_machine_fails_without_the_claim(monkeypatch):
 @needs_fork
 def test_the_kills_find_a_second_mail_without_the_claim(tmp_path, monkeypatch):
     monkeypatch.setattr(Calls, "claim", no_claim)
-    assert any("was sent 2 times" in fault for fault in faults(kills.trials(tmp_path, 1, 300)))
+    assert any("was sent 2 times" in fault for fault in faults(kills.trials(str(tmp_path / "s.db"), 1, 300)))
 
 
 @slow
 @needs_fork
-def test_the_races_find_two_winners_if_a_decision_can_overwrite_another(tmp_path, monkeypatch):
+def test_the_races_find_two_winners_if_a_decision_can_overwrite_another(each_store, monkeypatch):
     def decide(approvals, id, status, **details):
         approvals._table.update({"status": status, **details}, "id = ?", id)
 
     monkeypatch.setattr(Approvals, "decide", decide)
-    assert any("the race ended in" in fault for fault in faults(races.trials(tmp_path, 1, 5)))
+    assert any("the race ended in" in fault for fault in faults(races.trials(each_store, 1, 5)))
 
 
 def forgetting(**facts):

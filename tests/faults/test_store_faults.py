@@ -13,7 +13,7 @@ import pytest
 
 from faults.office import ASKED, delivered, office, request, warm_up
 from handrail import HandrailError, NotFound, StoreError
-from handrail.store import Store, database
+from handrail.store import Store, database, sqlite
 from handrail.testing import call
 from support.processes import Child, needs_fork
 from support.smtp import smtp_server
@@ -24,16 +24,16 @@ NOBODY = 65534
 
 
 @pytest.fixture(scope="module")
-def warm(tmp_path_factory):
+def warm():
     with smtp_server() as box:
-        warm_up(tmp_path_factory.mktemp("warm") / "s.db", box)
+        warm_up(":memory:", box)
         yield box
 
 
 @pytest.fixture
 def box(warm, monkeypatch):
     monkeypatch.setattr(database, "BUSY_SECONDS", 0)
-    monkeypatch.setattr(database, "_SLICE_SECONDS", 0)
+    monkeypatch.setattr(sqlite, "_SLICE_SECONDS", 0)
     monkeypatch.setattr("handrail.store.leases._BRIEF", 0)
     warm.envelopes.clear()
     warm.messages.clear()

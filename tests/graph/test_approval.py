@@ -17,6 +17,7 @@ from handrail import (
 )
 from handrail.testing import call
 
+pytestmark = pytest.mark.usefixtures("each_store")
 REFUND = call("refund", order="A", eur=30)
 OTHER = call("refund", order="B", eur=5)
 

@@ -18,6 +18,7 @@ from handrail.tools import send_email
 from support.processes import until
 from support.smtp import smtp_server
 
+pytestmark = pytest.mark.usefixtures("each_store")
 REFUND = call("refund", order="A", eur=30)
 SLOW_WRITE = """
 import pathlib, sys, time

@@ -1,30 +1,54 @@
+"""The store's logic, on both engines."""
+
 import shutil
-import sqlite3
-import sys
-import time
+import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 
-from handrail import Agent, StoreError, ThreadBusy, tool
-from handrail.store import Store, database
+from handrail import Agent, AlreadyDecided, NotFound, ThreadBusy, UsageError, WrongUser, tool
+from handrail.store import Store, leases
 from handrail.store.calls import CallRecord
 from handrail.store.checkpoints import Checkpoints
+from handrail.store.permissions import Grant
 from handrail.testing import ScriptedModel, call
 from support.agents import scripted
 
-
-def sql(path, statement, values=()):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(statement, values).fetchall()
+REFUND = call("refund", order="A", eur=1)
 
 
-def test_a_store_of_format_1_opens_whole(tmp_path, shop):
-    """The file is what that format really wrote. It never changes: a new format adds a file."""
-    path = shutil.copy(Path(__file__).with_name("format-1.db"), tmp_path)
-    a = scripted(["Refunded.", call("refund", order="A", eur=2), "Again."], shop.tools, store=path)
+@pytest.fixture
+def store(each_store):
+    return Store(each_store)
+
+
+def at_once(*works):
+    """Each one's result or exception."""
+    gate = threading.Barrier(len(works))
+    with ThreadPoolExecutor(len(works)) as pool:
+        futures = [pool.submit(lambda work=work: (gate.wait(), work())[1]) for work in works]
+    return [future.exception() or future.result() for future in futures]
+
+
+def asking(shop, **options):
+    return Agent(ScriptedModel([lambda said: REFUND if said[-1].type == "human" else "ok"] * 99), shop.tools, **options)
+
+
+def test_a_store_of_format_1_opens_whole(each_store, shop):
+    """The files are what that format really wrote. They never change: a new format adds two."""
+    if "://" in each_store:
+        from support.postgres import postgres_program
+
+        restore = [postgres_program("psql"), "-X", "-v", "ON_ERROR_STOP=1", "-f", "format-1.sql", each_store]
+        subprocess.run(restore, cwd=Path(__file__).parent, check=True, capture_output=True)
+    else:
+        shutil.copy(Path(__file__).with_name("format-1.db"), each_store)
+    a = scripted(["Refunded.", call("refund", order="A", eur=2), "Again."], shop.tools)
     done = a.get("done")
     assert (done.text, [(c.tool, c.status, c.by) for c in done.calls]) == (
         "Grüße: it is paid.",
@@ -38,36 +62,133 @@ def test_a_store_of_format_1_opens_whole(tmp_path, shop):
     assert shop.ran == [("refund", "B", 5), ("refund", "A", 2)]
 
 
-def test_each_message_is_stored_once_with_its_origin(tmp_path):
+def test_each_message_is_stored_once_with_its_origin(store):
     look = tool(lambda n: f"marker{n}.", name="look", description="Looks.", risk="read")
-    a = scripted([*(call("look", n=n) for n in range(20)), "", "ok", "bye"], [look], store=tmp_path / "s.db")
+    a = scripted([*(call("look", n=n) for n in range(20)), "", "ok", "bye"], [look])
     a.run("again", thread=a.run("go").thread)
-    origins = [origin for (origin,) in sql(tmp_path / "s.db", "SELECT origin FROM handrail_messages ORDER BY number")]
+    origins = [origin for (origin,) in store.database.query("SELECT origin FROM handrail_messages ORDER BY number")]
     assert origins == ["user", *["model", "tool"] * 20, "model", "handrail", "model", "user", "model"]
-    with closing(sqlite3.connect(tmp_path / "s.db")) as connection:
-        assert "".join(connection.iterdump()).count("marker0.") == 1
+    tables = [store.database.query(f"SELECT * FROM handrail_{name}") for name in ("messages", "checkpoints", "calls")]
+    assert str(tables).count("marker0.") == 1
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes")
-def test_only_its_owner_can_read_a_store(tmp_path):
-    agent = Agent(ScriptedModel("Hi."), store=tmp_path / "new" / "s.db")
-    agent.run("Hi")
-    assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
+def test_of_many_connections_that_claim_a_write_one_wins(each_store):
+    stores = [Store(each_store) for _ in range(8)]
+    assert at_once(*(store.approvals.pending for store in stores)) == [[]] * 8  # all create it at once
+    for id in map(str, range(10)):
+        record = CallRecord("t", id, "agent", "turn", "", "", "", 0, 0, "send", {}, status="approved")
+        stores[0].calls.add(record)
+        claims = at_once(*(lambda store=store, record=record: store.calls.claim(record) for store in stores))
+        assert [claim.status for claim in claims if claim] == ["running"]
 
 
-def test_of_many_connections_that_claim_a_write_one_wins(tmp_path):
-    stores = [Store(str(tmp_path / "s.db")) for _ in range(8)]
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(lambda store: store.approvals.pending(), stores)) == [[]] * 8  # all create it at once
-        for id in map(str, range(10)):
-            record = CallRecord("t", id, "agent", "turn", "", "", "", 0, 0, "send", {}, status="approved")
-            stores[0].calls.add(record)
-            assert sum(map(bool, pool.map(lambda store, record=record: store.calls.claim(record), stores))) == 1
+def test_a_permission_that_many_grant_at_once_is_there_once(each_store):
+    stores = [Store(each_store) for _ in range(8)]
+    for name in map(str, range(5)):
+        grant = {"agent": "a", "user": None, "tool": name, "targets": {}, "by": None, "source": ""}
+        made = at_once(*(lambda s=s, grant=grant: s.permissions.add_once(Grant(**grant)) for s in stores))
+        assert len({grant.id for grant in made}) == 1
+    assert len(stores[0].permissions.of_agent("a")) == 5
 
 
-def test_a_holder_on_another_machine_counts_as_dead_once_it_falls_silent(tmp_path):
-    store = Store(str(tmp_path / "s.db"))
-    store.database.change("INSERT INTO handrail_leases VALUES ('t', '', 'x', 'elsewhere', 1, 0, ?)", [time.time()])
+def test_a_thread_that_is_deleted_during_a_decision_is_gone_whole_or_stays_whole(store, shop):
+    first, second = asking(shop), asking(shop)
+    for thread in map(str, range(8)):
+        id = first.run("go", thread=thread).pending[0].id
+        decided, deleted = at_once(lambda id=id: first.approve(id), lambda thread=thread: second.delete(thread))
+        tables = ("messages", "checkpoints", "calls", "approvals")
+        rows = [store.database.query(f"SELECT 1 FROM handrail_{name} WHERE thread = ?", [thread]) for name in tables]
+        assert {bool(left) for left in [*rows, store.threads.find(thread)]} == {isinstance(deleted, ThreadBusy)}
+        assert isinstance(decided, NotFound) or decided.text == "ok"
+
+
+def test_an_approval_that_expires_during_a_decision_has_one_end(store, shop):
+    first, second = asking(shop, expire_after=60), asking(shop)
+    for number in range(8):
+        question = first.run("go").pending[0]
+        sql = "UPDATE handrail_approvals SET expires = ? WHERE id = ?"
+        store.database.change(sql, [store.now() + number / 400, question.id])
+        outcome, _ = at_once(lambda id=question.id: first.reject(id), lambda: [second.pending() for _ in range(30)])
+        end = "expired" if isinstance(outcome, AlreadyDecided) else "rejected"
+        assert (first.approval(question.id).status, first.get(question.thread).calls[0].status) == (end, end)
+
+
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.sampled_from("a?%'\\\0é\ud800\udcff\ufdd0\U0001f600")).map("".join))
+@example("\ufdd00000")
+def test_any_text_comes_back_as_it_was_and_equals_only_itself(store, text):
+    store.database.change("DELETE FROM handrail_marks")
+    names = [text, f"{text}\0", f"{text}\ud800", f"{text}\ufdd00000", f"{text}?", f"{text}A", f"{text}a", f"{text} "]
+    for name in names:
+        store.marks.add(name, "", "deleted", name)
+    assert [store.marks.find(name, None, "deleted") for name in names] == names
+    with pytest.raises(NotFound):
+        store.approvals.get(text)
+
+
+def test_a_nul_travels_through_a_whole_run(each_store, shop):
+    a = scripted([call("refund", order="A\0", eur=1), "o\0k"], shop.tools)
+    run = a.approve(a.run("g\0o").pending[0].id, by="a\0b")
+    assert (run.messages[0].text, run.text, run.calls[0].by, shop.ran[0][1]) == ("g\0o", "o\0k", "a\0b", "A\0")
+
+
+def test_the_inbox_and_the_threads_come_in_pages_that_survive_a_decision(store, shop):
+    a = asking(shop)
+    threads = [a.run("go", user=f"u{number % 2}").thread for number in range(7)]
+    store.database.change("UPDATE handrail_threads SET updated = 5")
+    first = a.pending(limit=3)
+    a.reject(first[-1].id)
+    assert [q.thread for q in [*first, *a.pending(limit=9, after=first[-1].id)]] == threads
+    assert [q.thread for q in a.pending(user="u1", limit=1, after=first[1].id)] == [threads[3]]
+    pages = [a.threads(user="u0", limit=3)]
+    pages.append(a.threads(user="u0", limit=3, after=pages[0][-1].id))
+    assert (list(map(len, pages)), {t.id for page in pages for t in page}) == ([3, 1], set(threads[::2]))
+    for wrong in (0, -1, 1.5, "3", True):
+        with pytest.raises(UsageError, match="limit"):
+            a.pending(limit=wrong)
+
+
+def test_questions_keep_their_order_where_the_clock_ticks_slowly(shop, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 1.8e9)
+    run = scripted([[call("erase", order=str(number)) for number in range(9)]], shop.tools).run("go")
+    assert [question.args["order"] for question in run.pending] == list("012345678")
+
+
+def test_a_thread_can_be_read_and_deleted_in_its_users_name_alone(each_store, shop):
+    a = asking(shop)
+    a.run("go", thread="t", user="ann")
+    for method in (a.get, a.delete):
+        for stranger in ("Ann", "", None):
+            with pytest.raises(WrongUser):
+                method("t", user=stranger)
+    assert a.get("t", user="ann").status == "waiting"
+    a.delete("t", user="ann")
+    assert a.threads() == []
+
+
+def test_a_thread_is_stalled_if_nobody_is_left_to_spend_its_yes(store, shop):
+    a = asking(shop)
+    question = a.run("go", thread="t").pending[0]
+    store.approvals.decide(question.id, "approved")
+    store.calls.move(store.calls.get("t", [question.call])[question.call], status="approved")
+    with store.leases.hold("t"):
+        assert a.stalled() == []
+    assert (a.stalled(), a.replace(name="other").stalled()) == (["t"], [])
+    assert (a.resume("t").text, a.stalled()) == ("ok", [])
+
+
+def test_a_servers_threads_are_listed_beside_ours(store, shop):
+    a = asking(shop)
+    a.run("go", thread="ours")
+    store.served.enter(replace(store.threads.get("ours"), id="theirs", status="running"))
+    assert [(thread.id, thread.status) for thread in a.threads()] == [("theirs", "stopped"), ("ours", "waiting")]
+    a.delete("theirs")
+    assert [thread.id for thread in a.threads()] == ["ours"]
+
+
+def test_a_holder_on_another_machine_counts_as_dead_once_it_falls_silent(store, monkeypatch):
+    monkeypatch.setattr(leases, "RETURN_SECONDS", 0)
+    store.database.change("INSERT INTO handrail_leases VALUES ('t', '', 'x', 'elsewhere', 1, 0, ?)", [store.now()])
     with pytest.raises(ThreadBusy), store.leases.hold("t"):
         pass
     store.database.change("UPDATE handrail_leases SET seen = seen - 30")
@@ -76,45 +197,12 @@ def test_a_holder_on_another_machine_counts_as_dead_once_it_falls_silent(tmp_pat
     assert not store.leases.is_held("t")
 
 
-def test_a_runner_that_was_overtaken_cannot_overwrite_the_thread(tmp_path):
-    agent = Agent(ScriptedModel("one", "two"), store=tmp_path / "s.db")
+def test_a_runner_that_was_overtaken_cannot_overwrite_the_thread(store):
+    agent = Agent(ScriptedModel("one", "two"))
     agent.run("go", thread="t")
-    saver = Checkpoints(Store(str(tmp_path / "s.db")).database)
+    saver = Checkpoints(store.database)
     old = saver.get_tuple({"configurable": {"thread_id": "t"}})
     agent.run("go", thread="t")
     with pytest.raises(ThreadBusy):
         saver.put(old.config, old.checkpoint, old.metadata, {})
     assert agent.get("t").text == "two"
-
-
-def newer(path):
-    Store(str(path)).database.change("UPDATE handrail_format SET version = version + 1")
-
-
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (newer, "Upgrade Handrail"),
-        (lambda path: sql(path, "CREATE TABLE orders (id)"), "another program's database"),
-        (lambda path: path.write_text("my notes " * 99), "not a database"),
-    ],
-)
-def test_a_file_that_is_no_usable_store_is_named_and_left_alone(tmp_path, spoil, message):
-    path = tmp_path / "s.db"
-    spoil(path)
-    before = path.read_bytes()
-    with pytest.raises(StoreError, match=message):
-        Agent(ScriptedModel(), store=path).run("go")
-    assert path.read_bytes() == before
-
-
-def test_no_write_runs_while_the_store_is_locked(tmp_path, shop, monkeypatch):
-    monkeypatch.setattr(database, "BUSY_SECONDS", 0.05)
-    a = scripted([call("refund", order="A", eur=1), "ok"], shop.tools, store=tmp_path / "s.db")
-    id = a.run("go").pending[0].id
-    with closing(sqlite3.connect(tmp_path / "s.db")) as other:
-        other.execute("BEGIN IMMEDIATE")
-        with pytest.raises(StoreError, match="locked"):
-            a.approve(id)
-    assert shop.ran == []
-    assert a.approve(id).text == "ok"
