@@ -1,7 +1,8 @@
 """The web addresses that a thread's messages hold, and who put each there."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage
 
@@ -10,6 +11,7 @@ from handrail.graph.hostile.digest import Digest, digest_of
 from handrail.graph.hostile.occurrence import LIST_OF_URLS, bare
 from handrail.graph.hostile.values import leaves
 from handrail.graph.node import Visit
+from handrail.tools.core import AnyTool
 from handrail.tools.web.urls import Url, parsed
 
 # Without a scheme it has to look like a host, and not be a part of a mail address, a path or a version number.
@@ -71,10 +73,16 @@ class _Index:
                 for url in set(addresses_in(source.public)) - self.supplied:
                     self.returned.setdefault(url, index)
             for call in message.tool_calls if isinstance(message, AIMessage) else ():
-                # A tool may hand back what the model gave it. One that has opened an address has nothing left to leak.
-                if not (tool := digest.tools.get(call["name"])) or tool.outbound != "address":
-                    self.supplied.update(url for leaf in leaves(call["args"]) for url in addresses_in(str(leaf)))
+                self.supplied.update(_supplied(call["args"], digest.tools.get(call["name"])))
             self.length = index + 1
+
+
+def _supplied(args: Mapping[str, Any], tool: AnyTool | None) -> Iterator[Url]:
+    """What a tool might only hand back. A host that it opens has got all that there was to leak."""
+    for name, value in args.items():
+        for leaf in leaves(value):
+            opened = parsed(leaf) if tool and tool.outbound == "address" and name in tool.targets else None
+            yield from (url for url in addresses_in(str(leaf)) if not opened or url.host != opened.host)
 
 
 _indexes: Memo[_Index] = Memo()

@@ -1,6 +1,8 @@
 """A web server on loopback whose answers a test sets."""
 
 import json
+import select
+import socket
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +16,15 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(self)
         with suppress(ConnectionError):
             self.server.routes.get(parts.path, lambda request: request.answer("Nothing here.", 404))(self)
+
+    def do_CONNECT(self):
+        """As a proxy, for loopback only."""
+        self.server.requests.append(self)
+        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far, suppress(OSError):
+            self.answer(kind=None)
+            other = {far: self.connection, self.connection: far}
+            while data := (end := select.select(other, [], [])[0][0]).recv(65536):
+                other[end].sendall(data)
 
     def answer(self, body="", status=200, kind="text/html", **headers):
         if isinstance(body, dict | list):

@@ -42,9 +42,10 @@ class _Found(BaseModel):
 
 def find(location: str, settings: Settings) -> Place:
     if point := _COORDINATES.fullmatch(location):
-        if abs(float(point[1])) > 90 or abs(float(point[2])) > 180:
+        latitude, longitude = map(float, point.groups())
+        if abs(latitude) > 90 or abs(longitude) > 180:
             raise ToolError("Give the latitude (-90 to 90) first, and then the longitude (-180 to 180).")
-        return Place(name=f"latitude {point[1]}, longitude {point[2]}", latitude=point[1], longitude=point[2])
+        return Place(name=f"latitude {point[1]}, longitude {point[2]}", latitude=latitude, longitude=longitude)
     address = settings.geocoding_url.get_secret_value() if settings.geocoding_url else PUBLIC
     service = Service("The service that finds places", "HANDRAIL_GEOCODING_URL", address, "/v1/search")
 

@@ -59,13 +59,13 @@ def remove_hidden(root: Element, styles: Styles, deadline: float) -> None:
         check_time(deadline)
         wrapper, look = waiting.pop()
         element = wrapper.etree_element
-        if element.tag in _NEVER_SHOWN or element.get("aria-hidden", "").lower() == "true":
+        # Many a page hides all of itself until its scripts have run.
+        whole = element.tag in ("html", "body")
+        if element.tag in _NEVER_SHOWN or (not whole and element.get("aria-hidden", "").lower() == "true"):
             hidden.append(element)
             continue
         if style := styles.of(wrapper):
             style, look = _resolved(style, look)
-            # Many a page hides all of itself until its scripts have run.
-            whole = element.tag in ("html", "body")
             look = _inside(look, {n: v for n, v in style.items() if not whole or n not in ("opacity", "visibility")})
             if not whole and (look.opacity <= _FAINTEST or _is_gone(style)):
                 hidden.append(element)

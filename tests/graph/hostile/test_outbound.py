@@ -128,6 +128,7 @@ def test_an_address_that_a_tool_only_handed_back_does_not_count():
     assert reason(call("search", query=f"see {MADE_UP}"), get(MADE_UP))
     assert reason(get("https://a.test/missing"), get("https://a.test/missing", page=2))
     assert reason(NOTES, get("https://d.test/noted"))
+    assert reason(get(f"{TYPED}]({MADE_UP})"), get(MADE_UP))
 
 
 def test_the_next_page_of_an_opened_address_passes_until_there_is_private_data():
@@ -238,4 +239,4 @@ def test_each_message_is_searched_for_addresses_once(monkeypatch):
     searched = []
     monkeypatch.setattr(addresses, "addresses_in", lambda text: searched.append(text) or addresses_in(text))
     assert reason(*[get(TYPED, page=page) for page in range(1, 9)]) is None
-    assert len(searched) == 8
+    assert len(searched) == 1 + 7 * 3  # the request; then the two arguments and the result of each earlier call

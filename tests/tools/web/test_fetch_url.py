@@ -42,6 +42,7 @@ def test_text_is_read_however_it_is_sent(site, fetch, body, kind, text):
     assert fetch(url) == f"{url}\n\n{text}"
 
 
+@pytest.mark.slow
 def test_a_pdf_is_known_by_its_content(site, fetch):
     from reportlab.pdfgen.canvas import Canvas
 
@@ -114,9 +115,12 @@ def test_certificates_are_checked_against_the_name(tmp_path, monkeypatch):
     with web_site(context) as site:
         site.serve("/", "Hello", Content_Length="5")
         fetch = fetch_url.using(fetch_allow=site.host)
-        assert fetch(f"https://localhost:{site.server_port}").endswith("Hello")
+        assert fetch(url := f"https://localhost:{site.server_port}").endswith("Hello")
         with pytest.raises(ToolError, match="certificate"):
             fetch(f"https://{site.host}")
+        with web_site() as proxy:
+            assert fetch.using(fetch_allow="localhost", fetch_proxy=proxy.host)(url).endswith("Hello")
+            assert proxy.paths == [f"localhost:{site.server_port}"]
 
 
 @pytest.mark.parametrize(

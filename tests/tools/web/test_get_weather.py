@@ -52,6 +52,7 @@ def test_the_report_names_the_place_the_days_and_the_source(site, weather):
     assert site.requests[-1].query.items() >= sent.items()
 
 
+@pytest.mark.slow  # it loads the gazetteer
 @pytest.mark.parametrize(
     ("location", "found", "longitude"),
     [
@@ -70,6 +71,7 @@ def test_the_place_is_the_one_that_was_meant(site, weather, location, found, lon
     assert float(site.requests[-1].query["longitude"]) == longitude
 
 
+@pytest.mark.slow  # it loads the gazetteer
 @pytest.mark.parametrize(
     ("location", "said"),
     [("Xyzzy", "No place"), ("Paris, Japan", "No place"), ("here", "ask which"), ("95, 0", "latitude")],

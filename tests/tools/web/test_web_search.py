@@ -57,18 +57,21 @@ def test_a_failing_searxng_is_not_taken_for_an_empty_result(site, searxng, body,
         searxng("cats")
 
 
+@pytest.mark.slow
 def test_search_works_without_a_key(site, keyless):
     site.serve("/html", DUCKDUCKGO)
     assert keyless("cats") == "1. Cats\nhttps://cats.test/a\nAll about cats."
     assert site.requests[0].query["q"] == "cats"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [200, 202, 429, 500])
 def test_an_empty_keyless_result_says_that_it_may_be_a_refusal(site, keyless, status):
     site.serve("/html", "<p>Nothing", status)
     assert keyless("cats").endswith("may also be failing or limiting requests.")
 
 
+@pytest.mark.slow
 def test_an_engine_that_hangs_up_is_an_error(site, keyless):
     site.serve("/html", lambda request: None)
     with pytest.raises(ToolError, match="could not be reached"):
