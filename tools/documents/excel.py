@@ -18,7 +18,7 @@ SHEET = 'Sheet "'
 """How each page starts."""
 MOST_CELLS = 20_000_000
 """With the empty ones before the last of a row."""
-_MOST_ROWS = 1_048_576  # as in Excel
+_MOST_ROWS, _LONGEST_CELL = 1_048_576, 32_767  # as in Excel
 _LONGEST_HEADING = 1_500
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].')
 _CURRENCY = re.compile(r"\[\$([^\]-]{1,5})[\]-]|(?<!\[)([$€£¥])")
@@ -68,7 +68,7 @@ def _rows(sheet: Any, results: Any) -> Iterator[list[str]]:
 
 def _cell(cell: Any, result: Any) -> str:
     if result.value is not None:
-        return " ".join(_shown(result).split())
+        return " ".join(_shown(result)[:_LONGEST_CELL].split())
     # A program that wrote the file without calculating left no result. Type "str" is a result of no text.
     if cell.data_type == "f" and result.data_type != "str":
         return f"{getattr(cell.value, 'text', cell.value)} (not calculated)"

@@ -56,7 +56,7 @@ class _Reader:
                 yield f"{label} {text}".lstrip()
 
     def _row(self, row: Element) -> str:
-        cells: list[str] = []
+        cells = [""] * min(int(value(row, "trPr/gridBefore") or 0), _MOST_COLUMNS)
         for cell in _within(row, "tc"):
             span = min(int(value(cell, "tcPr/gridSpan") or 1), _MOST_COLUMNS)
             cells += ["; ".join(self.lines(cell)).replace("\n", " "), *[""] * (span - 1)]

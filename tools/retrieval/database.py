@@ -44,7 +44,8 @@ def connected(path: Path) -> Iterator[sqlite3.Connection]:
         _create(path)
     register_store(path)
     with closing(sqlite3.connect(path, timeout=_PATIENCE, isolation_level="IMMEDIATE")) as database:
-        database.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -64000")
+        for setting in ("synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON", "cache_size = -64000"):
+            database.execute(f"PRAGMA {setting}")
         yield database
 
 
@@ -66,5 +67,7 @@ def _create(path: Path) -> None:
         with closing(sqlite3.connect(draft)) as database:
             # Marked as a store, so that no tool reaches it where the workspace includes the data folder.
             mark = f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}"
-            database.executescript(f"BEGIN; {mark}; {_TABLES} COMMIT; PRAGMA journal_mode = WAL")
+            database.executescript(
+                f"PRAGMA page_size = 16384; BEGIN; {mark}; {_TABLES} COMMIT; PRAGMA journal_mode = WAL"
+            )
         draft.replace(path)

@@ -20,6 +20,7 @@ class Reading(NamedTuple):
 _STEP = 1.0
 """Seconds of reading between commits."""
 _TICK = 0.02
+_ORPHANS = "SELECT rowid FROM vectors WHERE digest NOT IN (SELECT digest FROM passages)"
 
 
 def stamps(database: Connection) -> dict[str, str]:
@@ -48,7 +49,7 @@ def update(database: Connection, files: dict[str, Source], settings: Settings, d
             return
     if gone or changed:
         with database:  # only now, so that a moved or edited file keeps the vectors that still fit
-            database.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM passages)")
+            database.execute(f"DELETE FROM vectors WHERE rowid IN ({_ORPHANS})")
 
 
 def _read(name: str, settings: Settings) -> Reading:
