@@ -32,7 +32,8 @@ _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
 def is_outage(error: Exception) -> bool:
     """By name, since psycopg is optional. Its pool's timeout is one too."""
-    return isinstance(error, StoreError) or "OperationalError" in {kind.__name__ for kind in type(error).__mro__}
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    return isinstance(error, StoreError | ConnectionError) or "OperationalError" in kinds
 
 
 async def has_begun(checkpointer: Any, thread: str, run: str) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 
 from aegra_api.config import load_http_config
 from aegra_api.settings import settings
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -20,6 +20,7 @@ from handrail.graph import hosting
 from handrail.server import inbox
 from handrail.server.checks import authenticates, check_stores, check_workspaces
 from handrail.server.loopback import objection
+from handrail.server.pacing import paced
 
 _STATUSES = {
     errors.NotFound: (404, "not_found"),
@@ -82,7 +83,7 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"error": "service_unavailable", "message": "The store failed. Send the request again."}, 503)
 
 
-app = FastAPI(title="Handrail", lifespan=_lifespan)
+app = FastAPI(title="Handrail", lifespan=_lifespan, dependencies=[Depends(paced, scope="function")])
 app.include_router(inbox.router)
 app.add_middleware(_Withdrawing)
 app.add_middleware(_LoopbackOnly)

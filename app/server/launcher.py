@@ -20,8 +20,6 @@ from handrail.server import parts, services, tokens
 from handrail.server.loopback import HOW, is_loopback
 
 AEGRA = {
-    "SQLALCHEMY_POOL_SIZE": "10",
-    "SQLALCHEMY_MAX_OVERFLOW": "5",
     "LANGGRAPH_MIN_POOL_SIZE": "2",
     "LANGGRAPH_MAX_POOL_SIZE": "10",
     # A dead worker's run starts again within about 20 seconds, and one that Redis has lost too.

@@ -8,6 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from handrail.base.errors import SetupError
 from handrail.server.services import Service
@@ -42,7 +43,12 @@ class ServicePart(Part):
     def start(self) -> None:
         self._log.touch(0o600)
         with self._log.open("ab") as log:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
+            streams: dict[str, Any] = {
+                "stdin": subprocess.DEVNULL,
+                "stdout": log,
+                "stderr": log,
+                "start_new_session": True,
+            }
             self.process = subprocess.Popen(self._service.command, **self._service.options | streams)
         self._pid.write_text(str(self.process.pid), "ascii")
 

@@ -71,6 +71,13 @@ def test_a_second_click_that_names_its_checkpoint_does_not_go_back(ada):
     assert (question["args"], question["status"]) == ({"text": "click-2"}, "open")
 
 
+def test_a_burst_of_late_answers_does_not_stall_a_worker(ada):
+    """Each holds a connection while it waits for a second, and there are more of them than connections."""
+    thread, _ = ada.ask("say nothing")
+    replies = together(*[lambda: ada.start(thread, command={"resume": "yes"})] * 90)
+    assert {reply.status_code for reply in replies} == {400}
+
+
 def test_overlapping_runs_lose_no_message(ada):
     thread, said = ada.post("/threads", json={}).json()["thread_id"], ["slow 1", "say 2", "say 3", "say 4"]
     together(*[lambda text=text: ada.start(thread, input=saying(text), durability="exit") for text in said])

@@ -1,0 +1,25 @@
+"""Keeps a burst of answers from taking all of Aegra's connections.
+
+While Aegra waits for a busy thread to ask, it holds one connection and needs a second. Once such requests hold them
+all, the worker stands still for 30 seconds, and loses its runs.
+"""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+
+from aegra_api.core.auth_deps import require_auth
+from aegra_api.settings import settings
+from starlette.requests import HTTPConnection
+
+_STARTS_RUN = re.compile("/threads/[^/]+/(runs|runs/wait|runs/stream|commands)$")
+_room = asyncio.Semaphore(max((settings.pool.SQLALCHEMY_POOL_SIZE + settings.pool.SQLALCHEMY_MAX_OVERFLOW) // 2, 1))
+
+
+async def paced(request: HTTPConnection) -> AsyncIterator[None]:
+    if request.scope.get("method") != "POST" or not _STARTS_RUN.search(request.scope["path"]):
+        yield
+        return
+    await require_auth(request)  # first, since it notes when the request came in
+    async with _room:
+        yield
