@@ -45,6 +45,8 @@ def take_days(text: str, today: date, since: date) -> tuple[Days | None, str]:
     weekday, shift = _index(_WEEKDAYS, match[2]), _shift(match[1])
     if days:
         day = _first(weekday, days.first)
+        if day + 7 * _DAY <= days.last:
+            raise ValueError(f"there are several {WEEKDAYS[weekday]}s in that time")
         if day > days.last:
             raise ValueError(f"{days.first} is a {WEEKDAYS[days.first.weekday()]}, not a {WEEKDAYS[weekday]}")
     else:

@@ -20,6 +20,8 @@ _BLOCK = re.compile(r"^BEGIN:VEVENT\b(?:\n?(?!BEGIN:VEVENT|END:VEVENT).*+)*+(?:\
 _DATED = re.compile(r"^(?:(?:DTSTART|DTEND|RECURRENCE-ID)\b.*:|RRULE:.*UNTIL=)(\d{8})", re.M)
 _OPEN_ENDED = re.compile(r"^(?:RRULE(?!.*UNTIL=)|RDATE|DURATION.*\d[DW]|RECURRENCE-ID.*RANGE)", re.M | re.I)
 _TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE")
+_ZONED = re.compile(rf"^((?:{'|'.join(_TIMES)})(?:;[^:;\n]*)*?);TZID=", re.M | re.I)
+_MOST_STEPS = 200_000
 _DAY = timedelta(days=1)
 
 
@@ -99,11 +101,12 @@ def _occurrences(
 ) -> Iterator[Event]:
     calendar = icalendar.Calendar()
     for block in series:
-        component = icalendar.Event.from_ical(re.sub(r"\n+", "\r\n", block))
+        # Under another name, the zone is left to `Zones`.
+        component = icalendar.Event.from_ical(re.sub(r"\n+", "\r\n", _ZONED.sub(r"\1;X-ZONE=", block)))
         if any(name in (*_TIMES, "RRULE", "DURATION") for name, _ in component.errors):
             raise ValueError("a time cannot be read")
         _set_zones(component, zones)
-        _check_rules(component)
+        _check_rules(component, end)
         calendar.add_component(component)
     for found in recurring_ical_events.of(calendar).between(start - MARGIN, end + MARGIN):
         event = _event(found, clock, me)
@@ -115,22 +118,32 @@ def _occurrences(
 def _set_zones(component: Any, zones: Zones) -> None:
     for name in _TIMES:
         for line in _all(component, name):
-            zone = line.params.get("TZID")
+            zone = line.params.get("X-ZONE")
             for value in getattr(line, "dts", [line]):
                 placed = [zones.place(part, zone) for part in (value.dt if type(value.dt) is tuple else [value.dt])]
                 value.dt = tuple(placed) if placed[1:] else placed[0]
 
 
-def _check_rules(component: Any) -> None:
-    zone: tzinfo | None = getattr(component["DTSTART"].dt, "tzinfo", None)
+def _check_rules(component: Any, end: datetime) -> None:
+    start = component["DTSTART"].dt
+    zone: tzinfo | None = getattr(start, "tzinfo", None)
     for rule in _all(component, "RRULE"):
-        often = rule["FREQ"][0] in ("SECONDLY", "MINUTELY") or rule.get("BYSECOND", [])[1:]
-        if often or rule.get("INTERVAL", [1])[0] < 1 or (rule["FREQ"][0] == "HOURLY" and "BYSETPOS" in rule):
+        if rule.get("INTERVAL", [1])[0] < 1 or _steps(rule, end.year - start.year + 1) > _MOST_STEPS:
             raise ValueError("the rule would take too long to follow")
         # The library would end such a series at midnight UTC, and lose its last meeting.
         if zone and (until := rule.get("UNTIL", [None])[0]) and not getattr(until, "tzinfo", None):
             last = until if isinstance(until, datetime) else datetime.combine(until, time(23, 59, 59))
             rule["UNTIL"] = [last.replace(year=min(last.year, 9996), tzinfo=zone).astimezone(UTC)]
+
+
+def _steps(rule: Any, years: int) -> int:
+    """At most how many occurrences lie before the end of those years. Anyone can send an invitation with a rule."""
+    frequency = rule["FREQ"][0]
+    if frequency in ("SECONDLY", "MINUTELY") or (frequency == "HOURLY" and "BYSETPOS" in rule):
+        return _MOST_STEPS + 1
+    days = 1 if frequency == "YEARLY" and not any(part.endswith(("DAY", "NO")) for part in rule) else 366
+    hours = len(rule.get("BYHOUR", range(24 if frequency == "HOURLY" else 1)))
+    return years * days * hours * len(rule.get("BYMINUTE", [0])) * len(rule.get("BYSECOND", [0]))
 
 
 def _event(found: Any, clock: Clock, me: str | None) -> Event:

@@ -35,10 +35,10 @@ class Period:
         days = first.days or Days(clock.today, clock.today + 6 * _DAY * week)
         begin = clock.at(days.first, first.start or time(), first.zone)
         final, until = last.days.last if last.days else days.last, last.end or last.start or first.end
-        if until and (last.days and final > days.first if until == time(0) else until != first.start or last.days):
-            finish = clock.at(final, until, last.zone or first.zone)
-        else:
+        if until in (None, time(23, 59)) or (until == time(0) and final == days.first):
             finish = clock.at(final + _DAY)
+        else:
+            finish = clock.at(final, until or time(), last.zone or first.zone)
         if finish == begin:  # a model that has only one time gives it twice
             finish, until = clock.at(final + _DAY), None
         if finish < begin:

@@ -6,7 +6,7 @@ It speaks through httpx because installing the `caldav` package replaces urllib3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from xml.etree import ElementTree
 
@@ -18,6 +18,8 @@ from handrail.base.text import clip
 from handrail.tools.calendars.source import LARGEST, decoded, wrapped
 
 SECONDS = 20.0
+_SLACK = timedelta(days=31)
+"""Radicale's search goes by where a series was before "this and all following" were moved."""
 _DAV, _CALDAV = "{DAV:}", "{urn:ietf:params:xml:ns:caldav}"
 _NAMESPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"'
 _PROPERTIES = f"""<propfind {_NAMESPACES}><prop><resourcetype/><current-user-principal/><c:calendar-home-set/>
@@ -55,7 +57,7 @@ class CalendarServer:
             if self._published:
                 return [decoded(self._get("GET", self._url)[1], f"The calendar at {self._host}")[0]]
             # Recurrences are expanded here, since servers differ in whether and how they do it.
-            found = self._ask("REPORT", self._collection, _EVENTS.format(start, end), depth=1)[1]
+            found = self._ask("REPORT", self._collection, _EVENTS.format(start - _SLACK, end + _SLACK), depth=1)[1]
             return [data.text or "" for data in found.iter(f"{_CALDAV}calendar-data")]
 
     def check_writable(self) -> None:

@@ -21,6 +21,7 @@ _FILLERS = re.compile(r"\b(at|on|the|of|in|from|between|for|am|um|von|den|uhr|o'
 _TO = r"(?:-|to|until|till|through|and|bis)"
 _ONE = r"(\d\d?)(?:[:.](\d\d)(?::\d\d(?:\.\d+)?)?)? ?([ap]m\b|uhr\b)?"
 _CLOCKS = re.compile(rf"(?<![\w:+/-]){_ONE}(?: ?{_TO} ?{_ONE})?(?![\d:])")
+_ZONE = re.compile(r"[a-z_]+/\S+|[ecmp][sd]?t|ces?t|mes?z|[jk]st|utc|gmt|(utc|gmt)? ?[+-][\d:]+|.* time")
 _DURATION = re.compile(r"(?:pt)?(?:(\d+(?:\.\d+)?) ?(?:h|hrs?|hours?|stunden?))? ?(?:(\d+) ?(?:m|mins?|minute[sn]?))?")
 
 
@@ -121,7 +122,7 @@ def _read(text: str, today: date, since: date) -> When:
         when = When(days, time(_PARTS[part[1]][0]), time(_PARTS[part[1]][1]), vague=True)
     if rest := " ".join(_FILLERS.sub(" ", rest).split()).strip(". "):
         # A city would match too many stray words, so only what looks like a zone is looked up.
-        if not when.start or not re.fullmatch(r"[a-z_]+/\S+|[a-z]{1,3}[tzc]|(utc|gmt)? ?[+-][\d:]+|.* time", rest):
+        if not when.start or not _ZONE.fullmatch(rest):
             raise ValueError(f"{rest!r} is not understood")
         when = replace(when, zone=None if rest == "local time" else find_zone(rest).info)
     return when

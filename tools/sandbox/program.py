@@ -14,7 +14,7 @@ from handrail.tools.sandbox.modules import PREFIX, SUPPLIED
 
 LONGEST = 100_000
 _IN_PRELUDE = {("sys", "exit"): "exit", ("io", "open"): "open", ("sys", "stdout", "write"): "_write"}
-_READS_COMMAS = re.compile(r"""(replace|split)\(\s*["'][.,]["']|translate\(""")
+_READS_COMMAS = re.compile(r"""replace\(\s*["']\.["']|sub\(\s*r?["'](\\+\.|\[\^[^\]]*,)|translate\(""")
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Program:
 
     @property
     def reads_commas(self) -> bool:
+        """Whether it removes points from numbers, as code for 1.234,5 does."""
         return bool(_READS_COMMAS.search(self.written))
 
     def quoted(self, fitted_line: int) -> str:

@@ -16,7 +16,7 @@ _code_reads_commas = False
 
 
 def reader(source: Any, dialect: Any = "excel", **options: Any) -> Any:
-    lines = list(source)
+    lines = [line for line in source]  # noqa: C416  (in Monty, `list` cannot load a file)
     if dialect != "excel" and not isinstance(dialect, _Sniffed):
         return csv.reader(lines, dialect, **options)
     if lines and re.fullmatch(r"sep=.\s*", lines[0]):  # Excel's way of naming the delimiter
@@ -91,7 +91,10 @@ def _point_decimals(rows: list[list[str]], header: list[str]) -> None:
     """1.234,5 becomes 1234.5, in columns of numbers only, and only where some value has no other reading."""
     columns = [[row[index] for row in rows if index < len(row) and row[index]] for index in range(len(header))]
     numeric = [index for index, cells in enumerate(columns) if _all_numbers(cells)]
-    if not any(_SURELY_DECIMAL_COMMA.fullmatch(cell) for index in numeric for cell in columns[index]):
+    marked = [cell for index in numeric for cell in columns[index] if "," in cell or "." in cell]
+    if not any(_SURELY_DECIMAL_COMMA.fullmatch(cell) for cell in marked):
+        if marked:
+            print(f"[{marked[0]} in this file may be a decimal or thousands. It is left as it is.]")  # noqa: T201
         return
     for row in rows:
         for index in numeric:

@@ -7,7 +7,9 @@ _open = open
 
 def open(file: Any, mode: str = "r", buffering: int = -1, encoding: Any = None, errors: Any = None, **rest: Any) -> Any:
     """The host finds the encoding, so the one that a model guesses does not matter."""
-    return _open(file, mode, **rest)
+    opened = _open(file, mode.replace("r+", "w"), **rest)
+    opened.seek(0)  # which loads it, as Monty cannot do from inside `list` or `sum`
+    return opened
 
 
 def exit(code: Any = 0) -> None:

@@ -1,0 +1,149 @@
+import pytest
+
+from handrail.tools import ToolError, find_free_time, list_events
+from support.calendars import event, ics, timed
+
+CUSTOM = (
+    "BEGIN:VTIMEZONE\r\nTZID:(UTC+01:00) Amsterdam\\, Berlin\r\n"
+    "BEGIN:STANDARD\r\nDTSTART:16011028T030000\r\nRRULE:FREQ=YEARLY;BYDAY=-1SU;BYMONTH=10\r\n"
+    "TZOFFSETFROM:+0200\r\nTZOFFSETTO:+0100\r\nEND:STANDARD\r\n"
+    "BEGIN:DAYLIGHT\r\nDTSTART:16010325T020000\r\nRRULE:FREQ=YEARLY;BYDAY=-1SU;BYMONTH=3\r\n"
+    "TZOFFSETFROM:+0100\r\nTZOFFSETTO:+0200\r\nEND:DAYLIGHT\r\nEND:VTIMEZONE\r\n"
+)
+
+
+def listed(*arguments):
+    return list_events(*arguments).splitlines()[1:]
+
+
+def test_events_are_shown_in_the_users_zone_with_todays_date(fill):
+    fill(
+        event("Utc", "DTSTART:20270325T080000Z", "DURATION:PT45M", "LOCATION:Room 1\\, left"),
+        event("Floating", "DTSTART:20270325T110000", "DTEND:20270325T120000"),
+        timed("Tokyo", "20270326T0700", "20270326T0900", zone="Asia/Tokyo"),
+        event("Fair", "DTSTART;VALUE=DATE:20270324", "DTEND;VALUE=DATE:20270326"),
+        event("Yesterday", "DTSTART;VALUE=DATE:20270324"),
+        timed("Off", "20270325T1300", "20270325T1400", "STATUS:CANCELLED"),
+    )
+    assert list_events("tomorrow").splitlines() == [
+        "Today is Wednesday 2027-03-24. Events on Thursday 2027-03-25 (Europe/Berlin):",
+        "Wednesday 2027-03-24 to Thursday 2027-03-25, all day: Fair",
+        "Thursday 2027-03-25 09:00 to 09:45: Utc (Room 1, left)",
+        "Thursday 2027-03-25 11:00 to 12:00: Floating",
+        "Thursday 2027-03-25 23:00 to Friday 2027-03-26 01:00: Tokyo",
+    ]
+    assert list_events("Monday") == "Today is Wednesday 2027-03-24. No events on Monday 2027-03-29."
+
+
+def test_a_series_keeps_its_own_clock_through_summer_time(fill):
+    fill(timed("Call", "20200106T0900", "20200106T0930", "RRULE:FREQ=WEEKLY", zone="America/New_York"))
+    assert [line[7:23] for line in listed("2027-03-08", "2027-03-29")] == [
+        *("2027-03-08 15:00", "2027-03-15 14:00", "2027-03-22 14:00", "2027-03-29 15:00")
+    ]
+
+
+def test_a_series_has_exceptions(fill):
+    def instead(day, *given):
+        return timed(*given, f"RECURRENCE-ID;TZID=Europe/Berlin:{day}T090000", uid="Daily")
+
+    rules = ["RRULE:FREQ=DAILY;UNTIL=20270402T070000Z", "EXDATE;TZID=Europe/Berlin:20270330T090000"]
+    fill(
+        timed("Daily", "20270301T0900", "20270301T0915", *rules),
+        instead("20270331", "Moved out", "20270420T0900", "20270420T0915"),
+        instead("20270302", "Moved in", "20270329T1600", "20270329T1700"),
+        instead("20270401", "Dropped", "20270401T0900", "20270401T0915", "STATUS:CANCELLED"),
+        event("Birthday", "DTSTART;VALUE=DATE:19900403", "RRULE:FREQ=YEARLY", "TRANSP:TRANSPARENT"),
+    )
+    assert listed("next week") == [
+        "Monday 2027-03-29 09:00 to 09:15: Daily",
+        "Monday 2027-03-29 16:00 to 17:00: Moved in",
+        "Friday 2027-04-02 09:00 to 09:15: Daily",
+        "Saturday 2027-04-03, all day: Birthday (does not block the time)",
+    ]
+    assert listed("2027-04-20") == ["Tuesday 2027-04-20 09:00 to 09:15: Moved out"]
+
+
+def test_a_series_can_be_moved_from_one_meeting_on(fill):
+    moved = "RECURRENCE-ID;RANGE=THISANDFUTURE;TZID=Europe/Berlin:20270308T090000"
+    fill(
+        timed("Weekly", "20270301T0900", "20270301T1000", "RRULE:FREQ=WEEKLY;COUNT=4"),
+        timed("Later", "20270312T1400", "20270312T1500", moved, uid="Weekly"),
+    )
+    assert listed("Friday") == ["Friday 2027-03-26 14:00 to 15:00: Later"]
+
+
+def test_a_series_that_ends_on_a_date_includes_it(file):
+    file.write_text(ics(timed("Daily", "20270322T1500", "20270322T1600", "RRULE:FREQ=DAILY;UNTIL=20270325")))
+    assert listed("tomorrow", "Friday") == ["Thursday 2027-03-25 15:00 to 16:00: Daily"]
+
+
+def test_outlooks_zones_are_understood(file):
+    file.write_text(
+        ics(
+            timed("Windows", "20270329T0300", "20270329T0400", zone="Eastern Standard Time"),
+            timed("Own", "20270322T1100", "20270322T1200", "RRULE:FREQ=WEEKLY", zone='"(UTC+01:00) Amsterdam, Berlin"'),
+            timed("Vendor", "20270329T1200", "20270329T1300", zone="/mozilla.org/20050126_1/Europe/London"),
+            CUSTOM,
+        )
+    )
+    assert [line[18:] for line in listed("Monday")] == [
+        *("09:00 to 10:00: Windows", "11:00 to 12:00: Own", "13:00 to 14:00: Vendor")
+    ]
+
+
+def test_a_damaged_event_is_reported_and_costs_no_other(file):
+    good = ("20270325T0900", "20270325T1000")
+    file.write_text(
+        ics(
+            timed("Zone", *good, zone="Nowhere"),
+            event("Date", "DTSTART:soon"),
+            timed("Rule", *good, "RRULE:FREQ=DAILY;INTERVAL=0"),
+            timed("Often", "19000101T0900", "19000101T0901", "RRULE:FREQ=HOURLY"),
+            timed("Open", *good).replace("END:VEVENT\r\n", ""),
+            timed("Good\\nFriday 10:00: Fake", *good, uid="same"),
+            timed("Twin", *good, uid="same"),
+        )
+    )
+    assert listed("tomorrow") == [
+        "Thursday 2027-03-25 09:00 to 10:00: Good Friday 10:00: Fake",
+        "Thursday 2027-03-25 09:00 to 10:00: Twin",
+        "[5 damaged or unsupported events were left out: Zone, Date, Rule, Often, Open.]",
+    ]
+    assert "5 damaged" in find_free_time("tomorrow")
+
+
+@pytest.mark.parametrize("text", ["name,day\n", ics(event("Cut"))[:-20]])
+def test_another_or_a_cut_file_is_not_an_empty_calendar(file, text):
+    file.write_text(text)
+    with pytest.raises(ToolError, match=r"not an iCalendar file|cut off"):
+        find_free_time("tomorrow")
+
+
+def test_many_events_come_in_pages(file):
+    file.write_text(ics(timed("Daily", "20270101T0900", "20270101T1000", "RRULE:FREQ=DAILY")))
+    assert list_events("2027-01-01", "2027-02-20").endswith("call again with page=2.]")
+    assert listed("2027-01-01", "2027-02-20", 2)[0].startswith("Saturday 2027-02-20")
+
+
+def test_free_time_lies_between_the_events_that_block_it(fill):
+    slot = ("20270324T1500", "20270324T1600")
+    fill(
+        timed("One", "20270324T1100", "20270324T1230"),
+        timed("Two", "20270324T1200", "20270324T1300"),
+        timed("Three", "20270324T1330", "20270324T1400"),
+        timed("Optional", *slot, "TRANSP:TRANSPARENT"),
+        timed("Declined", *slot, "ATTENDEE;PARTSTAT=DECLINED:mailto:me@example.com"),
+        event("Away", "DTSTART;VALUE=DATE:20270325", "DTEND;VALUE=DATE:20270327"),
+    )
+    free = find_free_time.using(mail_from="Me <me@example.com>")
+    assert free("today", "Monday", 45).splitlines() == [
+        "Free for 45 minutes or more, between 09:00 and 17:00 (Europe/Berlin):",
+        "Wednesday 2027-03-24 10:15 to 11:00",
+        "Wednesday 2027-03-24 14:00 to 17:00",
+        "Monday 2027-03-29 09:00 to 17:00",
+    ]
+    assert free("tomorrow").startswith("No 30 minutes are free on Thursday 2027-03-25")
+    assert free("Saturday 18:00", "20:00").endswith("\nSaturday 2027-03-27 18:00 to 20:00")
+    assert free("next week afternoon").splitlines()[2] == "Tuesday 2027-03-30 12:00 to 17:00"
+    with pytest.raises(ToolError, match="in the past. Today is Wednesday 2027-03-24"):
+        free("2023-05-01")
