@@ -11,12 +11,18 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
 MOST_ITEMS = 1_000_000
+IDLE_SECONDS = 2.0
+"""How long a thread waits for more work."""
+_Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
+_idle: list[_Inbox] = []
 _caller_gone: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("caller_gone", default=None)
 
 
@@ -29,17 +35,36 @@ class Exited(Exception):
 
 
 def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    """Starts at once, on an idle thread or else on a new one. So work that hangs keeps no other work waiting."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(function(*args, **kwargs))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        threading.Thread(target=_serve, args=(inbox := SimpleQueue(),), daemon=True).start()
+    inbox.put((partial(contextvars.copy_context().run, function, *args, **kwargs), future))
     return future
+
+
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        try:
+            _work(*inbox.get(timeout=IDLE_SECONDS), inbox)
+        except Empty:
+            with suppress(ValueError):  # it has just been taken, and its work is on the way
+                return _idle.remove(inbox)
+
+
+def _work(work: Callable[[], T], future: Future[T], inbox: _Inbox) -> None:
+    """The thread is idle before its caller wakes, who may well have more work."""
+    try:
+        result = work()
+    except BaseException as error:
+        _idle.append(inbox)
+        future.set_exception(error)
+    else:
+        _idle.append(inbox)
+        future.set_result(result)
 
 
 async def off_loop(work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
@@ -161,11 +186,12 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
         return _shared
 
 
-def _forget_loop() -> None:
-    """Its thread does not exist in a forked child."""
+def _forget_threads() -> None:
+    """They do not exist in a forked child."""
     global _shared, _starting
     _shared, _starting = None, threading.Lock()
+    _idle.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_loop)
+    os.register_at_fork(after_in_child=_forget_threads)

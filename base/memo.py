@@ -1,6 +1,7 @@
 """Remembers something about an object for as long as the object lives."""
 
 import weakref
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -10,13 +11,17 @@ class Memo(Generic[T]):
     """A weak dictionary keyed by identity. Messages cannot be hashed, so `WeakKeyDictionary` will not do."""
 
     def __init__(self) -> None:
-        self._entries: dict[int, tuple[T, object]] = {}
+        self._values: dict[int, T] = {}
+        self._watches: dict[int, object] = {}
 
     def get(self, key: object) -> T | None:
-        entry = self._entries.get(id(key))
-        return entry[0] if entry else None
+        return self._values.get(id(key))
+
+    def get_each(self, keys: Iterable[object]) -> list[T | None]:
+        return list(map(self._values.get, map(id, keys)))
 
     def put(self, key: object, value: T) -> T:
-        entries, identity = self._entries, id(key)
-        entries[identity] = (value, weakref.ref(key, lambda _: entries.pop(identity, None)))
+        values, watches, identity = self._values, self._watches, id(key)
+        watches[identity] = weakref.ref(key, lambda _: (values.pop(identity, None), watches.pop(identity, None)))
+        values[identity] = value
         return value

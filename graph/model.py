@@ -186,7 +186,7 @@ class _Step:
 
     def _fresh(self, id: str | None) -> str:
         """Clients match streamed tokens to the message by its id. But a repeated id would replace a message."""
-        return id if id and all(message.id != id for message in self._messages) else uuid4().hex
+        return id if id and id not in [message.id for message in self._messages] else uuid4().hex
 
     def _close_left_behind(self) -> None:
         visit, store = self.visit, self.visit.kit.store

@@ -6,10 +6,10 @@ import re
 import secrets
 import string
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from handrail.base.errors import choices
+from handrail.base.records import replace
 from handrail.base.text import clip
 from handrail.graph.node import Visit
 from handrail.graph.policy import with_defaults

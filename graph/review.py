@@ -1,9 +1,10 @@
 """Gathers the facts about one call and applies the policy: when it is made, and again just before it runs."""
 
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from handrail.base.errors import ToolError
+from handrail.base.records import replace
 from handrail.base.secrets import MASK, describe, hide_known
 from handrail.base.text import revealed, to_json, well_formed
 from handrail.graph.execution import consult

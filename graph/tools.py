@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +12,7 @@ from langgraph.types import Command
 
 from handrail.base.background import in_thread, wait_for
 from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound, StoreError, ThreadBusy
+from handrail.base.records import replace
 from handrail.base.text import clip
 from handrail.graph.answers import read_decision
 from handrail.graph.decisions import record

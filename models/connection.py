@@ -15,7 +15,7 @@ from handrail.models import portable, prompted
 from handrail.models.offer import Definition, Offer
 from handrail.models.request import Chat
 
-_MOST_BINDINGS = 32
+_MOST_BINDINGS = 256
 
 
 class Connection:
@@ -40,7 +40,7 @@ class Connection:
     def prepare(self, history: Sequence[AnyMessage], offer: Offer) -> tuple[Chat, list[BaseMessage]]:
         chat = self._chat(offer)
         messages = [self._own(message) if message.type == "ai" else message for message in history]
-        if any(images_in(message.content) for message in messages):
+        if any(images_in(message.content) for message in messages if type(message.content) is not str):
             if not self.sees:
                 messages = portable.without_images(messages)
             elif self._in_prose(offer) or not getattr(self._model, "takes_images_in_results", False):

@@ -9,6 +9,7 @@ import openai
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.prompt_values import ChatPromptValue, PromptValue
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
 from pydantic import PrivateAttr, SecretStr
@@ -17,6 +18,8 @@ from pydantic_core import to_json
 from handrail.base.errors import ModelUnavailable
 from handrail.base.memo import Memo
 from handrail.models import llama_cpp
+from handrail.models.encoding import Encoded, past_the_sdk
+from handrail.models.openai_client import AsyncClient, Client
 from handrail.models.providers import as_subclass
 from handrail.models.reply import RAW_CALLS
 from handrail.models.request import Chat
@@ -32,7 +35,7 @@ _offers_tools = ContextVar("offers_tools", default=False)
 class OpenAIChat(ChatOpenAI):
     """Makes tools strict where it can, keeps the raw text of arguments, and encodes each message once."""
 
-    _encoded: Memo[dict[str, Any]] = PrivateAttr(default_factory=Memo)
+    _encoded: Memo[Encoded] = PrivateAttr(default_factory=Memo)
     _ignores_tools: bool | None = PrivateAttr(None)
 
     @property
@@ -55,30 +58,33 @@ class OpenAIChat(ChatOpenAI):
             if whole and strict is not False and (schema := Tightening(_ENFORCED, optional).of(function["parameters"])):
                 function |= {"parameters": schema, "strict": True}
             made.append({"type": "function", "function": function})
-        return super().bind_tools(made, **kwargs)
+        bound: Any = super().bind_tools(made, **kwargs)
+        return self.bind(**bound.kwargs | {"tools": list(map(Encoded, bound.kwargs["tools"]))})
 
     def bind_schema(self, schema: dict[str, Any]) -> Chat:
         """Hold the reply's text to a JSON schema. As a named parameter, it would make the SDK parse the reply."""
         form = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema}}
         return self.bind(extra_body={**(self.extra_body or {}), "response_format": form})
 
+    def _convert_input(self, model_input: LanguageModelInput) -> PromptValue:
+        """LangChain would validate each message again at every step."""
+        if isinstance(model_input, list) and all(issubclass(kind, BaseMessage) for kind in set(map(type, model_input))):
+            return ChatPromptValue.model_construct(messages=model_input)
+        return super()._convert_input(model_input)
+
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
     ) -> dict[str, Any]:
+        whole = super()._get_request_payload
         if self._use_responses_api({**self._default_params, **kwargs}):
-            return super()._get_request_payload(input_, stop=stop, **kwargs)
+            return past_the_sdk(whole(input_, stop=stop, **kwargs), "input", "tools")
         messages = self._convert_input(input_).to_messages()
-        encoded = self._encoded
-        new: list[BaseMessage] = [message for message in messages if encoded.get(message) is None]
-        payload = super()._get_request_payload(new, stop=stop, **kwargs)
-        for message, wire in zip(new, payload["messages"], strict=True):
-            encoded.put(message, wire)
-        # The SDK walks through every value of a named parameter, but sends `extra_body` as it is.
-        body = {"messages": [encoded.get(message) for message in messages]}
+        new = [message for message, wire in zip(messages, self._encoded.get_each(messages), strict=True) if not wire]
+        payload = whole(new, stop=stop, **kwargs)
         _offers_tools.set("tools" in payload)
-        if "tools" in payload:
-            body["tools"] = payload.pop("tools")
-        return payload | {"messages": [], "extra_body": (payload.get("extra_body") or {}) | body}
+        for message, wire in zip(new, payload["messages"], strict=True):
+            self._encoded.put(message, Encoded(wire))
+        return past_the_sdk(payload | {"messages": self._encoded.get_each(messages)}, "messages", "tools")
 
     def _create_chat_result(
         self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
@@ -91,10 +97,9 @@ class OpenAIChat(ChatOpenAI):
         self._check_server(data)
         raw = [[_raw(call) for call in _calls(choice, "message")] for choice in data.get("choices") or ()]
         for call in [call for choice in data.get("choices") or () for call in _calls(choice, "message")]:
-            if not (
-                isinstance(text := _raw(call)["args"], str) and text.startswith("{")
-            ):  # LangChain raises on JSON that is no object
-                call["function"] = {"name": _raw(call)["name"] or "", "arguments": "{}"}
+            _, name, text = _raw(call).values()
+            is_object = isinstance(text, str) and text.startswith("{")  # LangChain raises on other JSON
+            call["function"] = {"name": name or "", "arguments": text if is_object else "{}"}
         result = super()._create_chat_result(data, generation_info)
         for generation, calls in zip(result.generations, raw, strict=True):
             generation.message.response_metadata[RAW_CALLS] = calls
@@ -102,9 +107,13 @@ class OpenAIChat(ChatOpenAI):
 
     def _convert_chunk_to_generation_chunk(self, chunk: dict[str, Any], *args: Any) -> ChatGenerationChunk | None:
         self._check_server(chunk)
-        for call in [call for choice in chunk.get("choices") or () for call in _calls(choice, "delta")]:
-            if not isinstance(arguments := _raw(call)["args"], str | None):
-                call["function"]["arguments"] = to_json(arguments).decode()
+        # Servers leave out fields, without which LangChain would raise, or drop a call in silence.
+        for choice in chunk.get("choices") or ():
+            choice.setdefault("delta", None)
+            for call in _calls(choice, "delta"):
+                _, name, arguments = _raw(call).values()
+                text = arguments if isinstance(arguments, str | None) else to_json(arguments).decode()
+                call.update(index=call.get("index"), function={"name": name, "arguments": text})
         return super()._convert_chunk_to_generation_chunk(chunk, *args)
 
     def _check_server(self, reply: dict[str, Any]) -> None:
@@ -126,24 +135,6 @@ def _raw(call: dict[str, Any]) -> dict[str, Any]:
     return {"id": call.get("id"), "name": function.get("name"), "args": function.get("arguments")}
 
 
-def _serialised(request: dict[str, Any]) -> dict[str, Any]:
-    """The SDK would walk through the whole history in Python once more, before it writes it as JSON."""
-    options = dict(request.get("options", {}))
-    if not (extra := options.pop("extra_json", None)):
-        return request
-    return request | {"body": None, "content": to_json(request["body"] | extra), "options": options}
-
-
-class _Client(openai.OpenAI):
-    def post(self, path: str, **request: Any) -> Any:
-        return super().post(path, **_serialised(request))
-
-
-class _AsyncClient(openai.AsyncOpenAI):
-    async def post(self, path: str, **request: Any) -> Any:
-        return await super().post(path, **_serialised(request))
-
-
 def connect(name: str, context_window: int | None = None) -> OpenAIChat:
     server, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
     if not key and not server:
@@ -154,7 +145,7 @@ def connect(name: str, context_window: int | None = None) -> OpenAIChat:
     options: dict[str, Any] = {"api_key": key, "base_url": server or OPENAI, "max_retries": 0}
     options["timeout"] = openai.Timeout(600, connect=10)
     # The SDK's own async HTTP client, once collected, tries to close itself on whichever loop is running then.
-    client, async_client = _Client(**options), _AsyncClient(**options, http_client=openai.DefaultAsyncHttpxClient())
+    client, async_client = Client(**options), AsyncClient(**options, http_client=openai.DefaultAsyncHttpxClient())
     model = OpenAIChat(
         model=name,
         api_key=SecretStr(key),

@@ -1,9 +1,10 @@
 """The record of calls, and the claim that lets a write start at most once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from handrail.base.records import replace
 from handrail.store.database import Database
 from handrail.store.table import Table, filters, marks
 

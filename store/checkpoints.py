@@ -22,6 +22,8 @@ from handrail.base.memo import Memo
 from handrail.store.database import Database
 from handrail.store.messages import decode, encode, origin_of
 
+_NEXT_NUMBER = "SELECT COALESCE(MAX(number), 0) + 1 FROM handrail_messages WHERE thread = ?"
+
 
 class Checkpoints(BaseCheckpointSaver[int]):
     def __init__(self, database: Database) -> None:
@@ -125,26 +127,22 @@ class Checkpoints(BaseCheckpointSaver[int]):
     ) -> list[list[int]]:
         """The messages' numbers as runs of [first, last]. Those that are new are stored."""
         ranges: list[list[int]] = []
-        for message in messages:
-            known = self._numbers.get(message)
+        last, free = -1, None
+        for message, known in zip(messages, self._numbers.get_each(messages), strict=True):
             if known and known[0] == thread:
                 number = known[1]
-            else:
-                if id(message) not in added:
-                    added[id(message)] = (message, self._append(thread, message))
+            elif id(message) in added:
                 number = added[id(message)][1]
-            if ranges and ranges[-1][1] == number - 1:
-                ranges[-1][1] = number
             else:
+                free = free or self._database.query(_NEXT_NUMBER, [thread])[0][0]
+                number, free = free, free + 1
+                row = [thread, number, origin_of(message), encode(message)]
+                self._database.change("INSERT INTO handrail_messages VALUES (?, ?, ?, ?)", row)
+                added[id(message)] = (message, number)
+            if number != last + 1:
                 ranges.append([number, number])
+            ranges[-1][1] = last = number
         return ranges
-
-    def _append(self, thread: str, message: BaseMessage) -> int:
-        sql = "SELECT COALESCE(MAX(number), 0) + 1 FROM handrail_messages WHERE thread = ?"
-        number: int = self._database.query(sql, [thread])[0][0]
-        row = [thread, number, origin_of(message), encode(message)]
-        self._database.change("INSERT INTO handrail_messages VALUES (?, ?, ?, ?)", row)
-        return number
 
 
 def _address(thread: str, id: str) -> RunnableConfig:

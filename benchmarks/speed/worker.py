@@ -3,10 +3,12 @@
 import asyncio
 import gc
 import json
+import os
 import resource
 import sqlite3
 import sys
 import time
+import traceback
 from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
@@ -41,7 +43,7 @@ class Bench:
         steps = len(desk.served) // (work.runs * work.calls)
         whole = sorted(desk.served) == sorted([*range(steps * work.calls)] * work.runs)
         if not whole or (steps < work.steps and cpu < patience):
-            raise SystemExit("The tools did not run as scripted.")
+            raise RuntimeError("The tools did not run as scripted.")
         return {"cpu": cpu, "wall": wall, "steps": steps, "store": self._stored() - stored, "memory": _peak() - memory}
 
     def _run(self, work: Work) -> None:
@@ -55,7 +57,7 @@ class Bench:
         else:
             answers = [self._agent.run(work.message(id), id) for id in threads]
         if set(answers) != {ANSWER}:
-            raise SystemExit(f"A run ended with {set(answers) - {ANSWER}}.")
+            raise RuntimeError(f"A run ended with {set(answers) - {ANSWER}}.")
 
     def _stored(self) -> int:
         """Bytes in the store, as if its log had been folded into it."""
@@ -81,4 +83,8 @@ def main(contender: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    try:
+        main(*sys.argv[1:])
+    except Exception:
+        traceback.print_exc()
+    os._exit(0)  # aiosqlite's threads would keep the process alive

@@ -1,4 +1,4 @@
-"""Handrail with its defaults and its SQLite store."""
+"""Handrail with its SQLite store and its defaults, except that it sends all tools as the others do."""
 
 from pathlib import Path
 
@@ -10,7 +10,8 @@ from handrail import Agent, tool
 class Contender:
     def __init__(self, desk: Desk, store: Path) -> None:
         tools = [*(tool(read, risk="read") for read in desk.reads()), tool(refund, risk="write")]
-        self._agent = Agent("openai:scripted", tools, prompt=PROMPT, store=store, max_steps=desk.work.steps + 1)
+        limits = {"max_steps": desk.work.steps + 1, "max_tools": None}
+        self._agent = Agent("openai:scripted", tools, prompt=PROMPT, store=store, **limits)
 
     def run(self, message: str, thread: str) -> str:
         run = self._agent.run(message, thread=thread)

@@ -1,0 +1,35 @@
+"""Writes each message and each tool as JSON once, however many requests hold it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from pydantic_core import to_json
+
+
+class Encoded(dict[str, Any]):
+    """A part of a request, which does not change once it has been sent."""
+
+    @cached_property
+    def json(self) -> bytes:
+        return to_json(self)
+
+
+def past_the_sdk(payload: dict[str, Any], history: str, *others: str) -> dict[str, Any]:
+    """An SDK walks through every value of a named parameter, but sends `extra_body` as it is."""
+    moved = {name: payload.pop(name) for name in (history, *others) if name in payload}
+    return payload | {history: [], "extra_body": (payload.get("extra_body") or {}) | moved}
+
+
+def body_of(request: Mapping[str, Any]) -> bytes:
+    """The request as JSON. It is put together in one piece, since a long history takes megabytes."""
+    parts = []
+    for name, value in request.items():
+        parts += [b",", to_json(name), b":"]
+        if isinstance(value, list) and set(map(type, value)) == {Encoded}:
+            items = [b","] * (2 * len(value) - 1)
+            items[::2] = [item.json for item in value]
+            parts += [b"[", *items, b"]"]
+        else:
+            parts.append(to_json(value))
+    return b"".join([b"{", *parts[1:], b"}"])
