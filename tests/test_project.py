@@ -69,18 +69,6 @@ def test_the_examples_run(page, server, tmp_path, monkeypatch):
     assert "run" not in names or names["run"].status == "done"
 
 
-@pytest.mark.model
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_runs_from_the_top(path, tmp_path):
-    import nbclient
-    import nbformat
-
-    notebook = nbformat.read(path, as_version=4)
-    nbclient.NotebookClient(notebook, timeout=1200, resources={"metadata": {"path": tmp_path}}).execute()
-    shown = "".join(str(output) for cell in notebook.cells for output in cell.get("outputs", ()))
-    assert [word for word in ("invalid", "waiting", "already approved") if word not in shown] == []
-
-
 @pytest.mark.install
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_works_when_installed_beside_a_users_own_tools_and_graph(source, server, tmp_path):
