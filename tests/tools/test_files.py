@@ -185,3 +185,9 @@ def test_deleting_a_link_keeps_its_target(workspace):
     delete_file("link")
     assert not (workspace / "link").is_symlink()
     assert (workspace.parent / "outside.txt").read_text() == "outside"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_file_is_read_without_a_warning(workspace, caplog, encoding):
+    (workspace / "a").write_bytes("".encode(encoding))
+    assert (read_file("a"), caplog.text) == ("[a is empty.]", "")

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from handrail.testing import call
 from handrail.tools import ToolError, read_file
 from handrail.tools.search_documents import search_documents
 from support.documents import excel, files, hits, pdf, word
@@ -82,3 +83,13 @@ def test_no_query_is_read_as_syntax(workspace, noise):
     if not (workspace / "a").exists():
         (workspace / "a").write_text("walrus")
     assert files(search_documents(" ".join(["walrus", *noise]))) == ["a"]
+
+
+def test_a_model_goes_from_a_hit_to_its_page(write, agent):
+    write({"lease.pdf": pdf("Cover", "The deposit is 900 euros.")})
+    turns = call("search_documents", query="deposit"), call("read_file", path="lease.pdf", page="2"), "900 euros."
+    run = agent(*turns, tools=[search_documents, read_file]).run("How high is the deposit?")
+    assert [message.text for message in run.messages if message.type == "tool"] == [
+        "[lease.pdf, page 2]\nThe deposit is 900 euros.",
+        "[Page 2]\nThe deposit is 900 euros.\n[Page 2 of 2.]",
+    ]
