@@ -4,7 +4,6 @@ import asyncio
 import json
 import signal
 import time
-import tomllib
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -110,7 +109,7 @@ class Fire:
 
     def audit(self):
         """The threads whose record does not say what their client did, or whose message is missing or double."""
-        store = Store(tomllib.loads((self.cluster.folder / "data/handrail.toml").read_text())["store"])
+        store = Store(self.cluster.database())
         wrong = []
         with httpx.Client(base_url=self.cluster.url, timeout=120) as http:
             for number, (end, client) in self.ends.items():

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -93,6 +94,9 @@ class Cluster:
 
     def log(self):
         return (self.folder / "log").read_text("utf-8", "replace")
+
+    def database(self):
+        return tomllib.loads((self.folder / "data/handrail.toml").read_text())["store"]
 
     def headers(self, name):
         return {"Authorization": f"Bearer {self.tokens[name]}"}

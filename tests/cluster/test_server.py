@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import threading
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
@@ -15,6 +14,7 @@ import pytest
 from cluster.api import User, own_config, question_in, saying, texts
 from cluster.rig import Script, rig
 from handrail.server import tokens
+from support.postgres import sql
 from support.processes import program, until
 
 pytestmark = pytest.mark.cluster
@@ -225,7 +225,19 @@ def test_a_token_counts_from_its_making_to_its_revoking(cluster):
     assert User(cluster).get("/threads", headers=headers).status_code == 401
 
 
-def test_a_killed_workers_yes_is_not_replayed_onto_the_next_question(cluster, ada):
+def test_a_replayed_yes_or_message_leaves_the_next_question_as_it_is(cluster, ada):
+    thread, _ = ada.ask("mail replay-1 replay-2")
+    before = ada.run(thread, command={"resume": "yes"})
+    # As if their workers had died after the last step, and before Aegra had noted the end: too brief to hit by a kill.
+    died = "UPDATE runs SET status = 'running', claimed_by = 'dead', lease_expires_at = now() WHERE thread_id = %s"
+    sql(cluster.database(), died, [thread])
+    after = ada.settled(thread)
+    assert (after["values"], after["interrupts"]) == (before["values"], before["interrupts"])
+    assert ada.approval(question_in(after))["status"] == "open"
+    assert [subject for subject in cluster.subjects() if subject.startswith("replay")] == ["replay-1"]
+
+
+def test_a_killed_workers_run_goes_on_to_the_next_question(cluster, ada):
     class Stalling(Script):
         def reply(self, request):
             if not stalled.is_set():
@@ -248,7 +260,7 @@ def test_everything_listens_on_loopback_and_no_secret_gets_out(cluster, ada):
     ada.ask("note secrets")
     family = psutil.Process(cluster.process.pid).children()
     assert {c.laddr.ip for part in family for c in part.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
-    url = tomllib.loads((cluster.folder / "data/handrail.toml").read_text())["store"]
+    url = cluster.database()
     postgres, redis = (json.loads((cluster.folder / f"data/{name}.json").read_text()) for name in ("postgres", "redis"))
 
     def output(*command):

@@ -3,7 +3,6 @@
 import socket
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
@@ -25,7 +24,7 @@ def cluster():
 @pytest.fixture
 def beside(cluster):
     """The environment of one more worker, on the same database."""
-    url = tomllib.loads((cluster.folder / "data/handrail.toml").read_text())["store"]
+    url = cluster.database()
     redis = cluster.parts("worker")[0].environ()["REDIS_URL"]
     return cluster.env | {"DATABASE_URL": url, "HANDRAIL_STORE": url, "REDIS_URL": redis, "WORKER_COUNT": "0"}
 
