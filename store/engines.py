@@ -20,5 +20,5 @@ def open_database(location: str) -> Database:
     try:
         from handrail.store.postgres import Postgres
     except ImportError:
-        raise SetupError("A PostgreSQL store needs its driver: pip install 'handrail[postgres]'.") from None
+        raise SetupError("A PostgreSQL store needs its driver. Install Handrail with the extra `postgres`.") from None
     return _servers.get(location) or _servers.setdefault(location, Postgres(location))

@@ -1,7 +1,7 @@
 """PostgreSQL restarts, or a connection breaks, in the middle of work."""
 
 import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
@@ -133,5 +133,15 @@ def test_a_process_that_stalls_in_a_transaction_blocks_nobody_for_good(postgres_
         store.marks.add("t", "", "untrusted", "first")
         (thread := threading.Thread(target=other)).start()
         thread.join()
-        time.sleep(0.01)
     assert sorted(sql(postgres_url, "SELECT note FROM handrail_marks")) == [("first",), ("second",)]
+
+
+def test_many_runs_at_once_pass_through_two_crashes_of_the_server(postgres, postgres_url):
+    with smtp_server() as box, ThreadPoolExecutor(20) as pool:
+        agent, subjects = office(postgres_url, box.url), [str(number) for number in range(80)]
+        runs = [pool.submit(agent.run, request([(ASKED, s)]), on_approval=lambda _: True) for s in subjects]
+        for sent in (10, 40):
+            until(lambda sent=sent: len(box.messages) >= sent)
+            postgres.restart(crash=True)
+        assert [run.result().text for run in runs] == ["ok"] * 80
+    assert sorted(subject for _, subject in delivered(box)) == sorted(subjects)
