@@ -18,6 +18,7 @@ def find_free_time(start: str = "", end: str = "", minutes: Minutes = USUAL_MINU
         minutes: The meeting's length.
     """
     clock = Clock.of(settings)
+    minutes = minutes or USUAL_MINUTES
     period, least = Period.of(start, end, clock), length(minutes)
     if period.end <= clock.now:
         raise ToolError(f"The time {period} is in the past. {clock.told}")

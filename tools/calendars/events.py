@@ -18,7 +18,9 @@ MARGIN = timedelta(days=2)
 """Covers any difference between time zones."""
 _BLOCK = re.compile(r"^BEGIN:VEVENT\b(?:\n?(?!BEGIN:VEVENT|END:VEVENT).*+)*+(?:\nEND:VEVENT)?", re.M | re.I)
 _DATED = re.compile(r"^(?:(?:DTSTART|DTEND|RECURRENCE-ID)\b.*:|RRULE:.*UNTIL=)(\d{8})", re.M)
-_OPEN_ENDED = re.compile(r"^(?:RRULE(?!.*UNTIL=)|RDATE|DURATION.*\d[DW]|RECURRENCE-ID.*RANGE)", re.M | re.I)
+_OPEN_ENDED = re.compile(
+    r"^(?:RRULE(?!.*UNTIL=)|RDATE|DURATION.*(?:\d[DW]|\d\dH|\d{4}[MS])|RECURRENCE-ID.*RANGE)", re.M | re.I
+)
 _TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE")
 _ZONED = re.compile(rf"^((?:{'|'.join(_TIMES)})(?:;[^:;\n]*)*?);TZID=", re.M | re.I)
 _MOST_STEPS = 200_000
@@ -55,7 +57,7 @@ def agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clock, m
     """Each series is read by itself, so that a damaged one costs only itself, and is reported."""
     events: list[Event] = []
     unread: list[str] = []
-    for text in map(unfolded, texts):
+    for text in map(_unfolded, texts):
         zones = Zones(text, clock.zone.info)
         for series in _series(text):
             if _may_reach("\n".join(series), start, end):
@@ -68,8 +70,9 @@ def agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clock, m
     return Agenda(sorted(events), [note] if unread else [])
 
 
-def unfolded(text: str) -> str:
-    return re.sub(r"\n+", "\n", re.sub(r"\n[ \t]", "", re.sub(r"\r+\n?", "\n", text)))
+def _unfolded(text: str) -> str:
+    lines = re.sub(r"\n[ \t]", "", text.replace("\r\n", "\n").replace("\r", "\n")).split("\n")
+    return "\n".join(filter(None, map(str.rstrip, lines)))
 
 
 def _series(text: str) -> Iterable[list[str]]:

@@ -46,4 +46,5 @@ def _known(name: str) -> tzinfo | None:
 def _defined(block: str) -> tzinfo:
     definition = icalendar.Timezone.from_ical(block.replace("\n", "\r\n"))
     assert isinstance(definition, icalendar.Timezone)
-    return definition.to_tz(lookup_tzid=False)
+    zone: tzinfo = definition.to_tz(lookup_tzid=False)
+    return zone

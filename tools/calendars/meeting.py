@@ -78,7 +78,7 @@ class Meeting:
             parameters = {"PARTSTAT": "NEEDS-ACTION", "RSVP": "TRUE"}
             parameters |= {"CN": address.display_name} if address.display_name else {}
             event.add("ATTENDEE", f"mailto:{on_wire(address).addr_spec}", parameters=parameters)
-        return event.to_ical().decode()
+        return str(event.to_ical(), "utf-8")
 
 
 def _line(text: str, what: str) -> str:

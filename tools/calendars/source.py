@@ -18,13 +18,15 @@ LARGEST = 100 * 2**20
 
 
 class Source(Protocol):
-    name: str
-    """For a person, without the password."""
     login: str
     note: str
     """What a reader should know of it, if anything."""
     invitations: str
     """What happens to the attendees."""
+
+    @property
+    def name(self) -> str:
+        """For a person, without the password."""
 
     def texts(self, start: datetime, end: datetime) -> list[str]:
         """iCalendar texts that hold at least the events of that time."""

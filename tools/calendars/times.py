@@ -129,7 +129,7 @@ def _read(text: str, today: date, since: date) -> When:
 
 
 def _with_clocks(when: When, clocks: re.Match[str], half: str) -> When:
-    first, second = clocks.groups()[:3], clocks.groups()[3:]
+    first, second = (clocks[1], clocks[2], clocks[3]), (clocks[4], clocks[5], clocks[6])
     if not second[0]:
         return replace(when, start=_time(*first, half))
     end = _time(*second, half)

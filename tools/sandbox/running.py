@@ -101,7 +101,7 @@ def _explained(error: MontyError, program: Program, files: Files, session: Monty
 def _advice(said: str, files: Files, session: MontySession) -> str:
     if said.startswith("MemoryError"):
         return f"The sandbox has {MEMORY // 2**20} MiB. Keep less at once; a generator is built whole, a loop is not."
-    if module := re.match(r"ModuleNotFoundError: No module named '([^'.]*)", said):
+    if module := re.match(r"ModuleNotFoundError: No module named '([^']*)", said):
         return missing(module[1])
     if said.startswith("FileNotFoundError"):
         with suppress(OSError):

@@ -78,7 +78,7 @@ def test_each_call_has_its_own_uid_and_a_second_attempt_books_nothing(fill):
     "data",
     [
         ics("X-ODD:kept\r\n", MORNING).encode("utf-8-sig"),
-        ics(MORNING).replace("\r\n", "\n").encode(),
+        ics(MORNING).replace("\r\n", " \n").encode(),
         ics(MORNING).encode("windows-1252"),
         ics(MORNING).encode("utf-16"),
         ics(MORNING).encode().replace(b"\xc3", b"\xc3\r\n "),

@@ -77,6 +77,12 @@ def test_a_series_that_ends_on_a_date_includes_it(file):
     assert listed("tomorrow", "Friday") == ["Thursday 2027-03-25 15:00 to 16:00: Daily"]
 
 
+@pytest.mark.parametrize("end", ["DURATION:P10D", "DURATION:PT240H", "DTEND:20270326T080000Z"])
+def test_a_long_event_that_began_earlier_blocks_the_time(file, end):
+    file.write_text(ics(event("Trip", "DTSTART:20270316T080000Z", end)))
+    assert find_free_time("tomorrow").startswith("No 30 minutes are free")
+
+
 def test_outlooks_zones_are_understood(file):
     file.write_text(
         ics(
@@ -145,5 +151,5 @@ def test_free_time_lies_between_the_events_that_block_it(fill):
     assert free("tomorrow").startswith("No 30 minutes are free on Thursday 2027-03-25")
     assert free("Saturday 18:00", "20:00").endswith("\nSaturday 2027-03-27 18:00 to 20:00")
     assert free("next week afternoon").splitlines()[2] == "Tuesday 2027-03-30 12:00 to 17:00"
-    with pytest.raises(ToolError, match="in the past. Today is Wednesday 2027-03-24"):
+    with pytest.raises(ToolError, match=r"in the past. Today is Wednesday 2027-03-24"):
         free("2023-05-01")

@@ -89,7 +89,27 @@ def test_a_length_may_be_given_in_words():
     ]
 
 
-words = st.sampled_from("next Monday 3 pm 14:00 - to may 31 2027-03-28 9999-12-31 T 0 24:00 week +99:00 Z".split())
+words = st.sampled_from(
+    [
+        "next",
+        "Monday",
+        "3",
+        "pm",
+        "14:00",
+        "-",
+        "to",
+        "may",
+        "31",
+        "2027-03-28",
+        "9999-12-31",
+        "T",
+        "0",
+        "24:00",
+        "week",
+        "+99:00",
+        "Z",
+    ]
+)
 with_clock = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 

@@ -36,8 +36,10 @@ def sales(workspace):
         GERMAN.encode("windows-1252"),
         f"sep=;\r\n{GERMAN}".encode(),
         GERMAN.replace(";", "\t").encode("utf-16"),
+        f"Sales 2026;\r\n;\r\n{GERMAN}".encode(),
+        CLEAN.replace("city,eur\n", "city , eur\n  \n").encode(),
     ],
-    ids=["clean", "bom", "mac", "german", "sep", "utf-16"],
+    ids=["clean", "bom", "mac", "german", "sep", "utf-16", "title", "spaces"],
 )
 def test_a_file_as_excel_saves_it_reads_like_a_clean_one(workspace, data):
     (workspace / "sales.csv").write_bytes(data)
@@ -48,6 +50,16 @@ def test_code_that_reads_decimal_commas_itself_gets_them(workspace):
     (workspace / "sales.csv").write_text(GERMAN, encoding="utf-8")
     code = TOTALS.replace("row['eur']", "row['eur'].replace('.', '').replace(',', '.')")
     assert run_python(code.replace("(file)", "(file, delimiter=';')")) == "{'Köln': 1203.5, 'Bonn, Süd': 2.25}"
+
+
+def test_one_column_of_decimal_commas_is_not_split(workspace):
+    (workspace / "a.csv").write_text("eur\n1,5\n2\n")
+    assert run_python("import csv\nsum(float(r['eur']) for r in csv.DictReader(open('a.csv')))").endswith("\n3.5")
+
+
+def test_a_row_of_totals_is_pointed_out(workspace):
+    (workspace / "sales.csv").write_text(CLEAN + "Total,1205.75\n", encoding="utf-8")
+    assert "last row is a total" in run_python(TOTALS)
 
 
 def test_a_number_with_two_readings_is_not_guessed(workspace):
@@ -63,20 +75,33 @@ def test_a_number_with_two_readings_is_not_guessed(workspace):
     [
         ("list(open('sales.csv'))[-1].strip(), sum(1 for _ in enumerate(open('sales.csv')))", "('Köln,3', 4)"),
         ("import csv, pathlib\nlen(list(csv.reader(pathlib.Path('sales.csv').open(encoding='cp1252'))))", "4"),
-        ("import csv, statistics as s\nr = csv.reader(open('sales.csv'))\nnext(r)\ns.median(float(x[1]) for x in r)", "3.0"),
+        (
+            "import csv, statistics as s\nr = csv.reader(open('sales.csv'))\nnext(r)\ns.median(float(x[1]) for x in r)",
+            "3.0",
+        ),
         ("from pathlib import Path\nlen(Path('sales.csv').read_text(encoding='latin-1').splitlines())", "4"),
         ("import csv, io\nlist(csv.DictReader(io.StringIO('a,b\\n1\\n')))", "[{'a': '1', 'b': None}]"),
         ("import csv, io\nf = io.StringIO()\ncsv.writer(f).writerow([1, 'a,b'])\nf.getvalue()", '1,"a,b"'),
         ("import csv\nd = csv.Sniffer().sniff('a;b\\n1;2\\n')\nlist(csv.reader(['x;y'], d))", "[['x', 'y']]"),
-        ("import glob, os\nglob.glob('*.csv'), os.listdir('.'), os.path.getsize('sales.csv') > 9", "(['sales.csv'], ['sales.csv'], True)"),
-        ("from operator import itemgetter\nimport heapq\nheapq.nlargest(1, [(1, 2), (0, 3)], key=itemgetter(1))", "[(0, 3)]"),
-        ("from statistics import *\ncorrelation([1, 2, 3], [6, 4, 2]), linear_regression([1, 2], [3, 5]).slope, mean([1, 3])", "(-1.0, 2.0, 2)"),
+        (
+            "import glob, os\nglob.glob('*.csv'), os.listdir('.'), os.path.getsize('sales.csv') > 9",
+            "(['sales.csv'], ['sales.csv'], True)",
+        ),
+        (
+            "from operator import itemgetter\nimport heapq\nheapq.nlargest(1, [(1, 2), (0, 3)], key=itemgetter(1))",
+            "[(0, 3)]",
+        ),
+        (
+            "from statistics import *\n"
+            "correlation([1, 2, 3], [6, 4, 2]), linear_regression([1, 2], [3, 5]).slope, mean([1, 3])",
+            "(-1.0, 2.0, 2)",
+        ),
         ("from collections import OrderedDict, Counter\nd = OrderedDict(Counter('aab'))\ndel d['b']\nd", "{'a': 2}"),
         ("next(n for n in range(9) if n > 4)", "5"),
         ("```python\n  import sys\n  sys.stdout.write('a')\n  sys.exit()\n  print('b')\n```", "a"),
         ("x = 1", "The code ran, but printed nothing. Use print() to see a result."),
     ],
-)  # fmt: skip
+)
 def test_the_usual_ways_work(sales, code, result):
     assert run_python(code) == result
 
@@ -88,7 +113,10 @@ def test_every_module_that_is_promised_can_be_imported():
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        ("import csv\n\n# a note\nfor r in csv.DictReader(open('sales.csv')):\n  r['EUR']", r"Line 5: r\['EUR'\]\n.* 'city', 'eur'"),
+        (
+            "import csv\n\n# a note\nfor r in csv.DictReader(open('sales.csv')):\n  r['EUR']",
+            r"Line 5: r\['EUR'\]\n.* 'city', 'eur'",
+        ),
         ("open('sale.csv')", r"(?s)No such file or directory: 'sale.csv'.*: sales\.csv"),
         ("def f():\n  import socket\nf()", "no module socket, and no network"),
         ("def f():\n  yield 1", r"(?s)yield.*subset of Python"),
@@ -98,7 +126,7 @@ def test_every_module_that_is_promised_can_be_imported():
         ("(" * 500 + ")" * 500, "nested"),
     ],
     ids=range(8),
-)  # fmt: skip
+)
 def test_an_error_says_where_it_is_and_what_to_try(sales, code, said):
     with pytest.raises(ToolError, match=said):
         run_python(code)

@@ -32,7 +32,7 @@ def test_the_server_itself_stops_a_superuser_where_no_name_shows_the_call(pg):
     pg.run("CREATE VIEW version_file AS SELECT pg_read_file('PG_VERSION'); CREATE SEQUENCE s")
     with pytest.raises(ToolError, match="permission denied for function pg_read_file"):
         query_database("SELECT * FROM version_file")
-    with pytest.raises(ToolError, match="read-only transaction|permission denied"):
+    with pytest.raises(ToolError, match=r"read-only transaction|permission denied"):
         query_database("EXPLAIN ANALYZE DELETE FROM orders")
     assert pg.untouched
 

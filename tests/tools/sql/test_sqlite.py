@@ -73,7 +73,7 @@ def test_a_locked_database_says_so(lite, tmp_path, monkeypatch):
     monkeypatch.setattr("handrail.tools.sql.database.LOCK_SECONDS", 0.01)
     with closing(sqlite3.connect(tmp_path / "shop.db")) as other:
         other.execute("BEGIN IMMEDIATE")
-        with pytest.raises(ToolError, match="Nothing was changed. Another program has locked"):
+        with pytest.raises(ToolError, match=r"Nothing was changed. Another program has locked"):
             change_database("DELETE FROM orders")
 
 

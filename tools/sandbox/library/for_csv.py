@@ -7,6 +7,7 @@ from typing import Any
 
 _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?")
+_TOTAL = re.compile(r"(grand total|total|sum|summe|gesamt|gesamtergebnis):?")
 _SURELY_DECIMAL_COMMA = re.compile(r"[-+]?([\d.]+,(\d{1,2}|\d{4,})|(0|\d{4,}|\d+\.[\d.]+),\d+)")
 
 _last_columns: list[str] = []
@@ -15,7 +16,7 @@ _code_reads_commas = False
 """The host sets it for code that rewrites such numbers itself. Done twice, 1,5 would become 15."""
 
 
-def reader(source: Any, dialect: Any = "excel", **options: Any) -> Any:
+def reader(source: Any, dialect: Any = "excel", **options: Any) -> Any:  # type: ignore[no-redef]
     lines = [line for line in source]  # noqa: C416  (in Monty, `list` cannot load a file)
     if dialect != "excel" and not isinstance(dialect, _Sniffed):
         return csv.reader(lines, dialect, **options)
@@ -23,9 +24,12 @@ def reader(source: Any, dialect: Any = "excel", **options: Any) -> Any:
         options["delimiter"] = lines.pop(0)[4]
     elif options.get("delimiter", ",") == ",":  # which a model also writes before it has seen the file
         options["delimiter"] = _delimiter(lines[:50])
-    rows = [row for row in csv.reader(lines, **options) if any(row)]
+    rows = [row for row in csv.reader(lines, **options) if "".join(row).strip()]
+    rows = rows[_title_rows(rows[:50]) :]
     if options["delimiter"] != "," and "quoting" not in options and not _code_reads_commas:
         _point_decimals(rows[1:], rows[0] if rows else [])
+    if rows[2:] and _TOTAL.fullmatch(next(iter([cell for cell in rows[-1] if cell])).strip().lower()):
+        print("[The file's last row is a total. A sum over all rows counts it too.]")  # noqa: T201
     return _Rows(rows)
 
 
@@ -48,17 +52,17 @@ class DictReader:  # type: ignore[no-redef]
         self, f: Any, fieldnames: Any = None, restkey: Any = None, restval: Any = None, *more: Any, **options: Any
     ) -> None:
         self.reader = reader(f, *more, **options)
-        self.fieldnames = next(self.reader, None) if fieldnames is None else list(fieldnames)
+        self.fieldnames = [name.strip() for name in next(self.reader, [])] if fieldnames is None else list(fieldnames)
         self.restkey, self.restval, self.line_num = restkey, restval, self.reader.line_num
-        _last_columns[:] = self.fieldnames or []
+        _last_columns[:] = self.fieldnames
 
     def __iter__(self) -> Any:
         return self
 
     def __next__(self) -> dict[Any, Any]:
-        row, names = next(self.reader), self.fieldnames or []
+        row, names = next(self.reader), self.fieldnames
         self.line_num = self.reader.line_num
-        record = dict(zip(names, row))  # noqa: B905
+        record: dict[Any, Any] = dict(zip(names, row))  # noqa: B905
         if len(row) > len(names):
             record[self.restkey] = row[len(names) :]
         elif len(row) < len(names):
@@ -77,14 +81,28 @@ class _Sniffed:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The one that splits the header, and most other lines into as many cells."""
+    """The one that splits the most lines into as many cells as the first line that it splits."""
+    filled = [line.strip() for line in lines if line.strip()]
+    if filled[1:] and not set(filled[0]) & set(_DELIMITERS) and all(_NUMBER.fullmatch(line) for line in filled[1:]):
+        return ";"  # one column, whose commas are decimal
     best, best_score = ",", (0, 0)
     for delimiter in _DELIMITERS:
         widths = [len(row) for row in csv.reader(lines, delimiter=delimiter) if any(row)]
-        score = (widths.count(widths[0]), widths[0]) if widths and widths[0] > 1 else (0, 0)
+        split = [width for width in widths if width > 1]
+        score = (split.count(split[0]), split[0]) if split else (0, 0)
         if score > best_score and score[0] * 2 > len(widths):
             best, best_score = delimiter, score
     return best
+
+
+def _title_rows(rows: list[list[str]]) -> int:
+    """How many lone cells stand above a row that looks like a header. Their skipping is said."""
+    count = next(iter([index for index, row in enumerate(rows) if any(row[1:])]), 0)
+    # A header has no gaps and no numbers, and a first row of data often has.
+    if not 0 < count <= 5 or not all(cell and not re.fullmatch(r"[-+\d.,]+", cell) for cell in rows[count]):
+        return 0
+    print(f"[The title above the header was skipped: {rows[0][0][:60]}]")  # noqa: T201
+    return count
 
 
 def _point_decimals(rows: list[list[str]], header: list[str]) -> None:
