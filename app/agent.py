@@ -163,7 +163,7 @@ class Agent(Books):
         handing = self._handing(on_approval)
         while decision := handing.next(run):
             run = yield from relay(partial(self._runner.travel, decision))
-        yield run
+        yield run._from(self)
 
     async def astream(
         self,
@@ -186,7 +186,7 @@ class Agent(Books):
                     else:
                         yield item
             opening = await handing.anext(run)
-        yield run
+        yield run._from(self)
 
     def approve(
         self, id: str, args: Mapping[str, Any] | None = None, *, by: str | None = None, always: bool = False
@@ -249,13 +249,13 @@ class Agent(Books):
         run = self._runner.travel(opening, self._watcher)
         while decision := handing.next(run):
             run = self._runner.travel(decision, self._watcher)
-        return run
+        return run._from(self)
 
     async def _atravel(self, opening: Opening, handing: Handing) -> Run:
         run = await self._runner.atravel(opening, self._watcher)
         while decision := await handing.anext(run):
             run = await self._runner.atravel(decision, self._watcher)
-        return run
+        return run._from(self)
 
 
 def _yes(args: Mapping[str, Any] | None, by: str | None, always: bool, approval: Approval) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Books:
     def get(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
         """Where a thread stands. Nothing runs. With `user`, another's thread raises `WrongUser`."""
         self._check_user(thread, user)
-        return self._runner.get(thread)
+        return self._runner.get(thread)._from(self)
 
     async def aget(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
         return await off_loop(partial(self.get, thread, user=user))

@@ -1,12 +1,17 @@
-"""Writes the record for other programs."""
+"""Writes the record, and a thread's page, for other programs."""
 
 import csv
 import io
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
+from pathlib import Path
 
+from handrail.base.errors import UsageError
+from handrail.base.own_files import is_store
 from handrail.base.text import revealed, to_json
 from handrail.store.record import Entry
 
@@ -23,6 +28,22 @@ def as_csv(entries: Sequence[Entry]) -> str:
     writer.writerow(field.name for field in fields(Entry))
     writer.writerows(map(_cell, entry.to_dict().values()) for entry in entries)
     return text.getvalue()
+
+
+def save_page(page: str, file: str, thread: str) -> Path:
+    """`file` may be empty or a folder, and the thread then gives the name."""
+    path = Path(file).expanduser()
+    if path.is_dir():
+        path /= f"handrail-{re.sub(r'[^A-Za-z0-9_-]', '_', thread)[:100]}.html"
+    try:
+        if is_store(path.resolve()):
+            raise UsageError(f"{path} is a store. Name another file.")
+        # A conversation is as private in this file as it was in the store.
+        with open(path, "wb", opener=partial(os.open, mode=0o600)) as opened:
+            opened.write(page.encode())
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+    return path
 
 
 def _cell(value: object) -> str:

@@ -47,6 +47,7 @@ def pending(thread: str | None, agent: str | None, as_json: bool) -> None:
 @click.option("--all", "every", is_flag=True, help=f"List every thread, not the latest {LATEST}.")
 @click.option("--record", is_flag=True, help="Show the decisions and waived writes, of THREAD or of all threads.")
 @click.option("--export", type=click.Choice(["csv", "jsonl"]), help="Print that record in this format.")
+@click.option("--html", is_flag=False, flag_value="", metavar="[FILE]", help="Save THREAD's timeline as one HTML file.")
 @thread_option
 @json_option
 def log(
@@ -54,6 +55,7 @@ def log(
     every: bool,
     record: bool,
     export: str | None,
+    html: str | None,
     thread: str | None,
     agent: str | None,
     as_json: bool,
@@ -62,6 +64,8 @@ def log(
     from handrail.cli.finding import load_agent, store_of_thread, stores
 
     thread, name = named or thread, agent and load_agent(agent).name
+    if html is not None and (not thread or record or export or as_json):
+        raise click.UsageError("--html saves one thread, in no other format: handrail log THREAD --html [FILE].")
     if record or export:
         _show_record([store_of_thread(thread, agent)] if thread else stores(agent), name, thread, export, as_json)
         return
@@ -69,7 +73,10 @@ def log(
         from handrail.run import read_run
 
         run = read_run(store_of_thread(thread, agent), thread, whole=True)
-        print_json(run.to_dict()) if as_json else _show_thread(run)
+        if html is not None:
+            _save_page(run, html)
+        else:
+            print_json(run.to_dict()) if as_json else _show_thread(run)
         return
     most = None if every else LATEST
     rows = [_row(found) for store in stores(agent) for found in store.listing(name, most=most)]
@@ -159,6 +166,16 @@ def _show_entry(entry: "Entry") -> None:
     ]
     for line in lines:
         out(_indented(revealed(line)))
+
+
+def _save_page(run: "Run", file: str) -> None:
+    from handrail.cli.exporting import save_page
+    from handrail.views.markup import page
+
+    if file == "-":
+        click.echo(page(run).encode(), nl=False)
+    else:
+        say(f"Saved {save_page(page(run), file, run.thread)}.")
 
 
 def _show_thread(run: "Run") -> None:

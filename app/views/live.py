@@ -1,0 +1,99 @@
+"""A waiting run as a widget: its timeline, and a card for each open approval."""
+
+import secrets
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets as widgets
+
+from handrail.base.errors import AlreadyDecided, HandrailError, InvalidDecision, NotFound
+from handrail.base.secrets import describe
+from handrail.run import Run
+from handrail.views.card import Card
+from handrail.views.markup import parts
+from handrail.views.timeline import timeline
+
+if TYPE_CHECKING:
+    from handrail.agent import Agent
+
+_STYLE = """<style>
+body:has(.{name}:not(.jupyter-widgets-disconnected)) .{name}-still, .{name}.jupyter-widgets-disconnected
+{{display: none}}
+.handrail-card {{border-radius: 6px}}
+</style>"""
+
+
+class LiveRun:
+    def __init__(self, run: Run, agent: "Agent", events: Any, on_change: Callable[[Run], object]) -> None:
+        """`events` are IPython's. `on_change` gets the run after each decision."""
+        name = f"handrail-{secrets.token_hex(6)}"
+        self.twin = f"{name}-still"
+        """The class of the plain HTML that stands in for this widget whenever it has no kernel."""
+        self.cards: dict[str, Card] = {}
+        self._agent, self._thread, self._events, self._on_change = agent, run.thread, events, on_change
+        self._deciding = threading.Lock()
+        self._timeline, self._note, self._stack = widgets.HTML(), widgets.HTML(), widgets.VBox()
+        self._printed = widgets.Output()
+        style = widgets.HTML(_STYLE.format(name=name), layout={"display": "none"})
+        self.box = widgets.VBox([style, self._timeline, self._printed, self._note, self._stack]).add_class(name)
+        self._show(run)
+
+    def _show(self, run: Run) -> None:
+        self._timeline.value = parts().timeline(timeline(run), run.thread)
+        # A card that stays keeps what has been typed into it.
+        self.cards = {a.id: self.cards.get(a.id) or Card(a, self._agent, self._decide) for a in run.pending}
+        for card in self.cards.values():
+            card.hold()
+        self._stack.children = [card.box for card in self.cards.values()]
+        self._watch(bool(self.cards))
+
+    def _decide(self, card: Card, decision: Callable[[], Run]) -> None:
+        with self._deciding, self._printed:
+            if self.cards.get(card.approval.id) is not card:  # the second half of a double click
+                return
+            self._note.value = ""
+            card.working()
+            try:
+                run = decision()
+            except InvalidDecision as error:
+                card.refuse(str(error))
+                return
+            except Exception as error:  # nobody would see what a widget's callback raises
+                title = "This click changed nothing" if isinstance(error, AlreadyDecided) else "Error"
+                self._note.value = parts().note(title, _said(error), "bad")
+                card.offer()
+                try:
+                    run = self._agent.get(self._thread)
+                except HandrailError:
+                    return
+            self._show(run)
+            self._on_change(run)
+
+    def _watch(self, wanted: bool) -> None:
+        with suppress(ValueError):
+            self._events.unregister("post_run_cell", self._close_decided)
+        if wanted:
+            self._events.register("post_run_cell", self._close_decided)
+
+    def _close_decided(self, result: object = None) -> None:
+        """A cell, or another process, may have decided. The store would refuse a click, but the card should say so."""
+        if not self._deciding.acquire(blocking=False):
+            return
+        try:
+            for id, card in list(self.cards.items()):
+                try:
+                    self._agent.approval(id).require_open()
+                except (AlreadyDecided, NotFound) as error:
+                    card.close(str(error))
+                    del self.cards[id]
+            self._watch(bool(self.cards))
+        except HandrailError:  # a store that is down must not hold up every cell
+            self._watch(False)
+        finally:
+            self._deciding.release()
+
+
+def _said(error: Exception) -> str:
+    return str(error) if isinstance(error, HandrailError) else describe(error)

@@ -1,0 +1,36 @@
+"""Shows a run in IPython: with controls where they can work, and otherwise as plain HTML."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from IPython import display
+from IPython.core import getipython
+
+from handrail.run import Run
+from handrail.views.markup import still
+
+if TYPE_CHECKING:
+    from handrail.agent import Agent
+
+_display: Any = display.display  # IPython has no annotations here
+_get_shell: Any = getipython.get_ipython
+
+
+def show(run: Run, agent: "Agent | None") -> None:
+    shell = _get_shell()
+    if not (agent and hasattr(shell, "kernel") and find_spec("ipywidgets")):
+        _display(_bundle(run), raw=True)
+        return
+    from handrail.views.live import LiveRun
+
+    # Two outputs, since JupyterLab has no fallback for a widget whose kernel has gone. The widget hides the first.
+    live = LiveRun(run, agent, shell.events, lambda latest: saved.update(_bundle(latest, live.twin), raw=True))
+    saved = _display(_bundle(run, live.twin), raw=True, display_id=True)
+    _display(live.box._repr_mimebundle_() | {"text/plain": ""}, raw=True)
+
+
+def _bundle(run: Run, css_class: str = "") -> dict[str, str]:
+    return {
+        "text/html": f'<div class="{css_class}">{still(run)}</div>' if css_class else still(run),
+        "text/plain": repr(run),
+    }

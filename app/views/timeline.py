@@ -1,0 +1,139 @@
+"""A run as a list of what happened, in order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from langchain_core.messages import AIMessage, AnyMessage
+
+from handrail.base.images import images_in
+from handrail.cli.terminal import call_line
+from handrail.graph.history import is_request
+from handrail.run import Call, Run, Step, Usage
+from handrail.store.approvals import Approval
+from handrail.store.messages import origin_of
+
+Tone = Literal["plain", "model", "good", "open", "bad"]
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys(("done", "approved", "answered", "happened"), "good"),
+    **dict.fromkeys(("waiting", "open", "unknown", "running", "ready"), "open"),
+    **dict.fromkeys(("error", "invalid", "rejected", "failed", "limit"), "bad"),
+}
+_SPEAKERS = {"user": "User", "piped": "Untrusted input", "handrail": "Feedback to the model"}
+_FAILED = ("error", "invalid")
+
+
+@dataclass(frozen=True)
+class Line:
+    """`label` is in our words. `text` may be anyone's."""
+
+    label: str
+    text: str = ""
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Moment:
+    title: str
+    tone: Tone
+    facts: list[str] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+    seconds: float | None = None
+    nested: bool = False
+    """A call stands below the reply that made it."""
+
+
+def timeline(run: Run, *, whole: bool = False) -> list[Moment]:
+    """From the user's latest message. With `whole`, of a run that was read with all its turns."""
+    calls, steps = {call.id: call for call in run.calls}, {step.position: step for step in run.steps}
+    images = {m.tool_call_id: _images(m) for m in run.messages if m.type == "tool"}
+    moments, retrying = [], False
+    for position in range(0 if whole else _start(run.messages), len(run.messages)):
+        message = run.messages[position]
+        if isinstance(message, AIMessage):
+            made = [calls.pop(id) for call in message.tool_calls if (id := call["id"]) and id in calls]
+            moments.append(_reply(message, steps.get(position), retrying))
+            moments += [_call(call, images.get(call.id, [])) for call in made]
+            retrying = any(call.status in _FAILED for call in made)
+        elif message.type != "tool":
+            retrying = origin_of(message) == "handrail"
+            title = "System" if message.type == "system" else _SPEAKERS.get(origin_of(message), "User")
+            moments.append(Moment(title, "bad" if retrying else "plain", _images(message), _said(message)))
+    moments += [_call(call, []) for call in calls.values()]  # of a thread whose messages a server keeps
+    return [*moments, _end(run)]
+
+
+def when(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def _start(messages: list[AnyMessage]) -> int:
+    """One request may be several messages, such as a question and an untrusted text."""
+    start = next((index for index in reversed(range(len(messages))) if is_request(messages[index])), 0)
+    while start and is_request(messages[start - 1]):
+        start -= 1
+    return start
+
+
+def _reply(message: AIMessage, step: Step | None, retrying: bool) -> Moment:
+    facts = [_count(len(message.tool_calls), "call")] if message.tool_calls else []
+    facts += _tokens(step.usage) if step else []
+    facts += ["history shortened"] if step and step.shortened else []
+    lines = _said(message) or ([] if message.tool_calls else [Line("The reply was empty.")])
+    return Moment("Model, retry" if retrying else "Model", "model", facts, lines, step.seconds if step else None)
+
+
+def _call(call: Call, images: list[str]) -> Moment:
+    proposed = call.approvals[0].args if call.approvals else call.args
+    lines = [Line("", call_line(call.tool, proposed)), *(Line("Repaired", repair) for repair in call.repairs)]
+    lines += [Line("Ran unasked, under", call.waiver, "open")] if call.waiver else []
+    lines += [line for approval in call.approvals for line in _decision(approval)]
+    lines += [Line("Result", call.result)] if call.result else []
+    facts = [*([] if call.status == "invalid" else [call.risk]), *images]
+    tone = "open" if call.status == "approved" else _TONES.get(call.status, "plain")
+    return Moment(f"Call: {call.status.replace('_', ' ')}", tone, facts, lines, call.seconds, nested=True)
+
+
+def _decision(approval: Approval) -> Iterator[Line]:
+    yield Line("Asked", approval.reason, "open")
+    if approval.decided is None:
+        return
+    words = {"happened": "Settled as done", "not_happened": "Settled as not done"}
+    word = words.get(approval.status, approval.status.capitalize())
+    word = "Edited and approved" if approval.final is not None else word
+    by = f"by {approval.by}, " if approval.by else ""
+    waited = duration(max(approval.decided - approval.asked, 0))
+    yield Line(word, f"{by}{when(approval.decided)}, after {waited}", _TONES.get(approval.status, "plain"))
+    if approval.final is not None:
+        yield Line("Changed to", call_line(approval.tool, approval.final))
+
+
+def _end(run: Run) -> Moment:
+    facts = [_count(run.usage.requests, "request"), _count(len(run.calls), "call"), *_tokens(run.usage)]
+    lines = [Line("", run.error)] if run.error else []
+    return Moment(run.status.capitalize(), _TONES[run.status], facts, lines)
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "under 1 ms"
+
+
+def _said(message: AnyMessage) -> list[Line]:
+    return [Line("", text)] if (text := message.text.strip()) else []
+
+
+def _images(message: AnyMessage) -> list[str]:
+    return [_count(count, "image")] if (count := len(images_in(message.content))) else []
+
+
+def _tokens(usage: Usage) -> list[str]:
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    return [f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"] if usage.total_tokens else []
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
