@@ -15,6 +15,7 @@ from handrail.store.approvals import Approval
 from handrail.store.calls import CallRecord, CallStatus
 from handrail.store.checkpoints import Checkpoints
 from handrail.store.messages import as_data, notes_on
+from handrail.views.displayed import Displayed
 
 RunStatus = Literal["done", "waiting", "limit", "failed"]
 STILL_RUNNING = "The run has not ended yet."
@@ -101,7 +102,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Displayed):
     """Where a thread stands. `calls`, `steps` and `usage` count from the user's latest message."""
 
     status: RunStatus
@@ -128,11 +129,13 @@ class Run:
         }
 
 
-def read_run(store: Store, thread: str, *, whole: bool = False) -> Run:
-    """With `whole`, its calls, steps and usage are those of all the thread's turns."""
+def read_run(
+    store: Store, thread: str, *, whole: bool = False, saved: tuple[dict[str, Any], bool] | None = None
+) -> Run:
+    """With `whole`, its calls, steps and usage are those of all the thread's turns. `saved` is its state, if known."""
     if not store.threads.find(thread):
         return read_hosted(store, thread, None)
-    state, unfinished = Checkpoints(store.database).state(thread)
+    state, unfinished = saved or Checkpoints(store.database).state(thread)
     messages: list[AnyMessage] = state.get("messages", [])
     approvals = [approval for approval in store.approvals.of_thread(thread) if not approval.hosted]
     pending = [approval for approval in approvals if approval.status == "open"]

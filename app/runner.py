@@ -66,9 +66,8 @@ class Runner:
         with ExitStack() as held:
             leg: Leg | Run = opening(held)
             while isinstance(leg, Leg):
-                if not leg.idle:
-                    self._graph.invoke(leg.input, _config(leg, watcher), durability="sync")
-                leg = self._arrive(leg)
+                output = {} if leg.idle else self._graph.invoke(leg.input, _config(leg, watcher), durability="sync")
+                leg = self._arrive(leg, output, held)
             return leg
 
     async def atravel(self, opening: Opening, watcher: Watcher) -> Run:
@@ -77,12 +76,12 @@ class Runner:
             leg: Leg | Run
             leg, graph = await off_loop(lambda: (opening(held), self._graph))
             while isinstance(leg, Leg):
-                if not leg.idle:
-                    await graph.ainvoke(leg.input, _config(leg, watcher), durability="sync")
-                leg = await off_loop(partial(self._arrive, leg))
+                output = {} if leg.idle else await graph.ainvoke(leg.input, _config(leg, watcher), durability="sync")
+                leg = await off_loop(partial(self._arrive, leg, output, held))
             return leg
-        finally:
+        except BaseException:
             await off_loop(held.close)
+            raise
 
     def message(
         self,
@@ -183,13 +182,15 @@ class Runner:
         self._store.threads.update(thread, status="running", **({"setup": self.setup} if self.setup else {}))
         return Leg(thread, None if unfinished else Input(messages=[]))
 
-    def _arrive(self, leg: Leg) -> Leg | Run:
+    def _arrive(self, leg: Leg, output: dict[str, Any], held: ExitStack) -> Leg | Run:
+        """Gives the lease back if the run has stopped. A hosted leg holds none."""
         if leg.hosted:
             return read_hosted(self._store, leg.thread, self.kit.name)
-        run = read_run(self._store, leg.thread)
+        run = read_run(self._store, leg.thread, saved=self._checkpoints.state(leg.thread, output.get("messages", ())))
         if run.error == STILL_RUNNING:  # the last question was decided elsewhere just after the graph paused
             return Leg(leg.thread)
         self._store.threads.update(leg.thread, status=run.status)
+        held.close()
         return run
 
     def _check_owner(self, thread: Thread, user: str | Unset | None = Unset.UNSET) -> None:

@@ -176,11 +176,8 @@ class _Step:
         update = {
             "messages": [*self._rewrite, message],
             "turn": {**visit.turn, "steps": visit.turn["steps"] + 1, "last": message.id, "choice": choice},
-            "questions": questions,
-            "answers": [],
-            "hint": None,
             "status": status,
-            "error": None,
+            **visit.changes(questions=questions, answers=[], hint=None, error=None),
         }
         return Command(goto=goto, update=update | self._taken)
 

@@ -107,6 +107,10 @@ class Visit:
         elif self.checkpointer:
             self.checkpointer.put_writes(*erasure)
 
+    def changes(self, **values: Any) -> dict[str, Any]:
+        """Those that differ from the state. LangGraph does work for each key that a node writes."""
+        return {key: value for key, value in values.items() if self.state.get(key, ...) != value}
+
     def check_stop(self) -> None:
         if self.stop.is_set():
             raise Stopped

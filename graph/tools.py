@@ -37,8 +37,8 @@ def tools(visit: Visit) -> Next:
     answered = {message.tool_call_id for message in earlier}
     batch = _Batch(visit, [call for call in reply.tool_calls if call["id"] not in answered])
     batch.run()
-    update = {"messages": batch.results, "answers": [], "questions": batch.questions(), "status": "running"}
-    if update["questions"]:
+    update = {"messages": batch.results, "status": "running", **visit.changes(answers=[], questions=batch.questions())}
+    if batch.questions():
         turn = {**visit.turn, "last": (batch.results or visit.state["messages"])[-1].id}
         return Command(goto="approval", update=update | {"status": "waiting", "turn": turn})
     if counted := after_success(visit, reply, [*earlier, *batch.results]):

@@ -77,7 +77,8 @@ class OpenAIChat(ChatOpenAI):
     ) -> dict[str, Any]:
         whole = super()._get_request_payload
         if self._use_responses_api({**self._default_params, **kwargs}):
-            return past_the_sdk(whole(input_, stop=stop, **kwargs), "input", "tools")
+            # Unless it was told which API to use, LangChain looks at the tools again to choose.
+            return past_the_sdk(whole(input_, stop=stop, **kwargs), "input", *["tools"] * bool(self.use_responses_api))
         messages = self._convert_input(input_).to_messages()
         new = [message for message, wire in zip(messages, self._encoded.get_each(messages), strict=True) if not wire]
         payload = whole(new, stop=stop, **kwargs)
@@ -144,8 +145,7 @@ def connect(name: str, context_window: int | None = None) -> OpenAIChat:
     key = key or "none"  # most local servers want none, but the SDK insists
     options: dict[str, Any] = {"api_key": key, "base_url": server or OPENAI, "max_retries": 0}
     options["timeout"] = openai.Timeout(600, connect=10)
-    # The SDK's own async HTTP client, once collected, tries to close itself on whichever loop is running then.
-    client, async_client = Client(**options), AsyncClient(**options, http_client=openai.DefaultAsyncHttpxClient())
+    client, async_client = Client(**options), AsyncClient(**options)
     model = OpenAIChat(
         model=name,
         api_key=SecretStr(key),

@@ -3,10 +3,13 @@
 from functools import cache
 from typing import Any
 
+import httpx2
 import openai
 from openai.types.chat import ChatCompletion
 
 from handrail.models.encoding import body_of
+
+_PER_POOL, _MOST_POOLS = 16, 32
 
 
 class Client(openai.OpenAI):
@@ -19,8 +22,30 @@ class Client(openai.OpenAI):
 
 
 class AsyncClient(openai.AsyncOpenAI):
+    """A pool looks at each of its connections for each request, so many requests at once go to several pools."""
+
+    def __init__(self, **options: Any) -> None:
+        # The SDK's own HTTP client, once collected, tries to close itself on whichever loop is running then.
+        self._tls = options.pop("tls", None) or httpx2.create_ssl_context()
+        super().__init__(**options | {"http_client": openai.DefaultAsyncHttpxClient(verify=self._tls)})
+        self._options, self._busy = options, 0
+        self._others: list[AsyncClient] = []
+
     async def post(self, path: str, **request: Any) -> Any:
-        return await super().post(_url(self.base_url, path), **_lean(request, openai.AsyncStream[object]))
+        client, url = self._free(), _url(self.base_url, path)
+        client._busy += 1
+        try:
+            return await openai.AsyncOpenAI.post(client, url, **_lean(request, openai.AsyncStream[object]))
+        finally:
+            client._busy -= 1
+
+    def _free(self) -> "AsyncClient":
+        if free := next((client for client in (self, *self._others) if client._busy < _PER_POOL), None):
+            return free
+        if len(self._others) == _MOST_POOLS:
+            return self
+        self._others.append(AsyncClient(**self._options, tls=self._tls))
+        return self._others[-1]
 
     def platform_headers(self) -> dict[str, str]:
         return {}

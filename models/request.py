@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, Callbacks
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
-from langchain_core.runnables.config import merge_configs
 from langgraph.constants import TAG_NOSTREAM
 
 from handrail.base.text import well_formed
@@ -49,7 +48,9 @@ class Request:
                 lambda: Scanner(Toolset(schemas), Quotations(history)), config, on_text, on_restart
             )
             tags = [TAG_NOSTREAM] if listeners(config) else []
-        self._config = merge_configs(config, {"callbacks": [self._tap], "tags": tags})
+        callbacks = _own_copy(config.get("callbacks"))
+        callbacks.add_handler(self._tap)
+        self._config: RunnableConfig = {**config, "callbacks": callbacks, "tags": [*config.get("tags", ()), *tags]}
 
     def send(self) -> Reply:
         return self._read(self._chat.invoke(self._messages, self._config))
@@ -61,6 +62,12 @@ class Request:
         reply = read_reply(message, self._tap.pieces, self._schemas, self._history)
         self._tap.finish(reply)
         return reply
+
+
+def _own_copy(callbacks: Callbacks) -> BaseCallbackManager:
+    if isinstance(callbacks, BaseCallbackManager):
+        return callbacks.copy()
+    return BaseCallbackManager(list(callbacks or ()), list(callbacks or ()))
 
 
 class _Tap(BaseCallbackHandler):

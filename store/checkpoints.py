@@ -22,6 +22,7 @@ from handrail.base.memo import Memo
 from handrail.store.database import Database
 from handrail.store.messages import decode, encode, origin_of
 
+_MESSAGES = "SELECT number, body FROM handrail_messages WHERE thread = ? AND number >= ?"
 _NEXT_NUMBER = "SELECT COALESCE(MAX(number), 0) + 1 FROM handrail_messages WHERE thread = ?"
 
 
@@ -43,24 +44,29 @@ class Checkpoints(BaseCheckpointSaver[int]):
             self._companions.pop(thread, None)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        thread = config["configurable"]["thread_id"]
+        return self._load(config["configurable"]["thread_id"], ())
+
+    def _load(self, thread: str, at_hand: Sequence[BaseMessage]) -> CheckpointTuple | None:
         query = self._database.query
         rows = query("SELECT body, metadata FROM handrail_checkpoints WHERE thread = ?", [thread])
         if not rows:
             return None
-        messages = {}
+        numbered = zip(self._numbers.get_each(at_hand), at_hand, strict=True)
+        messages = {known[1]: message for known, message in numbered if known and known[0] == thread}
         with self._database.decoding():
             checkpoint, metadata = map(json.loads, rows[0])
-            for number, body in query("SELECT number, body FROM handrail_messages WHERE thread = ?", [thread]):
-                messages[number] = decode(body)
-                self._numbers.put(messages[number], (thread, number))
             values = checkpoint["channel_values"]
-            values["messages"] = [messages[n] for first, last in values["messages"] for n in range(first, last + 1)]
+            numbers = [number for first, last in values["messages"] for number in range(first, last + 1)]
+            if missing := set(numbers) - messages.keys():
+                for number, body in query(_MESSAGES, [thread, min(missing)]):
+                    messages[number] = decode(body)
+                    self._numbers.put(messages[number], (thread, number))
+            values["messages"] = [messages[number] for number in numbers]
         return CheckpointTuple(_address(thread, checkpoint["id"]), checkpoint, metadata, None, [])
 
-    def state(self, thread: str) -> tuple[dict[str, Any], bool]:
-        """A thread's state, and whether a node is still to run."""
-        saved = self.get_tuple({"configurable": {"thread_id": thread}})
+    def state(self, thread: str, at_hand: Sequence[BaseMessage] = ()) -> tuple[dict[str, Any], bool]:
+        """A thread's state, and whether a node is still to run. Messages `at_hand` need not be read again."""
+        saved = self._load(thread, at_hand)
         values = saved.checkpoint["channel_values"] if saved else {}
         return values, any(name.startswith("branch:to:") for name in values)
 
@@ -115,7 +121,8 @@ class Checkpoints(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await off_loop(partial(self.put, config, checkpoint, metadata, new_versions))
+        put = partial(self.put, config, checkpoint, metadata, new_versions)
+        return put() if metadata.get("source") == "input" else await off_loop(put)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""

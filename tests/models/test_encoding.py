@@ -1,0 +1,42 @@
+import asyncio
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from langchain_core.messages import AIMessageChunk
+
+from handrail import Agent
+from handrail.models import openai
+from handrail.models.encoding import Encoded, body_of
+
+VALUES = st.recursive(st.none() | st.integers() | st.text(max_size=5), st.lists, max_leaves=4)
+PARTS = st.dictionaries(st.text(max_size=3), VALUES, max_size=2)
+
+
+@settings(max_examples=40, derandomize=True)
+@given(st.dictionaries(st.text(max_size=3), VALUES | st.lists(PARTS | PARTS.map(Encoded), max_size=3), max_size=3))
+def test_a_body_put_together_from_parts_is_the_json_of_the_whole(request):
+    assert json.loads(body_of(request)) == request
+
+
+def test_a_streamed_call_counts_though_the_server_leaves_out_fields():
+    def pieces(choice):
+        chunk = model._convert_chunk_to_generation_chunk({"choices": [choice]}, AIMessageChunk, {})
+        return chunk and [(piece["name"], piece["args"]) for piece in chunk.message.tool_call_chunks]
+
+    model = openai.OpenAIChat(model="test", api_key="none")
+    assert pieces({"delta": {"tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}}) == [("f", "{}")]
+    assert pieces({"delta": {"tool_calls": [{"index": 0, "id": "a"}]}}) == [(None, None)]
+    assert pieces({"index": 0}) is None
+
+
+def test_runs_at_once_get_their_own_answers_through_several_pools(server, monkeypatch):
+    monkeypatch.setattr("handrail.models.openai_client._PER_POOL", 1)
+    monkeypatch.setattr("handrail.models.openai_client._MOST_POOLS", 2)
+    server.turns += [lambda body: body["messages"][-1]["content"]] * 5
+    agent = Agent("openai:test")
+
+    async def together():
+        return await asyncio.gather(*map(agent.arun, "abcde"))
+
+    assert [run.text for run in asyncio.run(together())] == list("abcde")
