@@ -17,8 +17,9 @@ class Encoded(dict[str, Any]):
 
 def past_the_sdk(payload: dict[str, Any], history: str, *others: str) -> dict[str, Any]:
     """An SDK walks through every value of a named parameter, but sends `extra_body` as it is."""
-    moved = {name: payload.pop(name) for name in (history, *others) if name in payload}
-    return payload | {history: [], "extra_body": (payload.get("extra_body") or {}) | moved}
+    moved = {name: payload[name] for name in (history, *others) if name in payload}
+    rest = {name: value for name, value in payload.items() if name not in moved}
+    return rest | {history: [], "extra_body": (payload.get("extra_body") or {}) | moved}
 
 
 def body_of(request: Mapping[str, Any]) -> bytes:
