@@ -18,13 +18,10 @@ from handrail.base.errors import StoreError
 from handrail.graph.answers import ids_in
 from handrail.graph.approval import meant_for_another
 from handrail.graph.callers import caller_of
-from handrail.graph.hosting import account_in
 from handrail.store import Store
 
 OUTAGE_SECONDS = (1, 2, 4, 8, 15, 30)
 """The pauses after which a run that lost its database tries to go on."""
-RECEIVED = "handrail_received"
-"""The field of a user object that holds when its request came in."""
 _SETTLING = 1.5
 """Aegra holds an answer to a busy thread for about a second, and dates its run from when the thread asks again."""
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
@@ -46,8 +43,8 @@ async def has_begun(checkpointer: Any, thread: str, run: str) -> bool:
 
 async def received(store: Store, config: RunnableConfig, thread: str, run: str) -> float | None:
     """The earliest time at which the run's request may have come in. It may have stood in the queue since."""
-    if isinstance(stamped := getattr(account_in(config), RECEIVED, None), float):
-        return stamped
+    if noted := caller_of(config).began:
+        return noted
     from aegra_api.core.database import db_manager
     from sqlalchemy import text
 

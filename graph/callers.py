@@ -10,6 +10,8 @@ from handrail.graph.state import State
 CALLER = "__handrail_caller"
 REVIEW = "handrail:review"
 """The permission to see and decide the approvals of other users."""
+RECEIVED = "handrail_received"
+"""The field of a user object that holds when its request came in."""
 
 
 @dataclass(frozen=True)

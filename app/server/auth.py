@@ -11,8 +11,7 @@ from langgraph_sdk import Auth
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
 from handrail.graph import hosting
-from handrail.graph.aegra import RECEIVED
-from handrail.graph.callers import REVIEW
+from handrail.graph.callers import RECEIVED, REVIEW
 from handrail.server.tokens import NOBODY, holder_of
 
 auth = Auth()
