@@ -1,18 +1,23 @@
-"""Changed copies of wide dataclasses."""
+"""Makes wide dataclasses quickly. A frozen one's constructor sets each field by a call, which takes ten times as long.
+
+Only for classes without `__post_init__` or cached properties.
+"""
 
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-def replace(record: T, /, **changes: Any) -> T:
-    """As `dataclasses.replace`, for a class without `__post_init__` or cached properties.
+def made(kind: type[T], fields: dict[str, Any]) -> T:
+    """`fields` holds every field, and is taken over."""
+    record = object.__new__(kind)
+    object.__setattr__(record, "__dict__", fields)
+    return record
 
-    That one sets each field anew through the constructor, which for a call's record takes ten times as long.
-    """
+
+def replace(record: T, /, **changes: Any) -> T:
+    """As `dataclasses.replace`."""
     fields = vars(record) | changes
     if len(fields) > len(vars(record)):
         raise TypeError(f"{type(record).__name__} has no field {min(changes.keys() - vars(record).keys())}.")
-    copy = object.__new__(type(record))
-    object.__setattr__(copy, "__dict__", fields)
-    return copy
+    return made(type(record), fields)
