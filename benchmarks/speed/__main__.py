@@ -3,7 +3,7 @@
     python benchmarks/speed                    everything, which takes about six minutes
     python benchmarks/speed --quick            smaller work and two rounds
     python benchmarks/speed short tools --peer Agno
-    python benchmarks/speed --publish          also writes the figures and the chart for docs/speed.md
+    python benchmarks/speed --publish          also writes the tables and the chart of docs/speed.md
 
 A ratio is a peer's time over Handrail's in the same round: the median, then the least and the most.
 """
@@ -25,6 +25,7 @@ from processes import CONTENDERS, HERE, OURS
 from work import ROWS
 
 ROOT = HERE.parents[1]
+MARK = "<!-- python benchmarks/speed --publish -->"
 EVERY_ROW = [*ROWS, *rows.START]
 
 
@@ -33,6 +34,25 @@ def hardware() -> str:
     lines = listing.read_text("utf-8").splitlines() if listing.exists() else []
     chip = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine())
     return f"{os.cpu_count()} cores of {chip}, {platform.system()}, Python {platform.python_version()}"
+
+
+def publish(figures: Path, measured: dict[str, report.Row]) -> None:
+    page = ROOT / "docs" / "speed.md"
+    before, _, after = page.read_text("utf-8").split(MARK)
+    page.write_text(f"{before}{MARK}\n{report.tables(measured)}\n\nOn {hardware()}.\n{MARK}{after}", "utf-8")
+    # Not among the peers: LangChain would find NumPy there, and start more slowly.
+    draw = [
+        "uv",
+        "run",
+        "-q",
+        "--isolated",
+        "--no-project",
+        "--with",
+        "matplotlib==3.11.2",
+        "python",
+        HERE / "chart.py",
+    ]
+    subprocess.run([*draw, figures, page.with_suffix(".svg")], check=True, cwd=ROOT.anchor)
 
 
 def main() -> None:
@@ -62,7 +82,7 @@ def main() -> None:
     rounded = json.loads(json.dumps(measured), parse_float=lambda text: round(float(text), 4))
     figures.write_text(json.dumps({"hardware": hardware(), "rows": rounded}) + "\n", "utf-8")
     if options.publish:
-        subprocess.run([peers, HERE / "chart.py", figures, ROOT / "docs" / "speed.svg"], check=True)
+        publish(figures, measured)
     print(f"The samples are in {figures}.", file=sys.stderr)
 
 

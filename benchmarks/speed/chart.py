@@ -1,4 +1,4 @@
-"""Draws saved figures: `python chart.py FIGURES.json CHART.svg`, in the peers' environment."""
+"""Draws saved figures: `python chart.py FIGURES.json CHART.svg`. It needs matplotlib."""
 
 import json
 import sys
