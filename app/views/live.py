@@ -60,7 +60,7 @@ class LiveRun:
             except InvalidDecision as error:
                 card.refuse(str(error))
                 return
-            except Exception as error:  # nobody would see what a widget's callback raises
+            except (Exception, KeyboardInterrupt) as error:  # nobody would see what a widget's callback raises
                 title = "This click changed nothing" if isinstance(error, AlreadyDecided) else "Error"
                 self._note.value = parts().note(title, _said(error), "bad")
                 card.offer()
@@ -86,7 +86,7 @@ class LiveRun:
                 try:
                     self._agent.approval(id).require_open()
                 except (AlreadyDecided, NotFound) as error:
-                    card.close(str(error))
+                    card.close(f"{error}\nagent.get({self._thread!r}) shows where the run stands.")
                     del self.cards[id]
             self._watch(bool(self.cards))
         except HandrailError:  # a store that is down must not hold up every cell
@@ -95,5 +95,5 @@ class LiveRun:
             self._deciding.release()
 
 
-def _said(error: Exception) -> str:
+def _said(error: BaseException) -> str:
     return str(error) if isinstance(error, HandrailError) else describe(error)

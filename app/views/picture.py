@@ -114,7 +114,8 @@ def routed(names: list[str], edges: "list[Edge]", half: float, lane: float) -> l
         taken.append((side, first, last, depth))
         # A line further out meets its nodes further out, so that nested lines do not cross.
         spread = 14 if start == end else min(7 * depth - 15, _HALF_HEIGHT - 7)
-        x, y0, y1 = side * (half + depth * lane), start * _ROW - side * spread, end * _ROW + side * spread
+        x = side * (half + lane * (depth - 0.25 if start == end else depth))
+        y0, y1 = start * _ROW - side * spread, end * _ROW + side * spread
         routes.append(Route([(side * half, y0), (x, y0), (x, y1), (side * half, y1)], _label(edge), (x, middle)))
     return routes
 

@@ -12,7 +12,7 @@ from bs4 import BeautifulSoup
 from click.testing import CliRunner
 from langchain_core.messages import AIMessage
 
-from handrail import Agent, tool, untrusted
+from handrail import Agent, Settings, tool, untrusted
 from handrail.cli import cli
 from handrail.testing import ScriptedModel, call
 
@@ -109,8 +109,6 @@ def test_log_saves_all_turns_as_one_private_file(thread):
 
 
 def test_log_names_what_is_wrong_with_a_request_for_a_page(thread):
-    from handrail import Settings
-
     for words, said in [
         (["--html", thread.thread], "handrail log THREAD --html"),
         ([thread.thread, "--html", "--json"], "no other format"),
