@@ -1,5 +1,6 @@
 """Checks what a run is given, before anything is stored."""
 
+import getpass
 import json
 import re
 from collections.abc import Sequence
@@ -73,3 +74,11 @@ def as_context(context: Any) -> Any:
         return json.loads(json.dumps(context, allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"context is saved with the thread, so it must be JSON: {error}.") from None
+
+
+def person() -> str | None:
+    """Who is deciding, for the record."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None

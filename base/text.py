@@ -5,6 +5,7 @@ import re
 import unicodedata
 from typing import Any
 
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _NOT_PLAIN = re.compile(r"[^\t\n -~]")
 # Letters, marks and symbols by their category, which are drawn as nothing all the same.
 _BLANK = re.compile(
@@ -23,6 +24,15 @@ def to_json(value: Any) -> str:
 
 def clip(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def escaped(text: str) -> str:
+    """With control characters, and those that reorder a line, spelt out."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def call_line(tool: str, args: dict[str, Any]) -> str:
+    return revealed(f"{tool}({', '.join(f'{name}={to_json(value)}' for name, value in args.items())})")
 
 
 def revealed(text: str) -> str:

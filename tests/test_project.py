@@ -45,10 +45,22 @@ def test_every_template_is_used_and_every_one_used_exists():
     assert set(re.findall(rf"""["'](system|(?:{folders})/\w+)["']""", code)) == templates
 
 
-def test_the_manual_lists_every_command_and_setting():
-    assert set(re.findall(r"\| `handrail (\w+)", (ROOT / "docs/command-line.md").read_text("utf-8"))) == set(
-        cli.commands
-    )
+def test_the_manual_lists_every_command_with_its_options():
+    page = (ROOT / "docs/command-line.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\| `handrail (\w+)[^`]*` \|([^|]*)\|", page)
+    everywhere = {"-a", "--config"}
+    options = {name: [p for p in command.params if p.opts[0][0] == "-"] for name, command in cli.commands.items()}
+    assert {name: set(re.findall(r"`(-[\w-]+)", listed)) for name, listed in rows} == {
+        name: {option.opts[0] for option in own} - everywhere for name, own in options.items()
+    }
+    assert [name for name, own in options.items() if not everywhere <= {o.opts[0] for o in own}] == ["completion"]
+    spellings = {spelling for own in options.values() for option in own for spelling in option.opts}
+    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]*", page)) - {"--help", "--version"} == {
+        spelling for spelling in spellings if spelling.startswith("--")
+    }
+
+
+def test_the_manual_lists_every_setting():
     variables = set(re.findall(r"\| `HANDRAIL_(\w+)`", (ROOT / "docs/settings.md").read_text("utf-8")))
     assert variables == {name.upper() for name in Settings.model_fields}
 

@@ -6,12 +6,14 @@ import sys
 
 import click
 
+from handrail.cli.chatting import chat
+from handrail.cli.completing import completion
 from handrail.cli.doctor import doctor
 from handrail.cli.evaluating import eval
 from handrail.cli.keeping import allow, delete, permissions, revoke
 from handrail.cli.listing import log, pending, tools
 from handrail.cli.options import config_option
-from handrail.cli.running import approve, chat, reject, respond, resume, run
+from handrail.cli.running import approve, reject, respond, resume, run
 from handrail.cli.serving import serve, token
 from handrail.cli.settling import settle
 from handrail.cli.terminal import Notices
@@ -20,7 +22,7 @@ from handrail.cli.terminal import Notices
 @click.group(
     commands=[
         *(run, chat, pending, approve, reject, respond, settle, resume, log, delete),
-        *(tools, allow, permissions, revoke, doctor, eval, serve, token),
+        *(tools, allow, permissions, revoke, doctor, eval, serve, token, completion),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 done, 1 failed, 2 usage, 3 waiting, 4 limit, 130 stopped by Ctrl-C.",

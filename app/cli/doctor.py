@@ -1,39 +1,48 @@
 """`handrail doctor`: tries each part of the set-up, and names the fix for what fails."""
 
+import re
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 from handrail.base.errors import HandrailError, ToolError
-from handrail.base.secrets import describe
+from handrail.base.secrets import describe, hide_known
 from handrail.cli.options import EXIT, command, json_option, model_option
-from handrail.cli.terminal import out, print_json
+from handrail.cli.terminal import out, paragraph, print_json
+
+_COLOURS = {"ok": None, "off": "dim", "FAIL": "red"}
 
 
 @command
 @model_option
 @json_option
 def doctor(model: str | None, agent: str | None, as_json: bool) -> int:
-    """Try the settings, store, workspace, mail server, MCP servers and model."""
-    from handrail.cli import checks
+    """Try each part of the set-up, and name the fix for what fails."""
+    from handrail.cli.checks import checks
 
-    parts: dict[str, Callable[[], str]] = {
-        "settings": checks.check_settings,
-        "store": partial(checks.check_store, agent),
-        "workspace": checks.check_workspace,
-        "mail": checks.check_mail,
-        "model": partial(checks.check_model, model, agent),
-    }
     rows = []
-    for name, check in [*parts.items(), *(("mcp", check) for check in checks.server_checks(agent))]:
-        try:
-            ok, detail = True, check()
-        except Exception as error:
-            ok, detail = False, str(error) if isinstance(error, HandrailError | ToolError) else describe(error)
-        rows.append({"check": name, "ok": ok, "detail": detail})
+    for name, check in checks(model, agent):
+        rows.append(row := {"check": name, **_tried(check)})
         if not as_json:
-            out(f"{'ok' if ok else 'FAIL':<5}{name:<10} {detail}", None if ok else "red")
-        if name == "settings" and not ok:  # every other check would fail for the same reason
+            verdict = "off" if row["off"] else "ok" if row["ok"] else "FAIL"
+            out(paragraph(row["detail"], f"{verdict:<5}{name:<11}", err=False), _COLOURS[verdict])
+        if name in ("settings", "agent") and not row["ok"]:  # every other check would fail for the same reason
             break
     if as_json:
         print_json(rows)
     return EXIT["done" if all(row["ok"] for row in rows) else "failed"]
+
+
+def _tried(check: Callable[[], str]) -> dict[str, Any]:
+    from handrail.cli.checks import Off
+
+    ok, off = False, False
+    try:
+        ok, detail = True, check()
+    except Off as reason:
+        ok, off, detail = True, True, str(reason)
+    except (HandrailError, ToolError) as error:
+        # A tool's error is written for a model, and speaks of the user.
+        detail = re.sub(r"The user must (\w)", lambda match: match[1].upper(), str(error))
+    except Exception as error:
+        detail = describe(error)
+    return {"ok": ok, "off": off, "detail": hide_known(detail)}

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from handrail.base.text import clip, to_json
-from handrail.cli.finding import load_agent
+from handrail.base.text import call_line, clip, to_json
 from handrail.cli.options import EXIT, command, json_option
-from handrail.cli.terminal import call_line, out, print_json, say
+from handrail.cli.terminal import out, print_json, say
 
 if TYPE_CHECKING:
     from handrail.evaluation import Advice, Case, Rate, Report, Result, Score
@@ -51,6 +50,7 @@ def eval(
       {"prompt": "Open a.txt", "expect": {"read_file": {"path": "a.txt"}}}
       {"prompt": "Hello!", "expect": []}
     """
+    from handrail.cli.finding import load_agent
     from handrail.evaluation import evaluate, load_cases
     from handrail.evaluation.advice import advise
 

@@ -9,15 +9,16 @@ import click
 
 from handrail.base.errors import UsageError
 from handrail.base.text import revealed
+from handrail.cli import completing
 from handrail.cli.options import command, json_option, thread_option
-from handrail.cli.terminal import invocation, out, person, print_json, say, targets_line
+from handrail.cli.terminal import invocation, out, print_json, say, targets_line
 
 if TYPE_CHECKING:
     from handrail.store.permissions import Grant
 
 
 @command
-@click.argument("tool")
+@click.argument("tool", shell_complete=completing.writes)
 @click.argument("limits", metavar="[ARGUMENT=VALUE]...", nargs=-1)
 @thread_option
 @click.option("--user", metavar="USER", help="Only in the threads of this user.")
@@ -30,6 +31,7 @@ def allow(
     from handrail.cli.finding import link, store_of_thread, stores
     from handrail.cli.servers import tools_of
     from handrail.graph.policy import Permission
+    from handrail.inputs import person
     from handrail.permissions import grant
     from handrail.tools import BUILTIN, why_off
 
@@ -73,7 +75,7 @@ def permissions(thread: str | None, agent: str | None, as_json: bool) -> None:
 
 
 @command
-@click.argument("id")
+@click.argument("id", shell_complete=completing.grants)
 @json_option
 def revoke(id: str, agent: str | None, as_json: bool) -> None:
     """Take a standing permission back."""
@@ -86,14 +88,16 @@ def revoke(id: str, agent: str | None, as_json: bool) -> None:
 
 
 @command
-@click.argument("thread")
+@click.argument("thread", shell_complete=completing.threads)
 @json_option
 def delete(thread: str, agent: str | None, as_json: bool) -> None:
     """Remove THREAD for good, with its messages, approvals and record."""
     from handrail.cli.finding import load_agent, store_of_thread
+    from handrail.cli.history import forget
     from handrail.store.deleting import delete_thread
 
     delete_thread(store_of_thread(thread, agent), thread, agent and load_agent(agent).name)
+    forget(thread)
     print_json({"deleted": thread}) if as_json else say(f"Thread {thread} is deleted.")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from handrail.base import errors
+from handrail.cli import completing
 from handrail.cli.terminal import print_json, say
 
 EXIT = {"done": 0, "failed": 1, "usage": 2, "waiting": 3, "limit": 4, "stopped": 130}
@@ -29,8 +30,10 @@ config_option = click.option(
     help="A TOML file of settings.",
 )
 model_option = click.option("-m", "--model", metavar="MODEL", help="openai:NAME, ollama:NAME, anthropic:NAME or local.")
-thread_option = click.option("-t", "--thread", metavar="THREAD", help="The thread.")
-allow_option = click.option("--allow", metavar="TOOL", multiple=True, help="Let this write run unasked.")
+thread_option = click.option("-t", "--thread", metavar="THREAD", shell_complete=completing.threads, help="The thread.")
+allow_option = click.option(
+    "--allow", metavar="TOOL", multiple=True, shell_complete=completing.writes, help="Let this write run unasked."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and never ask.")
 _agent_option = click.option("-a", "--agent", metavar="MODULE:AGENT", help="Your own agent, not the built-in one.")
 

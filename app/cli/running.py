@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from handrail.base.errors import HandrailError, UsageError
+from handrail.base.errors import InvalidDecision, UsageError
+from handrail.cli import completing
 from handrail.cli.options import EXIT, allow_option, command, json_option, model_option, thread_option
 from handrail.cli.serving import refer_to_server
-from handrail.cli.terminal import call_line, invocation, is_interactive, person, print_json, say, show_approval
+from handrail.cli.terminal import complain, invocation, is_interactive, print_json, say, show_approval
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
@@ -29,7 +30,7 @@ MOST_PIPED = 2_000_000
 @model_option
 @thread_option
 @allow_option
-@click.option("--image", "images", multiple=True, metavar="FILE", help="Show the model a picture. May be repeated.")
+@click.option("--image", "images", multiple=True, type=click.Path(), metavar="FILE", help="Show the model a picture.")
 @json_option
 def run(prompt: tuple[str, ...], images: tuple[str, ...], **options: Any) -> int:
     """Work on PROMPT, and on any text that is piped in."""
@@ -41,39 +42,14 @@ def run(prompt: tuple[str, ...], images: tuple[str, ...], **options: Any) -> int
 
 
 @command
-@model_option
-@thread_option
-@allow_option
-def chat(**options: Any) -> int:
-    """Talk to the agent, one line at a time."""
-    from handrail.cli.session import Session
-
-    with suppress(ImportError):  # line editing, where the platform has it
-        import readline  # noqa: F401
-    session = Session(**options)
-    agent, thread = session.agent, session.thread
-    say(f"Thread {thread}. /resume goes on after a stop, and Ctrl-D leaves.", "dim")
-    code = EXIT["done"]
-    while (line := _next_line()) not in (None, "/exit", "/quit", "exit", "quit"):
-        if not line:
-            continue
-        try:
-            start = partial(agent.resume, thread) if line == "/resume" else partial(agent.run, line, thread=thread)
-            code = session.go(start)
-        except HandrailError as error:
-            say(f"{error} Your message was not sent. /resume shows what is open.", "red")
-    return code
-
-
-@command
-@click.argument("id")
+@click.argument("id", shell_complete=completing.approvals)
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change an argument first.")
 @click.option("--edit", is_flag=True, help="Change the arguments in your editor first.")
 @model_option
 @json_option
 def approve(id: str, changes: tuple[str, ...], edit: bool, **options: Any) -> int:
     """Say yes to a waiting call, and continue its run."""
-    from handrail.cli.asking import edited
+    from handrail.cli.editing import edited
 
     if changes and edit:
         raise UsageError("Use --set or --edit, not both.")
@@ -85,11 +61,11 @@ def approve(id: str, changes: tuple[str, ...], edit: bool, **options: Any) -> in
             return {"type": "edit", "edited_action": {"args": approval.args | _parsed(changes, session, approval)}}
         return edited(approval) if edit else {"type": "approve"}
 
-    return decide(id, decision, **options)
+    return decide(id, decision, ask_again=edit and is_interactive() and not options["as_json"], **options)
 
 
 @command
-@click.argument("id")
+@click.argument("id", shell_complete=completing.approvals)
 @click.argument("reason", nargs=-1)
 @model_option
 @json_option
@@ -99,7 +75,7 @@ def reject(id: str, reason: tuple[str, ...], **options: Any) -> int:
 
 
 @command
-@click.argument("id")
+@click.argument("id", shell_complete=completing.approvals)
 @click.argument("text", nargs=-1, required=True)
 @model_option
 @json_option
@@ -110,7 +86,7 @@ def respond(id: str, text: tuple[str, ...], **options: Any) -> int:
 
 
 @command
-@click.argument("thread")
+@click.argument("thread", shell_complete=completing.threads)
 @model_option
 @json_option
 def resume(**options: Any) -> int:
@@ -118,27 +94,38 @@ def resume(**options: Any) -> int:
     from handrail.cli.finding import store_of_thread
     from handrail.cli.session import Session
 
-    store_of_thread(options["thread"], options["agent"]).threads.get(options["thread"])
+    store = store_of_thread(thread := options["thread"], options["agent"])
+    if store.served.find(thread) and not store.threads.find(thread):
+        raise UsageError(f'A server runs thread {thread}. Go on there, in a run with "checkpoint": {{}} and no input.')
+    store.threads.get(thread)
     session = Session(**options)
     return session.go(partial(session.agent.resume, session.thread))
 
 
-def decide(id: str, decision: Callable[["Session", "Approval"], dict[str, Any]], **options: Any) -> int:
+def decide(
+    id: str, decision: Callable[["Session", "Approval"], dict[str, Any]], *, ask_again: bool = False, **options: Any
+) -> int:
+    """With `ask_again`, a refused decision leads to the question at the terminal, where an edit can be mended."""
     from handrail.cli.finding import find_approval
 
     store, approval = find_approval(id, options["agent"])
     approval.require_open()
     from handrail.cli.session import Session
+    from handrail.inputs import person
 
     # A thread of ours with a hosted one's id is another conversation, whose setup must not be used.
     session = Session(None if approval.hosted else approval.thread, store=store, **options)
     show_approval(approval)
-    answer: dict[str, Any] = decision(session, approval) | {"by": person()}
-    if edit := answer.get("edited_action"):  # the preview above is no longer what runs
-        changed = {name: value for name, value in edit["args"].items() if approval.args.get(name) != value}
-        say(f"Changed: {call_line(approval.tool, changed)}", "yellow")
-    if not approval.hosted:
-        return session.go(partial(session.agent.decide, id, answer))
+    try:
+        answer: dict[str, Any] = decision(session, approval) | {"by": person()}
+        session.announce(approval, answer)
+        if not approval.hosted:
+            return session.go(partial(session.agent.decide, id, answer))
+    except InvalidDecision as error:
+        if approval.hosted or not ask_again:
+            raise
+        complain(str(error))
+        return session.go(partial(session.agent.get, approval.thread))
     run = session.agent.decide(id, answer)
     if options["as_json"]:
         print_json(run.to_dict())
@@ -196,13 +183,3 @@ def _piped() -> bytes:
         return sys.stdin.buffer.read(MOST_PIPED + 1)
     finally:
         notice.cancel()
-
-
-def _next_line() -> str | None:
-    try:
-        return input("> " if is_interactive() else "").strip()
-    except EOFError:
-        return None
-    except KeyboardInterrupt:
-        say("")
-        return ""

@@ -13,15 +13,18 @@ from handrail.agent import Agent
 from handrail.base.errors import ApprovalExpired, InvalidDecision, UsageError
 from handrail.base.settings import MEMORY, Settings
 from handrail.cli.asking import ask
+from handrail.cli.editing import show_changes
 from handrail.cli.finding import link, load_agent, runner_of, store_of_thread
 from handrail.cli.options import EXIT
-from handrail.cli.terminal import Progress, invocation, is_interactive, out, person, print_json, say, show_approval
+from handrail.cli.progress import Progress
+from handrail.cli.terminal import complain, invocation, is_interactive, out, print_json, say, show_approval
 from handrail.graph.events import Event
-from handrail.inputs import as_name
+from handrail.inputs import as_name, person
 from handrail.models import providers
 from handrail.options import ToolLike
 from handrail.run import Run
 from handrail.store import Store
+from handrail.store.approvals import Approval
 from handrail.store.threads import Thread
 from handrail.tools import BUILTIN, builtin, why_off
 from handrail.tools.mcp import mcp_servers
@@ -37,9 +40,11 @@ class Session:
         allow: Sequence[str] | None = None,
         as_json: bool = False,
         store: Store | None = None,
+        chatting: bool = False,
     ) -> None:
         """What is not given is taken from the thread. `allow` lasts until the thread's next message."""
-        self.thread = as_name("thread", thread) if thread else secrets.token_hex(6)
+        self.start_thread(thread)
+        self.chatting = chatting
         self._as_json = as_json
         self._progress = Progress(live=sys.stdout.isatty() and not as_json)
         model = model and providers.anchored(model)
@@ -68,6 +73,8 @@ class Session:
             model = model or providers.anchored(settings.model or providers.default_model())
             tools: list[ToolLike] = [*builtin(settings), *mcp_servers(settings=settings)]
             self.agent = Agent(model, tools, store=store, allow=allow, on_event=self._progress)
+        self.store = runner_of(self.agent).kit.store
+        self.lasts = self.store.database.location != MEMORY
         runner_of(self.agent).setup = {
             "agent": spec,
             "model": model,
@@ -78,20 +85,29 @@ class Session:
             "config": settings.config and str(settings.config),
         }
 
+    def start_thread(self, thread: str | None = None) -> None:
+        self.thread = as_name("thread", thread) if thread else secrets.token_hex(6)
+
     def go(self, start: Callable[[], Run]) -> int:
         """Run, asking at the terminal if there is one. Returns the exit code."""
+        asking = is_interactive() and not self._as_json
         try:
-            asking = is_interactive() and not self._as_json
-            with redirect_stdout(sys.stderr):  # what a tool prints is no part of the answer
-                run = start()
-                while asking and run.pending and (decided := self._ask(run)):
-                    run = decided
+            run = self._watched(start)
+            while asking and run.pending and (decided := self._ask(run)):
+                run = decided
         except KeyboardInterrupt:
-            self._progress.end_line()
-            say(f"\nStopped. To go on: {invocation('resume', self.thread)}", "yellow")
+            known = self.store.threads.find(self.thread) and (self.lasts or self.chatting)
+            say(f"Stopped. To go on: {self._resumption()}" if known else "Stopped.", "yellow")
             return EXIT["stopped"]
-        self._report(run, shown=asking)
-        return EXIT[run.status]
+        else:
+            self._report(run, shown=asking)
+            return EXIT[run.status]
+        finally:
+            self._progress.start_over()
+
+    def announce(self, approval: Approval, decision: dict[str, Any]) -> None:
+        show_changes(approval, decision)
+        self._progress.decided(approval, edited="edited_action" in decision)
 
     def require_tool(self, name: str) -> None:
         """A thread does not remember the mail server, whose address holds a password."""
@@ -99,34 +115,43 @@ class Session:
             reasons = [why_off(tool, Settings.load()) for tool in BUILTIN if tool.name == name] or [*kit.problems]
             raise UsageError(" ".join([f"{name} is off here, so the approval stays open.", *filter(None, reasons)]))
 
+    def _watched(self, work: Callable[[], Run]) -> Run:
+        with self._progress.shown(), redirect_stdout(sys.stderr):  # what a tool prints is no part of the answer
+            return work()
+
+    def _resumption(self) -> str:
+        return "/resume" if self.chatting else invocation("resume", self.thread)
+
     def _tell(self, own: Agent, event: Event) -> None:
         self._progress(event)
         if on_event := own._options.on_event:
             on_event(event)
 
     def _ask(self, run: Run) -> Run | None:
-        self._progress.end_line()
         for approval in run.pending:
             while decision := ask(approval):
+                self.announce(approval, decision)
                 try:
-                    return self.agent.decide(approval.id, decision | {"by": person()})
+                    return self._watched(partial(self.agent.decide, approval.id, decision | {"by": person()}))
                 except ApprovalExpired:
                     say("The approval expired before your answer, so its call does not run.", "red")
-                    return self.agent.resume(self.thread)
+                    return self._watched(partial(self.agent.resume, self.thread))
                 except InvalidDecision as error:
-                    say(str(error), "red")
+                    complain(str(error))
         return None
 
     def _report(self, run: Run, *, shown: bool) -> None:
-        streamed = self._progress.end_line()
         if self._as_json:
             print_json(run.to_dict())
-        elif run.status == "done" and not streamed:
+        elif run.status == "done" and not self._progress.answered:
             out(run.text)
+        if run.pending and self.chatting:
+            say("Waiting. /resume asks again.")
+            return
         for approval in run.pending:
             if not shown:
                 show_approval(approval)
-            if runner_of(self.agent).kit.store.database.location == MEMORY:
+            if not self.lasts:
                 say("Not run. The store is :memory:, so it can only be approved at a terminal, in this process.")
                 continue
             if approval.unknown:
@@ -138,8 +163,8 @@ class Session:
             say(f"         To refuse:  {invocation('reject', approval.id)}")
         if run.error:
             say(f"{'Limit' if run.status == 'limit' else 'Error'}: {run.error}", "red")
-            say(f"To try again: {invocation('resume', run.thread)}", "dim")
-        elif run.status == "done" and sys.stderr.isatty():
+            say(f"To try again: {self._resumption()}", "dim")
+        elif run.status == "done" and sys.stderr.isatty() and not self.chatting:
             say(f"thread {run.thread}", "dim")
 
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from handrail.cli import completing
 from handrail.cli.options import command, json_option, model_option
 from handrail.cli.running import decide
 from handrail.cli.serving import refer_to_server
@@ -14,8 +15,10 @@ if TYPE_CHECKING:
 
 
 @command
-@click.argument("id")
-@click.argument("outcome", metavar="{happened|not-happened|run-again}", nargs=-1, required=True)
+@click.argument("id", shell_complete=completing.approvals)
+@click.argument(
+    "outcome", metavar="{happened|not-happened|run-again}", nargs=-1, required=True, shell_complete=completing.outcomes
+)
 @model_option
 @json_option
 def settle(id: str, outcome: tuple[str, ...], **options: Any) -> int:

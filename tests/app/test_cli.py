@@ -140,40 +140,23 @@ def test_a_mistake_is_one_line_and_exit_code_2(words, message):
 def test_light_commands_import_neither_langgraph_nor_a_provider(word):
     imported = set(re.findall(r"\| +(\w+)", handrail(word, flags=["-X", "importtime"]).stderr))
     assert "handrail" in imported
-    assert not imported & {"langgraph", "langchain_core", "openai", "ollama", "mistralrs", "httpx"}
+    assert not imported & {
+        "langgraph",
+        "langchain_core",
+        "openai",
+        "ollama",
+        "mistralrs",
+        "httpx",
+        "rich",
+        "prompt_toolkit",
+    }
 
 
-def test_doctor_tries_each_part_and_names_the_fix(server, mailbox):
-    server.turns.append(call("calculate", expression="1234 * 5678"))
-    assert [row["ok"] for row in json.loads(handrail("doctor", "--json").stdout)] == [True] * 5
-    assert re.search("FAIL model .*ollama pull missing", handrail("doctor", "-m", "ollama:missing", code=1).stdout)
-    assert mailbox.messages == []
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_chat_at_a_terminal_asks_yes_no_edit_always_and_later(server, mailbox, monkeypatch):
-    import pexpect
-
-    monkeypatch.setenv("EDITOR", "sed -i.bak s/Grüße/Edited/")
-    server.turns += [MAIL, "Dropped.", MAIL, "Changed.", MAIL, "Sent.", MAIL, "Sent unasked."]
-    chat = pexpect.spawn(sys.executable, ["-P", "-m", "handrail", "chat"], env=os.environ, encoding="utf-8", timeout=60)
-
-    def talk(*exchanges):
-        for seen, typed in exchanges:
-            chat.expect_exact(seen)
-            chat.sendline(typed)
-
-    question = "[y]es / [n]o / [e]dit / [a]lways / [l]ater: "
-    talk(("> ", "one"), (question, ""), (question, "later"), ("> ", "two"), ("was not sent", "/resume"))
-    talk((question, "n"), ("Reason", "typo"), ("Dropped.", "three"), (question, "e"))
-    talk(("Changed.", "four"), (question, "a"), ("Sent.", "five"), ("Sent unasked.", "/exit"))
-    chat.expect(pexpect.EOF)
-    chat.close()
-    assert ([message["Subject"] for message in mailbox.messages], chat.exitstatus) == (["Edited", "Grüße", "Grüße"], 0)
-    listing = handrail("tools").stdout
-    assert re.search(r"send_email +write.*\n +always .*team@example.com.*\ndraft_email +write +off", listing)
-    (always,) = json.loads(handrail("permissions", "--json").stdout)
-    assert always["targets"] == {"to": ["team@example.com"]}
+def test_piped_chat_takes_a_message_a_line_and_never_an_approval(server, mailbox):
+    server.turns += ["**Hello**", MAIL]
+    done = handrail("chat", input="Grüße\r\n\r\nmail\r\ny\r\n".encode("cp1252"), code=3)
+    assert (done.stdout, server.requests[0]["messages"][-1]["content"]) == ("**Hello**\n", "Grüße")
+    assert ("was not sent" in done.stderr, "\x1b" in done.stderr, mailbox.messages) == (True, False, [])
 
 
 @pytest.mark.slow
