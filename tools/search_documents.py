@@ -14,7 +14,7 @@ LONGEST_QUERY = 2_000
 _NAMES_SHOWN = 3
 
 
-@tool(risk="read", needs=needs_workspace, timeout=120)
+@tool(risk="read", needs=needs_workspace, timeout=180)
 def search_documents(query: str, *, settings: Settings) -> str:
     """Search the text of all the user's documents, to find what they say about something.
 
@@ -41,5 +41,6 @@ def _notes(findings: "Findings") -> Iterator[str]:
     elif findings.unembedded:
         yield f"[{findings.unembedded} passages are found only by their words so far. Search again to go on.]"
     if names := findings.unreadable:
+        shown = ", ".join(names[:_NAMES_SHOWN])
         rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        yield f"[Not searched, being scanned, locked, damaged or too large: {', '.join(names[:_NAMES_SHOWN])}{rest}.]"
+        yield f"[Not searched, being scanned, locked, in another format, damaged or too large: {shown}{rest}.]"

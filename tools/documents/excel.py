@@ -8,11 +8,14 @@ from datetime import datetime, time, timedelta
 from functools import cache, lru_cache
 from io import BytesIO
 from itertools import islice
+from time import monotonic
 from typing import Any
 
+from handrail.base.errors import ToolError
 from handrail.base.text import clip
+from handrail.tools.documents import limits
 from handrail.tools.documents.cutting import pieces
-from handrail.tools.documents.limits import PAGE, check_length, too_large
+from handrail.tools.documents.limits import PAGE, check_length, too_large, too_slow
 
 SHEET = 'Sheet "'
 """How each page starts."""
@@ -28,6 +31,7 @@ def excel_pages(data: bytes, name: str) -> list[str]:
     """Each sheet starts a page. Each further page of a sheet repeats its first full row, to name the columns."""
     pages: list[str] = []
     cells = length = 0
+    deadline = monotonic() + limits.SECONDS
     with closing(_open(data, results=False)) as book:
         # One reading gives a cell's formula or its result, never both. Most files have no formula.
         results = cache(lambda: _open(data, results=True))
@@ -36,12 +40,16 @@ def excel_pages(data: bytes, name: str) -> list[str]:
             for row in _rows(sheet, results):
                 if (cells := cells + len(row)) > MOST_CELLS:
                     raise too_large(name, f"{MOST_CELLS:,} cells")
+                if monotonic() > deadline:
+                    raise too_slow(name)
                 check_length(length := length + sum(map(len, row)), name)
                 if any(row):
                     rows.append(_line(row))
             hidden = "" if sheet.sheet_state == "visible" else ", hidden"
             count = "1 row" if len(rows) == 1 else f"{len(rows)} rows"
             pages += _pages(f'{SHEET}{sheet.title}" ({count}{hidden})', rows)
+    if not pages:  # openpyxl finds no sheet in a file that was saved as "Strict Open XML"
+        raise ToolError(f"{name} has no sheet that can be read. Ask for a copy saved as an ordinary .xlsx.")
     return pages
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from string import ascii_lowercase
 from xml.etree.ElementTree import Element
 
+from handrail.tools.documents.word_styles import Styles, by, value
+
 _LEVELS = 9
 _LONGEST_LABEL = 100
 _ROMAN = (
@@ -14,44 +16,35 @@ _ROMAN = (
 )
 
 
-def attribute(element: Element, name: str) -> str:
-    """An attribute in the element's own namespace."""
-    return element.get(element.tag[: element.tag.find("}") + 1] + name, "")
-
-
-def value(element: Element, path: str) -> str | None:
-    """The `val` of a descendant: empty if it has none, and None if there is no such descendant."""
-    namespace = element.tag[: element.tag.find("}") + 1]
-    for step in path.split("/"):
-        if (child := element.find(namespace + step)) is None:
-            return None
-        element = child
-    return attribute(element, "val")
-
-
 class Numbering:
     """Counts the paragraphs of each list, so it has to be shown them in order."""
 
-    def __init__(self, numbering: Iterable[Element], styles: Iterable[Element]) -> None:
+    def __init__(self, numbering: Iterable[Element], styles: Styles) -> None:
         roots = list(numbering)
-        self._lists = _by(roots, "num", "numId")
-        designs = _by(roots, "abstractNum", "abstractNumId")
-        self._designs = {key: _by([design], "lvl", "ilvl") for key, design in designs.items()}
-        self._styles = _by(styles, "style", "styleId")
+        designs = by(roots, "abstractNum", "abstractNumId")
+        of_style = {style: key for key, design in designs.items() if (style := value(design, "styleLink"))}
+        self._lists = by(roots, "num", "numId")
+        self._levels: dict[str, tuple[str, dict[str, Element]]] = {}
+        for key, each in self._lists.items():
+            if (design := value(each, "abstractNumId")) in designs:
+                # A design may only name a list style, and a list may replace some of its design's levels.
+                design = of_style.get(value(designs[design], "numStyleLink") or "", design)
+                self._levels[key] = design, by([designs[design], *each.iterfind("{*}lvlOverride")], "lvl", "ilvl")
+        self._styles = styles
         self._counts: dict[str, dict[int, int]] = {}
         self._begun: set[str] = set()
 
     def label(self, paragraph: Element) -> str:
         key, level = self._inherited(paragraph, "numId"), int(self._inherited(paragraph, "ilvl") or 0)
-        if key not in self._lists:
+        if key not in self._levels:
             return ""
-        design = value(self._lists[key], "abstractNumId") or ""
-        levels, counts = self._designs.get(design, {}), self._counts.setdefault(design, {})
+        design, levels = self._levels[key]
+        counts = self._counts.setdefault(design, {})
         if str(level) not in levels:
             return ""
         if key not in self._begun:  # lists of one design count on from each other, unless one restarts
             self._begun.add(key)
-            for depth, override in _by([self._lists[key]], "lvlOverride", "ilvl").items():
+            for depth, override in by([self._lists[key]], "lvlOverride", "ilvl").items():
                 if start := value(override, "startOverride"):
                     counts[int(depth)] = int(start) - 1
 
@@ -72,18 +65,8 @@ class Numbering:
         return re.sub(r"%([1-9])", number, (value(levels[str(level)], "lvlText") or "")[:_LONGEST_LABEL])
 
     def _inherited(self, paragraph: Element, name: str) -> str:
-        """From the paragraph, or else from its style and the styles that this is based on."""
-        owner, style = paragraph, value(paragraph, "pPr/pStyle")
-        for _ in range(_LEVELS):
-            if (found := value(owner, f"pPr/numPr/{name}")) or style not in self._styles:
-                return found or ""
-            owner = self._styles[style]
-            style = value(owner, "basedOn")
-        return ""
-
-
-def _by(parents: Iterable[Element], kind: str, key: str) -> dict[str, Element]:
-    return {attribute(child, key): child for parent in parents for child in parent.iterfind("{*}" + kind)}
+        path = f"pPr/numPr/{name}"
+        return value(paragraph, path) or self._styles.value(value(paragraph, "pPr/pStyle"), path) or ""
 
 
 def _written(number: int, form: str) -> str:

@@ -9,7 +9,8 @@ from xml.etree.ElementTree import Element, fromstring
 from zipfile import ZipFile
 
 from handrail.tools.documents.limits import check_length, too_large
-from handrail.tools.documents.numbering import Numbering, attribute, value
+from handrail.tools.documents.numbering import Numbering
+from handrail.tools.documents.word_styles import Styles, attribute, is_on, value
 
 BODY = re.compile(r"word/document\d*\.xml")
 LARGEST_PART = 60_000_000
@@ -28,7 +29,8 @@ def word_text(archive: ZipFile, name: str) -> str:
                     raise too_large(name, f"{LARGEST_PART // 10**6} MB of text and formatting")
                 yield fromstring(archive.read(member))
 
-    reader = _Reader(Numbering(parts(r"word/numbering\.xml"), parts(r"word/styles\.xml")))
+    styles = Styles(parts(r"word/styles\d*\.xml"))
+    reader = _Reader(Numbering(parts(r"word/numbering\.xml"), styles), styles)
     lines = [
         *dict.fromkeys(reader.lines(parts(r"word/header\d*\.xml"))),
         *reader.lines(parts(BODY)),
@@ -40,20 +42,29 @@ def word_text(archive: ZipFile, name: str) -> str:
 
 
 class _Reader:
-    def __init__(self, numbering: Numbering) -> None:
-        self._numbering = numbering
+    def __init__(self, numbering: Numbering, styles: Styles) -> None:
+        self._numbering, self._styles = numbering, styles
 
     def lines(self, elements: Iterable[Element]) -> Iterator[str]:
         """One for each paragraph, and for each row of a table."""
         for element in _within(elements, "p", "tr", "footnote", "endnote"):
             if _kind(element) == "p":
-                label, text = self._numbering.label(element), "".join(self._texts(element)).strip()
+                label, text = self._paragraph(element)
             elif _kind(element) == "tr":
                 label, text = "", self._row(element)
             else:
                 label, text = _note(_kind(element), element), " ".join(self.lines(element))
             if text:
                 yield f"{label} {text}".lstrip()
+
+    def _paragraph(self, paragraph: Element) -> tuple[str, str]:
+        """Its number and its text. One whose end mark is deleted or hidden takes no number from those after it."""
+        style, mark = value(paragraph, "pPr/pStyle"), paragraph.find("{*}pPr")
+        gone = mark is not None and (
+            any(value(mark, f"rPr/{change}") is not None for change in ("del", "moveFrom"))
+            or self._styles.hides(mark, style)
+        )
+        return "" if gone else self._numbering.label(paragraph), "".join(self._texts(paragraph, style)).strip()
 
     def _row(self, row: Element) -> str:
         cells = [""] * min(int(value(row, "trPr/gridBefore") or 0), _MOST_COLUMNS)
@@ -62,7 +73,7 @@ class _Reader:
             cells += ["; ".join(self.lines(cell)).replace("\n", " "), *[""] * (span - 1)]
         return f"| {' | '.join(cells)} |" if any(cells) else ""
 
-    def _texts(self, parent: Element) -> Iterator[str]:
+    def _texts(self, parent: Element, style: str | None) -> Iterator[str]:
         for element in parent:
             kind = _kind(element)
             if kind == "t":
@@ -74,10 +85,10 @@ class _Reader:
             elif kind == "txbxContent":
                 yield "\n".join(["", *self.lines(element), ""])
             elif kind == "checkBox":
-                ticked = _is_on(element, "checked" if value(element, "checked") is not None else "default")
+                ticked = is_on(value(element, "checked" if value(element, "checked") is not None else "default"))
                 yield "☒" if ticked else "☐"
-            elif kind not in _UNSEEN and not (kind == "r" and _is_on(element, "rPr/vanish")):
-                yield from self._texts(element)
+            elif kind not in _UNSEEN and not (kind == "r" and self._styles.hides(element, style)):
+                yield from self._texts(element, style)
 
 
 def _within(elements: Iterable[Element], *kinds: str) -> Iterator[Element]:
@@ -92,10 +103,6 @@ def _within(elements: Iterable[Element], *kinds: str) -> Iterator[Element]:
 def _kind(element: Element) -> str:
     """Without the namespace, of which the format has two."""
     return element.tag.rpartition("}")[2]
-
-
-def _is_on(element: Element, path: str) -> bool:
-    return value(element, path) not in (None, "0", "false", "off")
 
 
 def _note(kind: str, element: Element) -> str:

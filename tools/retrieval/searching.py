@@ -14,6 +14,7 @@ from filelock import Timeout
 from handrail.base.background import in_thread, wait_for
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
+from handrail.tools.documents import limits
 from handrail.tools.retrieval import embedders, keywords, updating
 from handrail.tools.retrieval.database import connected, discard, index_path, lock
 from handrail.tools.retrieval.sources import Source, reachable, sources
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 MOST_HITS = 5
 INDEXING_SECONDS = 30.0
 """For each search. What is left waits for the next one."""
-_GRACE = 15
-"""Seconds more, for the file or the batch that was begun."""
+_GRACE = limits.SECONDS + 45
+"""Seconds more, to read and save the file that was begun. Given up, it would be begun anew by each command."""
 _WEAKEST = 0.3
 """Of the best score."""
 _LEAD_OF_ONE_FILE = 3
@@ -78,7 +79,7 @@ class _Search:
     def run(self) -> Findings:
         findings, files = self._findings, self._files
         with connected(self._path) as database:
-            # On a thread, since one file can take longer than the tool may. It is then finished in the background.
+            # On a thread, so that a disk or an embedding model that hangs still leaves an answer.
             work = in_thread(self._prepare, time.monotonic() + INDEXING_SECONDS)
             if wait_for(work, INDEXING_SECONDS + _GRACE):
                 work.result()

@@ -79,6 +79,8 @@ def reachable(name: str, settings: Settings) -> Place | None:
 def passages(place: Place) -> list[Passage]:
     """Raises `ToolError` or `OSError` for a document that cannot be read."""
     pages = _pages(place)
+    if sum(map(len, pages)) > LARGEST_TEXT:
+        raise too_large(place.name, f"{LARGEST_TEXT:,} characters")
     is_table = bool(pages) and place.path.suffix.lower() in (".csv", ".tsv")
     found = []
     for number, page in enumerate(pages, 1):

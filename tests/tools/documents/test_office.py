@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handrail.tools import ToolError, read_file
+from handrail.tools import ToolError, read_file, search_documents
 from handrail.tools.documents.cutting import pieces
 from support.documents import excel, unzipped, word, zipped
 
@@ -55,6 +55,29 @@ def test_word_reads_as_its_reader_sees_it(workspace):
     assert text == "Pay 20 now[footnote 2]\nfield\nbox\n[footnote 2] net"
 
 
+def test_text_that_a_style_hides_is_left_out(workspace):
+    styles = """<w:style w:styleId="Hidden"><w:rPr><w:vanish/></w:rPr></w:style>
+        <w:style w:styleId="Note"><w:basedOn w:val="Hidden"/></w:style>
+        <w:style w:styleId="Tiny"><w:rPr><w:sz w:val="2"/></w:rPr></w:style>"""
+    note, tiny = '<w:rStyle w:val="Note"/>', '<w:rStyle w:val="Tiny"/>'
+    body = f"""<w:p>{run("a")}{run("no", note)}{run("no", tiny)}{run("b", tiny + '<w:sz w:val="20"/>')}</w:p>
+        <w:p><w:pPr><w:pStyle w:val="Note"/></w:pPr>{run("no")}
+        {run("c", '<w:vanish w:val="0"/>')}{run("d", note)}</w:p>"""
+    assert read_parts(workspace, document=body, styles=styles) == "ab\ncd"
+
+
+def test_a_deleted_clause_takes_no_number_also_in_a_list_style(workspace):
+    level = '<w:lvl w:ilvl="0"><w:start w:val="1"/><w:numFmt w:val="decimal"/><w:lvlText w:val="{}"/></w:lvl>'
+    numbering = f"""<w:abstractNum w:abstractNumId="0"><w:numStyleLink w:val="Law"/></w:abstractNum>
+        <w:abstractNum w:abstractNumId="1"><w:styleLink w:val="Law"/>{level.format("%1.")}</w:abstractNum>
+        <w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>
+        <w:num w:numId="2"><w:abstractNumId w:val="1"/>
+            <w:lvlOverride w:ilvl="0">{level.format("(%1)")}</w:lvlOverride></w:num>"""
+    clause = '<w:p><w:pPr><w:numPr><w:numId w:val="{}"/></w:numPr><w:rPr>{}</w:rPr></w:pPr>{}</w:p>'.format
+    body = clause(1, "", run("a")) + clause(1, "<w:del/>", f"<w:del>{run('b')}</w:del>") + clause(2, "", run("c"))
+    assert read_parts(workspace, document=body, numbering=numbering) == "1. a\n(2) c"
+
+
 def test_clauses_have_the_numbers_that_word_shows(workspace):
     levels = "".join(
         f'<w:lvl w:ilvl="{depth}"><w:start w:val="1"/><w:numFmt w:val="{form}"/><w:lvlText w:val="{text}"/></w:lvl>'
@@ -102,6 +125,24 @@ def test_each_page_of_a_long_sheet_names_the_columns(workspace):
     rows = [[number, "x" * 100] for number in range(300)]
     excel(A=[["Report"], ["Number", "Text"], *rows]).save(workspace / "a.xlsx")
     assert read_file("a.xlsx", 2).splitlines()[1:3] == ['Sheet "A" (302 rows), continued', "| Number | Text |"]
+
+
+def test_a_workbook_that_takes_too_long_is_refused_and_not_indexed_again(workspace, monkeypatch):
+    excel(A=[["walrus"]]).save(workspace / "a.xlsx")
+    with monkeypatch.context() as patch:
+        patch.setattr("handrail.tools.documents.limits.SECONDS", -1)
+        with pytest.raises(ToolError, match=r"more than can be read in .* seconds"):
+            read_file("a.xlsx")
+        search_documents("walrus")
+    assert search_documents("walrus").endswith("too large: a.xlsx.]")
+
+
+def test_a_strict_workbook_does_not_pass_for_an_empty_one(workspace):
+    excel(A=[["walrus"]]).save(path := workspace / "a.xlsx")
+    usual, strict = b"schemas.openxmlformats.org/officeDocument/2006/", b"purl.oclc.org/ooxml/officeDocument/"
+    path.write_bytes(zipped({name: data.replace(usual, strict) for name, data in unzipped(path).items()}))
+    with pytest.raises(ToolError, match=r"saved as an ordinary \.xlsx"):
+        read_file("a.xlsx")
 
 
 def test_a_cell_in_the_far_corner_costs_no_memory(workspace):

@@ -1,10 +1,13 @@
+import os
 import re
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from handrail.tools import ToolError, read_file
 from handrail.tools.core import RESULT_LIMIT
+from handrail.tools.documents import pdf as reader
 from handrail.tools.documents.pdf import pdf_text
 from support.documents import pdf
 
@@ -95,7 +98,35 @@ def test_only_text_that_a_reader_sees_is_read():
     assert pdf_text(pdf(page)).split() == ["plain", "heading", "recognised", "scaled"]
 
 
+@pytest.mark.slow
 def test_many_threads_read_at_once():
     files = [pdf(*(f"file {file} page {page}" for page in range(10))) for file in range(8)]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(pdf_text, files * 4)) == [pdf_text(file) for file in files] * 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("limit", "value", "said"), [("pdf.MEMORY", 100 * 2**20, "fits in 100 MiB"), ("limits.SECONDS", 0, "in 0 seconds")]
+)
+def test_a_small_file_that_unpacks_hugely_is_stopped(monkeypatch, limit, value, said):
+    content = zlib.compress(b"0 0 9 9 re f\n" * 3_000_000)
+    data = b"""%%PDF-1.4
+        1 0 obj <</Type /Catalog /Pages 2 0 R>> endobj 2 0 obj <</Type /Pages /Kids [3 0 R] /Count 1>> endobj
+        3 0 obj <</Type /Page /Parent 2 0 R /MediaBox [0 0 99 99] /Contents 4 0 R>> endobj
+        4 0 obj <</Length %d /Filter /FlateDecode>> stream\n%s\nendstream endobj trailer <</Root 1 0 R>>"""
+    with monkeypatch.context() as patch, pytest.raises(ToolError, match=said):
+        patch.setattr(f"handrail.tools.documents.{limit}", value)
+        pdf_text(data % (len(content), content))
+    assert pdf_text(pdf("next")) == "next"
+
+
+@pytest.mark.slow
+def test_one_worker_reads_file_after_file_and_is_replaced_when_it_dies():
+    pdf_text(pdf("one"))
+    worker = reader._idle[os.getpid()]
+    assert pdf_text(pdf("two")) == "two" and reader._idle[os.getpid()] is worker
+    assert os.name == "nt" or os.getpgid(worker.pid) != os.getpgid(0)  # out of the reach of Ctrl-C
+    worker.kill()
+    worker.wait()
+    assert pdf_text(pdf("three")) == "three"

@@ -128,6 +128,7 @@ def test_threads_share_the_work_of_one_index(write, read):
     assert len(read) == 20
 
 
+@pytest.mark.slow
 @needs_fork
 def test_processes_index_at_once_and_one_may_die_midway(write, monkeypatch):
     def die():
