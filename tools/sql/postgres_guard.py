@@ -22,7 +22,10 @@ _HARMLESS = (
     "^(random(_normal)?|clock_timestamp|timeofday|gen_random_uuid|uuidv[47]|array_(sample|shuffle)"
     "|pg_sleep|pg_is_in_recovery|pg_(database|table|indexes|relation|total_relation)_size)$"
 )
-_WITH_PASSWORDS = re.compile(r"\b(pg_authid|pg_shadow|_?pg_user_mappings?|user_mapping_options|pg_subscription)\b")
+# The statistics and the TOAST tables hold values of the others.
+_WITH_PASSWORDS = re.compile(
+    r"\b(pg_(authid|shadow|subscription|stats|statistic|toast\w*)|_?pg_user_mappings?|user_mapping_options)\b"
+)
 
 
 def hold_to_reading(connection: Connection[Any], sql: str) -> None:
@@ -30,7 +33,7 @@ def hold_to_reading(connection: Connection[Any], sql: str) -> None:
     if 'u&"' in text:
         raise ToolError('Write names in plain letters, not as U&"…".')
     if found := _WITH_PASSWORDS.search(text):
-        raise ToolError(f"{found[0]} holds passwords, and is not shown.")
+        raise ToolError(f"{found[0]} may hold passwords, and is not shown.")
     for (name,) in connection.execute(_WITH_SIDE_EFFECTS, [_HARMLESS]).fetchall():
         if name in text and _may_call(text, re.escape(name)):
             raise ToolError(f"The function {name} may have side effects. Leave it out, or use change_database.")

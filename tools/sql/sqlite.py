@@ -20,6 +20,7 @@ from handrail.tools.sql.statements import Statement
 
 _WORKER = Path(__file__).with_name("sqlite_worker.py")
 _UNKNOWN_NAME = re.compile(r"no such (table|column)|has no column|ambiguous column|values were supplied")
+_OTHER_DIALECT = re.compile(r"\b(ilike|extract|interval|top)\b|::", re.IGNORECASE)
 _TOO_LARGE = "It needs too much memory. Select fewer or smaller values"
 
 
@@ -60,7 +61,9 @@ class SQLite:
             "rows": MOST_ROWS + 1,
             "cell": LONGEST_CELL + 1,
         }
-        done = subprocess.run([sys.executable, "-IS", _WORKER], input=json.dumps(job).encode(), capture_output=True)
+        # A change has a session of its own, because Ctrl-C lets a write that has started finish.
+        command, given = [sys.executable, "-IS", str(_WORKER)], json.dumps(job).encode()
+        done = subprocess.run(command, input=given, capture_output=True, start_new_session=task == "change")
         if done.returncode:
             if task != "change" and done.stderr.startswith(b"Timeout"):
                 raise ToolError(failure(too_slow(seconds)))
@@ -88,6 +91,9 @@ class SQLite:
         text = failure(ours.get(kind, message), reply["number"] if statements[1:] else None)
         if "no such column" in message and any(f'"{message.partition(": ")[2]}"' in s.text for s in statements):
             text += " Text goes in 'single quotes'."
+        foreign = any(_OTHER_DIALECT.search(statement.text) for statement in statements)
+        if "no such function" in message or (foreign and re.search("syntax error|unrecognized token", message)):
+            text += " This is SQLite: use strftime('%Y', day), date('now', '-7 days'), LIKE, LIMIT and CAST(x AS REAL)."
         # These are how other databases list their tables.
         asks_for_names = bool(statements) and statements[0].verb in ("show", "describe", "desc", ".")
         return UnknownName(text) if _UNKNOWN_NAME.search(message) or asks_for_names else ToolError(text)

@@ -44,8 +44,8 @@ class Session:
 
     def survey(self) -> dict[str, Any]:
         columns = []
-        tables = "SELECT name, type, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name"
-        for table, kind, _ in self.connection.execute(tables).fetchall():
+        tables = "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name"
+        for table, kind in self.connection.execute(tables).fetchall():
             if not table.startswith("sqlite_"):
                 columns += [(self.quoted(table), kind, *column) for column in self.columns(table)]
         self.connection.set_authorizer(self.authorize)

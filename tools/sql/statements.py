@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 from handrail.base.errors import ToolError
 from handrail.tools.fences import unfenced
@@ -18,6 +20,7 @@ _TOKENS = {
     ),
 }
 _COMMENT_MARK = re.compile(r"/\*|\*/")
+_WHOLE_TABLE = re.compile(r'(?:drop table(?: if exists)?|truncate(?: table)?)\s+((?:[\w.]|"[^"]*")+)[\w\s]*', re.I)
 _PLAIN_BEGIN = re.compile(r"(begin|start)( (deferred|immediate|exclusive))?( (transaction|work))?")
 _PLAIN_COMMIT = re.compile(r"(commit|end)( (transaction|work))?")
 _TRANSACTION = re.compile(r"(begin|start|commit|end|abort|prepare transaction|rollback(?!( \w+)? to ))\b")
@@ -39,6 +42,49 @@ class Statement:
 
     def has(self, word: str) -> bool:
         return any(token[0].lower() == word for token in self.tokens)
+
+    @cached_property
+    def _outer(self) -> list[re.Match[str]]:
+        """The tokens outside all brackets."""
+        depths = accumulate((token[0] == "(") - (token[0] == ")") for token in self.tokens)
+        return [token for token, depth in zip(self.tokens, depths, strict=True) if not depth]
+
+    def _find(self, *words: str) -> re.Match[str] | None:
+        """The first of these keywords outside brackets. The FROM of IS DISTINCT FROM starts no clause."""
+        for before, token in pairwise([self.tokens[0], *self._outer]):
+            if token[0].lower() in words and before[0].lower() not in ("distinct", "."):
+                return token
+        return None
+
+    @property
+    def _row_verb(self) -> re.Match[str] | None:
+        """The UPDATE or DELETE that this is, also after a WITH."""
+        verb = self._find("update", "delete", "insert", "replace", "select", "merge")
+        is_one = verb and self.verb in ("update", "delete", "with") and verb[0].lower() in ("update", "delete")
+        return verb if is_one else None
+
+    @property
+    def lacks_where(self) -> bool:
+        return bool(self._row_verb) and not self._find("where")
+
+    def counting(self) -> str | None:
+        """A query for the number of rows that this would update, delete or drop, if it is of a plain form."""
+        source, end = self.tokens[0].string, self.tokens[-1].end()
+        if whole := _WHOLE_TABLE.fullmatch(self.text):
+            return f"SELECT count(*) FROM {whole[1]}"
+        if not (verb := self._row_verb) or self._find("limit"):
+            return None
+        end = returning.start() if (returning := self._find("returning")) else end
+        where = self._find("where")
+        condition, end = (source[where.start() : end], where.start()) if where else ("", end)
+        start, others = verb.end(), self._find("from" if verb[0].lower() == "update" else "using")
+        if verb[0].lower() == "delete" and (first := self._find("from")):
+            start = first.end()
+        if others:  # a row counts once, however many rows of the other tables it meets
+            condition = f"WHERE EXISTS (SELECT 1 FROM {source[others.end() : end]}\n{condition}\n)"
+        stop = self._find("set") or others
+        table = source[start : stop.start() if stop else end]
+        return f"{source[self.tokens[0].start() : verb.start()]}SELECT count(*) FROM {table}\n{condition}"
 
     def backticked(self) -> str:
         """SQLite reads a misspelt "name" as text, so that `WHERE "nmae" != ''` holds for every row. A `name` fails."""

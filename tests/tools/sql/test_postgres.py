@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from handrail.tools import ToolError, change_database, describe_database, query_database
@@ -21,6 +23,7 @@ def test_a_query_calls_nothing_that_reaches_past_the_transaction(pg):
         "SELECT query_to_xml('SELECT 1', true, true, '')",
         "SELECT * FROM crosstab('SELECT 1, 2, 3') AS t(a int, b int)",
         "SELECT rolpassword FROM pg_authid",
+        "SELECT histogram_bounds FROM pg_stats",
         "DO $$ BEGIN END $$",
     ]:
         with pytest.raises(ToolError, match=r"side effects|only reads|plain letters|passwords"):
@@ -35,6 +38,28 @@ def test_the_server_itself_stops_a_superuser_where_no_name_shows_the_call(pg):
     with pytest.raises(ToolError, match=r"read-only transaction|permission denied"):
         query_database("EXPLAIN ANALYZE DELETE FROM orders")
     assert pg.untouched
+
+
+def test_the_server_alone_keeps_the_data_from_a_query(pg, monkeypatch):
+    """With Handrail's own check switched off, and with a superuser's rights."""
+    monkeypatch.setattr("handrail.tools.sql.postgres.hold_to_reading", lambda *_: None)
+    pg.run("CREATE SEQUENCE s; CREATE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM orders'")
+    for sql in [
+        "SELECT wipe()",
+        "SELECT nextval('s')",
+        "SELECT set_config('transaction_read_only', 'off', true), wipe()",
+        "SELECT * FROM orders FOR UPDATE",
+        "SELECT * INTO copied FROM orders",
+        "EXPLAIN ANALYZE DELETE FROM orders",
+    ]:
+        with pytest.raises(ToolError, match=r"read-only transaction|read-write mode|INTO"):
+            query_database(sql)
+    assert pg.untouched and pg.run("SELECT is_called, to_regclass('copied') FROM s") == [(False, None)]
+
+
+def test_the_preview_counts_in_postgres_own_forms(pg):
+    sql = "DELETE FROM ONLY orders o USING customers c WHERE c.id = o.customer AND c.name = 'Ada'; TRUNCATE orders"
+    assert re.findall(r"Matches (\d+)", effect(change_database, sql=sql).preview) == ["2", "3"]
 
 
 def test_ordinary_queries_pass_the_guard(pg):

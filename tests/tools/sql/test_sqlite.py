@@ -1,10 +1,14 @@
+import os
+import signal
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from handrail.tools import ToolError, change_database, describe_database, query_database
 from support.effects import effect
+from support.processes import Child, needs_fork, until
 
 
 def test_no_other_file_is_reached(lite, tmp_path):
@@ -77,6 +81,22 @@ def test_a_locked_database_says_so(lite, tmp_path, monkeypatch):
             change_database("DELETE FROM orders")
 
 
+@pytest.mark.slow
+@needs_fork
+def test_ctrl_c_lets_a_change_finish(lite, tmp_path):
+    def interrupted():
+        os.setsid()  # so that the signal reaches only this child and what it starts
+        signal.signal(signal.SIGINT, lambda *_: None)
+        counting = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2000000) SELECT max(i) FROM n"
+        with ThreadPoolExecutor() as pool:
+            change = pool.submit(change_database, f"DELETE FROM orders; {counting}")
+            until((tmp_path / "shop.db-journal").exists)
+            os.killpg(os.getpid(), signal.SIGINT)
+            return change.result()
+
+    assert Child(interrupted).result().startswith("Done. 3 rows changed")
+
+
 def test_another_file_under_the_same_name_is_another_basis(lite, tmp_path):
     before = effect(change_database, sql="DELETE FROM orders").basis
     (tmp_path / "copy.db").write_bytes((tmp_path / "shop.db").read_bytes())
@@ -92,3 +112,9 @@ def test_hundreds_of_tables_are_listed_by_name(lite):
     with pytest.raises(ToolError, match=r"columns:\norders\(id") as error:
         query_database("SELECT * FROM ordres")
     assert len(str(error.value)) < 2000
+
+
+@pytest.mark.parametrize("sql", ["SELECT year(city) FROM customers", "SELECT 1 FROM customers WHERE name ILIKE 'a'"])
+def test_another_dialect_is_told_sqlites_way(lite, sql):
+    with pytest.raises(ToolError, match="This is SQLite: use strftime"):
+        query_database(sql)

@@ -100,13 +100,34 @@ def test_a_failed_change_leaves_nothing_behind(db, rest):
 
 
 def test_the_preview_shows_every_statement_and_runs_none(db):
-    lines = effect(change_database, sql="update orders set eur = 0 where id = 1; DELETE FROM orders").preview.split(
-        "\n"
-    )
-    assert lines[-3:] == [
-        *("update orders set eur = 0 where id = 1;", "DELETE FROM orders;", "-- No WHERE: this reaches every row.")
+    sql = "update orders set eur = (select 0 where true); DELETE FROM orders WHERE id = 1"
+    lines = effect(change_database, sql=sql).preview.split("\n")
+    assert lines[-5:] == [
+        *("update orders set eur = (select 0 where true);", "-- No WHERE: this reaches every row."),
+        *("-- Matches 3 rows now.", "DELETE FROM orders WHERE id = 1;"),
+        "-- Matches 1 row now, before the statements above.",
     ]
     assert db.url.rpartition("/")[2] in lines[0] and "horse" not in lines[0] and db.untouched
+
+
+@pytest.mark.parametrize(
+    ("sql", "count"),
+    [
+        ("UPDATE orders AS o SET eur = 0 FROM customers c WHERE c.id >= o.customer AND o.id < 3 -- x\nRETURNING 1", 2),
+        ("WITH big AS (SELECT id FROM orders WHERE eur > 20) DELETE FROM orders WHERE id IN (SELECT * FROM big)", 1),
+        ("DELETE FROM orders WHERE customer IS DISTINCT FROM 2 AND 'where' = 'where'", 2),
+        ('DROP TABLE IF EXISTS "orders"', 3),
+    ],
+    ids=range(4),
+)
+def test_the_preview_counts_the_rows(db, sql, count):
+    assert f"-- Matches {count} row" in effect(change_database, sql=sql).preview
+
+
+def test_a_change_that_has_come_to_match_far_more_rows_asks_again(db):
+    before = effect(change_database, sql="DELETE FROM orders WHERE customer = 2").basis
+    db.run("UPDATE orders SET customer = 2")
+    assert effect(change_database, sql="DELETE FROM orders WHERE customer = 2").basis != before
 
 
 def test_nobody_is_asked_about_a_change_with_a_wrong_name(db):
