@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -26,8 +26,8 @@ _READ_ONLY = "The sandbox cannot change files. Print the result, and use write_f
 class Files:
     """Monty's handler of OS calls. A path that is out of reach looks as if it did not exist."""
 
-    def __init__(self, settings: Settings, deadline: float, *, reads_commas: bool = False) -> None:
-        self._settings, self._deadline, self._reads_commas = settings, deadline, reads_commas
+    def __init__(self, settings: Settings, deadline: float, handled: Sequence[str] = ()) -> None:
+        self._settings, self._deadline, self._handled = settings, deadline, list(handled)
 
     def __call__(self, *, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], **_: Any) -> Any:
         self._check_time()
@@ -99,7 +99,7 @@ class Files:
 
     def _text(self, path: PurePosixPath) -> str:
         if path.stem.startswith(PREFIX) and (module := path.stem.removeprefix(PREFIX)) in SUPPLIED:
-            return f"{source(f'for_{module}')}\n_code_reads_commas = {self._reads_commas}"
+            return f"{source(f'for_{module}')}\n_code_handles = {self._handled}"
         place = self._file(path)
         if (decoded := decode(place.path.read_bytes())) is None:
             raise ValueError(f"{place.name} is not a text file. read_file reads PDF, Word and Excel files")

@@ -14,7 +14,6 @@ from handrail.tools.sandbox.modules import PREFIX, SUPPLIED
 
 LONGEST = 100_000
 _IN_PRELUDE = {("sys", "exit"): "exit", ("io", "open"): "open", ("sys", "stdout", "write"): "_write"}
-_READS_COMMAS = re.compile(r"""replace\(\s*["']\.["']|sub\(\s*r?["'](\\+\.|\[\^[^\]]*,)|translate\(""")
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,6 @@ class Program:
         except (RecursionError, MemoryError, ValueError):
             raise ToolError("The code is nested too deeply. Write it in simpler steps.") from None
         return cls(written, fitted, {new.lineno: old.lineno for new, old in pairs}, imports)
-
-    @property
-    def reads_commas(self) -> bool:
-        """Whether it removes points from numbers, as code for 1.234,5 does."""
-        return bool(_READS_COMMAS.search(self.written))
 
     def quoted(self, fitted_line: int) -> str:
         number = self.lines[max((line for line in self.lines if line <= fitted_line), default=min(self.lines))]

@@ -20,6 +20,7 @@ from handrail.base.errors import ToolError, choices
 from handrail.base.settings import Settings
 from handrail.base.text import clip
 from handrail.tools.sandbox.files import ROOT, Files
+from handrail.tools.sandbox.habits import handled_by
 from handrail.tools.sandbox.modules import BUNDLED, PREFIX, SUPPLIED, missing, source
 from handrail.tools.sandbox.program import Program
 from handrail.tools.zones import default_zone
@@ -65,7 +66,7 @@ def run(program: Program, settings: Settings) -> str:
         max_suspensions=MOST_FILE_CALLS,
         max_total_sleep_secs=SECONDS,
     )
-    files, output = Files(settings, time.monotonic() + SECONDS, reads_commas=program.reads_commas), Output()
+    files, output = Files(settings, time.monotonic() + SECONDS, handled_by(program.fitted)), Output()
     with (
         Monty(request_timeout=SECONDS + 5) as pool,
         pool.checkout(limits=limits, os_policy=_clock(settings)) as session,
@@ -113,6 +114,8 @@ def _advice(said: str, files: Files, session: MontySession) -> str:
             code = f"import {PREFIX}csv\n', '.join([repr(name) for name in {PREFIX}csv._last_columns])[:1000]"
             if columns := session.feed_run(code, os=files):
                 return f"The columns of the CSV file are {columns}."
+    if said.startswith("NameError: name 'input'"):
+        return "Nobody can type here. Write the values into the code."
     if re.match(r"ValueError: (could not convert string|invalid literal)", said):
         return "Skip the header and empty cells, and remove units and separators before converting."
     if re.search(r"(?i)monty|not yet supported|AttributeError: module|ImportError", said):

@@ -57,17 +57,69 @@ def test_one_column_of_decimal_commas_is_not_split(workspace):
     assert run_python("import csv\nsum(float(r['eur']) for r in csv.DictReader(open('a.csv')))").endswith("\n3.5")
 
 
-def test_a_row_of_totals_is_pointed_out(workspace):
-    (workspace / "sales.csv").write_text(CLEAN + "Total,1205.75\n", encoding="utf-8")
-    assert "last row is a total" in run_python(TOTALS)
+def summed(workspace, files, column="float(r['eur']) for r in csv.DictReader(open(name))"):
+    """The sum of each file, in one sandbox."""
+    for number, text in enumerate(files):
+        (workspace / f"{number}.csv").write_text(text, encoding="utf-8")
+    result = run_python(f"import csv\n[sum({column}) for name in [f'{{n}}.csv' for n in range({len(files)})]]")
+    return ast.literal_eval(result.splitlines()[-1])
+
+
+def test_no_total_is_counted_twice(workspace):
+    files = [
+        "city,eur\nA,1\nB,2\nC,4\nTotal,7\n",
+        "city,eur\nA,1\nB,2\nC,4\n,7\n",
+        "city,eur\nInsgesamt,7\nA,1\nB,2\nC,4\n",
+        "year,city,eur\n2026,A,1\n2026,B,2\n2026,C,4\n2026,Sum:,7\n",
+        "city;eur\nA;1,5\nA;1,5\nA Ergebnis;3\nB;4\nB Ergebnis;4\nGesamtergebnis;7,00\n",
+        "firm,year,eur\nShell,2026,3\nTotal,2026,4\n",
+    ]
+    assert summed(workspace, files) == [7] * len(files)
+    assert run_python("import csv\nlen(list(csv.reader(open('0.csv'))))") == (
+        "[Skipped as totals of the other rows: Total, 7]\n4"
+    )
+
+
+def test_exports_of_banks_and_spreadsheets_give_the_right_sum(workspace):
+    files = [
+        'city,eur\nA,"1.200,5"\nB,"2,25"\n',
+        "city;eur\nA;1\u00a0200,5\nB;2,25\n",
+        "city;eur;fee\nA;1.200;2,5 €\nB;2,75;n/a\n",
+        "name, first;eur\nA;1200,5\nB;2,25\n",
+        "Konto;123\nStand;9,50 EUR\n\nday;who;why;eur\n1.2.2026;A;x;1.200,50\n2.2.2026;B;y;2,25\n",
+        "Details,,,Values\nid,city,day,eur\n1,A,Mo,1200.5\n2,B,Tu,2.25\n",
+        "eur,tags\n1200.5,a;b;c\n2.25,d;e;f\n",
+        "city;eur;rate\nA;1200.5;1.250\nB;2.25;1.125\n",
+    ]
+    assert summed(workspace, files) == [1202.75] * len(files)
+    plain = "float(r['eur'].replace(',', '').replace('€', '')) for r in csv.DictReader(open(name))"
+    assert summed(workspace, ["a;eur\nA;1.200 €\nB;2,75 €\n", 'a,eur\nA,"1,200"\nB,2.75\n'], plain) == [1202.75] * 2
+    chosen = "float(r['eur']) for r in csv.DictReader(open(name)) if r['city'] == 'A'"
+    assert summed(workspace, ['eur, city\n1, A\n2,"B, C"\n'], chosen) == [1]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "rows = list(csv.reader(f))\nsum(float(r[1]) for r in rows[3:-1])",
+        "r = csv.reader(f)\nnext(r)\nnext(r)\nhead = next(r)\nsum(float(x[1]) for x in r if x[0] != 'Total')",
+        "r = csv.reader(f)\nfor _ in range(3):\n  next(r)\nrows = list(r)\nrows.pop()\nsum(float(x[1]) for x in rows)",
+        "sum(float(r['eur']) for r in csv.DictReader(f) if r['eur'].replace('.', '', 1).isdigit() and r['city'][:-1])",
+    ],
+    ids=range(4),
+)
+def test_code_that_skips_the_title_or_the_total_itself_loses_no_row(workspace, code):
+    (workspace / "a.csv").write_text("Sales;\n;\ncity;eur\nAa;1,5\nBb;2\nCc;4\nTotal;7,5\n")
+    assert run_python(f"import csv\nf = open('a.csv')\n{code}").splitlines()[-1] == "7.5"
 
 
 def test_a_number_with_two_readings_is_not_guessed(workspace):
-    (workspace / "sales.csv").write_text("city;eur\nBonn;1,234\n")
-    with pytest.raises(ToolError, match="could not convert string to float: '1,234'"):
-        run_python(TOTALS)
-    (workspace / "sales.csv").write_text("city;eur\nBonn;1.234\n")
-    assert run_python(TOTALS).startswith("[1.234 in this file may be a decimal or thousands.")
+    for number in ("1,234", "1.234"):
+        (workspace / "sales.csv").write_text(f"city;eur\nBonn;{number}\n")
+        with pytest.raises(ToolError, match=f"{number} in this file may be a decimal or thousands.*decimal=','"):
+            run_python(TOTALS)
+    assert run_python(TOTALS.replace("(file)", "(file, decimal=',')")).endswith("{'Bonn': 1234.0}")
+    assert run_python(TOTALS.replace("(file)", "(file, decimal='.')")) == "{'Bonn': 1.234}"
 
 
 @pytest.mark.parametrize(

@@ -1,36 +1,61 @@
-"""`csv`, reading a spreadsheet's export as if it were a plain file with commas."""
+"""`csv`, reading a spreadsheet's export as if it were a plain file with commas. Each change to the data is said."""
 
 import csv
 import re
+from collections import Counter
 from csv import *  # noqa: F403
 from typing import Any
 
 _DELIMITERS = ",;\t|"
-_NUMBER = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?")
-_TOTAL = re.compile(r"(grand total|total|sum|summe|gesamt|gesamtergebnis):?")
-_SURELY_DECIMAL_COMMA = re.compile(r"[-+]?([\d.]+,(\d{1,2}|\d{4,})|(0|\d{4,}|\d+\.[\d.]+),\d+)")
+_UNIT = r"\s*(?:[€$£%]|EUR|USD|CHF)?\s*"
+_NUMBER = re.compile(rf"{_UNIT}[-+]?(\d+|[1-9]\d{{0,2}}([.\s]\d{{3}})+)(,\d+)?{_UNIT}")
+_DECIMAL_COMMA = re.compile(r",(\d{1,2}|\d{4,})(?!\d)|(\b0|\d{4}|\d[.\s]\d{3}),\d|\.\d{3}\.\d")
+_DECIMAL_POINT = re.compile(rf"{_UNIT}[-+]?([\d,]+\.(\d{{1,2}}|\d{{4,}})|(0|\d{{4,}}|\d+,[\d,]+)\.\d+){_UNIT}")
+_AMOUNT = re.compile(rf"{_UNIT}([-+]?\d+(\s\d{{3}})*(\.\d+)?){_UNIT}")
+_TOTAL = re.compile(r"(?i)\b((sub)?totals?|sum|(zwischen|gesamt|end)?summe|(ins)?gesamt|(gesamt|teil)?ergebnis)\b")
+_NO_VALUE = ("", "-", "n/a", "na", "k.a.", "#n/a", "#nv", "#div/0!")
+_MOST_TITLES = 15
 
 _last_columns: list[str] = []
 """The host reads it, for the message of a KeyError."""
-_code_reads_commas = False
-"""The host sets it for code that rewrites such numbers itself. Done twice, 1,5 would become 15."""
+_code_handles: list[str] = []
+"""The host names what the code does itself. Done twice, 1,5 would become 15, or a row of data be skipped."""
 
 
 def reader(source: Any, dialect: Any = "excel", **options: Any) -> Any:  # type: ignore[no-redef]
+    return _read(source, "titles" in _code_handles, dialect, **options)
+
+
+def _read(source: Any, keeps_titles: bool, dialect: Any = "excel", decimal: Any = None, **options: Any) -> Any:
     lines = [line for line in source]  # noqa: C416  (in Monty, `list` cannot load a file)
     if dialect != "excel" and not isinstance(dialect, _Sniffed):
         return csv.reader(lines, dialect, **options)
-    if lines and re.fullmatch(r"sep=.\s*", lines[0]):  # Excel's way of naming the delimiter
-        options["delimiter"] = lines.pop(0)[4]
-    elif options.get("delimiter", ",") == ",":  # which a model also writes before it has seen the file
-        options["delimiter"] = _delimiter(lines[:50])
-    rows = [row for row in csv.reader(lines, **options) if "".join(row).strip()]
-    rows = rows[_title_rows(rows[:50]) :]
-    if options["delimiter"] != "," and "quoting" not in options and not _code_reads_commas:
-        _point_decimals(rows[1:], rows[0] if rows else [])
-    if rows[2:] and _TOTAL.fullmatch(next(iter([cell for cell in rows[-1] if cell])).strip().lower()):
-        print("[The file's last row is a total. A sum over all rows counts it too.]")  # noqa: T201
-    return _Rows(rows)
+    if "quoting" in options and options["quoting"] == csv.QUOTE_NONNUMERIC:  # its cells are no texts
+        return csv.reader(lines, **options)
+    named = lines[0][4] if lines and re.fullmatch(r"sep=.\s*", lines[0]) else None  # as Excel names the delimiter
+    if named or options.get("delimiter", ",") == ",":  # which a model also writes before it has seen the file
+        options["delimiter"] = named or _delimiter(lines[:50])
+    mark = options["delimiter"]
+    top = next(iter([line for line in lines[:50] if mark in line]), mark)
+    if top.count(mark) == top.count(f"{mark} "):
+        options.setdefault("skipinitialspace", True)
+    rows = list(csv.reader(lines, **options))
+    header = _header(rows[:50], 1 if named else 0)
+    above = rows[:header] if keeps_titles else []
+    if not above and (titles := [row for row in rows[1 if named else 0 : header] if _filled(row)]):
+        _say(f"Skipped above the header: {' / '.join([_shown(row) for row in titles])[:300]}")
+    rows = [row for row in rows[header:] if "".join(row).strip()]
+    commas = decimal != "." and _has_decimal_commas(rows, mark, decimal == ",")
+    totals = _totals(rows, commas) if _TOTAL.search("".join(lines[header + 1 :])) or _ends_bare(rows) else []
+    if commas and "commas" not in _code_handles:
+        _point_decimals(rows)
+    if "totals" in _code_handles and len(rows) - 1 in totals:
+        _say(f"The last row is a total, and was kept: {_shown(rows[totals.pop()])}")
+    if totals:
+        _say(f"Skipped as totals of the other rows: {' / '.join([_shown(rows[index]) for index in totals])[-300:]}")
+        skipped = set(totals)
+        rows = [row for index, row in enumerate(rows) if index not in skipped]
+    return _Rows(above + rows)
 
 
 class _Rows:
@@ -51,7 +76,7 @@ class DictReader:  # type: ignore[no-redef]
     def __init__(
         self, f: Any, fieldnames: Any = None, restkey: Any = None, restval: Any = None, *more: Any, **options: Any
     ) -> None:
-        self.reader = reader(f, *more, **options)
+        self.reader = _read(f, fieldnames is not None and "titles" in _code_handles, *more, **options)
         self.fieldnames = [name.strip() for name in next(self.reader, [])] if fieldnames is None else list(fieldnames)
         self.restkey, self.restval, self.line_num = restkey, restval, self.reader.line_num
         _last_columns[:] = self.fieldnames
@@ -74,55 +99,148 @@ class Sniffer:  # type: ignore[no-redef]
     def sniff(self, sample: str, delimiters: Any = None) -> Any:
         return _Sniffed(_delimiter(sample.splitlines()[:-1] or [sample]))
 
+    def has_header(self, sample: str) -> bool:
+        first = next(csv.reader(sample.splitlines()[:1], delimiter=self.sniff(sample).delimiter), [])
+        return all(_amount(cell, False) is None for cell in first)
+
 
 class _Sniffed:
     def __init__(self, delimiter: str) -> None:
         self.delimiter = delimiter
 
 
+def _say(note: str) -> None:
+    print(f"[{note}]")  # noqa: T201
+
+
+def _filled(row: list[str]) -> list[str]:
+    return [cell for cell in row if cell.strip()]
+
+
+def _shown(row: list[str]) -> str:
+    return ", ".join(_filled(row))[:100]
+
+
 def _delimiter(lines: list[str]) -> str:
-    """The one that splits the most lines into as many cells as the first line that it splits."""
+    """The one that splits the most lines alike. A comma is the likeliest to do so by chance."""
     filled = [line.strip() for line in lines if line.strip()]
     if filled[1:] and not set(filled[0]) & set(_DELIMITERS) and all(_NUMBER.fullmatch(line) for line in filled[1:]):
         return ";"  # one column, whose commas are decimal
     best, best_score = ",", (0, 0)
     for delimiter in _DELIMITERS:
         widths = [len(row) for row in csv.reader(lines, delimiter=delimiter) if any(row)]
-        split = [width for width in widths if width > 1]
-        score = (split.count(split[0]), split[0]) if split else (0, 0)
-        if score > best_score and score[0] * 2 > len(widths):
+        score = max([(count, width) for width, count in Counter(widths).items() if width > 1], default=(0, 0))
+        # A list in a cell, as in `1,a;b`, leaves a header that only the comma splits.
+        in_header = best_score[0] == 0 or widths[:1] != [1] or score[0] > best_score[0]
+        if score >= best_score and score[0] * 3 > len(widths) and in_header:
             best, best_score = delimiter, score
     return best
 
 
-def _title_rows(rows: list[list[str]]) -> int:
-    """How many lone cells stand above a row that looks like a header. Their skipping is said."""
-    count = next(iter([index for index, row in enumerate(rows) if any(row[1:])]), 0)
-    # A header has no gaps and no numbers, and a first row of data often has.
-    if not 0 < count <= 5 or not all(cell and not re.fullmatch(r"[-+\d.,]+", cell) for cell in rows[count]):
-        return 0
-    print(f"[The title above the header was skipped: {rows[0][0][:60]}]")  # noqa: T201
-    return count
+def _header(rows: list[list[str]], first: int) -> int:
+    """Where the table starts. Above it may stand a title, or a few pairs such as `Account;123`."""
+    used = [index for index, row in enumerate(rows) if index >= first and _filled(row)]
+    widest = max([len(_filled(rows[index])) for index in used], default=0)
+    for index in used[: _MOST_TITLES + 1]:
+        cells = _filled(rows[index])
+        if len(cells) > 2 or (len(cells) == 2 and widest < 4):
+            # A header has no gaps and no numbers, and a first row of data often has.
+            is_header = len(cells) == widest and not any(_amount(cell, False) is not None for cell in cells[:2])
+            if is_header and index != used[-1]:
+                return index
+            break
+    return used[0] if used else first
 
 
-def _point_decimals(rows: list[list[str]], header: list[str]) -> None:
-    """1.234,5 becomes 1234.5, in columns of numbers only, and only where some value has no other reading."""
-    columns = [[row[index] for row in rows if index < len(row) and row[index]] for index in range(len(header))]
-    numeric = [index for index, cells in enumerate(columns) if _all_numbers(cells)]
-    marked = [cell for index in numeric for cell in columns[index] if "," in cell or "." in cell]
-    if not any(_SURELY_DECIMAL_COMMA.fullmatch(cell) for cell in marked):
-        if marked:
-            print(f"[{marked[0]} in this file may be a decimal or thousands. It is left as it is.]")  # noqa: T201
-        return
-    for row in rows:
-        for index in numeric:
-            if index < len(row):
-                row[index] = row[index].replace(".", "").replace(",", ".")
-    print("[Numbers with a decimal comma were rewritten: 1.234,5 is read as 1234.5.]")  # noqa: T201
+def _numeric_columns(rows: list[list[str]]) -> list[int]:
+    """Those that could be written with decimal commas. A stray text, such as n/a, does not count."""
+    found = []
+    for index in range(len(rows[0]) if rows else 0):
+        for row in rows[1:]:  # a loop, because Monty would work through a whole generator first
+            if index < len(row) and not _NUMBER.fullmatch(row[index]) and row[index].strip().lower() not in _NO_VALUE:
+                break
+        else:
+            found.append(index)
+    return found
 
 
-def _all_numbers(cells: list[str]) -> bool:
-    for cell in cells:  # noqa: SIM110  (Monty would work through a whole generator first)
-        if not _NUMBER.fullmatch(cell):
-            return False
-    return True
+def _has_decimal_commas(rows: list[list[str]], delimiter: str, told: bool) -> bool:
+    """Decided for the whole file, by a number that has only one reading."""
+    if told:
+        return True
+    if delimiter == "," and not any("," in "".join(row) for row in rows[1:]):
+        return False
+    columns = _numeric_columns(rows)
+    marked = [row[n] for row in rows[1:] for n in columns if n < len(row) and ("," in row[n] or "." in row[n])]
+    if _DECIMAL_COMMA.search("|".join(marked)) or (marked and "commas" in _code_handles):
+        return True
+    points = any(_DECIMAL_POINT.fullmatch(cell) for row in rows[1:200] for cell in row)
+    if marked and delimiter != "," and not points:
+        raise ValueError(
+            f"{marked[0]} in this file may be a decimal or thousands. "
+            "Name the decimal mark: give the csv reader decimal=',' or decimal='.'"
+        )
+    return False
+
+
+def _point_decimals(rows: list[list[str]]) -> None:
+    columns = _numeric_columns(rows)
+    for row in rows:  # the first too, since a file may have no header
+        for index in columns:
+            if index < len(row) and _NUMBER.fullmatch(row[index]):
+                row[index] = re.sub(r"\.|(?<=\d)\s(?=\d)", "", row[index]).replace(",", ".")
+    _say("Numbers with a decimal comma were rewritten: 1.234,5 is read as 1234.5.")
+
+
+def _amount(cell: str, commas: bool) -> float | None:
+    found = _AMOUNT.fullmatch(cell.replace("." if commas else ",", "").replace(",", "."))
+    return float("".join(found[1].split())) if found else None
+
+
+def _amounts(row: list[str], columns: Any, commas: bool) -> dict[int, float]:
+    return {n: amount for n in columns if n < len(row) and (amount := _amount(row[n], commas)) is not None}
+
+
+def _is_bare(row: list[str]) -> bool:
+    """Sums are often typed under their columns, without a label."""
+    return not row[0].strip() and all(_amount(cell, False) is not None for cell in _filled(row))
+
+
+def _ends_bare(rows: list[list[str]]) -> bool:
+    return len(rows) > 3 and _is_bare(rows[-1]) and bool(rows[-2][0].strip())
+
+
+def _totals(rows: list[list[str]], commas: bool) -> list[int]:
+    """The rows that are labelled as a total and are one. A firm may be called Total, too."""
+    suspects = {n for n, row in enumerate(rows) if n and _TOTAL.search(" ".join(row[:3]))}
+    suspects.update([len(rows) - 1] * _ends_bare(rows))
+    columns = {column for n in suspects for column in _amounts(rows[n], range(len(rows[n])), commas)}
+    found: list[int] = []
+    whole: dict[int, float] = {}
+    part: dict[int, float] = {}
+    for index, row in enumerate(rows[1:] if columns else [], 1):
+        amounts = _amounts(row, columns, commas)
+        if index in suspects:
+            # One row above matches by chance in a column such as the year.
+            several = index - (found[-1] if found else 0) > 2
+            if (_adds_up(amounts, part) if several else amounts and amounts == part) or (
+                index > 2 and _adds_up(amounts, whole)
+            ):
+                found.append(index)
+                part = {}
+                continue
+        for column, amount in amounts.items():
+            part[column], whole[column] = part.get(column, 0) + amount, whole.get(column, 0) + amount
+    if 1 in suspects and len(rows) > 3:  # statistics offices put it first
+        first = _amounts(rows[1], columns, commas)
+        found = [1] * _adds_up(first, {column: whole[column] - first[column] for column in first}) + found
+    if columns and len(rows) - 1 in suspects and len(rows) - 1 not in found:
+        _say(f"The last row is not the sum of the others, so it counts as data: {_shown(rows[-1])}")
+    return found
+
+
+def _adds_up(amounts: dict[int, float], sums: dict[int, float]) -> bool:
+    """In half of its columns at least: others may hold a mean, a rate or a count. Cells are often rounded."""
+    given = [(amount, sums.get(column, 0)) for column, amount in amounts.items() if amount]
+    fitting = [amount for amount, total in given if abs(amount - total) <= 0.011 + abs(total) * 1e-4]
+    return bool(fitting) and len(fitting) * 2 >= len(given)
