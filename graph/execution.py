@@ -102,7 +102,7 @@ def _attempts(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, failu
     may_repeat = call.risk == "read" or (call.risk == "write" and tool.idempotent)
     values = valid.values if valid.passed is None else valid.passed
     for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
-        future = _start(visit, tool, tool.run, values, _idempotency_key(call))
+        future = _start(visit, tool, tool.run, values, call)
         try:
             return _result(future, deadline - time.monotonic(), visit.stop if call.risk == "read" else None)
         except Exception as error:
@@ -118,10 +118,11 @@ def _idempotency_key(call: CallRecord) -> str:
 
 
 def _start(
-    visit: Visit, tool: AnyTool, binding: Binding, values: dict[str, Any], key: str | None = None
+    visit: Visit, tool: AnyTool, binding: Binding, values: dict[str, Any], call: CallRecord | None = None
 ) -> Future[Any]:
     """On copies, so that a hook or a failed attempt cannot change what runs afterwards."""
-    context = replace(deepcopy(visit.context), idempotency_key=key)
+    key, basis = (_idempotency_key(call), call.basis.partition(" ")[2]) if call else (None, None)
+    context = replace(deepcopy(visit.context), idempotency_key=key, basis=basis)
     return start(binding.bind(deepcopy(values), context, tool.settings), visit.loop)
 
 

@@ -1,16 +1,18 @@
 import hashlib
 import secrets
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.tools.calendars.meeting import Attendees, Meeting
-from handrail.tools.calendars.source import Source, look_up, needs_calendar, own_address, source_of
+from handrail.tools.calendars.source import Source, locked, look_up, needs_calendar, own_address, source_of
 from handrail.tools.calendars.times import Clock, Minutes
 from handrail.tools.core import Context, Effect
 from handrail.tools.declare import tool
 
 if TYPE_CHECKING:
-    from handrail.tools.calendars.events import Event
+    from handrail.tools.calendars.events import Agenda
 
 _MOST_CLASHES = 10
 
@@ -20,18 +22,20 @@ def _effect(
 ) -> Effect:
     clock = Clock.of(settings)
     meeting, source = Meeting.checked(title, start, minutes, attendees, location, clock), source_of(settings)
-    clashes, notes = _clashes(meeting, source, clock, settings)
+    source.check_writable()
+    found = _clashes(meeting, source, clock, settings)
+    clashes = found.events
     lines = [f"Book in {source.name}", f"Title: {meeting.title}", f"When: {_when(meeting, clock)}"]
     lines += [f"Where: {meeting.location}"] * bool(meeting.location)
     lines += [f"With: {meeting.people}"] * bool(meeting.people) + [source.invitations] * bool(meeting.addresses)
-    lines += [f"Clashes with {event.line(clock)}" for event in clashes[:_MOST_CLASHES]] or ["No clash."]
+    lines += [f"Clashes with {event.line(clock)}" for event in clashes[:_MOST_CLASHES]]
+    lines += ["No clash." if found.whole else "It may clash with an event that cannot be read."] * (not clashes)
     lines += [f"And with {len(clashes) - _MOST_CLASHES} more."] * (len(clashes) > _MOST_CLASHES)
-    # The times are part of it, because "tomorrow" is another day when the yes comes after midnight.
-    state = f"{source.name} {own_address(source, settings)} {meeting.start} {meeting.end} {clashes}"
+    doubt = None if found.whole else "The calendar has events that cannot be read, so a clash is not ruled out."
     return Effect(
-        "\n".join([*lines, *notes]),
-        reason="The meeting clashes with another event." if clashes else None,
-        basis=hashlib.sha256(state.encode()).hexdigest(),
+        "\n".join([*lines, *found.notes]),
+        reason="The meeting clashes with another event." if clashes else doubt,
+        basis=_basis(meeting, source, found, settings),
     )
 
 
@@ -47,29 +51,39 @@ def book_meeting(
     settings: Settings,
     context: Context | None = None,
 ) -> str:
-    """Book a meeting or appointment in the user's calendar.
+    """Book or schedule a meeting or appointment in the user's calendar.
 
     Args:
-        start: The day and time, such as tomorrow 14:00.
+        start: The day and time that the user gave, or a free one from find_free_time.
         minutes: The meeting's length.
         attendees: Their email addresses or names.
     """
     clock = Clock.of(settings)
     meeting, source = Meeting.checked(title, start, minutes, attendees, location, clock), source_of(settings)
-    clashes, _ = _clashes(meeting, source, clock, settings)
     # Each call has a UID of its own. Only a second attempt at this very call meets it again, and books nothing.
     uid = (context and context.idempotency_key) or secrets.token_hex(16)
-    if not source.add(uid, meeting.as_event(uid, own_address(source, settings), clock.now)):
-        return f"The first attempt had booked {meeting.title} already. It was not booked twice."
+    source.check_writable()
+    with locked(source):
+        found = _clashes(meeting, source, clock, settings)
+        again = any(event.uid == uid for event in found.events)
+        if context and context.basis not in (None, _basis(meeting, source, found, settings)) and not again:
+            raise ToolError("Nothing was booked: the calendar has just changed at that time. Look at it again.")
+        if not source.add(uid, meeting.as_event(uid, own_address(source, settings), clock.now)):
+            return f"The first attempt had booked {meeting.title} already. It was not booked twice."
     lines = [f"Booked {meeting.title} for {_when(meeting, clock)}."]
     lines += [f"With: {meeting.people}."] * bool(meeting.people) + [source.invitations] * bool(meeting.addresses)
-    return "\n".join([*lines, *(f"It clashes with {event.line(clock)}" for event in clashes[:_MOST_CLASHES])])
+    return "\n".join([*lines, *(f"It clashes with {event.line(clock)}" for event in found.events[:_MOST_CLASHES])])
 
 
-def _clashes(meeting: Meeting, source: Source, clock: Clock, settings: Settings) -> tuple[list["Event"], list[str]]:
-    source.check_writable()
+def _clashes(meeting: Meeting, source: Source, clock: Clock, settings: Settings) -> "Agenda":
     found = look_up(source, meeting.start, meeting.end, clock, settings)
-    return [event for event in found.events if event.busy and event.end > event.start], found.notes
+    return replace(found, events=[event for event in found.events if event.busy and event.end > event.start])
+
+
+def _basis(meeting: Meeting, source: Source, clashes: "Agenda", settings: Settings) -> str:
+    """The times are part of it, because "tomorrow" is another day when the yes comes after midnight."""
+    state = (source.name, own_address(source, settings), meeting.start, meeting.end, clashes.events, clashes.whole)
+    return hashlib.sha256(repr(state).encode()).hexdigest()
 
 
 def _when(meeting: Meeting, clock: Clock) -> str:

@@ -34,6 +34,8 @@ class Context:
     thread: str | None = None
     idempotency_key: str | None = None
     """Names this call to a service: 32 hex digits, the same in each attempt at it. None in `ask_if` and previews."""
+    basis: str | None = None
+    """The `Effect.basis` that this call was allowed on, for a tool that checks it again under a lock of its own."""
 
 
 @dataclass(frozen=True)

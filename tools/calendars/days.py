@@ -111,6 +111,8 @@ def _named_month(match: re.Match[str], today: date) -> Days:
 
 _FORMS: list[tuple[str, Callable[[re.Match[str], date], Days]]] = [
     (r"(\d{4})[-/](\d\d?)[-/](\d\d?)", lambda m, today: _on(m[1], m[2], m[3], today)),
+    (r"(\d{4})-(0[1-9]|1[0-2])(?!-)", lambda m, today: _month(int(m[1]), int(m[2]) - 1)),
+    (r"(\d\d?)\.(\d\d?)\.(\d\d)", lambda m, today: _on(f"20{m[3]}", m[2], m[1], today)),
     (r"(\d\d?)\.(\d\d?)\.(\d{4})?", lambda m, today: _on(m[3], m[2], m[1], today)),
     (r"(\d\d?)/(\d\d?)/(\d{4})", _slashed),
     (

@@ -51,6 +51,8 @@ class Agenda:
     events: list[Event]
     notes: list[str]
     """Why the events may not be the whole truth."""
+    whole: bool
+    """No event was left out."""
 
 
 def agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clock, me: str | None) -> Agenda:
@@ -59,15 +61,17 @@ def agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clock, m
     unread: list[str] = []
     for text in map(_unfolded, texts):
         zones = Zones(text, clock.zone.info)
+        # Google names an exported calendar after its owner's address.
+        mine = {f"mailto:{each}".lower() for each in [me, *re.findall(r"(?m)^X-WR-CALNAME:(\S+@\S+)$", text)] if each}
         for series in _series(text):
             if _may_reach("\n".join(series), start, end):
                 try:
-                    events += list(_occurrences(series, zones, start, end, clock, me))
+                    events += list(_occurrences(series, zones, start, end, clock, mine))
                 except Exception:  # the libraries raise many kinds for damaged data
                     title = re.search(r"^SUMMARY\b[^:\n]*:(.*)", series[0], re.M)
                     unread.append(_one_line(title[1] if title else "") or "(no title)")
     note = f"[{len(unread)} damaged or unsupported events were left out: {clip(', '.join(unread), 200)}.]"
-    return Agenda(sorted(events), [note] if unread else [])
+    return Agenda(sorted(events), [note] if unread else [], not unread)
 
 
 def _unfolded(text: str) -> str:
@@ -100,10 +104,11 @@ def _may_reach(series: str, start: datetime, end: datetime) -> bool:
 
 
 def _occurrences(
-    series: list[str], zones: Zones, start: datetime, end: datetime, clock: Clock, me: str | None
+    series: list[str], zones: Zones, start: datetime, end: datetime, clock: Clock, mine: set[str]
 ) -> Iterator[Event]:
     calendar = icalendar.Calendar()
     for block in series:
+        block = re.sub(r"(?m)^RRULE:.*", lambda rule: rule[0].replace(" ", ""), block)  # Exchange writes MO, TU
         # Under another name, the zone is left to `Zones`.
         component = icalendar.Event.from_ical(re.sub(r"\n+", "\r\n", _ZONED.sub(r"\1;X-ZONE=", block)))
         if any(name in (*_TIMES, "RRULE", "DURATION") for name, _ in component.errors):
@@ -111,8 +116,9 @@ def _occurrences(
         _set_zones(component, zones)
         _check_rules(component, end)
         calendar.add_component(component)
+    _aim_exceptions(calendar.subcomponents)
     for found in recurring_ical_events.of(calendar).between(start - MARGIN, end + MARGIN):
-        event = _event(found, clock, me)
+        event = _event(found, clock, mine)
         overlaps = event.start < end and (event.end > start or event.start >= start)
         if overlaps and _text(found, "STATUS").upper() != "CANCELLED":
             yield event
@@ -125,6 +131,18 @@ def _set_zones(component: Any, zones: Zones) -> None:
             for value in getattr(line, "dts", [line]):
                 placed = [zones.place(part, zone) for part in (value.dt if type(value.dt) is tuple else [value.dt])]
                 value.dt = tuple(placed) if placed[1:] else placed[0]
+
+
+def _aim_exceptions(components: list[Any]) -> None:
+    """Outlook names a moved or dropped meeting by the midnight of its day. It would stay at its old time as well."""
+    for series in components:
+        start, rules = series["DTSTART"].dt, _all(series, "RRULE")
+        once_a_day = all(rule["FREQ"][0] != "HOURLY" and "BYHOUR" not in rule for rule in rules)
+        if rules and once_a_day and isinstance(start, datetime) and "RECURRENCE-ID" not in series:
+            moved = [each["RECURRENCE-ID"] for each in components if "RECURRENCE-ID" in each]
+            for value in [*moved, *(value for line in _all(series, "EXDATE") for value in line.dts)]:
+                if isinstance(value.dt, datetime) and value.dt.astimezone(start.tzinfo).time() == time():
+                    value.dt = datetime.combine(value.dt.astimezone(start.tzinfo), start.timetz())
 
 
 def _check_rules(component: Any, end: datetime) -> None:
@@ -149,13 +167,14 @@ def _steps(rule: Any, years: int) -> int:
     return years * days * hours * len(rule.get("BYMINUTE", [0])) * len(rule.get("BYSECOND", [0]))
 
 
-def _event(found: Any, clock: Clock, me: str | None) -> Event:
+def _event(found: Any, clock: Clock, mine: set[str]) -> Event:
     first, last = found["DTSTART"].dt, found["DTEND"].dt
+    if isinstance(first, datetime) and _text(found, "X-MICROSOFT-CDO-ALLDAYEVENT") == "TRUE" and first.time() == time():
+        first, last = first.date(), last.date()
     all_day = not isinstance(first, datetime)
     start, end = _moment(first, clock), _moment(max(last, first + _DAY) if all_day else last, clock)
     declined = any(
-        str(each).lower() == f"mailto:{me}".lower() and each.params.get("PARTSTAT") == "DECLINED"
-        for each in _all(found, "ATTENDEE")
+        str(each).lower() in mine and each.params.get("PARTSTAT") == "DECLINED" for each in _all(found, "ATTENDEE")
     )
     free = _text(found, "TRANSP").upper() == "TRANSPARENT" or _text(found, "X-MICROSOFT-CDO-BUSYSTATUS") == "FREE"
     title = _text(found, "SUMMARY") or "(no title)"

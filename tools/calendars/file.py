@@ -6,14 +6,10 @@ import stat
 from datetime import datetime
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from handrail.base.errors import ToolError
 from handrail.tools import saving
 from handrail.tools.calendars.source import LARGEST, decoded, wrapped
 from handrail.tools.workspace import explained
-
-_LOCK_SECONDS = 20
 
 
 class CalendarFile:
@@ -21,7 +17,7 @@ class CalendarFile:
 
     def __init__(self, path: Path) -> None:
         self._path = Path(os.path.realpath(path))  # so that a link stays a link
-        self.name = str(self._path)
+        self.name, self.lock_file = str(self._path), self._path.with_name(f".{self._path.name}.lock")
         with explained("open", self.name):
             exists = self._path.exists()
             if not (self._path.is_file() if exists else self._path.parent.is_dir() and path.suffix.lower() == ".ics"):
@@ -41,16 +37,12 @@ class CalendarFile:
     def add(self, uid: str, event: str) -> bool:
         """The event goes in before the last line, and every other byte stays as it is."""
         with explained("write", self.name):
-            try:
-                with FileLock(self._path.with_name(f".{self._path.name}.lock"), timeout=_LOCK_SECONDS):
-                    old = self._path.stat() if self._path.exists() else None
-                    data = self._read() or wrapped("").encode()
-                    text, encoding = decoded(data, self.name)
-                    if f"\nUID:{uid}" in text:
-                        return False
-                    saving.replace(self._path, self._with(event, data, text, encoding), old)
-            except Timeout:
-                raise ToolError(f"Another program has locked {self.name}. Try again later.") from None
+            old = self._path.stat() if self._path.exists() else None
+            data = self._read() or wrapped("").encode()
+            text, encoding = decoded(data, self.name)
+            if f"\nUID:{uid}" in text:
+                return False
+            saving.replace(self._path, self._with(event, data, text, encoding), old)
         return True
 
     def _with(self, event: str, data: bytes, text: str, encoding: str) -> bytes:

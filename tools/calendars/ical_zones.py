@@ -28,8 +28,15 @@ class Zones:
         """Gives a time its zone. Raises `KeyError` for one that is neither known nor defined."""
         if not isinstance(value, datetime) or (value.tzinfo and not name):
             return value
-        zone = (_known(name) or _defined(self._definitions[name.strip()])) if name else self._floating
-        return value.replace(tzinfo=zone)
+        return value.replace(tzinfo=self._named(name.strip()) if name else self._floating)
+
+    def _named(self, name: str) -> tzinfo | None:
+        if zone := _known(name.removeprefix("tzone://Microsoft/").replace("Utc", "UTC")):
+            return zone
+        offset = re.fullmatch(r"(?:GMT|UTC) ?([+-]\d\d:?\d\d)", name)
+        if offset and name not in self._definitions:
+            return datetime.strptime(offset[1], "%z").tzinfo
+        return _defined(self._definitions[name])
 
 
 @lru_cache(maxsize=256)

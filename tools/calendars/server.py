@@ -3,31 +3,33 @@
 It speaks through httpx because installing the `caldav` package replaces urllib3 for the whole environment.
 """
 
+import hashlib
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import datetime, timedelta
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from xml.etree import ElementTree
 
 import httpx
 
 from handrail.base.errors import ToolError
 from handrail.base.secrets import describe
+from handrail.base.settings import data_folder
 from handrail.base.text import clip
 from handrail.tools.calendars.source import LARGEST, decoded, wrapped
 
 SECONDS = 20.0
-_SLACK = timedelta(days=31)
-"""Radicale's search goes by where a series was before "this and all following" were moved."""
 _DAV, _CALDAV = "{DAV:}", "{urn:ietf:params:xml:ns:caldav}"
 _NAMESPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"'
 _PROPERTIES = f"""<propfind {_NAMESPACES}><prop><resourcetype/><current-user-principal/><c:calendar-home-set/>
     <c:supported-calendar-component-set/></prop></propfind>"""
 _EVENTS = f"""<c:calendar-query {_NAMESPACES}><prop><c:calendar-data/></prop><c:filter>
-    <c:comp-filter name="VCALENDAR"><c:comp-filter name="VEVENT">
-    <c:time-range start="{{:%Y%m%dT%H%M%SZ}}" end="{{:%Y%m%dT%H%M%SZ}}"/>
-    </c:comp-filter></c:comp-filter></c:filter></c:calendar-query>"""
+    <c:comp-filter name="VCALENDAR"><c:comp-filter name="VEVENT">{{}}</c:comp-filter></c:comp-filter>
+    </c:filter></c:calendar-query>"""
+_WITHIN = '<c:time-range start="{:%Y%m%dT%H%M%SZ}" end="{:%Y%m%dT%H%M%SZ}"/>'
+_WITH_EXCEPTIONS = '<c:prop-filter name="RECURRENCE-ID"/>'
 _FIX = "The user must correct HANDRAIL_CALENDAR"
 
 
@@ -52,13 +54,25 @@ class CalendarServer:
         # The path of a published calendar is its password.
         return self._host if self._published else str(self._collection.copy_with(query=None))
 
+    @property
+    def lock_file(self) -> Path:
+        data_folder().mkdir(0o700, parents=True, exist_ok=True)
+        return data_folder() / f".calendar-{hashlib.sha256(self.name.encode()).hexdigest()[:24]}.lock"
+
     def texts(self, start: datetime, end: datetime) -> list[str]:
         with self._reading():
             if self._published:
                 return [decoded(self._get("GET", self._url)[1], f"The calendar at {self._host}")[0]]
             # Recurrences are expanded here, since servers differ in whether and how they do it.
-            found = self._ask("REPORT", self._collection, _EVENTS.format(start - _SLACK, end + _SLACK), depth=1)[1]
-            return [data.text or "" for data in found.iter(f"{_CALDAV}calendar-data")]
+            found = self._matching(_WITHIN.format(start, end))
+            # Radicale's search by time goes by where a series was before "this and all following" were moved.
+            with suppress(ToolError, ElementTree.ParseError):  # not every server can search by a property
+                found += self._matching(_WITH_EXCEPTIONS)
+            return list(dict.fromkeys(found))
+
+    def _matching(self, condition: str) -> list[str]:
+        found = self._ask("REPORT", self._collection, _EVENTS.format(condition), depth=1)[1]
+        return [data.text or "" for data in found.iter(f"{_CALDAV}calendar-data")]
 
     def check_writable(self) -> None:
         if self._published:

@@ -1,6 +1,9 @@
 """What the calendar tools need of a calendar, and which one the settings name."""
 
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -9,12 +12,14 @@ from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.tools.calendars.times import Clock
 from handrail.tools.text import byte_order_mark, decode
+from handrail.tools.workspace import explained
 
 if TYPE_CHECKING:
     from handrail.tools.calendars.events import Agenda
 
 LARGEST = 100 * 2**20
 """Bytes of a file, or of a server's reply."""
+_LOCK_SECONDS = 60
 
 
 class Source(Protocol):
@@ -28,13 +33,17 @@ class Source(Protocol):
     def name(self) -> str:
         """For a person, without the password."""
 
+    @property
+    def lock_file(self) -> Path:
+        """The same for all who book in this calendar from this machine."""
+
     def texts(self, start: datetime, end: datetime) -> list[str]:
         """iCalendar texts that hold at least the events of that time."""
 
     def check_writable(self) -> None: ...
 
     def add(self, uid: str, event: str) -> bool:
-        """False if it holds that UID already. A `ToolError` means that nothing was changed."""
+        """Under `locked`. False if it holds that UID already. A `ToolError` means that nothing was changed."""
 
 
 def needs_calendar(settings: Settings) -> str | None:
@@ -57,10 +66,24 @@ def own_address(source: Source, settings: Settings) -> str | None:
 
 
 def look_up(source: Source, start: datetime, end: datetime, clock: Clock, settings: Settings) -> "Agenda":
-    from handrail.tools.calendars.events import MARGIN, Agenda, agenda
+    from handrail.tools.calendars.events import MARGIN, agenda
 
     found = agenda(source.texts(start - MARGIN, end + MARGIN), start, end, clock, own_address(source, settings))
-    return Agenda(found.events, [*filter(None, [source.note]), *found.notes])
+    return replace(found, notes=[*filter(None, [source.note]), *found.notes])
+
+
+@contextmanager
+def locked(source: Source) -> Iterator[None]:
+    """Between threads and processes, so that nobody books between a look at the calendar and a booking."""
+    from filelock import FileLock, Timeout
+
+    with ExitStack() as stack:
+        with explained("write", source.name):
+            try:
+                stack.enter_context(FileLock(source.lock_file, timeout=_LOCK_SECONDS))
+            except Timeout:
+                raise ToolError(f"Another booking has locked {source.name}. Try again later.") from None
+        yield
 
 
 def wrapped(event: str) -> str:

@@ -103,6 +103,9 @@ def _plain(text: str) -> str:
     text = re.sub(r"(?<=\d)t(?=\d)", " ", re.sub(r"(?<=\d)z\b", " utc", text))
     text = re.sub(r"\b([ap])\.m\.?", r"\1m", re.sub(r"(?<=[a-z])_(?=week|month|\w+day)", " ", text))
     text = re.sub(r"\b(12 )?(noon|midday)\b", "12:00", text).replace("tonight", "today evening")
+    text = re.sub(r"(?<=tag|och)(?=morgen|vormittag|nachmittag|abend)", " ", text)
+    # After a day, morgen is no longer tomorrow.
+    text = re.sub(r"(?<=heute|..tag|twoch) morgen\b|\b(früh|morgens)\b", " vormittag", text)
     return re.sub(r"\bthis (?=morning|afternoon|evening)", "today ", text).removesuffix(" .")
 
 

@@ -1,5 +1,7 @@
 import re
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import timedelta
 
@@ -60,6 +62,29 @@ def test_no_permission_covers_a_clash(file):
     assert "clashes" in booking(allow=["book_meeting"]).run("Book a review").pending[0].reason
 
 
+def test_no_permission_covers_a_clash_that_cannot_be_ruled_out(file):
+    file.write_text(ics(timed("Odd", "20270325T1100", "20270325T1200", zone="Nowhere")))
+    approval = booking(allow=["book_meeting"]).run("Book a review").pending[0]
+    assert "not ruled out" in approval.reason and "No clash" not in approval.preview
+
+
+def test_of_two_bookings_at_once_only_one_gets_the_time(fill, monkeypatch):
+    fill(MORNING)
+    module, both = sys.modules["handrail.tools.book_meeting"], threading.Barrier(2)
+    real = module.locked
+
+    def once_both_are_allowed(source):
+        both.wait(30)
+        return real(source)
+
+    monkeypatch.setattr(module, "locked", once_both_are_allowed)
+    agents = [booking(allow=["book_meeting"], store=":memory:") for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        said = [run.calls[0].result for run in pool.map(lambda agent: agent.run("Book a review"), agents)]
+    assert sorted("Nothing was booked" in each for each in said) == [False, True]
+    assert list_events("tomorrow").count("Review") == 1
+
+
 def test_a_yes_after_midnight_does_not_book_another_tomorrow(file, now):
     first = (agent := booking()).run("Book a review").pending[0]
     now[0] += timedelta(days=1)
@@ -110,6 +135,7 @@ def test_a_missing_file_is_said_to_be_missing(file):
         list_events.using(calendar=file.parent / "typo" / "me.ics")()
 
 
+@pytest.mark.slow
 @needs_fork
 def test_processes_that_book_at_once_lose_nothing(file):
     book_meeting("First", "tomorrow 9:00")

@@ -72,6 +72,51 @@ def test_a_series_can_be_moved_from_one_meeting_on(fill):
     assert listed("Friday") == ["Friday 2027-03-26 14:00 to 15:00: Later"]
 
 
+def test_a_series_that_was_moved_by_months_is_found(fill):
+    moved = "RECURRENCE-ID;RANGE=THISANDFUTURE;TZID=Europe/Berlin:20270308T090000"
+    fill(
+        timed("Weekly", "20270301T0900", "20270301T1000", "RRULE:FREQ=WEEKLY;COUNT=4"),
+        timed("Later", "20270906T1400", "20270906T1500", moved, uid="Weekly"),
+    )
+    assert listed("2027-09-20") == ["Monday 2027-09-20 14:00 to 15:00: Later"]
+
+
+def test_what_outlook_and_google_write_is_understood(file):
+    midnight = ";TZID=Europe/Berlin:20270325T000000"
+    file.write_text(
+        ics(
+            "X-WR-CALNAME:me@example.com\r\n",
+            timed("Away", "20270325T0000", "20270326T0000", "X-MICROSOFT-CDO-ALLDAYEVENT:TRUE", zone="Asia/Tokyo"),
+            timed("Spaced", "20270301T0800", "20270301T0830", "RRULE:FREQ=WEEKLY;BYDAY=MO, TH"),
+            timed("Dropped", "20270301T0900", "20270301T0930", "RRULE:FREQ=DAILY", f"EXDATE{midnight}"),
+            timed("Daily", "20270301T0900", "20270301T0930", "RRULE:FREQ=DAILY"),
+            timed("Moved", "20270325T1000", "20270325T1030", f"RECURRENCE-ID{midnight}", uid="Daily"),
+            timed("Utc", "20270325T1000", "20270325T1030", zone='"tzone://Microsoft/Utc"'),
+            timed("Offset", "20270325T1300", "20270325T1330", zone='"GMT+02:00"'),
+            timed("No", "20270325T1300", "20270325T1330", "ATTENDEE;PARTSTAT=DECLINED:mailto:Me@example.com"),
+        )
+    )
+    assert [line[19:] for line in listed("tomorrow")] == [
+        *(", all day: Away", " 08:00 to 08:30: Spaced", " 10:00 to 10:30: Moved", " 11:00 to 11:30: Utc"),
+        *(" 12:00 to 12:30: Offset", " 13:00 to 13:30: No (does not block the time)"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("said", "meant"),
+    [
+        ("morgen früh", "from Thursday 2027-03-25 09:00 to 12:00"),
+        ("Montag Morgen", "from Monday 2027-03-29 09:00 to 12:00"),
+        ("Mittwochnachmittag", "from Wednesday 2027-03-24 12:00 to 17:00"),
+        ("Freitag 6 Uhr morgens", "from Friday 2027-03-26 06:00 to"),
+        ("5.4.27", "on Monday 2027-04-05"),
+        ("2027-04", "from Thursday 2027-04-01 to Friday 2027-04-30"),
+    ],
+)
+def test_days_as_people_say_them(file, said, meant):
+    assert meant in list_events(said)
+
+
 def test_a_series_that_ends_on_a_date_includes_it(file):
     file.write_text(ics(timed("Daily", "20270322T1500", "20270322T1600", "RRULE:FREQ=DAILY;UNTIL=20270325")))
     assert listed("tomorrow", "Friday") == ["Thursday 2027-03-25 15:00 to 16:00: Daily"]
