@@ -75,7 +75,9 @@ def agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clock, m
 
 
 def _unfolded(text: str) -> str:
-    lines = re.sub(r"\n[ \t]", "", text.replace("\r\n", "\n").replace("\r", "\n")).split("\n")
+    text = re.sub(r"\n[ \t]", "", text.replace("\r\n", "\n").replace("\r", "\n"))
+    # Outlook's name for a zone has a colon, which ends a parameter if it is not in quotes.
+    lines = text.replace("tzone://Microsoft/Utc", "UTC").replace("tzone://Microsoft/", "").split("\n")
     return "\n".join(filter(None, map(str.rstrip, lines)))
 
 

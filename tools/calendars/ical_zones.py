@@ -31,7 +31,7 @@ class Zones:
         return value.replace(tzinfo=self._named(name.strip()) if name else self._floating)
 
     def _named(self, name: str) -> tzinfo | None:
-        if zone := _known(name.removeprefix("tzone://Microsoft/").replace("Utc", "UTC")):
+        if zone := _known(name):
             return zone
         offset = re.fullmatch(r"(?:GMT|UTC) ?([+-]\d\d:?\d\d)", name)
         if offset and name not in self._definitions:

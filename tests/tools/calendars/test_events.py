@@ -91,7 +91,7 @@ def test_what_outlook_and_google_write_is_understood(file):
             timed("Dropped", "20270301T0900", "20270301T0930", "RRULE:FREQ=DAILY", f"EXDATE{midnight}"),
             timed("Daily", "20270301T0900", "20270301T0930", "RRULE:FREQ=DAILY"),
             timed("Moved", "20270325T1000", "20270325T1030", f"RECURRENCE-ID{midnight}", uid="Daily"),
-            timed("Utc", "20270325T1000", "20270325T1030", zone='"tzone://Microsoft/Utc"'),
+            timed("Utc", "20270325T1000", "20270325T1030", zone="tzone://Microsoft/Utc"),
             timed("Offset", "20270325T1300", "20270325T1330", zone='"GMT+02:00"'),
             timed("No", "20270325T1300", "20270325T1330", "ATTENDEE;PARTSTAT=DECLINED:mailto:Me@example.com"),
         )
