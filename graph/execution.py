@@ -146,9 +146,10 @@ def _is_passing(error: Exception) -> bool:
 @contextmanager
 def _traced(visit: Visit, call: CallRecord) -> Iterator[CallbackManagerForToolRun | None]:
     """A tool inherits the tracers, but not the checkpointer: a graph that it runs is no part of this thread."""
-    callbacks, trace = visit.config.get("callbacks"), None
-    if getattr(callbacks, "handlers", callbacks):  # the graph's run has gathered all that listen, from anywhere
-        trace = get_callback_manager_for_config(visit.config).on_tool_start(
+    manager = get_callback_manager_for_config(visit.config)
+    trace = None
+    if manager.handlers:
+        trace = manager.on_tool_start(
             {"name": call.tool}, to_json(call.args), name=call.tool, inputs=call.args, tool_call_id=call.id
         )
     token = var_child_runnable_config.set({"callbacks": trace.get_child()} if trace else None)

@@ -1,4 +1,4 @@
-"""Writes each message and each tool as JSON once, however many requests hold it."""
+"""Writes each message and each set of tools as JSON once, however many requests hold it."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -7,12 +7,20 @@ from typing import Any
 from pydantic_core import to_json
 
 
-class Encoded(dict[str, Any]):
+class _Part:
     """A part of a request, which does not change once it has been sent."""
 
     @cached_property
     def json(self) -> bytes:
         return to_json(self)
+
+
+class Encoded(_Part, dict[str, Any]):
+    """One message."""
+
+
+class EncodedTools(_Part, list[dict[str, Any]]):
+    """The tools of a binding."""
 
 
 def past_the_sdk(payload: dict[str, Any], history: str, *others: str) -> dict[str, Any]:
@@ -27,7 +35,9 @@ def body_of(request: Mapping[str, Any]) -> bytes:
     parts = []
     for name, value in request.items():
         parts += [b",", to_json(name), b":"]
-        if isinstance(value, list) and set(map(type, value)) == {Encoded}:
+        if isinstance(value, _Part):
+            parts.append(value.json)
+        elif isinstance(value, list) and set(map(type, value)) == {Encoded}:
             items = [b","] * (2 * len(value) - 1)
             items[::2] = [item.json for item in value]
             parts += [b"[", *items, b"]"]

@@ -18,7 +18,7 @@ from pydantic_core import to_json
 from handrail.base.errors import ModelUnavailable
 from handrail.base.memo import Memo
 from handrail.models import llama_cpp
-from handrail.models.encoding import Encoded, past_the_sdk
+from handrail.models.encoding import Encoded, EncodedTools, past_the_sdk
 from handrail.models.openai_client import AsyncClient, Client
 from handrail.models.providers import as_subclass
 from handrail.models.reply import RAW_CALLS
@@ -59,12 +59,17 @@ class OpenAIChat(ChatOpenAI):
                 function |= {"parameters": schema, "strict": True}
             made.append({"type": "function", "function": function})
         bound: Any = super().bind_tools(made, **kwargs)
-        return self.bind(**bound.kwargs | {"tools": list(map(Encoded, bound.kwargs["tools"]))})
+        return self.bind(**bound.kwargs | {"tools": EncodedTools(bound.kwargs["tools"])})
 
     def bind_schema(self, schema: dict[str, Any]) -> Chat:
         """Hold the reply's text to a JSON schema. As a named parameter, it would make the SDK parse the reply."""
         form = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema}}
         return self.bind(extra_body={**(self.extra_body or {}), "response_format": form})
+
+    def _get_invocation_params(self, stop: list[str] | None = None, **kwargs: Any) -> dict[str, Any]:
+        """LangChain would look through all tools, twice a step, for the credentials of those that OpenAI hosts."""
+        functions = {"tools": kwargs.pop("tools")} if isinstance(kwargs.get("tools"), EncodedTools) else {}
+        return super()._get_invocation_params(stop, **kwargs) | functions
 
     def _convert_input(self, model_input: LanguageModelInput) -> PromptValue:
         """LangChain would validate each message again at every step."""

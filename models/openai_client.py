@@ -10,6 +10,8 @@ from openai.types.chat import ChatCompletion
 from handrail.models.encoding import body_of
 
 _PER_POOL, _MOST_POOLS = 16, 32
+_NEEDLESS = dict.fromkeys(["X-Stainless-Async", "x-stainless-retry-count", "x-stainless-read-timeout"], openai.omit)
+"""The SDK's statistics. Each header is copied and checked many times on its way out."""
 
 
 class Client(openai.OpenAI):
@@ -61,6 +63,7 @@ def _lean(request: dict[str, Any], stream: type) -> dict[str, Any]:
     options = dict(request.get("options", {}))
     if not (extra := options.pop("extra_json", None)):
         return request
+    options["headers"] = {**_NEEDLESS, **options.get("headers", {})}
     request = request | {"body": None, "content": body_of(request["body"] | extra), "options": options}
     if request["cast_to"] is ChatCompletion and "post_parser" not in options:
         request |= {"cast_to": object, "stream_cls": stream}

@@ -7,7 +7,7 @@ from uuid import uuid4
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, Callbacks
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
 from handrail.base.text import well_formed
@@ -40,7 +40,8 @@ class Request:
         `history` is `messages` before they were rewritten for the server, so that its results are still results.
         `on_restart` is called when the text so far has turned out to be no part of the answer.
         """
-        self._chat, self._messages, self._history, self._schemas = chat, messages, history, schemas
+        self._messages, self._history, self._schemas = messages, history, schemas
+        self._chat, self._options = _unbound(chat)
         self._tap = _Tap()
         tags = []
         if on_text or listeners(config):
@@ -53,15 +54,22 @@ class Request:
         self._config: RunnableConfig = {**config, "callbacks": callbacks, "tags": [*config.get("tags", ()), *tags]}
 
     def send(self) -> Reply:
-        return self._read(self._chat.invoke(self._messages, self._config))
+        return self._read(self._chat.invoke(self._messages, self._config, **self._options))
 
     async def asend(self) -> Reply:
-        return self._read(await self._chat.ainvoke(self._messages, self._config))
+        return self._read(await self._chat.ainvoke(self._messages, self._config, **self._options))
 
     def _read(self, message: AIMessage) -> Reply:
         reply = read_reply(message, self._tap.pieces, self._schemas, self._history)
         self._tap.finish(reply)
         return reply
+
+
+def _unbound(chat: Chat) -> tuple[Chat, Mapping[str, Any]]:
+    """A binding that holds only arguments would still merge the whole config twice."""
+    if isinstance(chat, RunnableBinding) and not (chat.config or chat.config_factories):
+        return chat.bound, chat.kwargs
+    return chat, {}
 
 
 def _own_copy(callbacks: Callbacks) -> BaseCallbackManager:

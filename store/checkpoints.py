@@ -143,13 +143,16 @@ class Checkpoints(BaseCheckpointSaver[int]):
             else:
                 free = free or self._database.query(_NEXT_NUMBER, [thread])[0][0]
                 number, free = free, free + 1
-                row = [thread, number, origin_of(message), encode(message)]
-                self._database.change("INSERT INTO handrail_messages VALUES (?, ?, ?, ?)", row)
+                self._append(thread, number, message)
                 added[id(message)] = (message, number)
             if number != last + 1:
                 ranges.append([number, number])
             ranges[-1][1] = last = number
         return ranges
+
+    def _append(self, thread: str, number: int, message: BaseMessage) -> None:
+        row = [thread, number, origin_of(message), encode(message)]
+        self._database.change("INSERT INTO handrail_messages VALUES (?, ?, ?, ?)", row)
 
 
 def _address(thread: str, id: str) -> RunnableConfig:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from handrail.base.background import pause
 from handrail.base.errors import HandrailError, StoreError, ThreadBusy
 from handrail.store import holders
 from handrail.store.database import Database, Unconfirmed
@@ -49,6 +48,8 @@ class Leases:
 
         A server starts a `run` again when its worker has died, perhaps before that worker's silence is long enough.
         """
+        from handrail.base.background import pause  # it imports asyncio, which `handrail pending` does without
+
         token, refused, began = f"{secrets.token_hex(8)} {run}", False, time.monotonic()
         try:
             _keep_alive(token, self)

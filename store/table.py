@@ -1,10 +1,11 @@
 """Keeps dataclasses as the rows of a table."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from handrail.base.records import made
 from handrail.store.database import Database
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Table(Generic[Row]):
     def select(self, where: str, *values: Any) -> list[Row]:
         rows = self._database.query(f"SELECT {self._columns} FROM {self._name} WHERE {where}", values)
         with self._database.decoding():
-            return [self._row(**{n: self._decode(n, v) for n, v in zip(self._fields, r, strict=True)}) for r in rows]
+            return list(map(self._decode, rows))
 
     def first(self, where: str, *values: Any) -> Row | None:
         return next(iter(self.select(f"{where} LIMIT 1", *values)), None)
@@ -52,10 +53,14 @@ class Table(Generic[Row]):
             return int(value)
         return json.dumps(value) if name in self._as_json and value is not None else value
 
-    def _decode(self, name: str, value: Any) -> Any:
-        if name in self._flags:
-            return bool(value)
-        return json.loads(value) if name in self._as_json and value is not None else value
+    def _decode(self, row: Sequence[Any]) -> Row:
+        values = dict(zip(self._fields, row, strict=True))
+        for name in self._flags:
+            values[name] = bool(values[name])
+        for name in self._as_json:
+            if values[name] is not None:
+                values[name] = json.loads(values[name])
+        return made(self._row, values)
 
 
 def marks(values: Collection[object]) -> str:

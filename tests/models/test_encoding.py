@@ -4,10 +4,12 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessageChunk
+from langchain_core.tracers.context import collect_runs
 
 from handrail import Agent
 from handrail.models import openai
 from handrail.models.encoding import Encoded, body_of
+from handrail.testing import call
 
 VALUES = st.recursive(st.none() | st.integers() | st.text(max_size=5), st.lists, max_leaves=4)
 PARTS = st.dictionaries(st.text(max_size=3), VALUES, max_size=2)
@@ -28,6 +30,16 @@ def test_a_streamed_call_counts_though_the_server_leaves_out_fields():
     assert pieces({"delta": {"tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}}) == [("f", "{}")]
     assert pieces({"delta": {"tool_calls": [{"index": 0, "id": "a"}]}}) == [(None, None)]
     assert pieces({"index": 0}) is None
+
+
+def test_a_tracer_sees_the_tools_the_whole_history_and_each_call(server, shop):
+    server.turns += [call("status", order="A"), "Shipped."]
+    with collect_runs() as tracer:
+        Agent("openai:test", shop.tools).run("go")
+    runs = [run for run in tracer.traced_runs if run.run_type != "chain"]
+    assert [run.run_type for run in runs] == ["llm", "tool", "llm"]
+    assert runs[-1].extra["invocation_params"]["tools"] == server.requests[-1]["tools"]
+    assert all(text in str(runs[-1].inputs) for text in ("go", "shipped"))
 
 
 def test_runs_at_once_get_their_own_answers_through_several_pools(server, monkeypatch):
