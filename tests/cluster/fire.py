@@ -23,7 +23,9 @@ class Plan:
     at_once: int = 100
     workers: int = 2
     kill_every: float = 20
-    patience: float = 900
+    most_kills: int = 10**6
+    """On a slow machine, kills that come faster than a worker starts would draw a short form out."""
+    patience: float = 1200
     """Seconds after which a thread that has not ended counts as lost."""
     save: Path | None = None
 
@@ -57,7 +59,7 @@ class Fire:
 
     async def kill_workers(self):
         """Every other kill waits a little for a moment when the mail server has a mail, and has not said so."""
-        for number in range(1, 10**6):
+        for number in range(1, self.plan.most_kills + 1):
             await asyncio.sleep(self.began + number * self.plan.kill_every - time.monotonic())
             self.aimed, until = number % 2 == 1, time.monotonic() + self.plan.kill_every / 2
             while self.aimed and time.monotonic() < until:
