@@ -74,7 +74,7 @@ class _Chat:
         if text == "/resume" and not session.store.threads.find(session.thread):
             say("There is nothing to resume yet.")
         elif text == "/resume":
-            self._go(partial(session.agent.resume, session.thread))
+            self._go(partial(session.agent.resume, session.thread), message=False)
         elif text == "/new":
             self._say_way_back()
             session.start_thread()
@@ -91,15 +91,15 @@ class _Chat:
                 remember(session.thread, text)
             self._go(partial(session.agent.run, text, thread=session.thread))
 
-    def _go(self, start: Callable[[], "Run"]) -> None:
+    def _go(self, start: Callable[[], "Run"], *, message: bool = True) -> None:
         try:
             self._code = self._session.go(start)
-        except (ThreadWaiting, ThreadBusy) as error:
-            self._code = EXIT["waiting" if isinstance(error, ThreadWaiting) else "failed"]
-            complain(f"Your message was not sent. {error} /resume shows what is open.")
         except HandrailError as error:
-            self._code = EXIT["failed"]
-            complain(f"Error: {error}")
+            self._code = EXIT["waiting" if isinstance(error, ThreadWaiting) else "failed"]
+            refused = message and isinstance(error, ThreadWaiting | ThreadBusy)
+            complain(
+                f"Your message was not sent. {error} /resume shows what is open." if refused else f"Error: {error}"
+            )
 
     def _say_way_back(self) -> None:
         session = self._session

@@ -3,6 +3,7 @@
 import os
 import secrets
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
@@ -45,6 +46,7 @@ class Session:
         """What is not given is taken from the thread. `allow` lasts until the thread's next message."""
         self.start_thread(thread)
         self.chatting = chatting
+        self._left_running: list[str] = []
         self._as_json = as_json
         self._progress = Progress(live=sys.stdout.isatty() and not as_json)
         model = model and providers.anchored(model)
@@ -96,6 +98,10 @@ class Session:
             while asking and run.pending and (decided := self._ask(run)):
                 run = decided
         except KeyboardInterrupt:
+            self._left_running = self._running()
+            for tool in self._left_running:
+                fate = "and goes on until you leave" if self.chatting else "so it may have happened"
+                say(f"{tool} had started, {fate}.", "yellow")
             known = self.store.threads.find(self.thread) and (self.lasts or self.chatting)
             say(f"Stopped. To go on: {self._resumption()}" if known else "Stopped.", "yellow")
             return EXIT["stopped"]
@@ -117,7 +123,13 @@ class Session:
 
     def _watched(self, work: Callable[[], Run]) -> Run:
         with self._progress.shown(), redirect_stdout(sys.stderr):  # what a tool prints is no part of the answer
+            while self._left_running and self.store.leases.is_held(self.thread):  # by a write that outlived Ctrl-C
+                time.sleep(0.1)
+            self._left_running = []
             return work()
+
+    def _running(self) -> list[str]:
+        return [call.tool for call in self.store.calls.of_thread(self.thread) if call.status == "running"]
 
     def _resumption(self) -> str:
         return "/resume" if self.chatting else invocation("resume", self.thread)

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from handrail.base.text import call_line as call_line
 from handrail.base.text import clip, escaped, to_json
 
 if TYPE_CHECKING:

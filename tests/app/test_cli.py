@@ -140,16 +140,9 @@ def test_a_mistake_is_one_line_and_exit_code_2(words, message):
 def test_light_commands_import_neither_langgraph_nor_a_provider(word):
     imported = set(re.findall(r"\| +(\w+)", handrail(word, flags=["-X", "importtime"]).stderr))
     assert "handrail" in imported
-    assert not imported & {
-        "langgraph",
-        "langchain_core",
-        "openai",
-        "ollama",
-        "mistralrs",
-        "httpx",
-        "rich",
-        "prompt_toolkit",
-    }
+    assert not imported & {"langgraph", "langchain_core", "openai", "ollama", "mistralrs", "httpx"}
+    assert not imported & {"rich", "prompt_toolkit", "markdown_it"}
+    assert word == "pending" or not imported & {"pydantic", "sqlite3", "asyncio"}
 
 
 def test_piped_chat_takes_a_message_a_line_and_never_an_approval(server, mailbox):

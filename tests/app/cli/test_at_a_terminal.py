@@ -76,6 +76,10 @@ def test_chat_asks_yes_no_edit_always_and_later(server, mailbox, monkeypatch):
     assert [message["To"] for message in mailbox.messages] == ["team@example.org", *["team@example.com"] * 2]
     assert mailbox.messages[0].get_content().startswith("Hi **team**,\n\nso long")
     assert "typo" in server.requests[1]["messages"][-1]["content"]
+    assert [grant.targets for grant in Agent().permissions()] == [{"to": ["team@example.com"]}]
+    with handrail("tools") as tools:
+        assert tools.exit_code() == 0
+    assert re.search(r"send_email +write.*\n +always .*team@example.com.*\ndraft_email +write +off", tools.text)
 
 
 def test_keys_typed_ahead_or_across_the_question_approve_nothing(server, mailbox):
@@ -133,13 +137,27 @@ def test_a_long_answer_stands_once_in_a_small_window_and_a_broken_one_is_withdra
 
 def test_ctrl_c_stops_a_run_and_leaves_the_terminal_as_it_was(server):
     held = threading.Event()
-    server.turns += [lambda _: held.wait(60) and "Late.", "Here."]
+    server.turns += [lambda _: held.wait(60) and "Late."]
     with handrail("run", "Go", "-t", "t") as run:
         run.wait(lambda screen: server.requests and "Ctrl-C stops" in screen, CTRL_C)
         run.wait(lambda screen: "Stopped." in screen)
         assert (run.child.getecho(), run.exit_code()) == (True, 130)
     held.set()
     assert run.text.startswith("Stopped. To go on: handrail resume t")
+
+
+def test_a_write_that_outlives_ctrl_c_is_waited_for_and_not_repeated(server, mailbox):
+    held = threading.Event()
+    mailbox.on_step = lambda step: step == "DATA" and held.wait(60)
+    server.turns += [MAIL, "Sent."]
+    with handrail("chat", "--allow", "send_email") as chat:
+        chat.wait(PROMPT, "Mail\r")
+        chat.wait(lambda screen: mailbox.messages and "send_email (" in screen, CTRL_C)
+        chat.wait(after("send_email had started, and goes on"), "/resume\r")
+        chat.wait("Ctrl-C stops)")
+        held.set()
+        chat.wait(after("Sent."))
+    assert len(mailbox.messages) == 1
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
