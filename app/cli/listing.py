@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from handrail.base.text import revealed, to_json
+from handrail.base.text import call_line, revealed, to_json
+from handrail.cli import completing
 from handrail.cli.options import command, json_option, thread_option
-from handrail.cli.terminal import call_line, invocation, one_line, out, print_json, say, show_approval, when
+from handrail.cli.terminal import invocation, one_line, out, print_json, say, show_approval, when
 
 if TYPE_CHECKING:
     from handrail.run import Call, Run
@@ -43,7 +44,7 @@ def pending(thread: str | None, agent: str | None, as_json: bool) -> None:
 
 
 @command
-@click.argument("named", metavar="[THREAD]", required=False)
+@click.argument("named", metavar="[THREAD]", required=False, shell_complete=completing.threads)
 @click.option("--all", "every", is_flag=True, help=f"List every thread, not the latest {LATEST}.")
 @click.option("--record", is_flag=True, help="Show the decisions and waived writes, of THREAD or of all threads.")
 @click.option("--export", type=click.Choice(["csv", "jsonl"]), help="Print that record in this format.")
@@ -191,7 +192,8 @@ def _show_thread(run: "Run") -> None:
     for call in calls.values():  # of a thread whose messages a server keeps
         _show_call(call)
     usage = run.usage
-    out(f"{run.status}: {usage.requests} requests, {usage.input_tokens} tokens in, {usage.output_tokens} out", "dim")
+    cost = f"{usage.requests} requests, {usage.input_tokens} tokens in, {usage.output_tokens} out"
+    out(f"{run.status}: {cost if run.messages else 'its messages are kept where it runs'}", "dim")
     if run.error:
         out(run.error, "red")
 

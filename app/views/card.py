@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as widgets
 
 from handrail.base.errors import InvalidDecision
-from handrail.cli.terminal import person
+from handrail.inputs import person
 from handrail.run import Run
 from handrail.store.approvals import Approval
 from handrail.views.form import Form

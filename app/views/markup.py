@@ -7,8 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from handrail.base.text import revealed, well_formed
-from handrail.cli.terminal import escaped
+from handrail.base.text import escaped, revealed, well_formed
 from handrail.run import Run
 from handrail.store.approvals import Approval
 from handrail.views.timeline import duration, timeline, when

@@ -8,7 +8,7 @@ from typing import Literal
 from langchain_core.messages import AIMessage, AnyMessage
 
 from handrail.base.images import images_in
-from handrail.cli.terminal import call_line
+from handrail.base.text import call_line
 from handrail.graph.history import is_request
 from handrail.run import Call, Run, Step, Usage
 from handrail.store.approvals import Approval
@@ -110,7 +110,8 @@ def _decision(approval: Approval) -> Iterator[Line]:
 
 
 def _end(run: Run) -> Moment:
-    facts = [_count(run.usage.requests, "request"), _count(len(run.calls), "call"), *_tokens(run.usage)]
+    requests = _count(run.usage.requests, "request") if run.messages else "its messages are kept where it runs"
+    facts = [requests, _count(len(run.calls), "call"), *_tokens(run.usage)]
     lines = [Line("", run.error)] if run.error else []
     return Moment(run.status.capitalize(), _TONES[run.status], facts, lines)
 
