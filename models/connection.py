@@ -39,8 +39,12 @@ class Connection:
 
     def prepare(self, history: Sequence[AnyMessage], offer: Offer) -> tuple[Chat, list[BaseMessage]]:
         chat = self._chat(offer)
-        messages = [self._own(message) if message.type == "ai" else message for message in history]
-        if any(images_in(message.content) for message in messages if type(message.content) is not str):
+        messages = list(history)
+        rich = [index for index, m in enumerate(messages) if m.additional_kwargs or type(m.content) is not str]
+        for index in rich:  # any model takes the others as they are
+            if messages[index].type == "ai":
+                messages[index] = self._own(messages[index])
+        if any(images_in(messages[index].content) for index in rich):
             if not self.sees:
                 messages = portable.without_images(messages)
             elif self._in_prose(offer) or not getattr(self._model, "takes_images_in_results", False):

@@ -7,20 +7,22 @@ from typing import Any
 from pydantic_core import to_json
 
 
-class _Part:
-    """A part of a request, which does not change once it has been sent."""
+class Encoded(dict[str, Any]):
+    """One message of a request. It does not change once it is made."""
+
+    __slots__ = ("json",)
+
+    def __init__(self, *data: Any) -> None:
+        super().__init__(*data)
+        self.json = to_json(self)
+
+
+class EncodedTools(list[dict[str, Any]]):
+    """The tools of a binding, which do not change either."""
 
     @cached_property
     def json(self) -> bytes:
         return to_json(self)
-
-
-class Encoded(_Part, dict[str, Any]):
-    """One message."""
-
-
-class EncodedTools(_Part, list[dict[str, Any]]):
-    """The tools of a binding."""
 
 
 def past_the_sdk(payload: dict[str, Any], history: str, *others: str) -> dict[str, Any]:
@@ -35,7 +37,7 @@ def body_of(request: Mapping[str, Any]) -> bytes:
     parts = []
     for name, value in request.items():
         parts += [b",", to_json(name), b":"]
-        if isinstance(value, _Part):
+        if isinstance(value, EncodedTools):
             parts.append(value.json)
         elif isinstance(value, list) and set(map(type, value)) == {Encoded}:
             items = [b","] * (2 * len(value) - 1)

@@ -85,12 +85,13 @@ class OpenAIChat(ChatOpenAI):
             # Unless it was told which API to use, LangChain looks at the tools again to choose.
             return past_the_sdk(whole(input_, stop=stop, **kwargs), "input", *["tools"] * bool(self.use_responses_api))
         messages = self._convert_input(input_).to_messages()
-        new = [message for message, wire in zip(messages, self._encoded.get_each(messages), strict=True) if not wire]
-        payload = whole(new, stop=stop, **kwargs)
+        wires = self._encoded.get_each(messages)
+        new = [index for index, wire in enumerate(wires) if wire is None]
+        payload = whole([messages[index] for index in new], stop=stop, **kwargs)
+        for index, wire in zip(new, payload["messages"], strict=True):
+            wires[index] = self._encoded.put(messages[index], Encoded(wire))
         _offers_tools.set("tools" in payload)
-        for message, wire in zip(new, payload["messages"], strict=True):
-            self._encoded.put(message, Encoded(wire))
-        return past_the_sdk(payload | {"messages": self._encoded.get_each(messages)}, "messages", "tools")
+        return past_the_sdk(payload | {"messages": wires}, "messages", "tools")
 
     def _create_chat_result(
         self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None

@@ -29,7 +29,8 @@ class AsyncClient(openai.AsyncOpenAI):
     def __init__(self, **options: Any) -> None:
         # The SDK's own HTTP client, once collected, tries to close itself on whichever loop is running then.
         self._tls = options.pop("tls", None) or httpx2.create_ssl_context()
-        super().__init__(**options | {"http_client": openai.DefaultAsyncHttpxClient(verify=self._tls)})
+        options.pop("http_client", None)
+        super().__init__(**options, http_client=openai.DefaultAsyncHttpxClient(verify=self._tls))
         self._options, self._busy = options, 0
         self._others: list[AsyncClient] = []
 

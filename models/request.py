@@ -67,7 +67,8 @@ class Request:
 
 def _unbound(chat: Chat) -> tuple[Chat, Mapping[str, Any]]:
     """A binding that holds only arguments would still merge the whole config twice."""
-    if isinstance(chat, RunnableBinding) and not (chat.config or chat.config_factories):
+    plain = type(chat).invoke is RunnableBinding.invoke and type(chat).ainvoke is RunnableBinding.ainvoke
+    if plain and isinstance(chat, RunnableBinding) and not (chat.config or chat.config_factories):
         return chat.bound, chat.kwargs
     return chat, {}
 

@@ -1,6 +1,6 @@
 """Times Handrail beside its peers, against a scripted server in another process. Needs uv, and Linux or macOS.
 
-    python benchmarks/speed                    everything, which takes about six minutes
+    python benchmarks/speed                    everything, which takes about seven minutes
     python benchmarks/speed --quick            smaller work and two rounds
     python benchmarks/speed short tools --peer Agno
     python benchmarks/speed --publish          also writes the tables and the chart of docs/speed.md

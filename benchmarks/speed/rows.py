@@ -11,12 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from processes import CONTENDERS, HERE, OURS, RIVAL, Sample, Stage, Worker
+from processes import CONTENDERS, FLOOR, HERE, OURS, RIVAL, Sample, Stage, Worker
 from work import ROWS, Work
 
 Row = dict[str, Any]
 START = ("help", "pending", "first-run")
-PATIENCE = 2.5
+PATIENCE = 2.1
 """At the longest row, a peer is stopped when it has used this many times the CPU of Handrail's whole run."""
 
 
@@ -55,7 +55,9 @@ def _longest(stage: Stage, workers: Mapping[str, Worker], work: Work) -> Row:
         with stage.worker(OURS) as fresh:  # a process's peak of memory never falls
             growth.append(fresh.measure(replace(work, steps=steps)))
     patience = PATIENCE * growth[-1]["cpu"]
-    samples = {name: [growth[-1] if name == OURS else w.measure(work, patience)] for name, w in workers.items()}
+    # The store of plain `create_agent` would take gigabytes.
+    peers = {name: worker for name, worker in workers.items() if name not in (OURS, RIVAL, FLOOR)}
+    samples = {OURS: growth[-1:]} | {name: [worker.measure(work, patience)] for name, worker in peers.items()}
     return asdict(work) | {"samples": samples, "growth": growth}
 
 

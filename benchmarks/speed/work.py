@@ -40,7 +40,7 @@ class Work:
 
 ROWS = {
     "short": Work("20 steps, 5 tools", 20, rounds=15),
-    "long": Work("200 steps, 5 tools", 200, rounds=3),
+    "long": Work("200 steps, 5 tools", 200, rounds=4),
     "tools": Work("10 steps, 500 tools", 10, tools=500, rounds=5),
     "longest": Work("2,000 steps, 5 tools", 2000, rounds=1),
     "async": Work("200 async runs of 3 steps", 3, runs=200, is_async=True, clock="wall", rounds=3),

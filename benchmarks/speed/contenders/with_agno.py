@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from agno.agent import Agent
-from agno.db.sqlite import AsyncSqliteDb, SqliteDb
+from agno.db.sqlite import SqliteDb
 from agno.models.openai import OpenAIChat
 from agno.tools import tool
 from work import PROMPT, Desk, refund
@@ -15,7 +15,7 @@ class Contender:
             model=OpenAIChat(id="scripted"),
             instructions=PROMPT,
             tools=[*desk.reads(), tool(requires_confirmation=True)(refund)],
-            db=(AsyncSqliteDb if desk.work.is_async else SqliteDb)(db_file=str(store)),
+            db=SqliteDb(db_file=str(store)),  # with 200 runs at once, AsyncSqliteDb can time out and lose some
             add_history_to_context=True,
             telemetry=False,
         )
