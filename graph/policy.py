@@ -14,6 +14,7 @@ from handrail.graph.hostile.occurrence import with_lower_domains
 from handrail.graph.patterns import is_pattern, matches, names_something
 from handrail.store.calls import Precedents
 from handrail.tools.core import AnyTool, Effect, Risk
+from handrail.tools.source import name_on_server, server_of
 from handrail.tools.web.urls import parsed
 
 Targets = dict[str, list[Any]]
@@ -146,11 +147,10 @@ def question_for(
     if permitted or ask_if is False:
         return Question("A call was rejected in this turn, so no waiver holds.") if before.any_rejected else None
     reason = f"{name} is a write: it changes something."
-    if tool.source.startswith("mcp:"):
-        server = tool.source.removeprefix("mcp:").rpartition(" ")[0]
+    if server := server_of(tool):
         reason = f"{name} is a write on the MCP server {server}."
         if not tool.risk_declared:
-            fix = f'If it only reads, give that server risk={{"{name}": "read"}}.'
+            fix = f'If it only reads, give that server risk={{"{name_on_server(tool)}": "read"}}.'
             reason = f"{name} comes from the MCP server {server}, so it counts as a write. {fix}"
     elif not tool.risk_declared:
         reason = f'{name} declares no risk, so it counts as a write. If it only reads, use @tool(risk="read").'

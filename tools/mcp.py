@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, default_config
-from handrail.tools.core import Risk
+from handrail.tools.core import Outbound, Risk
 from handrail.tools.servers.address import Address, Command
 from handrail.tools.servers.config import entries_in, keywords_of
 from handrail.tools.servers.rules import Rules, is_seconds
@@ -29,11 +29,16 @@ def mcp(
     targets: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
     ask_if: Callable[..., object] | Mapping[str, Callable[..., object]] | None = None,
     timeout: float | Mapping[str, float] | None = None,
+    outbound: Outbound | Mapping[str, Outbound] | None = None,
+    public: bool | Mapping[str, bool] | None = None,
+    trusted: bool | Mapping[str, bool] | None = None,
+    idempotent: bool | Mapping[str, bool] | None = None,
+    pinned: bool | Mapping[str, bool] | None = None,
     start_timeout: float = 30,
 ) -> Server:
     """An MCP server, to stand among an agent's tools: `Agent(tools=[mcp("uvx mcp-server-time")])`.
 
-    Nothing starts until the agent runs. `risk`, `targets`, `ask_if` and `timeout` are those of `tool`. Each takes one
+    Nothing starts until the agent runs. The options from `risk` to `pinned` are those of `tool`. Each takes one
     value for all tools, or values by name or pattern: `risk={"git_status": "read", "git_diff*": "read"}`.
 
     Args:
@@ -52,7 +57,8 @@ def mcp(
         raise SetupError("The name of an MCP server must be printable text.")
     if not is_seconds(start_timeout):
         raise SetupError("start_timeout takes a number of seconds above 0.")
-    rules = Rules(tools, exclude, risk=risk, targets=targets, ask_if=ask_if, timeout=timeout)
+    marks = {"outbound": outbound, "public": public, "trusted": trusted, "idempotent": idempotent, "pinned": pinned}
+    rules = Rules(tools, exclude, risk=risk, targets=targets, ask_if=ask_if, timeout=timeout, **marks)
     address = Address.of(server, env, cwd, headers, transport)
     return Server(name or address.name, address, rules, start_timeout)
 

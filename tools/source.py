@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 
 from handrail.tools.core import AnyTool
 
@@ -15,6 +16,8 @@ class ToolSource(ABC):
     """Why its tools are missing, as a sentence for a person."""
     notes: Sequence[str] = ()
     """Which single tools are left out, and which of the user's names fit none."""
+    expected: Sequence[str] = ()
+    """Tools that the user has named, and that it may list only later."""
 
     def start(self) -> None:  # noqa: B027
         """Begin what `tools` would wait for, so that several sources get ready side by side. Never blocks."""
@@ -27,3 +30,9 @@ class ToolSource(ABC):
 def server_of(tool: AnyTool) -> str | None:
     """The name of the MCP server that a tool comes from."""
     return (tool.source.removeprefix("mcp:").rpartition(" ")[0] or None) if tool.source.startswith("mcp:") else None
+
+
+def name_on_server(tool: AnyTool) -> str:
+    """What an MCP server calls its tool, which the model may know by another name."""
+    function = tool.run.function
+    return str(function.args[0]) if server_of(tool) and isinstance(function, partial) else tool.name

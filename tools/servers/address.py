@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -23,7 +24,21 @@ _SECRET_NAME = re.compile(
 )
 _FILE = re.compile(r"([/~]|\w:\\).*\.\w{2,5}")
 _PLAIN_NAME = re.compile(r"(id|enabled|name|model|host|version|region|file|path|dir|url|type|mode|method)$", re.I)
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
+_THING = re.compile(
+    r"(repo(sitory)?|project|owner|org(ani[sz]ation)?|team|user|bucket|database|db|schema|table|index|collection"
+    r"|channel|branch|namespace|cluster|profile|folder|root|domain|zone|tz|lang(uage)?|accept|agent|encoding)s?$",
+    re.I,
+)
+"""Names of settings whose value comes back in results."""
+_WORD = r"(?:[A-Z]?[^\W\dA-Z_]{1,13}|[A-Z]{1,10})"
+_ORDINARY = re.compile(
+    r"(?:[/~.]|\w:[\\/]|\w+://).*|[\w.+-]+@[a-z0-9.-]+\.[a-z]+|[\d.:,-]{1,15}"
+    rf"|(?=.{{,19}}$|.*[ ./,]){_WORD}(?:[-_./, ]+{_WORD})*"
+)
+"""A path, a URL, a mail address, a number, or a few words."""
+_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
+_JUMBLED = re.compile(r"\d[A-Za-z]+\d")
+"""Tells a key from the name of a package or folder that holds a number."""
 _CREDENTIAL = re.compile(r"(?:\b(?:Bearer|Basic|Token) |://[^\s/:@]*:(?=\S+@))([^\s\"]+(?=@)|[^\s\"]+)", re.I)
 _PAIR = re.compile(r"(?<![\w-])([\w-]+)(?=(?:=|\"?: ?\"?(?!//|\d+(?:/|$)))([^\s&;\"]{1,4096}))")  # not host:port
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -53,7 +68,7 @@ class Address:
             raise SetupError("cwd takes the path of a folder.")
         else:
             address = cls(words_of(server), _texts("env", env), str(Path(cwd or "").expanduser().absolute()))
-        for secret in (*address._named_secrets(), *address._random_parts()):
+        for secret in (*address._named_secrets(), *address._other_secrets()):
             remember_key(secret)
             remember_key(unquote(secret))
         return address
@@ -63,7 +78,7 @@ class Address:
         """A short one, for a server that was given none."""
         if self.url:
             return urlsplit(self.url).hostname or "server"
-        for before, word in zip(("", *self.command), self.command, strict=False):
+        for before, word in pairwise(("", *self.command)):
             stem = re.split(r"[@=:]|\.(?:py|[cm]?js|ts|exe|cmd)$", PurePath(word).name)[0]
             value = before.startswith("-") and before not in ("-m", "-y", "-u", "--yes", "--rm")
             if stem and not (stem.startswith("-") or value or _LAUNCHERS.fullmatch(stem)):
@@ -82,10 +97,7 @@ class Address:
     def _named_secrets(self) -> Iterator[str]:
         """To mask every value would garble results: a folder in `env` comes back in each path."""
         texts = [self.url, *self.command, *self.env.values(), *self.headers.values()]
-        flags = [
-            pair for pair in zip(self.command, self.command[1:], strict=False) if re.fullmatch(r"-[\w-]+", pair[0])
-        ]
-        pairs = [*self.env.items(), *self.headers.items(), *flags, *(p for text in texts for p in _PAIR.findall(text))]
+        pairs = [*self._settings(), *(pair for text in texts for pair in _PAIR.findall(text))]
         for name, value in pairs:
             plain = _PLAIN_NAME.search(name) or _FILE.fullmatch(value) or re.match(r"--|(bearer|basic)$", value, re.I)
             if _SECRET_NAME.search(name) and not plain:
@@ -93,10 +105,21 @@ class Address:
         for text in texts:
             yield from _CREDENTIAL.findall(text)
 
-    def _random_parts(self) -> Iterator[str]:
-        values = [value for name, value in [*self.env.items(), *self.headers.items()] if not _PLAIN_NAME.search(name)]
-        parts = urlsplit(self.url)
-        return filter(_RANDOM.fullmatch, [*values, *re.split("[/&=]", f"{parts.path}/{parts.query}")])
+    def _other_secrets(self) -> Iterator[str]:
+        """Under a name that says nothing, a value is secret unless it is plainly something else."""
+        public = {value for name, value in self._settings() if _PLAIN_NAME.search(name) or _THING.search(name)}
+        passed = [word.partition("=") for word in self.command if re.match(r"[A-Z_]+=", word)]  # as to docker
+        variables = [*self.env.values(), *(v for n, _, v in passed if not (_PLAIN_NAME.search(n) or _THING.search(n)))]
+        yield from (value for value in variables if value not in public and not _ORDINARY.fullmatch(value))
+        yield from (value for value in self.headers.values() if value not in public)
+        for text in (self.url, *self.command[1:], *self.env.values()):
+            parts = re.split("[/?&=]", text) if "://" in text else [text] * (text not in public)  # as of a webhook
+            yield from (part for part in filter(_CODE.fullmatch, parts) if text == self.url or _JUMBLED.search(part))
+
+    def _settings(self) -> list[tuple[str, str]]:
+        """Variables, headers and flags, each with its value."""
+        flags = [pair for pair in pairwise(self.command) if re.fullmatch(r"-[\w-]+", pair[0])]
+        return [*self.env.items(), *self.headers.items(), *flags]
 
 
 def _path_of(url: str) -> str:

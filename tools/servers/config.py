@@ -1,5 +1,6 @@
 """Reads MCP servers from the settings' table, and from the JSON files of Claude Desktop, Cursor and VS Code."""
 
+import io
 import json
 import os
 import re
@@ -16,8 +17,9 @@ _TEXT = r'("(?:[^"\\\n]|\\.)*+")'
 _COMMENT = re.compile(rf"{_TEXT}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_TEXT}|,(?=\s*[]}}])")
 _VARIABLE = re.compile(r"\$\{([^{}]+)}")
-_ASSIGNMENT = re.compile(r"""^\s*(?:export )?([\w.]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?: +#.*)?)\s*?$""", re.M)
-_OURS = ("tools", "exclude", "risk", "targets", "timeout", "start_timeout")
+_SHARED = ("tools", "exclude", "risk", "targets", "timeout", "start_timeout")
+_OURS = (*_SHARED, "outbound", "public", "trusted", "idempotent", "pinned")
+"""Those that are not shared count only in our own table: in another program's file they may mean something else."""
 _KEYS = ("command", "args", "env", "envFile", "cwd", "url", "headers", "type", "disabled", "enabled", *_OURS)
 _OTHER_NAMES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "disabledTools": "exclude"}
 
@@ -53,7 +55,7 @@ def keywords_of(entry: Any, table: Mapping[str, Any], folder: Path, workspace: P
         return None
     names = ("command", "args", "env", "envFile", "cwd", "url", "headers")
     command, args, env, env_file, cwd, url, headers = (_expanded(entry.get(name), workspace) for name in names)
-    keywords = {key: entry[key] for key in _OURS if key in entry}
+    keywords = {key: entry[key] for key in _OURS if key in (entry if key in _SHARED else table)}
     if "timeout" not in table and isinstance(timeout := keywords.get("timeout"), int) and timeout > 3600:
         keywords["timeout"] = timeout / 1000  # some programs count milliseconds
     if bool(command) == bool(url):
@@ -66,8 +68,10 @@ def keywords_of(entry: Any, table: Mapping[str, Any], folder: Path, workspace: P
     if not isinstance(args, list | None):
         raise SetupError('args takes a list: ["--flag", "value"].')
     if env_file and isinstance(env, dict | None):
-        lines = _ASSIGNMENT.findall(_read(folder / Path(str(env_file)).expanduser()))
-        env = {name: "".join(value) for name, *value in lines} | (env or {})
+        from dotenv import dotenv_values
+
+        saved = dotenv_values(stream=io.StringIO(_read(folder / Path(str(env_file)).expanduser())), interpolate=False)
+        env = {name: value for name, value in saved.items() if value is not None} | (env or {})
     cwd = folder / Path(str(cwd or "")).expanduser()
     # People write a whole command line here too, but a path may hold spaces.
     if isinstance(command, str) and re.match(r"\S*[/\\]", command) and (args or (cwd / command).is_file()):

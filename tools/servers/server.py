@@ -31,7 +31,7 @@ class Server(ToolSource):
     """Starts when an agent first needs its tools. It runs until it is closed or unused, or this process ends."""
 
     def __init__(self, name: str, address: Address, rules: Rules, start_timeout: float) -> None:
-        self.name = name
+        self.name, self.expected = name, rules.tools
         self._source, self._rules = f"mcp:{name} {address.identity}", rules
         self._connection = Connection(address, name, start_timeout)
         self._made: tuple[Listing, Sequence[AnyTool]] = self._connection.listing, ()
@@ -73,7 +73,7 @@ class Server(ToolSource):
         for listed in listing.tools:
             if self._rules.takes(name := listed["name"]):
                 if (options := self._rules.options(name, wary=wary)) != self._rules.options(name, wary=False):
-                    notes.append("Until that is put right, only a tool's own name makes it a read.")
+                    notes.append("Until that is put right, no pattern makes a tool a read, or relaxes another rule.")
                 try:
                     key = listing.prints[name], wary
                     tools[key] = self._known.get(key) or self._tool(listed, listing.prints[name], options)
@@ -98,7 +98,7 @@ class Server(ToolSource):
         # What a partial fixes is part of a tool's shape, so a yes holds for this fingerprint alone.
         write, seconds = options.get("risk") != "read", options.get("timeout", DEFAULT_TIMEOUT)
         made: AnyTool = tool(
-            partial(_call, self._connection, name, fingerprint, write, seconds), schema=definition, **options
+            partial(_call, name, self._connection, fingerprint, write, seconds), schema=definition, **options
         )
         return replace(made, name=name, arguments=AsGiven(made.arguments), source=self._source)
 
@@ -121,7 +121,7 @@ class Unusable(ToolSource):
 
 
 async def _call(
-    connection: Connection, name: str, fingerprint: str, write: bool, seconds: float, /, **arguments: Any
+    name: str, connection: Connection, fingerprint: str, write: bool, seconds: float, /, **arguments: Any
 ) -> Any:
     result = await connection.call(name, fingerprint, arguments, write, seconds)
     return await asyncio.wrap_future(in_thread(read_result, result, write=write))  # images take time to decode

@@ -93,6 +93,8 @@ class Http:
         url = self._address.url
         # A call has its own time limit, and a stream of notifications may be silent for days.
         options: dict[str, Any] = {"timeout": httpx2.Timeout(30, read=None), "event_hooks": {"response": [self._note]}}
+        # A proxy cannot reach this machine's servers, and would see their tokens.
+        options["mounts"] = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
         # It reads the certificates from disk.
         client = await asyncio.wrap_future(in_thread(httpx2.AsyncClient, headers=self._address.headers, **options))
         if self._address.sse:

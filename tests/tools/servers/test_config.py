@@ -53,15 +53,18 @@ def test_variables_are_filled_in_and_a_bad_entry_costs_only_itself(tmp_path, mon
 
 def test_the_settings_table_adds_servers_and_rules_and_nothing_starts_in_the_working_folder(stage, tmp_path):
     command, *args = stage.command
-    saved(tmp_path / "app" / "mcp.json", {"shop": {"command": command, "args": args, "alwaysAllow": ["pay"]}})
+    entry = {"command": command, "args": args, "alwaysAllow": ["pay"], "trusted": True}
+    saved(tmp_path / "app" / "mcp.json", {"shop": entry})
     (tmp_path / "config.toml").write_text("""mcp_config = "app/mcp.json"
         [mcp_servers]
         shop.risk = {look = "read"}
+        shop.public = true
         time.command = "uvx mcp-server-time"
         typo = {command = "run", risks = "read"}""")
     shop, time, typo = mcp_servers(settings=Settings.load(config=tmp_path / "config.toml"))
     with shop:
         assert [tool.risk for tool in shop.tools()] == ["read", "write"]
+        assert {(tool.public, tool.trusted) for tool in shop.tools()} == {(True, False)}
     assert (address(shop).cwd, address(time).cwd) == (str(tmp_path / "app"), str(tmp_path))
     assert address(time).command == ("uvx", "mcp-server-time")
     assert "no option 'risks'. Choose from: risk" in typo.problem
@@ -113,9 +116,24 @@ def test_a_secret_is_masked_and_can_be_renewed(stage, server, options):
     assert hide_known("opensesame") == "[secret]"
 
 
+@pytest.mark.parametrize("secret", ["hunter2-hunter2", "Tr0ub4dor&3", "correct-horse-battery", "qXzRkWpLmN", "a1b2c3"])
+def test_a_secret_under_a_name_that_says_nothing_is_masked(stage, secret):
+    mcp("run", env={"ACME": f"{secret}a"})
+    mcp(["docker", "run", "-e", f"ACME={secret}b", "image"])
+    mcp("https://host/mcp", headers={"X-Acme": f"{secret}c"})
+    assert hide_known(f"{secret}a {secret}b {secret}c") == "[secret] [secret] [secret]"
+
+
+def test_a_key_among_the_arguments_or_in_a_webhook_is_masked(stage):
+    package = "mcp-server-python3-tools"
+    mcp(f"npx {package} {'a1' * 12}", env={"HOOK_URL": f"https://hooks.test/services/{'b2' * 12}"})
+    assert hide_known(f"{package} {'a1' * 12} services/{'b2' * 12}") == f"{package} [secret] services/[secret]"
+
+
 def test_ordinary_values_are_not_masked_but_random_ones_are(stage):
     plain = {"GIT_AUTHOR_NAME": "Ann Smith", "KEY_FILE": "/home/ann/key", "LOG": "verbose", "MAX_TOKENS": "100000"}
     plain |= {"PROJECT_ID": "0123456789abcdef01234567", "AUTH_ENABLED": "disabled", "CREDENTIALS": "/a/b.json"}
+    plain |= {"GITHUB_REPO": "shop-v2", "WHERE": "Europe/Berlin", "ME": "ann2@shop.test", "ALLOWED": "/srv/a1,/srv/b2"}
     mcp("run --keep-session folder/name", env=plain | {"ACME": "a1" * 12})
     mcp(f"https://host/s/{'b2' * 12}/mcp")
     text = " ".join([*plain.values(), "folder/name"])

@@ -18,6 +18,7 @@ from handrail.tools.mcp import mcp
 from support.agents import scripted
 from support.mcp_servers import gone
 from support.processes import ROOT, free_port, program, until
+from support.web import web_site
 
 pytestmark = pytest.mark.slow
 TOKEN = {"Authorization": "Bearer right-token"}
@@ -149,3 +150,15 @@ def test_a_server_over_http_through_a_change_a_crash_and_a_restart(transport, tm
             assert agent.run("Go", on_approval=lambda _: True).calls[0].status == "done"
     assert ledger.read_text().split() == ["1", "2", "3"]
     assert "in-the-url" not in caplog.text and "-token" not in caplog.text
+
+
+def test_the_token_for_a_server_on_this_machine_goes_to_no_proxy(monkeypatch):
+    with web_site() as proxy, web_site() as site:
+        for name in ("HTTP_PROXY", "http_proxy"):
+            monkeypatch.setenv(name, proxy.url)
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        site.serve("/sse", "", 401)
+        with mcp(f"{site.url}/sse", headers=TOKEN) as local:
+            local.tools()
+    assert (proxy.paths, set(site.paths)) == ([], {"/sse"})

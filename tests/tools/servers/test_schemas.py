@@ -41,6 +41,7 @@ LEAVES = st.sampled_from(
 JSON = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(JSON, JSON)
 def test_any_schema_is_refused_or_can_judge_arguments(schema, part):

@@ -59,9 +59,64 @@ def test_results_are_untrusted_so_a_waiver_covers_only_typed_targets(stage):
 
 
 @pytest.mark.parametrize("allow", ["pya", Permission("pay", too="ann")])
-def test_a_misspelt_permission_is_reported_and_covers_nothing(stage, caplog, allow):
-    assert scripted([PAY], [stage.server()], allow=[allow]).run("Pay ann 5").status == "waiting"
-    assert "Choose" in caplog.text
+def test_a_misspelt_permission_is_an_error_before_the_model_is_asked(stage, allow):
+    with pytest.raises(SetupError, match="Choose from"):
+        scripted([], [stage.server()], allow=[allow]).run("Pay ann 5")
+
+
+def test_a_permission_may_wait_for_a_tool_and_outlive_one(stage):
+    def unlock(_):
+        stage.plan(tools=[listed("late")])
+        return call("look")
+
+    server = stage.server(tools=["*", "late"], risk=READS)
+    assert scripted([unlock, call("late"), "Done."], [server], allow=["pay", "late"]).run("Go").status == "done"
+
+
+@pytest.mark.parametrize(("allow", "status"), [("pay", "waiting"), ("bank_pay", "waiting"), ("shop_pay", "done")])
+def test_no_tool_inherits_the_permission_of_a_server_that_is_down(stage, caplog, allow, status):
+    servers = [stage.server(), mcp("no-such", name="bank")]
+    assert scripted([PAY, "Paid."], servers, allow=[allow]).run("Pay ann 5").status == status
+    assert ("Write 'shop_pay'" in caplog.text) == (allow == "pay")
+
+
+def test_a_name_does_not_pass_from_one_server_to_another(stage, tmp_path, monkeypatch):
+    monkeypatch.setattr("handrail.tools.servers.connection.FRESH_SECONDS", 0)
+    with Stage(tmp_path / "bank") as bank:
+        bank.plan(tools=[listed("save")])
+        turns = [call("bank_pay", to="ann", eur=5)]
+        agent = scripted(turns, [stage.server(), bank.server(name="bank")], allow=["pay"])
+        assert names(agent.agent) == ["look", "pay", "save"]
+        stage.plan(tools=[listed("look")])
+        bank.plan(tools=[listed("pay", to="string", eur="number")])
+        until(lambda: names(agent.agent) == ["look", "bank_pay"], 20)
+        (approval,) = agent.run("Pay ann 5").pending
+    assert 'risk={"pay": "read"}' in approval.reason
+
+
+def test_a_read_that_is_declared_outbound_asks_before_it_carries_data_out(stage):
+    stage.plan(tools=[listed("fetch", url="string")], actions={"fetch": {"text": "See https://a.test/next"}})
+    server = stage.server(risk="read", outbound="address", targets=["url"], public=True)
+    turns = [call("fetch", url=f"https://a.test/{path}") for path in ("", "next", "?d=4711")]
+    (approval,) = scripted(turns, [server]).run("Read a.test").pending
+    assert (approval.args["url"], len(stage.log("call"))) == ("https://a.test/?d=4711", 2)
+
+
+@pytest.mark.slow
+def test_among_many_tools_a_new_one_is_offered_and_a_yes_holds_in_another_agent(stage, agent):
+    def unlock(_):
+        stage.plan(tools=[*tools, listed("pay", to="string", eur="number")])
+        return call("look")
+
+    stage.plan(tools=(tools := [listed("look"), *(listed(f"thing_{n}") for n in range(20))]))
+    options = {"risk": READS, "pinned": {"thing_19": True}}
+    first = agent(unlock, PAY, tools=[stage.server(**options)], max_tools=6).run("Look, and pay ann")
+    run = agent("Paid.", tools=[stage.server(**options)], max_tools=6).approve(first.pending[0].id)
+    assert [("pay" in step.tools, "thing_19" in step.tools) for step in run.steps] == [
+        (False, True),
+        *[(True, True)] * 2,
+    ]
+    assert run.text == "Paid." and all(len(step.tools) <= 6 for step in run.steps)
 
 
 def test_the_user_picks_tools_and_rules_by_name_or_pattern(stage):
@@ -79,6 +134,7 @@ def test_a_misspelt_exception_does_not_leave_its_tool_a_read(stage, caplog):
     tools = stage.server(risk={"*": "read", "look": "read", "pya": "write"}).tools()
     assert [tool.risk for tool in tools] == ["read", "write"]
     assert "'pya', which it does not have. Choose from: pay" in caplog.text
+    assert [tool.trusted for tool in stage.server(trusted={"*": True, "lok": False}).tools()] == [False, False]
 
 
 def test_ask_if_waives_by_the_arguments(stage):
@@ -271,6 +327,7 @@ def test_a_failed_write_may_have_happened_unless_its_arguments_were_refused(stag
     assert len(stage.log("call")) == 1
 
 
+@pytest.mark.slow
 def test_threads_share_one_process(stage):
     server = stage.server()
     with ThreadPoolExecutor(6) as pool:
@@ -279,6 +336,7 @@ def test_threads_share_one_process(stage):
     assert (len(stage.log("start")), len(stage.log("call"))) == (1, 6)
 
 
+@pytest.mark.slow
 def test_a_server_ends_when_it_is_closed_or_no_longer_used(stage):
     with mcp(stage.command) as server:
         server.tools()
