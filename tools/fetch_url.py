@@ -34,11 +34,11 @@ def _needs(settings: Settings) -> str | None:
     return None
 
 
-@tool(risk="read", targets=["url"], outbound="address", public=True, needs=_needs, timeout=90)
+@tool(risk="read", targets=["url"], outbound="address", public=True, needs=_needs, timeout=120)
 def fetch_url(
     url: Annotated[str, AfterValidator(lambda url: str(parse(url)))], page: int = 1, *, settings: Settings
 ) -> str:
-    """Open a web address and read the page or PDF.
+    """Open a web address (http, https) and read the page.
 
     Args:
         url: The address, exactly as it was given.

@@ -26,8 +26,4 @@ def web_search(query: str, *, settings: Settings) -> str:
         if (url := parsed(hit.url)) and len(entries) < MOST_HITS:
             title, summary = clip(one_line(hit.title or url.site), 150), clip(one_line(hit.content or ""), 300)
             entries.setdefault(str(url), f"{len(entries) + 1}. {title}\n{url}\n{summary}".strip())
-    if entries:
-        return "\n\n".join(entries.values())
-    # ddgs reports an engine's refusal as if it had found nothing.
-    doubt = "" if server else " The search engines may also be failing or limiting requests."
-    return f"No results. Try fewer or other words.{doubt}"
+    return "\n\n".join(entries.values()) or "No results. Try fewer or other words."

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -19,17 +19,20 @@ _NEVER_SHOWN = frozenset(
     {"head", "title", "script", "style", "template", "noscript", "noembed", "noframes", "iframe", "object", "canvas"}
     | {"svg", "audio", "video", "datalist", "select", "textarea", "rp", "annotation", "annotation-xml"}
 )
+_BOXES = ("block", "flex", "grid", "table-cell", "table-row", "list-item")
+_INLINE = frozenset({"span", "a", "b", "i", "em", "strong", "small", "label", "time", "button"})
 _LENGTH = re.compile(r"(?<![\w.#-])([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)([a-z]*|%)(?![\w.%])")
 _PIXELS = {"pt": 4 / 3, "pc": 16, "in": 96, "cm": 38, "mm": 3.8, "rem": 16, "vw": 12.8, "vh": 8}
 _VARIABLE = re.compile(r"var\(\s*(--[\w-]+)\s*(?:,([^()]*))?\)")
 _FUNCTION = re.compile(r"([a-z0-9]+)\(([^()]*)\)")
+_WHITE: Colour = (1, 1, 1, 1)
 _SMALLEST_FONT = 4
 _FAINTEST = 0.06
 """An opacity, or a difference from the background in each of red, green and blue."""
 _OFF_SCREEN = 900
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Look:
     """What an element passes on to those inside it, which may undo it."""
 
@@ -37,11 +40,11 @@ class _Look:
     size: float = 16
     opacity: float = 1
     colour: Colour | None = (0, 0, 0, 1)
-    background: Colour | None = (1, 1, 1, 1)
+    background: Colour | None = _WHITE
     """None where it is a picture, or cannot be worked out."""
     variables: Style = field(default_factory=dict)
 
-    @property
+    @cached_property
     def is_legible(self) -> bool:
         if not self.visible or self.size < _SMALLEST_FONT:
             return False
@@ -54,6 +57,7 @@ class _Look:
 
 def remove_hidden(root: Element, styles: Styles, deadline: float) -> None:
     hidden: list[Element] = []
+    known: dict[object, tuple[_Look, bool]] = {}  # a page has many elements, and few looks
     waiting = [(cssselect2.ElementWrapper.from_html_root(root), _Look())]
     while waiting:
         check_time(deadline)
@@ -65,11 +69,16 @@ def remove_hidden(root: Element, styles: Styles, deadline: float) -> None:
             hidden.append(element)
             continue
         if style := styles.of(wrapper):
-            style, look = _resolved(style, look)
-            look = _inside(look, {n: v for n, v in style.items() if not whole or n not in ("opacity", "visibility")})
-            if not whole and (look.opacity <= _FAINTEST or _is_gone(style)):
+            if (key := (look, whole, *style.items())) not in known:
+                known[key] = _styled(look, style, whole)
+            look, gone = known[key]
+            if gone:
                 hidden.append(element)
                 continue
+            # White letters all over a page mean a dark background that a sheet which we lack gives it.
+            if whole and not styles.complete and not look.is_legible:
+                look = replace(look, background=None)
+            _space_boxes(element, style.get("display", ""))
         if not look.is_legible:
             element.text = " " * bool(element.text)
             for child in element:
@@ -77,6 +86,23 @@ def remove_hidden(root: Element, styles: Styles, deadline: float) -> None:
         waiting += [(child, look) for child in wrapper.iter_children()]
     for element in hidden:
         empty(element)
+
+
+def _space_boxes(element: Element, display: str) -> None:
+    """Text that CSS puts in boxes of its own stays apart, or 12 beside 34 would read as 1234."""
+    boxes = [*element] if display.endswith(("flex", "grid")) else []
+    for box in [*boxes, element] if display in _BOXES else boxes:
+        if box.tag in _INLINE and (box.text or len(box)):
+            box.text, box.tail = f" {box.text or ''}", f" {box.tail or ''}"
+
+
+def _styled(outer: _Look, style: Style, whole: bool) -> tuple[_Look, bool]:
+    """An element's look, and whether it is hidden with all that is in it."""
+    style, look = _resolved(style, outer)
+    if whole and style.get("color-scheme") in ("dark", "dark only", "only dark") and look.background == _WHITE:
+        look = replace(look, colour=_WHITE, background=(0.07, 0.07, 0.07, 1))
+    look = _inside(look, {n: v for n, v in style.items() if not whole or n not in ("opacity", "visibility")})
+    return look, not whole and (look.opacity <= _FAINTEST or _is_gone(style))
 
 
 def _resolved(style: Style, look: _Look) -> tuple[Style, _Look]:
@@ -124,7 +150,6 @@ def _inside(outer: _Look, style: Style) -> _Look:
 
 
 def _is_gone(style: Style) -> bool:
-    """Whether the element is hidden with all that is in it."""
     if style.get("display") == "none" or style.get("content-visibility") == "hidden":
         return True
     placed = style.get("position", "static") != "static"

@@ -18,7 +18,9 @@ _FURNITURE = {"nav", "footer", "aside", "navigation", "contentinfo"}
 """Tags and roles."""
 _MOST_LINKED = 10_000_000
 """Characters. Each short link grows by the whole of the page's address."""
-_MOST_INDENTS = 8
+_MOST_INDENTS = _MOST_ONWARD = 8
+_REFRESH = re.compile(r"""[\s\d.]*[;,]\s*(?:url\s*=\s*)?['"]?([^'"]+)""", re.IGNORECASE)
+_EXPONENT = re.compile(r"[-+\u2212]?(?:\d|[a-z]$)")
 _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr", "td", "th", "caption")
 _OPTIONS = html_to_markdown.ConversionOptions(
     extract_metadata=False,
@@ -36,25 +38,38 @@ def page_text(html: str, url: Url, sheet: Callable[[Url], str], deadline: float)
     root = tree_of(html, deadline)
     base = str(next((_absolute(str(url), element.get("href")) for element in root.iter("base")), None) or url)
     title = clip(" ".join((root.findtext("head/title") or "").split()), 200)
+    onward = [f"[Go on to the page]({found})" for href in _onward(root) if (found := _absolute(base, href))]
     for template in list(root.iter("template")):  # its styles do not apply
         empty(template)
-    remove_hidden(root, _styles(root, base, sheet), deadline)
+    remove_hidden(root, _styles(root, base, sheet, deadline), deadline)
     _content_first(root)
     _simplify(root, base, url)
     _flatten(root)
     text = html_to_markdown.convert(tostring(root, encoding="unicode", method="html"), _OPTIONS).content or ""
     text = re.sub(r"\n{3,}", "\n\n", text).strip()
-    return f"# {title}\n\n{text}" if title and text and not text.startswith(f"# {title}\n") else text
+    if not text:
+        return "\n".join(onward)
+    return f"# {title}\n\n{text}" if title and not text.startswith(f"# {title}\n") else text
 
 
-def _styles(root: Element, base: str, sheet: Callable[[Url], str]) -> Styles:
-    styles = Styles()
+def _onward(root: Element) -> list[str]:
+    """Where a browser would go by itself: the address of a refresh, and those of frames."""
+    refreshes = (
+        meta.get("content", "") for meta in root.iter("meta") if meta.get("http-equiv", "").lower() == "refresh"
+    )
+    found = [to[1] for content in refreshes if (to := _REFRESH.match(content))]
+    return [*found, *(frame.get("src", "") for frame in root.iter("frame"))][:_MOST_ONWARD]
+
+
+def _styles(root: Element, base: str, sheet: Callable[[Url], str], deadline: float) -> Styles:
+    styles = Styles(deadline)
     for element in root.iter():
         if element.tag in ("style", "link") and is_for_screen(element.get("media", "")):
             if element.tag == "style":
                 styles.add(element.text or "")
             elif element.get("rel", "").lower() == "stylesheet" and (linked := _absolute(base, element.get("href"))):
-                styles.add(sheet(linked))
+                styles.add(text := sheet(linked))
+                styles.complete &= bool(text)
     return styles
 
 
@@ -82,6 +97,8 @@ def _simplify(root: Element, base: str, url: Url) -> None:
             for name, value in element.items()
             if name in _KEPT_ATTRIBUTES and len(value) < 3 and value.isascii() and value.isdigit()
         }
+        if element.tag == "sup" and _EXPONENT.match(next(element.itertext(), "")):  # or a million would read as 106
+            element.text = f"^{element.text or ''}"
         if element.tag != "a":
             continue
         link, mail = _absolute(base, href), href.partition("?")[0]

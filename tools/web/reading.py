@@ -17,7 +17,8 @@ from handrail.tools.web.urls import Url
 from handrail.tools.web.visits import Visitor
 
 LARGEST_PAGE = 10 * MEGABYTE
-_READING_SECONDS = 20
+_READING_SECONDS, _SECONDS_PER_MEGABYTE = 10, 5
+"""Of CPU time: a few times what dense markup takes, so that only a page built to stall the parser is refused."""
 _MOST_SHEETS, _SHEET_BYTES, _SHEET_SECONDS = 6, MEGABYTE, 5
 _HTML = re.compile(rb"<!doctype html|<(html|head|body)[\s>]", re.IGNORECASE)
 
@@ -41,11 +42,10 @@ def _text(answer: Answer, visitor: Visitor) -> str:
     if not is_html and (kind.startswith(("image/", "audio/", "video/", "font/")) or decode(body[:4096]) is None):
         raise ToolError(f"This is a file of type {clip(kind, 80)}. fetch_url reads web pages, text and PDF.")
     text = _decoded(answer, is_html)
-    return (
-        page_text(text, answer.url, _Sheets(visitor, answer.url).get, time.monotonic() + _READING_SECONDS)
-        if is_html
-        else text
-    )
+    if not is_html:
+        return text
+    deadline = time.thread_time() + _READING_SECONDS + _SECONDS_PER_MEGABYTE * len(body) / MEGABYTE
+    return page_text(text, answer.url, _Sheets(visitor, answer.url).get, deadline)
 
 
 def _decoded(answer: Answer, is_html: bool = False) -> str:

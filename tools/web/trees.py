@@ -3,6 +3,7 @@
 import io
 import re
 import time
+from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 import tinyhtml5
@@ -11,7 +12,7 @@ from handrail.base.errors import ToolError
 from handrail.base.text import well_formed
 
 DEEPEST = 512
-"""As in browsers."""
+"""As in browsers, which put what lies deeper side by side. Tags that are never closed get there."""
 _PLAIN_TAG = re.compile(r"(?:\{[^{}]*\})?([a-z][a-z0-9-]*)")
 
 
@@ -20,7 +21,8 @@ def too_complex() -> ToolError:
 
 
 def check_time(deadline: float) -> None:
-    if time.monotonic() > deadline:
+    """In this thread's CPU time, so that a busy machine refuses no page."""
+    if time.thread_time() > deadline:
         raise too_complex()
 
 
@@ -39,16 +41,30 @@ class _Source(io.StringIO):
 def tree_of(html: str, deadline: float) -> Element:
     """Each tag is a plain name, and a comment is an empty `span`."""
     root: Element = tinyhtml5.parse(_Source(well_formed(html), deadline), namespace_html_elements=False, scripting=True)
-    level = [root]
-    for _ in range(DEEPEST):
+    level, depth = [root], 1
+    while level:
         for element in level:
             if not isinstance(tag := element.tag, str):
                 empty(element)
             elif not (tag.isascii() and tag.isalnum()):
                 element.tag = plain[1] if (plain := _PLAIN_TAG.fullmatch(tag)) else "span"
-        if not (level := [child for element in level for child in element]):
-            return root
-    raise ToolError("The page is nested too deeply to be read. Try another source.")
+            if depth == DEEPEST:
+                element[:] = list(_side_by_side(element))
+        level, depth = [child for element in level for child in element], depth + 1
+    return root
+
+
+def _side_by_side(parent: Element) -> Iterator[Element]:
+    """All that is inside it, each without its children, and with the text in its order."""
+    waiting = list(reversed(parent))
+    while waiting:
+        element = waiting.pop()
+        if len(element):
+            after = Element("span")
+            after.tail, element.tail = element.tail, None
+            waiting += [after, *reversed(element)]
+            del element[:]
+        yield element
 
 
 def empty(element: Element) -> None:

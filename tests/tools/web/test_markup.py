@@ -65,6 +65,8 @@ def test_text_is_dropped_exactly_where_a_style_hides_it(form):
         "<div style='background:#111'><p style='color:#121212'>planted</p></div>",
         "<style>@media screen and (min-width:600px){#a{display:none}} .b{display:block}</style><p id=a class=b>planted",
         "<style>.a{display:none!important}</style><p class=a style='display:block'>planted",
+        "<style>.a,.z{color:red; .y,.b{display:none}}</style><p class=a><b class=b>planted",
+        "<style>.a{&.c{@media screen{opacity:0}}}</style><p class='a c'>planted",
     ],
 )
 def test_other_hiding_places_are_left_out(html):
@@ -84,6 +86,9 @@ def test_other_hiding_places_are_left_out(html):
         "<meta charset=utf-8><main>seen</main>",
         "<html><body></body></html><p>seen",
         "<div>" * 500 + "seen",
+        "<style>.a{.b{display:none}}</style><p class=b>seen",
+        "<style>:root{color-scheme:dark}body{color:#fff}</style><p>seen<p style='color:#121212'>planted",
+        "<link rel=stylesheet href=//cdn.test/dark.css><body style='color:white'><p>seen",
     ],
 )
 def test_what_a_browser_shows_stays(html):
@@ -97,6 +102,17 @@ def test_links_are_whole_addresses_and_menus_come_last():
         "# Docs\n\n## Start\n\n[One](https://a.test/a%20b?x=1&y=2), two, three\n\n[Home](https://a.test/)"
     )
     assert text("<base href=//b.test/x/><a href=y>Y</a>") == "[Y](https://b.test/x/y)"
+
+
+def test_numbers_that_stand_apart_do_not_run_together():
+    assert text("10<sup>6</sup> on the 2<sup>nd</sup>") == "10^6 on the 2nd"
+    assert text("<p style='display:flex'><span>12</span><span>34</span></p>") == "12 34"
+    assert text("<p>12<span style='display:block'>34</span>56<span>7</span>") == "12 34 567"
+
+
+@pytest.mark.parametrize("html", ["<meta http-equiv=Refresh content=\"0; URL='new'\">", "<frameset><frame src=new>"])
+def test_a_page_that_only_leads_to_another_gives_its_address(html):
+    assert text(html) == "[Go on to the page](https://a.test/docs/new)"
 
 
 def test_tables_and_code_keep_their_shape():
@@ -113,9 +129,12 @@ def test_the_text_is_whole_and_not_much_longer_than_its_markup(html):
     assert text(html).count("a") == html.count(">a") and len(text(html)) < 5 * len(html)
 
 
-def test_a_page_that_cannot_be_read_whole_is_refused():
-    with pytest.raises(ToolError, match="nested too deeply"):
-        text("<div>" * 600 + "lost")
+def test_tags_that_are_never_closed_lose_no_text():
+    html = "".join(f"<div>{n} <i hidden>planted</i>" for n in range(700)) + "</div>a </div>b"
+    assert text(html).split() == [*map(str, range(700)), "a", "b"]
+
+
+def test_a_page_that_takes_too_long_is_refused():
     with pytest.raises(ToolError, match="too complex"):
         text("<p>a", deadline=0)
     assert text("") == text(" <!-- --> ") == ""

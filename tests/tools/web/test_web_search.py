@@ -65,10 +65,13 @@ def test_search_works_without_a_key(site, keyless):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("status", [200, 202, 429, 500])
-def test_an_empty_keyless_result_says_that_it_may_be_a_refusal(site, keyless, status):
+@pytest.mark.parametrize(("status", "said"), [(202, "rate limit"), (429, "rate limit"), (500, "HTTP 500")])
+def test_a_keyless_search_tells_a_refusal_from_an_empty_result(site, keyless, status, said):
+    site.serve("/html", "<p>Nothing")
+    assert keyless("cats") == "No results. Try fewer or other words."
     site.serve("/html", "<p>Nothing", status)
-    assert keyless("cats").endswith("may also be failing or limiting requests.")
+    with pytest.raises(ToolError, match=f"duckduckgo: {said}"):
+        keyless("cats")
 
 
 @pytest.mark.slow
