@@ -1,5 +1,6 @@
 """Skills: folders with a `SKILL.md`. Each becomes a tool that has its description, and returns its instructions."""
 
+import hashlib
 import logging
 import os
 import re
@@ -85,7 +86,7 @@ def skills(*folders: Folder | Iterable[Folder]) -> list[AnyTool]:
     tools: list[AnyTool] = []
     for given in (each for entry in folders for each in ([entry] if isinstance(entry, str | os.PathLike) else entry)):
         for skill, text in _skills_in(Path(given).expanduser()):
-            name = _plain(text.name) or _plain(skill.file.parent.name) or "unnamed"
+            name = _plain(text.name) or _plain(skill.file.parent.name) or _coded(text.name or skill.file.parent.name)
             if not text.for_model or (name in found and found[name].file == skill.file):
                 continue
             if name in found:
@@ -165,3 +166,8 @@ def _plain(name: str) -> str:
     letters = unicodedata.normalize("NFKD", name.casefold())
     letters = "".join(letter for letter in letters if not unicodedata.combining(letter))
     return re.sub(r"[^a-z0-9]+", "_", letters).strip("_")[: _LONGEST_NAME - len(_PREFIX)]
+
+
+def _coded(name: str) -> str:
+    """For a name without Latin letters, which a tool's name cannot hold."""
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]

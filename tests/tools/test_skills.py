@@ -96,6 +96,12 @@ def test_a_broken_skill_is_an_error_alone_and_a_warning_among_others(tmp_path, c
     assert problem in caplog.text
 
 
+def test_names_without_latin_letters_stay_apart(tmp_path):
+    for name in ("返金", "возврат"):
+        written(tmp_path / name, TEXT.replace("refunds", name))
+    assert len({each.name for each in skills(tmp_path)}) == 2
+
+
 def test_a_wrong_folder_and_a_name_used_twice_are_errors(tmp_path):
     with pytest.raises(HandrailError, match="does not exist"):
         skills(tmp_path / "missing")
