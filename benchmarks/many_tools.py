@@ -104,6 +104,10 @@ def main() -> None:
             report("  two in one message", [(f"{a} {b}", [*one, *other]) for (a, one), (b, other) in pairwise(mixed)])
             report("  all in one thread", mixed, thread=half)
             report("  German", [(case["prompt"], [case["tool"]]) for case in german if case["half"] == half])
+    if not options.half:
+        report(
+            "German, written later", [(case["prompt"], [case["tool"]]) for case in german if case["half"] == "later"]
+        )
 
 
 def time_ranking(every: list[bfcl.Definition], texts: list[str]) -> None:

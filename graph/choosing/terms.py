@@ -125,8 +125,9 @@ def _glossary(language: Language) -> dict[str, list[str]]:
     """For each stem of that language, the English words that it can mean, the likeliest first."""
     lines: dict[str, list[list[str]]] = defaultdict(list)
     for line in files(__package__).joinpath("glossary.txt").read_text(encoding="utf-8").splitlines():
-        english, _, german = line.partition("#")[0].partition(":")
-        for key in dict.fromkeys(stems(words(english if language == "english" else german), language)):
+        english, _, german = line.partition("#")[0].replace("=", ":").partition(":")
+        keys = german if language == "german" else "" if "=" in line else english
+        for key in dict.fromkeys(stems(words(keys), language)):
             lines[key].append(words(english))
     return {
         key: [*(first for first, *_ in senses), *(word for _, *rest in senses for word in rest)]

@@ -73,6 +73,7 @@ def test_tools_that_would_fill_the_context_are_not_sent_whole():
         ("How many dollars do I get for 100 euros?", "exchange"),
         ("Übersetze bitte meinen Mietvertrag", "translate_contract"),
         ("Rechnung drucken", "print_invoice"),
+        ("Wie geht die Tonleiter?", "scale"),
         ("remove the invioce", "delete_invoice"),
         ("Was ist 17 mal 23?", "evalExpr"),
         ("When is my dentist appointment?", "termine"),
@@ -83,6 +84,7 @@ def test_tools_that_would_fill_the_context_are_not_sent_whole():
 )
 def test_a_tool_is_found_by_other_words_than_its_own(text, name):
     others = [CURRENCY, declared("evalExpr", "Do arithmetic."), declared("termine", "Zeigt die Termine für einen Tag.")]
+    others.append(declared("scale", "List the notes of a musical scale."))
     assert name in Catalogue({each.name: each for each in [*TOOLS, *others]}).matches(text)[:3]
 
 
