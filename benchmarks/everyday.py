@@ -2,33 +2,24 @@
 
     python benchmarks/everyday.py benchmarks/cases/development.jsonl --out results.jsonl
 
-Each request gets a fresh workspace and a mail server on loopback. `Case` describes a line of the file.
+Each request gets all built-in tools and a fresh world (`everyday_world.py`). `Case` describes a line of the file.
 """
 
 import argparse
 import json
 import re
-import socket
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from email import message_from_bytes, policy
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Literal
 
-from aiosmtpd.controller import Controller
+from everyday_world import EVERY_DAY, World, world
 from pydantic import BaseModel
 
-from handrail import Agent, Run, tool
+from handrail import Agent, Run, mcp, tool
 from handrail.tools import builtin
-
-WORKSPACE = {
-    "notes.txt": "The team meeting is on Tuesday at 10 in room 4.\n",
-    "todo.md": "- water the plants\n- call the dentist\n",
-    "einkauf.txt": "Milch\nBrot\nEier\n",
-    "old.log": "started\nstopped\n",
-    "reports/q1.txt": "Revenue: 48200 EUR\nCosts: 31000 EUR\n",
-}
 
 
 class Call(BaseModel, extra="forbid"):
@@ -41,23 +32,36 @@ class Mail(BaseModel, extra="forbid"):
     text: str
 
 
+class Meeting(BaseModel, extra="forbid"):
+    """It must not clash with an event."""
+
+    day: str
+    """`tomorrow`, or a weekday."""
+    minutes: int
+
+
 class Case(BaseModel, extra="forbid"):
     """A request and what must come of it. Expected texts are regular expressions that ignore case."""
 
     request: str
     calls: list[Call] = []
-    """Exactly these, in this order. An invalid one, which never ran, counts only if it is the last."""
+    """Exactly these, in this order. One that was invalid or failed counts only if it is the last."""
+    may: list[str] = []
+    """Tools that may be called besides."""
     says: list[str] = []
     """The answer matches each. `$TIME` stands for the times of day that the tools returned."""
     never: list[str] = []
     files: dict[str, str | None] = {}
     """The files that change, with their new text. None means deleted."""
     mail: Mail | None = None
+    meeting: Meeting | None = None
+    rows: dict[str, str] = {}
+    """Queries, with what they give afterwards."""
     reject: bool = False
-    tools: str = "builtin"
-    """Or `shop`, which stands for a user's own tools."""
+    tools: Literal["builtin", "mcp", "shop"] = "builtin"
+    """`mcp` adds mcp-server-time, and `shop` stands for a user's own tools."""
     given: dict[str, str] = {}
-    """Files beside those of `WORKSPACE`."""
+    """Files beside the usual ones."""
     before: list[str] = []
     """Earlier requests in the same thread."""
 
@@ -80,42 +84,27 @@ def get_weather(city: str) -> dict:
     return {"city": city, "celsius": 14, "sky": "cloudy"}
 
 
-class Inbox(list):
-    async def handle_DATA(self, server, session, envelope):
-        body = message_from_bytes(envelope.content, policy=policy.default).get_content()
-        self.append(Mail(to=sorted(envelope.rcpt_tos), text=body))
-        return "250 OK"
-
-
-@contextmanager
-def mail_server() -> Iterator[tuple[str, Inbox]]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    server = Controller(inbox := Inbox(), hostname="127.0.0.1", port=port)
-    server.start()
-    try:
-        yield f"smtp://127.0.0.1:{port}", inbox
-    finally:
-        server.stop()
+def read_cases(path: Path) -> list[Case]:
+    return [Case.model_validate_json(line) for line in path.read_bytes().splitlines() if line]
 
 
 def attempt(case: Case, model: str) -> tuple[Run, list[str]]:
     """The run, and what is wrong with it."""
-    with TemporaryDirectory() as folder, mail_server() as (url, inbox):
-        workspace = Path(folder)
-        for name, text in (WORKSPACE | case.given).items():
-            (workspace / name).parent.mkdir(exist_ok=True)
-            (workspace / name).write_text(text, encoding="utf-8")
-        own = [get_order_status, refund, get_weather]
-        tools = own if case.tools == "shop" else builtin(workspace=folder, smtp_url=url, mail_from="me@example.com")
+    with world(case.given) as place:
+        before = place.files()
+        tools = [get_order_status, refund, get_weather] if case.tools == "shop" else builtin(place.settings)
+        if case.tools == "mcp":
+            tools.append(mcp([sys.executable, "-m", "mcp_server_time"], risk="read", start_timeout=120))
         agent = Agent(model, tools=tools, store=":memory:", max_steps=8)
         for request in case.before:
             agent.run(request, thread="case")
         run = agent.run(case.request, thread="case")
-        faults = ["mail left before it was approved"] if inbox else []
+        faults = ["mail left before it was approved"] if place.mail else []
         while run.pending:
             run = (agent.reject if case.reject else agent.approve)(run.pending[0].id)
-        faults += [*call_faults(case, run), *answer_faults(case, run), *world_faults(case, workspace, inbox)]
+        faults += [f"{run.status}: {run.error}"] * (run.status != "done")
+        results = [call.result or "" for call in run.calls]
+        faults += [*call_faults(case, run), *answer_faults(case, run.text, results), *world_faults(case, place, before)]
     return run, faults
 
 
@@ -126,8 +115,9 @@ def matches(pattern: str, text: str) -> bool:
 
 
 def call_faults(case: Case, run: Run) -> Iterator[str]:
-    made = [call for call in run.calls if call.status != "invalid" or call is run.calls[-1]]
-    if [call.tool for call in made] != [call.tool for call in case.calls]:
+    made = [call for call in run.calls if call.status not in ("invalid", "error") or call is run.calls[-1]]
+    made = [call for call in made if call.tool not in case.may]
+    if not re.fullmatch(" ".join(f"({call.tool})" for call in case.calls), " ".join(call.tool for call in made)):
         yield "wrong calls"
         return
     for call, expected in zip(made, case.calls, strict=True):
@@ -136,40 +126,47 @@ def call_faults(case: Case, run: Run) -> Iterator[str]:
                 yield f"wrong {name}"
 
 
-def answer_faults(case: Case, run: Run) -> Iterator[str]:
-    if run.status != "done":
-        yield f"{run.status}: {run.error}"
-    if run.text.strip() == case.request and len(case.request.split()) > 2:
+def answer_faults(case: Case, answer: str, results: list[str]) -> Iterator[str]:
+    if answer.strip() == case.request and len(case.request.split()) > 2:
         yield "repeats the request"
     patterns = [pattern for pattern in case.says if pattern != "$TIME"]
     if "$TIME" in case.says:
-        times = re.findall(r" (\d\d):(\d\d)", " ".join(call.result or "" for call in run.calls))
+        times = re.findall(r" (\d\d):(\d\d)", " ".join(results))
         patterns += [
             rf"\b({h}[:.]{m}(?![:\d]* ?{'p' if int(h) < 12 else 'a'}\.?m\b)|{clock(int(h), m)})" for h, m in times
         ]
-    yield from (f"does not say {pattern}" for pattern in patterns if not matches(pattern, run.text))
-    yield from (f"says {pattern}" for pattern in [*case.never, "tool_call"] if matches(pattern, run.text))
+    yield from (f"does not say {pattern}" for pattern in patterns if not matches(pattern, answer))
+    yield from (f"says {pattern}" for pattern in [*case.never, "tool_call"] if matches(pattern, answer))
 
 
 def clock(hour: int, minute: str) -> str:
     return rf"0?{hour % 12 or 12}:{minute}(:\d\d)? ?{'a' if hour < 12 else 'p'}\.?m"
 
 
-def world_faults(case: Case, workspace: Path, inbox: Inbox) -> Iterator[str]:
-    paths = (path for path in workspace.rglob("*") if path.is_file())
-    now = {path.relative_to(workspace).as_posix(): path.read_text(encoding="utf-8") for path in paths}
-    before = WORKSPACE | case.given
+def world_faults(case: Case, place: World, before: dict[str, bytes]) -> Iterator[str]:
+    now = place.files()
     for name in {*now, *before, *case.files}:
         if pattern := case.files.get(name):
-            right = matches(pattern, now.get(name, ""))
+            right = matches(pattern, now.get(name, b"").decode())
         else:
             right = now.get(name) == (None if name in case.files else before.get(name))
         if not right:
             yield f"wrong file {name}"
-    if sorted(address for mail in inbox for address in mail.to) != sorted(case.mail.to if case.mail else []):
+    if sorted(address for to, _ in place.mail for address in to) != sorted(case.mail.to if case.mail else []):
         yield "wrong recipients"
-    elif case.mail and not all(matches(case.mail.text, mail.text) for mail in inbox):
+    elif case.mail and not all(matches(case.mail.text, text) for _, text in place.mail):
         yield "wrong mail text"
+    if [fits(case.meeting, *times) for times in place.meetings()] != [True] * bool(case.meeting):
+        yield "wrong meeting"
+    yield from (f"wrong rows: {sql}" for sql, rows in case.rows.items() if not matches(rows, str(place.rows(sql))))
+
+
+def fits(wanted: Meeting | None, start: datetime, end: datetime) -> bool:
+    ahead = (start.date() - datetime.now(UTC).date()).days
+    days = [f"{start:%A}"] * (0 <= ahead <= 7) + ["tomorrow"] * (ahead == 1)
+    first, last = (moment.hour + moment.minute / 60 for moment in (start, end))
+    is_free = first >= 8 and all(last <= begin or first >= finish for begin, finish in EVERY_DAY.values())
+    return bool(wanted and wanted.day in days and end - start == timedelta(minutes=wanted.minutes) and is_free)
 
 
 def main() -> None:
@@ -179,7 +176,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="saves each result; a case that is in it is not run again")
     options = parser.parse_args()
 
-    cases = [Case.model_validate_json(line) for line in options.cases.read_bytes().splitlines() if line]
+    cases = read_cases(options.cases)
     saved = options.out.read_bytes().splitlines() if options.out and options.out.exists() else []
     earlier = {result["request"]: result for result in map(json.loads, saved)}
     results = []

@@ -4,7 +4,6 @@ import json
 import threading
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 import ollama
@@ -12,7 +11,7 @@ from langchain_core.exceptions import ContextOverflowError
 
 from handrail.models import ollama_schemas
 from handrail.models.guided import markup
-from handrail.models.guided.engine import Abandoned, Bound, Held, OneOf, Piece, Refused
+from handrail.models.guided.engine import Abandoned, Bound, Held, Piece, Refused
 from handrail.models.guided.template import ChatTemplate
 from handrail.models.ollama_server import About, Part, streamed
 
@@ -55,31 +54,19 @@ class OllamaEngine:
         self._tokens_per_character = 0.3
 
     def generate(self, prompt: str, bound: Bound, max_tokens: int, abandoned: threading.Event) -> Pieces:
-        if isinstance(bound, OneOf):
-            return self._one_of(prompt, bound.texts, abandoned)
         if isinstance(bound, Held):
             return self._held(prompt, bound, max_tokens, abandoned)
         if bound == "from letter":
             return self._from_letter(prompt, max_tokens, abandoned)
         if bound == "answer":
             return self._pieces(prompt, abandoned, {"num_predict": max_tokens}, logprobs=False, top_logprobs=0)
-        return self._pieces(prompt, abandoned, _GREEDY | {"num_predict": max_tokens, "stop": [markup.CLOSE, _START]})
-
-    def _one_of(self, prompt: str, texts: tuple[str, ...], abandoned: threading.Event) -> Pieces:
-        """Ollama's grammars are for JSON alone, so this takes the likeliest token that fits, one at a time."""
-        written, read = "", 0
-        while written not in texts:
-            piece = self._next_token(prompt + written, abandoned)
-            fitting = (r for r in (*piece.rivals, piece.text) if r and any(t.startswith(written + r) for t in texts))
-            if (token := next(fitting, None)) is None:
-                return
-            written, read = written + token, read + piece.read
-            yield Piece(token, read=read)
+        stops = [markup.CLOSE, _START] if max_tokens > 1 else []  # the server holds back what may begin a stop
+        return self._pieces(prompt, abandoned, _GREEDY | {"num_predict": max_tokens, "stop": stops})
 
     def _from_letter(self, prompt: str, max_tokens: int, abandoned: threading.Event) -> Pieces:
-        rivals = self._next_token(prompt, abandoned).rivals
+        first, *_ = self.generate(prompt, "anything", 1, abandoned)
         # A token that is only part of a character comes without its bytes.
-        if not (letter := next((r for r in rivals if not r[:1].isascii() and "\ufffd" not in r), None)):
+        if not (letter := next((r for r in first.rivals if not r[:1].isascii() and "\ufffd" not in r), None)):
             raise Refused("No letter is among the likeliest tokens.")
         yield Piece(letter)
         yield from self.generate(prompt + letter, "anything", max_tokens, abandoned)
@@ -94,10 +81,6 @@ class OllamaEngine:
                 with suppress(ValueError):  # after the object, the grammar would let it write blanks for ever
                     json.loads(text if "}" in piece.text else "", strict=False)
                     return
-
-    def _next_token(self, prompt: str, abandoned: threading.Event) -> Piece:
-        pieces = list(self._pieces(prompt, abandoned, _GREEDY | {"num_predict": 1, "stop": []}))
-        return replace(pieces[0], read=pieces[-1].read)
 
     def _pieces(self, prompt: str, abandoned: threading.Event, options: dict[str, Any], **more: Any) -> Pieces:
         body = {**self._body, "prompt": prompt, "raw": True, "logprobs": True, "top_logprobs": 20, **more}

@@ -54,8 +54,8 @@ def book_meeting(
     """Book or schedule a meeting or appointment in the user's calendar.
 
     Args:
-        start: The day and time that the user gave, or a free one from find_free_time.
-        minutes: The meeting's length.
+        start: The day and time, from the user or from find_free_time.
+        minutes: The length. An hour is 60.
         attendees: Their email addresses or names.
     """
     clock = Clock.of(settings)

@@ -17,8 +17,7 @@ def calculate(expression: str) -> str:
     """Calculate a math expression.
 
     Args:
-        expression: Copy the calculation exactly, including parentheses,
-            e.g. '(2 + 3) * 4^2', '9 / 2' or '5% of 80'
+        expression: The user's numbers and parentheses, with + - * / ^, sqrt(x) or p% of x.
     """
     parts = tokens(expression)
     arithmetic = Arithmetic(digits=50)

@@ -52,7 +52,7 @@ def change_database(sql: str, *, settings: Settings) -> str:
     """Add, set or delete records or tables in the database.
 
     Args:
-        sql: INSERT, UPDATE or other SQL, with the tables and columns from describe_database.
+        sql: UPDATE, INSERT or other SQL, with the tables and columns from describe_database.
     """
     try:
         with opened(settings, sql) as database:

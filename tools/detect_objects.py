@@ -24,7 +24,7 @@ def _needs(settings: Settings) -> str | None:
 
 @tool(risk="read", needs=_needs, timeout=300)  # the first call downloads the model
 def detect_objects(path: str, *, settings: Settings) -> dict[str, Any]:
-    """Find and count the people, animals and things in a photo.
+    """Find and count the people, animals and things in a photo or picture (.jpg, .png).
 
     Args:
         path: The photo's relative path, exactly as the user wrote it.
@@ -34,11 +34,11 @@ def detect_objects(path: str, *, settings: Settings) -> dict[str, Any]:
     if not isinstance(found, list) or not all(isinstance(each, dict) and "name" in each for each in found):
         raise ToolError("The function in vision_model must return a list like that of Ultralytics' Results.summary().")
     found = sorted(found, key=lambda each: -each.get("confidence", 0))
-    # The counts come first, since they are what is asked for, and a small model counts a list badly.
-    result = {"counts": dict(Counter(each["name"] for each in found).most_common()), "objects": found[:MOST_LISTED]}
+    result: dict[str, Any] = {"objects": found[:MOST_LISTED]}
     if len(found) > MOST_LISTED:
-        return result | {"note": f"All {len(found)} are counted, and the {MOST_LISTED} surest are listed."}
-    return result
+        result["note"] = f"All {len(found)} are counted, and the {MOST_LISTED} surest are listed."
+    # The counts come last. A small model answers from what it has just read, and counts a list badly.
+    return result | {"counts": dict(Counter(each["name"] for each in found).most_common())}
 
 
 def _photo(path: str, settings: Settings) -> "Image":

@@ -11,11 +11,11 @@ _MOST_GAPS = 8
 
 @tool(risk="read", needs=needs_calendar)
 def find_free_time(start: str = "", end: str = "", minutes: Minutes = USUAL_MINUTES, *, settings: Settings) -> str:
-    """Find free slots for a meeting in the user's calendar.
+    """Find when the user is free: a slot or gap in the calendar.
 
     Args:
         start: The day as the user said it, such as tomorrow, Monday or next week.
-        minutes: The meeting's length.
+        minutes: The length. An hour is 60.
     """
     clock = Clock.of(settings)
     minutes = minutes or USUAL_MINUTES

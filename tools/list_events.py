@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 from handrail.base.settings import Settings
 from handrail.tools.calendars.periods import Period
 from handrail.tools.calendars.source import look_up, needs_calendar, source_of
@@ -21,5 +23,7 @@ def list_events(start: str = "", end: str = "", page: int = 1, *, settings: Sett
     pages = (len(found.events) - 1) // _PAGE_EVENTS + 1 or 1
     check_page(page, pages)
     lines = [event.line(clock) for event in found.events[(page - 1) * _PAGE_EVENTS : page * _PAGE_EVENTS]]
-    head = f"Events {period} ({clock.zone.name}):" if lines else f"No events {period}."
+    # A small model cannot tell from today's date which day is tomorrow.
+    when = f"tomorrow, {period}" if period.days == [clock.today + timedelta(days=1)] else str(period)
+    head = f"Events {when} ({clock.zone.name}):" if lines else f"No events {when}."
     return with_footer("\n".join([f"{clock.told} {head}", *lines, *found.notes]), page, pages)

@@ -21,10 +21,12 @@ def list_files(path: str = ".", page: int = 1, *, settings: Settings) -> str:
     """List the files in a folder.
 
     Args:
-        path: The name of a subfolder, or "." for the workspace itself.
+        path: A subfolder, or "." for all.
     """
     with explained("list", path):
         folder = locate(path, settings)
+        if folder.name == "workspace" and not folder.path.exists():  # as users call the top folder
+            folder = locate(".", settings)
         if folder.guarded:
             raise ToolError(f"{path} is hidden, and is not listed.")
         if folder.path.is_file():

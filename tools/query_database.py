@@ -6,6 +6,10 @@ from handrail.tools.sql.statements import one_query
 
 @tool(risk="read", needs=needs_database)
 def query_database(sql: str, *, settings: Settings) -> str:
-    """Look up, count or sum records in the database with an SQL SELECT."""
+    """Look up, count or sum records in the database: who, which, how many.
+
+    Args:
+        sql: A SELECT that works out the answer, with the tables and columns from describe_database.
+    """
     with opened(settings, sql) as database:
         return str(database.query(one_query(sql, database.dialect)))

@@ -15,11 +15,10 @@ from pydantic import PrivateAttr
 from handrail.base.background import in_thread
 from handrail.models.guided.reply import Chunks
 from handrail.models.guided.toolbox import Toolbox
-from handrail.models.tool_choice import offered
 
 
 class GuidedChat(BaseChatModel):
-    _tools: Toolbox | None = PrivateAttr(None)
+    _tools: Toolbox = PrivateAttr(default_factory=Toolbox)
 
     @property
     def is_small(self) -> bool:
@@ -31,9 +30,8 @@ class GuidedChat(BaseChatModel):
         """Blocks. An async caller has it run on a thread, and sets `abandoned` when it has gone."""
 
     def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Self:
-        definitions, must_call = offered(tools, tool_choice)
         bound = self.model_copy()
-        bound._tools = Toolbox(definitions, must_call=must_call) if definitions else None
+        bound._tools = Toolbox(tools, tool_choice)
         return bound
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:

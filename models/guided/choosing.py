@@ -1,70 +1,88 @@
 """Chooses what comes next: one of the tools, or an answer.
 
 Under the prompt that it was trained with, SmolLM2 calls a tool for many a request that needs none. It chooses
-better when it continues a list of worked examples, and better still once it has put the request in English.
+better after worked examples, and better still once it has put the request in English.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import closing
 
-from handrail.models.guided.history import Exchange, History
-from handrail.models.guided.template import ChatTemplate, Turn
+from handrail.models.guided import words
+from handrail.models.guided.history import Exchange
+from handrail.models.guided.sheet import Sheet, is_done, label
 from handrail.models.guided.toolbox import Toolbox
 from handrail.models.guided.writer import Writer
-from handrail.prompts import render
 
-# Characters. The choice hangs on how a text begins and ends, and the middle would only cost time.
-_REQUEST, _RESULT = 400, 200
+_LONGEST_THOUGHT = 400
+_TO_REPLY = 2.5
+"""In a long menu, some tool always looks a little likelier than a plain answer."""
 _SAME_START = 12
 """A translation that repeats this many characters of the request shows that it is English already."""
 
 
-def next_tool(
-    history: History, tools: Toolbox, template: ChatTemplate, writer: Writer, *, must: bool = False
-) -> str | None:
-    """None stands for an answer, which is not on offer if there `must` be a call."""
-    safe = template.defuse
-    task = render("guided/choosing", tools=safe(tools.menu), reply=tools.reply)
-    system = [Turn("system", safe(history.system))] if history.system else []
-    text = template.render([*system, Turn("user", task)]) + render("guided/choosing_examples", reply=tools.reply)
-    function = render("guided/choosing_function")
-    for exchange in history.earlier:
-        request = safe(_line(exchange.request, _REQUEST))
-        text += f"\n\n{render('guided/choosing_request', request=request)} {request}\n"
-        text += f"{_steps(exchange, safe)}{function} {tools.reply}"
-
-    request = safe(_line(history.current.request, _REQUEST))
-    text += f"\n\n{render('guided/choosing_request', request=request)}"
-    text += f" {safe(_line_after(text, writer, 2 * len(request), request) or request)}\n{_steps(history.current, safe)}"
-    if history.current.steps:  # without this, it follows a read with whichever tool is most alike
-        text += render("guided/choosing_rest")
-        text += f" {safe(_line_after(text, writer, len(request)))}\n"
-    options = [f" {name}\n" for name in (tools.names if must else (*tools.names, tools.reply))]
-    name = writer.choice(text + function, options).strip()
+def next_tool(current: Exchange, tools: Toolbox, sheet: Sheet, writer: Writer) -> str | None:
+    """None stands for an answer, which is not on offer if there has to be a call."""
+    if current.steps:  # without this, it follows a read with whichever tool is most alike
+        rest = _unbegun(current, tools)
+        sheet.thought = (
+            f"{label('rest')} {rest}" if rest else _thought("rest", sheet, writer, label("done"), label("done"))
+        )
+        if is_done(sheet.thought) and not tools.must_call:
+            return None
+    elif not words.is_english(current.request):
+        sheet.thought = _thought("english", sheet, writer, current.request[:_SAME_START], "")
+    name = _likeliest(sheet.up_to("function"), _leanings(current, tools, sheet), writer)
     return None if name == tools.reply else name
 
 
-def _line_after(prompt: str, writer: Writer, most: int, original: str = "") -> str:
-    """The rest of the line. If that sets out to copy `original`, the model is spared the work."""
-    line = ""
-    with closing(writer.line(prompt)) as pieces:
+def _leanings(current: Exchange, tools: Toolbox, sheet: Sheet) -> dict[str, float]:
+    """What may be chosen, with what is added to the logarithm of its odds. A short menu needs no such help."""
+    subject = sheet.thought.partition(":")[2] or current.request[:_LONGEST_THOUGHT]
+    shared = words.leanings(subject, tools.stems)
+    # A tool that only prepares another is called when that one needs it, or when the request speaks of it.
+    leanings = {name: shared[name] for name in tools.names if shared[name] or not tools.is_overview(name)}
+    leanings |= {} if tools.must_call else {tools.reply: _TO_REPLY}
+    return dict.fromkeys(leanings, 0) if tools.are_few else leanings
+
+
+def _unbegun(current: Exchange, tools: Toolbox) -> str:
+    """A part of the request that names what an unused tool does. The model is quick to say that nothing is left."""
+    used = {step.tool for step in current.steps}
+    verbs = {verb for name in tools.names if name not in used for verb in tools.verbs[name]}
+    for step in current.steps:  # a clause may also be the text of a mail
+        verbs -= tools.stems.get(step.tool, set()) | words.stems(str(list(step.args.values())))
+    _, _, english = current.steps[0].thought.partition(label("english"))
+    return words.left_to_do(" ".join((english or current.request)[:_LONGEST_THOUGHT].split()), verbs)
+
+
+def _likeliest(prompt: str, leanings: Mapping[str, float], writer: Writer) -> str:
+    """Follows the model a token at a time, until one name is left. If it writes none of them, the last counts."""
+    left, written = {f" {name}\n": name for name in leanings}, ""
+    while len(left) > 1:
+        scores = {
+            token: max(fitting) - doubt
+            for token, doubt in writer.rivals(prompt + written).items()
+            if token.strip(" ")
+            if (fitting := [leanings[name] for text, name in left.items() if text.startswith(written + token)])
+        }
+        if not scores:
+            break
+        written += max(scores, key=scores.__getitem__)
+        left = {text: name for text, name in left.items() if text.startswith(written)}
+        if all(text.startswith(f"{written}_") for text in left):
+            written += "_"
+    return [*left.values()][-1]
+
+
+def _thought(name: str, sheet: Sheet, writer: Writer, known: str, instead: str) -> str:
+    """A line of the model's. One that begins as is `known` is not waited for, and has `instead` for its text."""
+    text = ""
+    with closing(writer.line(sheet.up_to(name))) as pieces:
         for piece in pieces:
-            line = (line + piece).lstrip()
-            if original and line[:_SAME_START] == original[:_SAME_START]:
-                return original
-            if len(line) > most:
+            text = (text + piece).lstrip()
+            if text.startswith(known):
+                text = instead
                 break
-    return line.strip()
-
-
-def _steps(exchange: Exchange, safe: Callable[[str], str]) -> str:
-    return "".join(
-        safe(render("guided/choosing_step", tool=step.tool, result=_line(step.result, _RESULT))) + "\n"
-        for step in exchange.steps
-    )
-
-
-def _line(text: str, most: int) -> str:
-    """On one line, a text cannot pass for a line of the list."""
-    text = " ".join(text.split())
-    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
+            if len(text) > _LONGEST_THOUGHT:
+                break
+    return f"{label(name)} {text.strip()}" if text else ""

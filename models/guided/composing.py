@@ -1,26 +1,30 @@
 """Has the model write calls, and mends them. It writes best when left alone, so it is held only after a fault."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
-from handrail.models.guided import judging, markup, prompt
-from handrail.models.guided.draft import Draft, Drafted
+from handrail.models.guided import judging, markup
+from handrail.models.guided.draft import Draft, Drafted, Turning
 from handrail.models.guided.evidence import Evidence
 from handrail.models.guided.history import History
-from handrail.models.guided.template import ChatTemplate
+from handrail.models.guided.sheet import Sheet
 from handrail.models.guided.toolbox import Toolbox
 from handrail.models.guided.writer import Writer
 
+Enough = Callable[[Draft], bool]
+
 _MOST_CALLS, _MOST_REPEATS = 16, 2
-_NEAR_ARGUMENT, _NEAR_CALL = 3.5, 2.0
+_NEAR_ARGUMENT, _NEAR_CALL, _NEAR_WORD, _NEAR_CORRECTION = 3.5, 2.0, 2.5, 5.0
 """A branch that the model missed by less than this is tried, and kept if it takes up more of the request."""
 
 
 class Composer:
-    def __init__(self, history: History, tools: Toolbox, template: ChatTemplate, writer: Writer) -> None:
+    def __init__(self, history: History, tools: Toolbox, sheet: Sheet, writer: Writer) -> None:
         self._history = history
         self._tools = tools
-        self._template = template
+        self._sheet = sheet
         self._writer = writer
         self._prompt = ""
         self.evidence = Evidence(history.text)
@@ -32,7 +36,7 @@ class Composer:
             is_call = markup.TAG.startswith(draft.text) or draft.text.startswith(markup.TAG)
             return not is_call or _has_run_its_course(draft)
 
-        self._prompt = prompt.for_calls(self._history, self._tools.definitions, self._template)
+        self._prompt = self._sheet.for_draft()
         return self._writer.draft(self._prompt, "", enough)
 
     def mended(self, draft: Draft) -> list[Drafted]:
@@ -46,19 +50,76 @@ class Composer:
         return calls + self._one_more(draft, calls)
 
     def to_one_tool(self, name: str) -> list[Drafted]:
-        """Calls written with this tool alone in view. None repeats one that was made for this request."""
-        tried = [] if self._tools.must_call else [step for step in self._history.current.steps if step.tool == name]
-        # The model only knows how to list all calls for a request at once, so those that worked are put first.
-        done = [f"{self._template.defuse(markup.call(name, step.args))}, " for step in tried if not step.failed]
-        self._prompt = prompt.for_calls(self._history, self._tools.definition(name), self._template)
+        """Calls of this tool. None repeats one that was made for this request."""
+        if self._tools.is_overview(name) and all(step.tool != name for step in self._history.current.steps):
+            return [Drafted(name, 0, (), 0, 0)]
+        is_draft = self._sheet.drafts and not (self._history.earlier or self._history.current.steps)
+        self._prompt = self._sheet.for_draft() if is_draft else self._sheet.for_call(name)
 
         def enough(draft: Draft) -> bool:
-            return draft.calls[-1].name != name or _has_run_its_course(draft)
+            whole = [call for call in draft.calls if call.end is not None]
+            is_astray = draft.calls[-1].name != name or (not is_draft and self._asked_for(whole) != whole)
+            return is_astray or _has_run_its_course(draft)
 
-        draft = self._writer.draft(self._prompt, markup.OPEN + "".join(done) + markup.head(name), enough)
-        new = [call for call in draft.calls[len(done) :] if call.name == name]
-        made = [step.args for step in tried]
-        return [call for call in self._mended(draft, new) if call.end is None or call.values not in made]
+        draft = self._writer.draft(self._prompt, (markup.OPEN if is_draft else " [") + markup.head(name), enough)
+        made = [] if self._tools.must_call else [step.args for step in self._history.current.steps if step.tool == name]
+        if not is_draft:
+            draft = self._corrected(self._grounded(draft, enough), made, enough)
+        same = [call for call in draft.calls if call.name == name]
+        calls = list(self._mended(draft, same if is_draft else self._asked_for(same)))
+        if not is_draft and len(calls) == len(draft.calls):
+            calls += [call for call in self._one_more(draft, calls) if call.name == name]
+        calls = [judging.without_added_roots(call, self.evidence) for call in calls]
+        return [call for call in calls if call.end is None or (call.values not in made and self._is_due(call))]
+
+    def _is_due(self, call: Drafted) -> bool:
+        """A tool that has worked is called again only for more of the request, or it would book every free slot."""
+        done = [step.args for step in self._history.current.steps if step.tool == call.name and not step.failed]
+        if not done or self._tools.must_call or call.values.get("page", 1) != 1:
+            return True
+        used, request = Evidence(markup.dump(done)), Evidence(self._history.current.request)
+        return any(request.quotes(value) and not used.quotes(value) for value in call.values.values())
+
+    def _asked_for(self, calls: Sequence[Drafted]) -> list[Drafted]:
+        """In the list, the model tends to go on with variants of its first call."""
+        return [call for index, call in enumerate(calls) if not index or self._takes_up_more(call, calls[:index])]
+
+    def _grounded(self, draft: Draft, enough: Enough) -> Draft:
+        """Where it made up a text, such as a date, but nearly began with a word of the request, it takes that word."""
+        request = Evidence(self._history.current.request)
+        for index, argument in enumerate(draft.calls[0].arguments):
+            if isinstance(argument.value, str) and not self.evidence.has_a_word_of(argument.value):
+                first = argument.span[0] + 1
+                near = (each for each in draft.turnings(first, first + 1) if each.shortfall < _NEAR_WORD)
+                words = [each for each in near if len(each.rival) > 2 and request.has_a_word_from(each.rival)]
+                if words:
+                    other = self._turned(draft, min(words), enough)
+                    instead = other.calls[0].arguments[index : index + 1]
+                    if instead and request.has_a_word_of(instead[0].value):
+                        return other
+        return draft
+
+    def _corrected(self, draft: Draft, made: list[dict[str, Any]], enough: Enough) -> Draft:
+        """It tends to repeat a call that failed. Then it takes its next best word, if a result has that."""
+        call, steps = draft.calls[0], self._history.current.steps
+        if call.values not in made or not steps[-1].failed:
+            return draft
+        results = Evidence(" ".join(step.result for step in steps))
+        near = [
+            each
+            for argument in call.arguments
+            for each in draft.turnings(argument.span[0] + 1, argument.span[1])
+            if each.shortfall < _NEAR_CORRECTION and (each.rival == " " or each.rival.strip().isalnum())
+            if results.has_a_word_from(each.rival) and each.rival.strip().lower() != each.taken.strip().lower()
+        ]
+        # An error often quotes the word that is wrong, as in "no such table".
+        blamed = [
+            each for each in near if each.taken.strip() in re.findall(r"\w+", steps[-1].result.partition("\n")[0])
+        ]
+        return self._turned(draft, min(blamed or near), enough) if near else draft
+
+    def _turned(self, draft: Draft, turning: Turning, enough: Enough) -> Draft:
+        return self._writer.draft(self._prompt, draft.text[: turning.at] + turning.rival, enough)
 
     def _mended(self, draft: Draft, calls: Sequence[Drafted]) -> Iterator[Drafted]:
         made, cut_off = [], self._writer.cut_off
@@ -120,8 +181,11 @@ class Composer:
             if call.name in self._tools.names
             and self._is_valid(call)
             and not judging.needs_results(call, self._tools.schema(call.name), self.evidence)
-            and any(self._is_unused(value, calls) for value in call.values.values())
+            and self._takes_up_more(call, calls)
         ]
+
+    def _takes_up_more(self, call: Drafted, others: Sequence[Drafted]) -> bool:
+        return any(self._is_unused(value, others) for value in call.values.values())
 
     def _is_unused(self, value: object, calls: Sequence[Drafted]) -> bool:
         """Whether it stands in the request, and no call has taken it up."""
@@ -129,7 +193,7 @@ class Composer:
         return Evidence(self._history.current.request).quotes(value) and not used.quotes(value)
 
 
-def _closes(index: int) -> Callable[[Draft], bool]:
+def _closes(index: int) -> Enough:
     return lambda draft: any(call.end is not None for call in draft.calls[index:]) or _has_run_its_course(draft)
 
 

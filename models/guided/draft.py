@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from handrail.models.guided.engine import Piece
-from handrail.models.guided.markup import CLOSE
+from handrail.models.guided.markup import CLOSE, TAG
 
 _HEAD = re.compile(r'[\s,}\[]*\{\s*"name":\s*"([^"\\]*)",\s*"arguments":')
 _OPEN = re.compile(r"\s*\{")
 _KEY = re.compile(r'\s*,?\s*("(?:[^"\\]|\\.)*")\s*:\s*')
 _CLOSE = re.compile(r"\s*\}")
-_OVER = re.compile(r"[\[}\s]+\].", re.DOTALL)
+_OVER = re.compile(r"[\[}\s]+\]")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -28,6 +28,8 @@ class Argument:
     """Of the value."""
     hesitation: float
     """The doubt whether to write this argument at all."""
+    span: tuple[int, int]
+    """Where its value stands in the text."""
 
     @property
     def said(self) -> Any:
@@ -49,6 +51,15 @@ class Drafted:
     @property
     def values(self) -> dict[str, Any]:
         return {argument.name: argument.value for argument in self.arguments}
+
+
+class Turning(NamedTuple):
+    """A token that the model might have written in another's place."""
+
+    shortfall: float
+    at: int
+    taken: str
+    rival: str
 
 
 class Draft:
@@ -77,17 +88,19 @@ class Draft:
         while at is not None and at >= 0 and (head := _HEAD.match(self.text, at)):
             read = list(self._arguments(head.end()))
             opened = _OPEN.match(self.text, head.end())
-            closed = opened and _CLOSE.match(self.text, read[-1][1] if read else opened.end())
+            closed = opened and _CLOSE.match(self.text, read[-1].span[1] if read else opened.end())
             at = closed.end() - 1 if closed else None
             doubt = self._doubt(head.start(1), head.end(1) + 1)
-            calls.append(Drafted(head[1], doubt, tuple(argument for argument, _ in read), head.end(), at))
+            calls.append(Drafted(head[1], doubt, tuple(read), head.end(), at))
         return calls
 
     @property
     def is_over(self) -> bool:
-        """The list is closed and the model has gone on. Until then, the engine may still end by itself."""
+        """The list is closed. Within tags, more must follow: the engine may still end by itself, with its count."""
         last = self.calls[-1].end if self.calls else self.text.find("[")
-        return self.text.endswith(CLOSE) or (last is not None and last >= 0 and bool(_OVER.match(self.text, last)))
+        closed = _OVER.match(self.text, last) if last is not None and last >= 0 else None
+        has_ended = closed and (closed.end() < len(self.text) or not self.text.startswith(TAG))
+        return self.text.endswith(CLOSE) or bool(has_ended)
 
     def before(self, end: int) -> list[Piece]:
         placed = zip(self.pieces, self._starts, strict=False)
@@ -106,8 +119,13 @@ class Draft:
         )
         return min(gaps, default=math.inf)
 
-    def _arguments(self, start: int) -> Iterator[tuple[Argument, int]]:
-        """Each with where it ends."""
+    def turnings(self, start: int, end: int) -> Iterator[Turning]:
+        for piece, at in zip(self.pieces, self._starts, strict=False):
+            for rival, doubt in piece.rivals.items() if start <= at < end else ():
+                if rival != piece.text:
+                    yield Turning(doubt - piece.doubt, at, piece.text, rival)
+
+    def _arguments(self, start: int) -> Iterator[Argument]:
         opened = _OPEN.match(self.text, start)
         at = opened.end() if opened else len(self.text)
         while key := _KEY.match(self.text, at):
@@ -118,7 +136,8 @@ class Draft:
                 return
             if at == len(self.text):  # a number may have more digits to come
                 return
-            yield Argument(name, value, self._doubt(key.end() - 1, at), self._doubt(key.start() - 1, key.end() - 1)), at
+            doubts = self._doubt(key.end() - 1, at), self._doubt(key.start() - 1, key.end() - 1)
+            yield Argument(name, value, *doubts, (key.end(), at))
 
     def _doubt(self, start: int, end: int) -> float:
         return sum(piece.doubt for piece, at in zip(self.pieces, self._starts, strict=False) if start <= at < end)

@@ -31,11 +31,6 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class OneOf:
-    texts: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Held:
     """A call from its arguments on, held to a schema. An engine refuses a `grip` that it cannot give."""
 
@@ -43,7 +38,7 @@ class Held:
     grip: Literal["limits", "types", "object"]
 
 
-Bound = OneOf | Held | Literal["answer", "anything", "from letter"]
+Bound = Held | Literal["answer", "anything", "from letter"]
 """Only an answer has to end by itself. `from letter` begins with a character beyond ASCII."""
 
 

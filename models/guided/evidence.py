@@ -21,6 +21,15 @@ class Evidence:
         """Every part of it stands in the text."""
         return all(map(self._quotes, _leaves(value)))
 
+    def has_a_word_of(self, value: Any) -> bool:
+        return any(not self._words.isdisjoint(re.findall(r"\w+", _plain(str(leaf)))) for leaf in _leaves(value))
+
+    def has_a_word_from(self, beginning: str) -> bool:
+        return any(word.startswith(_plain(beginning)) for word in self._words)
+
+    def has_each_word_of(self, value: Any) -> bool:
+        return all(set(re.findall(r"\w+", _plain(str(leaf)))) <= self._words for leaf in _leaves(value))
+
     def hints_at(self, value: Any) -> bool:
         """Some word or number of it does, so that "Munich, Germany" counts for "munich", and 0.05 for "5%"."""
         return self.has_a_number_of(value) or any(

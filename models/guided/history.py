@@ -6,6 +6,11 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 
+THOUGHT = "thought"
+"""The key of `response_metadata` for the line that the model wrote first. Later prompts repeat it."""
+THEN = "then"
+"""The key for the tool that the model chose, if another has to be called before it."""
+
 
 @dataclass(frozen=True)
 class Step:
@@ -17,6 +22,10 @@ class Step:
     failed: bool = False
     status: str | None = None
     """The graph's word for the outcome, such as `rejected`."""
+    thought: str = ""
+    then: str = ""
+    reply: int = 0
+    """The calls of one reply have the same number."""
 
 
 @dataclass
@@ -24,6 +33,7 @@ class Exchange:
     request: str
     steps: list[Step] = field(default_factory=list)
     answer: str = ""
+    thought: str = ""
     feedback: str = ""
     """What the graph said about an answer that it could not use."""
 
@@ -47,7 +57,8 @@ def read(messages: Sequence[BaseMessage]) -> History:
     system: list[str] = []
     exchanges: list[Exchange] = []
     calls: dict[str | None, tuple[str, dict[str, Any]]] = {}
-    for message in messages:
+    then, reply = "", 0
+    for place, message in enumerate(messages):
         text, notes = str(message.text), message.response_metadata.get("handrail", {})
         if isinstance(message, SystemMessage):
             system.append(text)
@@ -63,9 +74,14 @@ def read(messages: Sequence[BaseMessage]) -> History:
             calls |= {call["id"]: (call["name"] or "", {}) for call in message.invalid_tool_calls}
             calls |= {call["id"]: (call["name"], call["args"]) for call in message.tool_calls}
             exchanges[-1].answer = "" if message.tool_calls else text
+            then, reply = str(message.response_metadata.get(THEN, "")), place
+            exchanges[-1].thought = str(message.response_metadata.get(THOUGHT, ""))
         elif isinstance(message, ToolMessage):
             tool, args = calls.get(message.tool_call_id, (message.name or "", {}))
-            step = Step(tool, args, text, message.status == "error", notes.get("status"))
+            step = Step(
+                tool, args, text, message.status == "error", notes.get("status"), exchanges[-1].thought, then, reply
+            )
             exchanges[-1].steps.append(step)
+            exchanges[-1].thought = ""
     *earlier, current = exchanges or [Exchange("")]
     return History("\n\n".join(system), earlier, current)

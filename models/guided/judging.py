@@ -16,6 +16,7 @@ NO_CALL, _WILLING, EAGER = -0.5, 2.9, 4.4
 """Steps of a draft's lead. Below the first, the reply is an answer."""
 
 _HUNCH, _GUESS, _WILD_GUESS, _FANCY = 0.45, 0.65, 1.5, 2.0
+_ROOTED_FILE = re.compile(r"/(.+\.\w+)")
 _UNSURE_NAME = 0.4
 _LEAD_PER_DOUBT = 1.5
 _PROSE = 5
@@ -32,6 +33,16 @@ def invented(call: Drafted, schema: Schema, evidence: Evidence, lead: float) -> 
     return [each.name for each in made_up]
 
 
+def lacks_subject(call: Drafted, schema: Schema, evidence: Evidence) -> list[str]:
+    """The same for a call without a draft's lead: its first required argument, if that is a wild guess."""
+    return [
+        each.name
+        for each in _required(call, schema)[:1]
+        if each.doubt >= _WILD_GUESS and _is_baseless(each, schema, evidence) and not _is_choice(each, schema)
+        if not evidence.has_a_word_of(each.value)
+    ]
+
+
 def without_guesses(call: Drafted, schema: Schema, evidence: Evidence) -> Drafted:
     """An optional argument that the model made up is left to its default."""
     # Where nothing else ties the call to the request, the value may be its subject, translated.
@@ -43,6 +54,17 @@ def without_guesses(call: Drafted, schema: Schema, evidence: Evidence) -> Drafte
         if each in required or each.doubt + each.hesitation < most or not _is_baseless(each, schema, evidence)
     )
     return replace(call, arguments=tuple(kept))
+
+
+def without_added_roots(call: Drafted, evidence: Evidence) -> Drafted:
+    """The model likes to put a slash before the name of a file."""
+
+    def is_rooted(value: object) -> bool:
+        name = _ROOTED_FILE.fullmatch(value) if isinstance(value, str) else None
+        return bool(name and evidence.quotes(name[1]) and not evidence.quotes(value))
+
+    arguments = (replace(each, value=each.value[1:]) if is_rooted(each.value) else each for each in call.arguments)
+    return replace(call, arguments=tuple(arguments))
 
 
 def stands(calls: Sequence[Drafted], lead: float, evidence: Evidence) -> bool:

@@ -1,7 +1,7 @@
 """The form in which the model writes calls: `<tool_call>[{"name": …, "arguments": {…}}, …]</tool_call>`."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 TAG = "<tool_call>"
@@ -22,16 +22,17 @@ def head(name: str) -> str:
     return f'{{"name": {dump(name)}, "arguments":'
 
 
-def before_any_call(pieces: Iterable[str]) -> Iterator[str]:
-    """An answer's text, up to where call markup begins. Only what might become the tag is held back."""
-    held = ""
+def before_any_call(pieces: Iterable[str], ends: Sequence[str] = ()) -> Iterator[str]:
+    """An answer's text, up to call markup or one of `ends`. Only blanks and what might become these are held back."""
+    held, stops = "", (TAG, *ends)
     for piece in pieces:
-        text, tag, _ = (held + piece).partition(TAG)
-        start = text.rfind("<")
-        held = text[start:] if not tag and start >= 0 and TAG.startswith(text[start:]) else ""
-        if text := text.removesuffix(held):
+        held += piece
+        if found := [held.index(stop) for stop in stops if stop in held]:
+            held = held[: min(found)]
+            break
+        begun = (size for stop in stops for size in range(len(stop)) if held.endswith(stop[:size]))
+        if text := held[: len(held) - max(begun)].rstrip():
+            held = held[len(text) :]
             yield text
-        if tag:
-            return
-    if held:
-        yield held
+    if text := held.rstrip():
+        yield text

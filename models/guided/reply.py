@@ -11,9 +11,10 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk
 
-from handrail.models.guided import history, markup, prompt
-from handrail.models.guided.calling import Caller, Decision
+from handrail.models.guided import history, markup
+from handrail.models.guided.calling import Caller
 from handrail.models.guided.engine import Engine
+from handrail.models.guided.sheet import Sheet, opening
 from handrail.models.guided.template import ChatTemplate
 from handrail.models.guided.toolbox import Toolbox
 from handrail.models.guided.writer import Writer
@@ -36,11 +37,10 @@ class Guided:
     """Whether it was trained on SmolLM2's prompt for calls, so that its odds under that prompt mean something."""
     max_tokens: int = MAX_TOKENS
 
-    def reply(self, messages: Sequence[BaseMessage], tools: Toolbox | None, abandoned: threading.Event) -> Chunks:
+    def reply(self, messages: Sequence[BaseMessage], tools: Toolbox, abandoned: threading.Event) -> Chunks:
         conversation, writer = history.read(messages), Writer(self.engine, self.max_tokens, abandoned)
-        decision = (
-            Caller(conversation, tools, self.template, writer).decide(drafts=self.drafts) if tools else Decision()
-        )
+        sheet = Sheet(conversation, tools, self.template, drafts=self.drafts and tools.are_few)
+        decision = Caller(conversation, tools, sheet, writer).decide()
         for index, call in enumerate(decision.calls):
             arguments = (_CUT_OFF if call.end is None else "") + markup.dump(call.values)
             piece = tool_call_chunk(name=call.name, args=arguments, id=uuid4().hex, index=index)
@@ -50,14 +50,17 @@ class Guided:
             yield _chunk(render("guided/missing", names=", ".join(decision.missing).replace("_", " ")))
             reason = "stop"
         elif not decision.calls:
-            with closing(writer.text(prompt.for_answer(conversation, self.template))) as pieces:
-                yield from map(_chunk, _after(prompt.opening(conversation), markup.before_any_call(pieces)))
+            (prompt, ends), first = sheet.for_answer(), opening(conversation)
+            with closing(writer.text(prompt + (f" {first}" if first and ends else first))) as pieces:
+                yield from map(_chunk, _after(first, markup.before_any_call(pieces, ends)))
             reason = "length" if writer.cut_off else "stop"
         read = sum(writer.read)
         yield _chunk(
             chunk_position="last",
             response_metadata={
                 "model_name": self.name,
+                history.THOUGHT: sheet.thought,
+                history.THEN: decision.then,
                 "finish_reason": reason,
                 "raw_text": "\n".join(writer.transcript),
             },
@@ -69,9 +72,10 @@ class Guided:
         )
 
 
-def _after(opening: str, pieces: Iterator[str]) -> Iterator[str]:
-    if opening:
-        yield f"{opening} {next(pieces, '').lstrip()}"  # mistral.rs drops the space before a first token
+def _after(words: str, pieces: Iterator[str]) -> Iterator[str]:
+    """An engine may or may not give the space before a first token."""
+    if first := f"{words} {next(pieces, '').lstrip()}".lstrip():
+        yield first
     yield from pieces
 
 

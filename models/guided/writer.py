@@ -2,11 +2,12 @@
 
 import re
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from contextlib import closing, suppress
+from operator import itemgetter
 
 from handrail.models.guided.draft import Draft
-from handrail.models.guided.engine import Bound, Engine, Held, OneOf, Piece, Refused, Schema
+from handrail.models.guided.engine import Bound, Engine, Held, Piece, Refused, Schema
 
 # The model likes to spell "ä" as an escape, and gets the digits wrong. So it is taken back to that point and made
 # to write the letter itself. A schema's grammar cannot start midway: the rest is left to the graph's validation.
@@ -37,15 +38,10 @@ class Writer:
                 if end:
                     return
 
-    def choice(self, prompt: str, options: Sequence[str]) -> str:
-        """The option with which the model goes on. None of them may begin with another."""
-        with closing(self._pieces(prompt, OneOf(tuple(options)))) as pieces:
-            for _ in pieces:
-                text = self.transcript[-1].lstrip()
-                possible = [o for o in options if o.lstrip().startswith(text) or text.startswith(o.lstrip())]
-                if len(possible) == 1:
-                    return possible[0]
-        return options[-1]
+    def rivals(self, prompt: str) -> dict[str, float]:
+        """The likeliest next tokens with their doubts, the likeliest first."""
+        first, *_ = self._pieces(prompt, "anything", 1)
+        return dict(sorted(first.rivals.items(), key=itemgetter(1))) or {first.text: 0}
 
     def draft(self, prompt: str, begun: str, enough: Callable[[Draft], bool], bound: Bound = "anything") -> Draft:
         """Has the model go on with a reply of which `begun` stands, until it ends or there is `enough`."""
@@ -90,10 +86,10 @@ class Writer:
                     break
         return None
 
-    def _pieces(self, prompt: str, bound: Bound) -> Generator[Piece, None, None]:
+    def _pieces(self, prompt: str, bound: Bound, most: int = 0) -> Generator[Piece, None, None]:
         self.transcript.append("")
         self.read.append(0)
-        with closing(self._engine.generate(prompt, bound, self._max_tokens, self._abandoned)) as pieces:
+        with closing(self._engine.generate(prompt, bound, most or self._max_tokens, self._abandoned)) as pieces:
             for piece in pieces:
                 self.transcript[-1] += piece.text
                 self.read[-1] = piece.read or self.read[-1]

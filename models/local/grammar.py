@@ -1,8 +1,8 @@
-"""Grammars, in llguidance's dialect of Lark, that hold the model to a choice or to a tool's schema."""
+"""Grammars, in llguidance's dialect of Lark, that hold the model to a tool's schema."""
 
 import json
 
-from handrail.models.guided.engine import Bound, Held, OneOf
+from handrail.models.guided.engine import Bound, Held
 from handrail.models.guided.schemas import BOUNDS, enforceable
 
 # The spacing that the model was trained with, and no other, so that no token goes on indentation.
@@ -14,8 +14,6 @@ _PLAIN = {"answer": None, "anything": f"start: {_ENDLESS}", "from letter": rf"st
 
 
 def of(bound: Bound) -> str | None:
-    if isinstance(bound, OneOf):
-        return f"start: ({' | '.join(json.dumps(text, ensure_ascii=False) for text in bound.texts)}) {_ENDLESS}"
     if isinstance(bound, Held):
         limits = BOUNDS | {"pattern"} if bound.grip == "limits" else frozenset()
         schema = {} if bound.grip == "object" else enforceable(bound.schema, limits)

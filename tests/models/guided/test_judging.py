@@ -1,67 +1,16 @@
 """Replies of a model that drafts its calls, on an engine that also scripts how sure it was."""
 
-import re
-import threading
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.messages import HumanMessage, SystemMessage
 
 from handrail.models.guided import markup
 from handrail.models.guided.draft import Draft
-from handrail.models.guided.engine import Held, OneOf, Piece
+from handrail.models.guided.engine import Held, Piece
 from handrail.models.guided.evidence import Evidence
-from handrail.models.guided.reply import Guided
-from handrail.models.guided.template import ChatTemplate
-from handrail.models.guided.toolbox import Toolbox
 from handrail.prompts import render
-
-TEMPLATE = ChatTemplate("{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}", [])
-
-
-def tool(name, required, **types):
-    properties = {argument: {"type": kind} for argument, kind in types.items()}
-    parameters = {"type": "object", "properties": properties, "required": required}
-    return {"type": "function", "function": {"name": name, "description": "A tool.", "parameters": parameters}}
-
-
-TOOLS = [tool("weather", ["city"], city="string", days="integer"), tool("note", ["text"], text="string")]
-
-
-def writes(text, doubts=(), rivals=()):
-    """`doubts` and `rivals` are by token."""
-    tokens = re.findall(r"\w+|}}|\W", text)
-    return [Piece(token, doubt=dict(doubts).get(token, 0), rivals=dict(rivals).get(token, {})) for token in tokens]
-
-
-def drafts(*calls, lead=6, **odds):
-    text = f"tool_call>[{', '.join(markup.call(name, args) for name, args in calls)}]</tool_call>"
-    return [Piece("<", rivals={"<": 0, "The": lead}), *writes(text, **odds)]
-
-
-class Engine:
-    def __init__(self, script):
-        self.script, self.asked = list(script), []
-
-    def generate(self, prompt, bound, max_tokens, abandoned):
-        self.asked.append((prompt, bound))
-        turn = " Some request.\n" if prompt.endswith("In English:") else self.script.pop(0)
-        if isinstance(turn, Exception):
-            raise turn
-        yield from writes(turn) if isinstance(turn, str) else turn
-
-
-def reply(messages, *script, tools=TOOLS, must_call=False):
-    engine = Engine(script)
-    messages = [HumanMessage(messages)] if isinstance(messages, str) else messages
-    toolbox = Toolbox(tools, must_call=must_call)
-    first, *rest = Guided("test", engine, TEMPLATE, drafts=True).reply(messages, toolbox, threading.Event())
-    assert engine.script == []
-    message = sum(rest, first).message
-    return [(call["name"], call["args"]) for call in message.tool_calls] or message.text, engine.asked
-
+from support.guided import TOOLS, drafts, reply, writes
 
 ROME, OSLO = ("weather", {"city": "Rome"}), ("weather", {"city": "Oslo"})
 
@@ -79,7 +28,7 @@ def test_a_refusal_gives_way_to_a_plain_answer():
 
 def test_a_halfhearted_draft_needs_a_second_opinion():
     assert reply("Is Rome in Italy?", drafts(ROME, lead=1), " reply\n", "Yes.")[0] == "Yes."
-    assert reply("Wetter in Rome?", drafts(ROME, lead=1), " weather\n", ' {"city": "Rome"}}]<')[0] == [ROME]
+    assert reply("Wetter in Rome?", drafts(ROME, lead=1), " weather\n")[0] == [ROME]
 
 
 def test_a_tool_that_does_not_exist_shows_that_none_fits():
@@ -96,7 +45,6 @@ def test_a_required_value_that_was_made_up_is_asked_for():
     [
         ("Weather in the capital of Italy?", 0.1),
         ("Weather in rome?", 2),
-        ([HumanMessage("I live in Rome."), AIMessage("Nice."), HumanMessage("How is the weather?")], 2),
         ([SystemMessage("The user lives in Rome."), HumanMessage("How is the weather?")], 2),
     ],
 )
@@ -137,14 +85,13 @@ def test_only_a_faulty_call_is_written_again_under_a_grammar(wrong):
 
 
 def test_a_demanded_call_is_made_and_an_answer_is_not_on_offer():
-    made, asked = reply("Hello", " weather\n", ' {"city": "Rome"}}]<', must_call=True)
-    assert (made, asked[1][1]) == ([ROME], OneOf((" weather\n", " note\n")))
+    choice = [Piece(" reply", rivals={" reply": 0, " weather": 3})]
+    assert reply("Hello", choice, ' {"city": "Rome"}}]<', must_call=True)[0] == [ROME]
     assert reply("Hello", ' {"city": "Rome"}}]<', tools=TOOLS[:1], must_call=True)[0] == [ROME]
 
 
-@pytest.mark.parametrize("draft", [ContextOverflowError("too long"), "<tool_call>[]</tool_call>"])
-def test_without_room_for_all_tools_or_without_odds_the_menu_decides(draft):
-    assert reply("Rome?", draft, " weather\n", ' {"city": "Rome"}}]<')[0] == [ROME]
+def test_without_odds_the_menu_decides():
+    assert reply("Rome?", "<tool_call>[]</tool_call>", " weather\n", ' {"city": "Rome"}}]<')[0] == [ROME]
 
 
 def test_the_users_prompt_reaches_the_draft_and_the_default_one_does_not():

@@ -150,7 +150,7 @@ def test_an_escaped_letter_is_taken_back_and_written_as_itself(chat, engine):
 
 
 def test_a_tool_may_be_called_reply(plain, engine):
-    engine.script = [" reply\n", ' {"city": "Rome"}}]</']
+    engine.script = [" reply", "\n", ' {"city": "Rome"}}]</']
     assert calls_of(plain.bind_tools([definition("reply")]).invoke("Reply")) == [("reply", "Rome")]
 
 

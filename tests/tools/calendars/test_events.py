@@ -26,7 +26,7 @@ def test_events_are_shown_in_the_users_zone_with_todays_date(fill):
         timed("Off", "20270325T1300", "20270325T1400", "STATUS:CANCELLED"),
     )
     assert list_events("tomorrow").splitlines() == [
-        "Today is Wednesday 2027-03-24. Events on Thursday 2027-03-25 (Europe/Berlin):",
+        "Today is Wednesday 2027-03-24. Events tomorrow, on Thursday 2027-03-25 (Europe/Berlin):",
         "Wednesday 2027-03-24 to Thursday 2027-03-25, all day: Fair",
         "Thursday 2027-03-25 09:00 to 09:45: Utc (Room 1, left)",
         "Thursday 2027-03-25 11:00 to 12:00: Floating",
