@@ -132,6 +132,7 @@ def answer_faults(case: Case, answer: str, results: list[str]) -> Iterator[str]:
     patterns = [pattern for pattern in case.says if pattern != "$TIME"]
     if "$TIME" in case.says:
         times = re.findall(r" (\d\d):(\d\d)", " ".join(results))
+        yield from ["no time was looked up"] * (not times)
         patterns += [
             rf"\b({h}[:.]{m}(?![:\d]* ?{'p' if int(h) < 12 else 'a'}\.?m\b)|{clock(int(h), m)})" for h, m in times
         ]

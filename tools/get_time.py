@@ -19,4 +19,6 @@ def get_time(timezone: str = "", *, settings: Settings) -> str:
     now = datetime.now(zone.info)
     offset = f"UTC{now.isoformat(timespec='seconds')[-6:]}"
     where = zone.name if zone.name in ("UTC", offset) else f"{zone.name} ({offset})"
-    return f"{WEEKDAYS[now.weekday()]}, {now:%Y-%m-%d %H:%M:%S} in {where}"
+    # A small model likes to answer with AM or PM, and converts wrongly.
+    spoken = f"{now.hour % 12 or 12}:{now:%M} {'AM' if now.hour < 12 else 'PM'}"
+    return f"{WEEKDAYS[now.weekday()]}, {now:%Y-%m-%d %H:%M:%S} ({spoken}) in {where}"

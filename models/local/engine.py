@@ -26,7 +26,7 @@ PATIENCE = 0.1
 
 # Characters. Reading fewer again takes about a second, which is cheaper than the memory.
 _WORTH_REMEMBERING = 400
-_LEAST_GROWTH, _MOST_GROWTH = 1e9, 3e9
+_LEAST_GROWTH, _MOST_GROWTH = 1e9, 5e9
 
 _TUNING = {
     # Threads that spin while they wait slow everything down as soon as another program wants a core.
@@ -54,6 +54,8 @@ class Engine:
             stderr=subprocess.DEVNULL,
             encoding="utf-8",
             env=_TUNING
+            # The library would start a thread for each core of the machine. On fewer, they slow it down threefold.
+            | dict.fromkeys(("CANDLE_NUM_THREADS", "RAYON_NUM_THREADS"), str(room.cores()))
             | dict(os.environ)
             | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HF_HUB_OFFLINE": "1"},
             # A terminal's Ctrl-C ends one request, and must not cost the loaded model.

@@ -1,6 +1,8 @@
-"""Whether this machine has the memory and the disk for a model."""
+"""Whether this machine has the memory and the disk for a model, and how many cores."""
 
+import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -40,20 +42,35 @@ def free_memory(root: Path = Path("/")) -> int:
     return min([psutil.virtual_memory().available, *_left_by_cgroups(root)])
 
 
-def _left_by_cgroups(root: Path) -> Iterator[int]:
+def cores(root: Path = Path("/")) -> int:
+    """How many this process may keep busy. In a container that is fewer than the system reports."""
+    counts = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    if sys.platform != "darwin":
+        counts.append(len(psutil.Process().cpu_affinity()))
+    for controller, folder in _cgroups(root):
+        with suppress(OSError, ValueError):  # not mounted, or the limit is "max"
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controller else ("cpu.max",)
+            quota, period = map(int, " ".join((folder / name).read_text() for name in files).split())
+            counts += [max(1, quota // period)] if quota > 0 else []
+    return min(counts)
+
+
+def _cgroups(root: Path) -> Iterator[tuple[str, Path]]:
+    """This process's groups and those above them, each with its controller."""
     try:
         memberships = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:
         return
     for membership in memberships:
         _, controller, path = membership.split(":", 2)
-        if controller not in _CGROUP_FILES:
-            continue
-        limit, used, reclaimable = _CGROUP_FILES[controller]
         own = Path(path.lstrip("/"))
-        for group in (own, *own.parents):
-            folder = root / "sys/fs/cgroup" / controller / group
-            with suppress(OSError, ValueError):  # not mounted, or the limit is "max"
-                left = int((folder / limit).read_text()) - int((folder / used).read_text())
-                stats = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-                yield left + sum(int(stats.get(name, 0)) for name in reclaimable)
+        yield from ((controller, root / "sys/fs/cgroup" / controller / group) for group in (own, *own.parents))
+
+
+def _left_by_cgroups(root: Path) -> Iterator[int]:
+    for controller, folder in _cgroups(root):
+        with suppress(KeyError, OSError, ValueError):  # another controller, not mounted, or the limit is "max"
+            limit, used, reclaimable = _CGROUP_FILES[controller]
+            left = int((folder / limit).read_text()) - int((folder / used).read_text())
+            stats = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+            yield left + sum(int(stats.get(name, 0)) for name in reclaimable)

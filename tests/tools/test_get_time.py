@@ -19,12 +19,12 @@ def noon_in_july(monkeypatch):
 @pytest.mark.parametrize(
     ("asked", "answer"),
     [
-        ("utc", "Friday, 2026-07-03 12:00:00 in UTC"),
-        ("EUROPE/berlin", "Friday, 2026-07-03 14:00:00 in Europe/Berlin (UTC+02:00)"),
-        ("Auckland", "Saturday, 2026-07-04 00:00:00 in Auckland, New Zealand, Pacific/Auckland (UTC+12:00)"),
-        ("GMT+5", "Friday, 2026-07-03 17:00:00 in UTC+05:00"),
-        ("UTC−3:30", "Friday, 2026-07-03 08:30:00 in UTC-03:30"),
-        ("EST", "Friday, 2026-07-03 08:00:00 in America/New_York (UTC-04:00)"),
+        ("utc", "Friday, 2026-07-03 12:00:00 (12:00 PM) in UTC"),
+        ("EUROPE/berlin", "Friday, 2026-07-03 14:00:00 (2:00 PM) in Europe/Berlin (UTC+02:00)"),
+        ("Auckland", "Saturday, 2026-07-04 00:00:00 (12:00 AM) in Auckland, New Zealand, Pacific/Auckland (UTC+12:00)"),
+        ("GMT+5", "Friday, 2026-07-03 17:00:00 (5:00 PM) in UTC+05:00"),
+        ("UTC−3:30", "Friday, 2026-07-03 08:30:00 (8:30 AM) in UTC-03:30"),
+        ("EST", "Friday, 2026-07-03 08:00:00 (8:00 AM) in America/New_York (UTC-04:00)"),
     ],
 )
 def test_the_result_names_weekday_time_and_zone(asked, answer):
@@ -73,8 +73,8 @@ def test_an_unknown_zone_says_what_to_give(name):
 
 def test_the_default_is_the_setting_then_the_machines_zone(monkeypatch):
     monkeypatch.setattr(tzlocal, "get_localzone_name", lambda: "Asia/Kolkata")
-    assert get_time("local").endswith("17:30:00 in Asia/Kolkata (UTC+05:30)")
-    assert get_time.using(timezone="lisbon")().endswith("13:00:00 in Europe/Lisbon (UTC+01:00)")
+    assert get_time("local").endswith("17:30:00 (5:30 PM) in Asia/Kolkata (UTC+05:30)")
+    assert get_time.using(timezone="lisbon")().endswith("13:00:00 (1:00 PM) in Europe/Lisbon (UTC+01:00)")
     with pytest.raises(ToolError, match="HANDRAIL_TIMEZONE"):
         get_time.using(timezone="nowhere at all")()
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import psutil
 import pytest
@@ -13,6 +15,7 @@ from langchain_core.exceptions import ContextOverflowError
 from handrail import Agent, tool
 from handrail.models.local import ChatLocal
 from handrail.tools import builtin
+from support.web import web_site
 
 pytestmark = pytest.mark.model
 
@@ -21,7 +24,17 @@ STORY = "Tell me a very long story about a fox."
 
 @pytest.fixture
 def agent(tmp_path):
-    return Agent("local", tools=builtin(workspace=tmp_path), store=":memory:")
+    """With all built-in tools but the detector. Whatever the model asks of the web stays on loopback."""
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript("CREATE TABLE clients (town); INSERT INTO clients VALUES ('Oslo'), ('Rome'), ('Oslo');")
+    own = {
+        "database_url": f"sqlite:///{tmp_path / 'shop.db'}",
+        "calendar": str(tmp_path / "week.ics"),
+        "timezone": "UTC",
+    }
+    with web_site() as site:
+        web = dict.fromkeys(("weather_url", "geocoding_url", "search_url", "fetch_proxy"), site.url)
+        yield Agent("local", tools=builtin(workspace=tmp_path, **own, **web), store=":memory:")
 
 
 def test_a_sum_is_calculated_and_stated(agent):
@@ -40,6 +53,18 @@ def test_a_result_goes_into_the_next_call(agent, tmp_path):
     run = agent.run("Calculate 12 * 34 and save the result in result.txt.")
     assert agent.approve(run.pending[0].id).status == "done"
     assert "408" in (tmp_path / "result.txt").read_text()
+
+
+def test_the_tables_are_looked_up_before_a_query(agent):
+    run = agent.run("How many clients in the database live in Oslo?")
+    assert [call.tool for call in run.calls] == ["describe_database", "query_database"]
+    assert "2" in run.text or "two" in run.text
+
+
+def test_a_meeting_is_booked_into_a_slot_that_was_looked_up(agent):
+    run = agent.run("Look in my calendar, then book a 30 minute meeting with Anna tomorrow that fits.")
+    assert (run.calls[0].tool, [each.tool for each in run.pending]) == ("find_free_time", ["book_meeting"])
+    assert "09:00 to 09:30" in run.pending[0].preview
 
 
 def test_umlauts_reach_the_tool_as_they_were_typed(agent):

@@ -27,3 +27,26 @@ def test_a_containers_limit_counts_and_its_file_cache_is_free(tmp_path, files):
 
 def test_without_cgroups_the_systems_figure_holds(tmp_path):
     assert room.free_memory(tmp_path) > 1e6
+
+
+@pytest.mark.parametrize(
+    ("controller", "files", "limited"),
+    [
+        ("", {"cpu.max": "150000 100000"}, True),
+        ("", {"cpu.max": "max 100000"}, False),
+        ("cpu,cpuacct", {"cpu.cfs_quota_us": "50000", "cpu.cfs_period_us": "100000"}, True),
+        ("cpu,cpuacct", {"cpu.cfs_quota_us": "-1", "cpu.cfs_period_us": "100000"}, False),
+    ],
+)
+def test_the_cores_are_those_that_the_process_and_its_container_may_use(
+    tmp_path, monkeypatch, controller, files, limited
+):
+    monkeypatch.setattr(room.psutil, "cpu_count", lambda logical: 64)
+    monkeypatch.setattr(room.psutil.Process, "cpu_affinity", lambda self: [0, 1, 2], raising=False)
+    monkeypatch.setattr(room.sys, "platform", "linux")
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"0:{controller}:/box\n")
+    (group := tmp_path / "sys/fs/cgroup" / controller / "box").mkdir(parents=True)
+    for name, text in files.items():
+        (group / name).write_text(text)
+    assert room.cores(tmp_path) == (1 if limited else 3)
