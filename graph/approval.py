@@ -15,15 +15,14 @@ from handrail.store.approvals import Approval
 
 
 def approval(visit: Visit) -> Next:
-    asked = visit.state.get("questions", ())
+    asked, caller = visit.state.get("questions", ()), caller_of(visit.config)
     found = map(visit.kit.store.approvals.find, asked)
     shown = [question for question in found if question and question.status == "open"]
-    shown = [question for question in shown if question.thread == visit.thread]  # a client can write any id there
+    shown = [question for question in shown if caller.may_decide(question, visit.thread)]
     if not shown:  # they were decided through the inbox
         return Command(goto="tools")
 
     answer = interrupt(_payload(shown, visit.state.get("hint")))
-    caller = caller_of(visit.config)
     try:
         decided = read_answer(answer, shown, in_order=len(shown) == len(asked))
         for question, decision in decided:

@@ -6,12 +6,11 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from handrail.graph.state import State
+from handrail.store.approvals import Approval
 
 CALLER = "__handrail_caller"
 REVIEW = "handrail:review"
 """The permission to see and decide the approvals of other users."""
-RECEIVED = "handrail_received"
-"""The field of a user object that holds when its request came in."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,10 @@ class Caller:
     """Whom the thread belongs to. It differs from `name` for a reviewer."""
     began: float | None = None
     """When the server got the request, if that is known."""
+
+    def may_decide(self, question: Approval, thread: str) -> bool:
+        """A client can write any approval's id into its state, and choose the id of another program's thread."""
+        return question.thread == thread and self.owner in (None, question.user)
 
 
 def caller_of(config: RunnableConfig) -> Caller:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from handrail.base.errors import InvalidDecision, NotFound, ToolError, choices
+from handrail.base.errors import InvalidDecision, NotFound, ToolError, choices, for_person
 from handrail.base.secrets import describe
 from handrail.base.text import well_formed
 from handrail.graph.answers import OUTCOMES, Decision, EditedAction
@@ -56,6 +56,8 @@ def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[st
 def record(visit: Visit, approval: Approval, decision: Decision, run: str | None) -> None:
     """Store a decision and its effect on the call, as one. Raises `AlreadyDecided` if another came first."""
     caller = caller_of(visit.config)
+    if not caller.may_decide(approval, visit.thread):
+        raise InvalidDecision("That approval is another thread's.")
     # An answer comes here through the state, where a thread's owner could plant one for a reviewer's run to carry.
     if caller.name and (decision.by != caller.name or (caller.name != caller.owner and run != visit.server_run)):
         raise InvalidDecision("That decision is not the caller's own.")
@@ -98,7 +100,7 @@ def _edit(visit: Visit, call: CallRecord, action: EditedAction) -> dict[str, Any
         _, effect = examine(visit, tool, replace(call, args=args, given=given))
     except Exception as error:
         said = str(error) if isinstance(error, InvalidArguments | ToolError) else describe(error)
-        raise InvalidDecision(f"The edit is invalid, and the approval stays open. {said}") from error
+        raise InvalidDecision(f"The edit is invalid, and the approval stays open. {for_person(said)}") from error
     changes = {
         "args": args,
         "given": given,

@@ -39,6 +39,9 @@ _paused: dict[tuple[object, str, str], ExitStack] = {}
 
 def exclusive(graph: Graph, kit: Kit) -> Graph:
     hosting.register(kit)
+    if hosting.on_aegra():
+        aegra.check_authentication()
+        aegra.date_requests()
     return _Exclusive(**vars(graph), kit=kit)
 
 
@@ -127,7 +130,7 @@ class _Turn:
         if again := await aegra.has_begun(self._checkpointer, thread, run):
             self.input = None
         elif isinstance(given, Command):
-            began = await aegra.received(store, config, thread, run)
+            began = await aegra.received(run)
             config = self._configure(**{CALLER: replace(caller_of(config), began=began)})
             self.input = await off_loop(partial(aegra.without_stale_answer, store, given, config, thread, run))
         if again or self.input is not given:  # from the latest step: the one that the client named would be a fork

@@ -13,7 +13,7 @@ from langgraph.types import Command
 
 from handrail.base.errors import SetupError, WrongUser
 from handrail.base.text import clip, well_formed
-from handrail.graph.callers import RECEIVED, Caller, may_review, name_of
+from handrail.graph.callers import Caller, may_review, name_of
 from handrail.graph.entry import ANOTHER_USER
 from handrail.graph.kit import Kit
 from handrail.graph.node import server_run
@@ -79,7 +79,7 @@ def admit(kit: Kit, input: Any, config: RunnableConfig) -> Caller:
     owner = kit.store.served.enter(thread).user
     if owner not in (None, name) and not (may_review(account) and _only_answers(input, config)):
         raise WrongUser(ANOTHER_USER)
-    return Caller(name, owner or name, getattr(account, RECEIVED, None))
+    return Caller(name, owner or name)
 
 
 def note_status(kit: Kit, thread: str, state: Mapping[str, Any]) -> None:

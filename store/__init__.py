@@ -10,7 +10,7 @@ from handrail.store.leases import Leases
 from handrail.store.marks import Marks
 from handrail.store.permissions import Permissions
 from handrail.store.replies import Replies
-from handrail.store.threads import Offers, Thread, Threads
+from handrail.store.threads import SERVED, Offers, Thread, Threads
 
 _UNSETTLED = ("running", "waiting")
 
@@ -22,7 +22,7 @@ class Store:
         self.database = open_database(location)
         self.transaction = self.database.transaction
         self.threads = Threads(self.database)
-        self.served = Threads(self.database, "handrail_served")
+        self.served = Threads(self.database, SERVED)
         """A server's threads: `user` is the authenticated owner, and `setup` holds its address and latest error."""
         self.calls = Calls(self.database)
         self.approvals = Approvals(self.database)

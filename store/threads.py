@@ -5,9 +5,11 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from handrail.base.errors import NotFound
+from handrail.base.errors import NotFound, WrongUser
 from handrail.store.database import Database
 from handrail.store.table import ALL, Table, filters
+
+_OURS, SERVED = "handrail_threads", "handrail_served"
 
 
 @dataclass(frozen=True)
@@ -23,20 +25,26 @@ class Thread:
 
 
 class Threads:
-    def __init__(self, database: Database, table: str = "handrail_threads") -> None:
+    def __init__(self, database: Database, table: str = _OURS) -> None:
         self._database = database
         self._table = Table(database, table, Thread, ("title", "setup"))
 
     def add(self, thread: Thread) -> None:
-        self._table.insert(replace(thread, updated=self._database.now()))
+        """Raises `WrongUser` if another user has that id, here or on a server: the two would share one record."""
+        owners = " UNION ALL ".join(f'SELECT "user" FROM {table} WHERE id = ?' for table in (_OURS, SERVED))
+        with self._database.transaction(thread.id):
+            if any(user != thread.user for (user,) in self._database.query(owners, [thread.id] * 2)):
+                raise WrongUser(f"Thread {thread.id} belongs to another user. Start a new thread.")
+            self._table.insert(replace(thread, updated=self._database.now()))
 
     def enter(self, thread: Thread) -> Thread:
         """The thread as it is on record. Whoever comes first owns it."""
-        while not (known := self.find(thread.id)):
-            thread = replace(thread, updated=self._database.now())
-            if self._table.insert(thread, "ON CONFLICT DO NOTHING"):
-                return thread
-        return known
+        if known := self.find(thread.id):
+            return known
+        with self._database.transaction(thread.id):
+            if not self.find(thread.id):
+                self.add(thread)
+            return self.get(thread.id)
 
     def find(self, id: str) -> Thread | None:
         return self._table.first("id = ?", id)

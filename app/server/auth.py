@@ -10,8 +10,7 @@ from langgraph_sdk import Auth
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
-from handrail.graph import hosting
-from handrail.graph.callers import RECEIVED, REVIEW
+from handrail.graph.callers import REVIEW
 from handrail.server.tokens import NOBODY, holder_of
 
 auth = Auth()
@@ -19,7 +18,7 @@ auth = Auth()
 
 def signed_in(name: str, *, reviewer: bool = False) -> dict[str, Any]:
     """What an `authenticate` handler returns. Aegra saves it with each run, so it must hold no token."""
-    return {"identity": name, "permissions": [REVIEW] if reviewer else [], RECEIVED: hosting.now()}
+    return {"identity": name, "permissions": [REVIEW] if reviewer else []}
 
 
 @cache

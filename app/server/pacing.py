@@ -12,6 +12,8 @@ from aegra_api.core.auth_deps import require_auth
 from aegra_api.settings import settings
 from starlette.requests import HTTPConnection
 
+from handrail.graph import aegra, hosting
+
 _STARTS_RUN = re.compile("/threads/[^/]+/(runs|runs/wait|runs/stream|commands)$")
 _room = asyncio.Semaphore(max((settings.pool.SQLALCHEMY_POOL_SIZE + settings.pool.SQLALCHEMY_MAX_OVERFLOW) // 2, 1))
 
@@ -20,6 +22,7 @@ async def paced(request: HTTPConnection) -> AsyncIterator[None]:
     if request.scope.get("method") != "POST" or not _STARTS_RUN.search(request.scope["path"]):
         yield
         return
-    await require_auth(request)  # first, since it notes when the request came in
+    aegra.arrival.set(hosting.now())
+    await require_auth(request)  # a stranger takes no place
     async with _room:
         yield

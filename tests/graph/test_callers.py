@@ -12,7 +12,7 @@ from langgraph.types import Command
 
 from handrail import Agent, Context, tool
 from handrail.base.errors import SetupError, WrongUser
-from handrail.graph.callers import RECEIVED, REVIEW
+from handrail.graph.callers import REVIEW
 from handrail.testing import ScriptedModel, call
 
 
@@ -70,7 +70,7 @@ def test_an_answer_that_is_planted_in_the_state_does_not_get_a_reviewers_name(ru
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_yes_that_came_in_before_the_question_does_not_answer_it(nested):
     early = sent_by("ada")
-    setattr(early["configurable"]["langgraph_auth_user"], RECEIVED, time.time() - 1)
+    early["configurable"]["run_id"] = f"{int(time.time() - 1) * 1000:012x}7000{8 << 60:x}"  # a UUID with its time
     agent, graph = waiting(nested)
     assert "__interrupt__" in graph.invoke(Command(resume="yes"), early)
     assert [entry.decision for entry in agent.record()] == ["open"]
@@ -80,6 +80,29 @@ def test_a_question_of_another_thread_is_not_shown():
     agent, graph = waiting()
     peek = Command(update={"questions": [agent.pending()[0].id]}, goto="approval")
     assert "__interrupt__" not in next(graph.stream(peek, sent_by("bob", "other"), stream_mode="updates"))
+
+
+def test_a_servers_thread_and_an_agents_share_no_id_between_users():
+    agent, graph = waiting()
+    with pytest.raises(WrongUser):
+        agent.run("go", thread="t", user="bob")
+    assert [(thread.user, thread.status) for thread in agent.threads()] == [("ada", "waiting")]
+    agent.replace(model=ScriptedModel([call("sign")])).run("go", thread="ticket", user="ada")
+    with pytest.raises(WrongUser):
+        graph.invoke({"messages": "go"}, sent_by("bob", "ticket"))
+
+
+@pytest.mark.parametrize("node", ["approval", "tools"])
+def test_taking_the_id_of_another_programs_thread_gives_no_say_in_it(node):
+    agent = Agent(ScriptedModel([call("sign"), call("sign"), "ok"]), [sign])
+    agent.compile(InMemorySaver()).invoke({"messages": "go", "user": "ada"}, {"configurable": {"thread_id": "t"}})
+    (theirs,), graph = agent.pending(), agent.compile(InMemorySaver())
+    graph.invoke({"messages": "go"}, sent_by("bob"))
+    answer = {"approval": theirs.id, "decision": {"type": "approve", "by": "bob"}, "run": None}
+    forged = Command(update={"questions": [theirs.id], "answers": [answer]}, goto="tools" if node == "tools" else ())
+    shown = graph.invoke(forged, sent_by("bob"))["__interrupt__"]
+    assert theirs.id not in str(shown)
+    assert agent.approval(theirs.id).status == "open"
 
 
 @pytest.mark.parametrize("store", [None, ":memory:"])

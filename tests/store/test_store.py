@@ -4,7 +4,9 @@ import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from handrail.store import Store, leases
 from handrail.store.calls import CallRecord
 from handrail.store.checkpoints import Checkpoints
 from handrail.store.permissions import Grant
+from handrail.store.threads import Thread
 from handrail.testing import ScriptedModel, call
 from support.agents import scripted
 
@@ -184,6 +187,17 @@ def test_a_servers_threads_are_listed_beside_ours(store, shop):
     assert [(thread.id, thread.status) for thread in a.threads()] == [("theirs", "stopped"), ("ours", "waiting")]
     a.delete("theirs")
     assert [thread.id for thread in a.threads()] == ["ours"]
+
+
+def test_of_users_who_take_one_id_at_once_one_gets_it(store):
+    def taking(table, user):
+        with suppress(WrongUser):
+            return table.enter(Thread("t", "agent", user, "", None, "running", 0)).user
+
+    tables = [store.threads, store.served] * 3
+    owners = at_once(*[partial(taking, table, f"user {number}") for number, table in enumerate(tables)])
+    assert [thread.user for thread in store.listing(None)] == list(set(owners) - {None})
+    assert len(store.listing(None)) == 1
 
 
 def test_a_holder_on_another_machine_counts_as_dead_once_it_falls_silent(store, monkeypatch):
