@@ -9,4 +9,6 @@ settings = Settings.load()
 if settings.workspace == Path.cwd():  # all users share the workspace, so the server's own folder is not one
     settings = settings.model_copy(update={"workspace": None})
 
-graph = Agent(tools=[*builtin(settings), *mcp_servers(settings=settings)]).compile()
+# Without a workspace, a draft would land on the server, where its user cannot get at it.
+tools = [tool for tool in builtin(settings) if settings.workspace or tool.name != "draft_email"]
+graph = Agent(tools=[*tools, *mcp_servers(settings=settings)]).compile()

@@ -21,7 +21,7 @@ from handrail import Agent, HandrailError, Run
 from handrail.tools import send_email
 
 TOKENS: dict[str, str] = json.loads(os.environ["SERVICE_TOKENS"])  # each name's token
-STAFF = os.environ["SERVICE_STAFF"].split(",")
+STAFF = [name.strip() for name in os.environ["SERVICE_STAFF"].split(",")]
 SWEEP_SECONDS = float(os.environ.get("SERVICE_SWEEP_SECONDS", 10))
 
 agent = Agent(tools=[send_email], name="mail")  # the model, store and mail server come from the settings

@@ -1,17 +1,19 @@
 """What Handrail adds to Aegra, for `http.app` in aegra.json. Aegra puts its own routes into this app."""
 
 import logging
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
 from aegra_api.config import load_http_config
+from aegra_api.core.auth_deps import require_auth
+from aegra_api.core.database import db_manager
 from aegra_api.settings import settings
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from handrail.base import errors
 from handrail.base.background import off_loop
@@ -37,6 +39,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     await check_stores()
     if authenticates():
         check_workspaces()
+    _withdraw_on_deletion()
     yield
 
 
@@ -56,22 +59,24 @@ class _LoopbackOnly:
         await app(scope, receive, send)
 
 
-class _Withdrawing:
-    """Once Aegra has let a caller delete a thread, its questions leave the inbox."""
+def _withdraw_on_deletion() -> None:
+    """Aegra has no hook for it. But a request, an expiry and the end of a run without a thread all pass here."""
+    checkpointer = db_manager.get_checkpointer()
+    delete = checkpointer.adelete_thread
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    async def deleting(thread_id: str) -> None:
+        for kit in hosting.served.values():
+            await off_loop(partial(inbox.withdraw, kit, thread_id))
+        await delete(thread_id)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        deleted = scope.get("method") == "DELETE" and re.search("/threads/([^/]+)$", scope["path"])
+    checkpointer.adelete_thread = deleting
 
-        async def sending(message: Message) -> None:
-            if deleted and message.get("status") == 200 and scope["path_params"].keys() == {"thread_id"}:
-                for kit in hosting.served.values():
-                    await off_loop(partial(inbox.withdraw, kit, deleted[1]))
-            await send(message)
 
-        await self._app(scope, receive, sending if deleted else send)
+async def _no_idle_schedule(request: HTTPConnection) -> None:
+    """Aegra would take the schedule, run it once, and never again."""
+    if not settings.cron.CRON_ENABLED and request.scope["path"].endswith("/runs/crons"):
+        await require_auth(request)
+        raise HTTPException(404, "This server runs no schedules. CRON_ENABLED=true switches them on.")
 
 
 def _explain(request: Request, error: Exception) -> JSONResponse:
@@ -83,9 +88,9 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"error": "service_unavailable", "message": "The store failed. Send the request again."}, 503)
 
 
-app = FastAPI(title="Handrail", lifespan=_lifespan, dependencies=[Depends(paced, scope="function")])
+_before = [Depends(paced, scope="function"), Depends(_no_idle_schedule)]
+app = FastAPI(title="Handrail", lifespan=_lifespan, dependencies=_before)
 app.include_router(inbox.router)
-app.add_middleware(_Withdrawing)
 app.add_middleware(_LoopbackOnly)
 for _kind in (*_STATUSES, errors.StoreError):
     app.add_exception_handler(_kind, _explain)

@@ -91,8 +91,9 @@ def withdraw(kit: Kit, thread: str) -> None:
     """Take a deleted thread's questions out of the inbox. Its record stays: that is not the owner's to erase."""
     store = kit.store
     with store.transaction(thread):
-        for call in store.calls.of_thread(thread):
-            if call.hosted and call.status == "waiting":
+        served = [question.call for question in store.approvals.pending(thread=thread) if question.asked_in]
+        for call in store.calls.get(thread, served).values():
+            if call.status == "waiting":
                 store.calls.move(call, status="unknown" if call.doubtful else "skipped")
         store.approvals.withdraw_unneeded(thread)
 

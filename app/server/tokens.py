@@ -76,7 +76,10 @@ def _change(path: Path, change: Callable[[list[str]], list[str]]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):
-            lines = path.read_text("utf-8-sig").splitlines() if path.exists() and read(path) else []
+            lines = []
+            if path.exists():
+                read(path)  # a file that the server would refuse is not added to
+                lines = path.read_text("utf-8-sig").splitlines()
             new = Path(f"{path}.new")
             new.write_text("".join(f"{line}\n" for line in change(lines)), "utf-8")
             new.chmod(path.stat().st_mode if path.exists() else 0o644)  # a container's user has to read it

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import nullcontext
 
 import httpx
 
@@ -13,13 +14,13 @@ STUCK_SECONDS = 180
 
 
 class Client:
-    def __init__(self, http, cluster, number, again, yeses):
+    def __init__(self, http, cluster, number, again, yeses, prompt):
         self.http, self.cluster, self.again, self.yeses = http, cluster, again, yeses
         self.user, self.way, self.id = USERS[number % 2], WAYS[number % 3], f"thread-{number}"
         self.path = f"/threads/{self.id}"
         # The second mail is refused, so a yes that strays from the first shows at the mail server.
         self.subjects = [f"yes-{number}", *([f"no-{number}"] if number % 4 == 0 else [])]
-        self.answered = set()
+        self.answered, self.prompt = set(), prompt
 
     async def go(self):
         """Returns how the thread ended: "done" or "unknown"."""
@@ -59,7 +60,8 @@ class Client:
             named = {"id": question["id"]} if self.way == "resume with the id" else {}
             return await self.run({"command": {"resume": {"decisions": [decision | named]}}})
 
-        return await asyncio.gather(click(), click())
+        with self.cluster.model.turns.holding(self.subjects[-1]) if self.prompt else nullcontext():
+            return await asyncio.gather(click(), click())
 
     async def go_on(self):
         self.again["run without input"] += 1

@@ -27,6 +27,8 @@ class Plan:
     """On a slow machine, kills that come faster than a worker starts would draw a short form out."""
     patience: float = 1200
     """Seconds after which a thread that has not ended counts as lost."""
+    prompt_clicks: bool = False
+    """The next question waits for both clicks. On a slow machine one could arrive after it, and rightly answer it."""
     save: Path | None = None
 
 
@@ -44,7 +46,7 @@ class Fire:
             # A connection for each request, so that the two of a double click can reach different workers.
             transport = httpx.AsyncHTTPTransport(verify=False, limits=httpx.Limits(max_keepalive_connections=0))
             async with room, httpx.AsyncClient(base_url=self.cluster.url, timeout=None, transport=transport) as http:
-                client = Client(http, self.cluster, number, self.again, self.yeses)
+                client = Client(http, self.cluster, number, self.again, self.yeses, self.plan.prompt_clicks)
                 try:
                     self.ends[number] = await asyncio.wait_for(client.go(), self.plan.patience), client
                 except TimeoutError:

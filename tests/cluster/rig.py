@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +18,8 @@ import psutil
 from handrail.server import tokens
 from handrail.testing import call
 from support.chat_server import chat_server
-from support.processes import ROOT, free_port
+from support.postgres import sql
+from support.processes import ROOT, free_port, until
 from support.smtp import smtp_server
 
 USERS = ("ada", "bob")
@@ -26,6 +29,18 @@ _FOREIGN = ("HANDRAIL_", "OPENAI_", "OLLAMA_", "ANTHROPIC_", "LANGSMITH_", "LANG
 
 class Script(list):
     """The model. "mail A B" sends a mail with each subject in turn, "note A" calls that tool, and "slow A" waits."""
+
+    def __init__(self):
+        self.held, self.reached = {}, set()
+
+    @contextmanager
+    def holding(self, word):
+        """Meanwhile the model does not get as far as this word, so no click can be too late for the one before."""
+        self.held[word] = threading.Event()
+        try:
+            yield
+        finally:
+            self.held.pop(word).set()
 
     def __bool__(self):
         return True
@@ -38,6 +53,9 @@ class Script(list):
         asked = max(index for index, message in enumerate(messages) if message["role"] == "user")
         verb, *words = messages[asked]["content"].split()
         left = words[sum(message["role"] == "tool" for message in messages[asked:]) :]
+        if left and (release := self.held.get(left[0])):
+            self.reached.add(left[0])
+            release.wait(120)
         if verb == "mail" and left:
             return call("send_email", to="team@example.com", subject=left[0], body="Hello.")
         if verb == "note" and left:
@@ -117,6 +135,16 @@ class Cluster:
             with suppress(psutil.Error):
                 if any(line.raddr and line.raddr.port == self.mailbox.port for line in worker.net_connections()):
                     return worker
+
+    def click_twice(self, click, next_word):
+        """The second click comes while the thread is busy. Aegra holds it until the thread asks again."""
+        holding = "SELECT 1 FROM pg_stat_activity WHERE state = 'idle in transaction' AND query LIKE '%FROM thread%'"
+        with ThreadPoolExecutor(1) as pool, self.model.turns.holding(next_word):
+            click().raise_for_status()
+            until(lambda: next_word in self.model.turns.reached, 120)
+            second = pool.submit(click)
+            until(lambda: second.done() or sql(self.database(), holding), 120)
+        return second.result()
 
     def subjects(self):
         return [message["Subject"] for message in self.mailbox.messages]

@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
@@ -12,7 +11,7 @@ import psutil
 import pytest
 
 from cluster.api import User, own_config, question_in, saying, texts
-from cluster.rig import Script, rig
+from cluster.rig import rig
 from handrail.server import tokens
 from support.postgres import sql
 from support.processes import program, until
@@ -53,13 +52,20 @@ def together(*works):
 def test_a_double_resume_sends_once_and_leaves_the_next_question_open(cluster, ada, named):
     thread, first = ada.ask(f"mail double-{named} next-{named}")
     answer = {"decisions": [{"type": "approve", "id": first}]} if named else "yes"
-    together(*[lambda: ada.start(thread, command={"resume": answer})] * 4)
+    with cluster.model.turns.holding(f"next-{named}"):
+        together(*[lambda: ada.start(thread, command={"resume": answer})] * 4)
     second = question_in(ada.settled(thread))
     assert [cluster.subjects().count(f"{word}-{named}") for word in ("double", "next")] == [1, 0]
     assert ada.approval(second)["status"] == "open"
     assert {run["status"] for run in ada.runs(thread)} == {"interrupted"}
     assert ada.run(thread, command={"resume": "yes"})["values"]["status"] == "done"
     assert cluster.subjects().count(f"next-{named}") == 1
+
+
+def test_a_second_click_that_aegra_holds_back_does_not_answer_the_next_question(cluster, ada):
+    thread, _ = ada.ask("note held-1 held-2")
+    cluster.click_twice(lambda: ada.start(thread, command={"resume": "yes"}), "held-2")
+    assert ada.approval(question_in(ada.settled(thread)))["args"] == {"text": "held-2"}
 
 
 def test_a_second_click_that_names_its_checkpoint_does_not_go_back(ada):
@@ -204,6 +210,32 @@ def test_a_deleted_thread_leaves_the_inbox_and_its_id_is_not_for_another(ada, bo
     assert "belongs to another user" in bob.runs(thread)[0]["error_message"]
 
 
+@pytest.mark.parametrize("how", ["without a thread", "expired"])
+def test_a_thread_that_aegra_removes_leaves_the_inbox(cluster, ada, how):
+    if how == "expired":
+        thread = ada.post("/threads", json={"ttl": {"ttl": 60, "strategy": "delete"}}).json()["thread_id"]
+        id = question_in(ada.run(thread, input=saying("note old")))
+        sql(cluster.database(), "UPDATE thread_ttl SET expires_at = now() WHERE thread_id = %s", [thread])
+        ada.post("/threads/prune").raise_for_status()
+    else:
+        ended = ada.post("/runs/wait", json={"assistant_id": "handrail", "input": saying("note alone")}).json()
+        id = ended["__interrupt__"][0]["value"]["action_requests"][0]["id"]
+    until(lambda: ada.approval(id)["status"] == "withdrawn")
+
+
+def test_a_schedule_that_would_never_fire_is_refused(ada):
+    schedule = {"assistant_id": "handrail", "schedule": "0 0 1 1 *", "input": saying("say hello")}
+    assert "CRON_ENABLED" in ada.post("/runs/crons", json=schedule).json()["message"]
+
+
+def test_the_shared_assistant_and_key_values_are_not_anothers_to_touch(ada, bob):
+    (id,) = [each["assistant_id"] for each in bob.post("/assistants/search", json={}).json()]
+    assert bob.patch(f"/assistants/{id}", json={"context": {"x": 1}}).status_code == 404
+    assert bob.delete(f"/assistants/{id}").status_code == 404
+    ada.put("/store/items", json={"namespace": ["users", "ada"], "key": "k", "value": {"v": 1}}).raise_for_status()
+    assert bob.post("/store/items/search", json={"namespace_prefix": ["users", "ada"]}).json()["items"] == []
+
+
 def test_the_command_line_shows_the_servers_threads_and_says_how_to_approve(cluster, ada):
     thread, id = ada.ask("note from-the-shell")
     assert id in cluster.command("pending").stdout
@@ -238,20 +270,12 @@ def test_a_replayed_yes_or_message_leaves_the_next_question_as_it_is(cluster, ad
 
 
 def test_a_killed_workers_run_goes_on_to_the_next_question(cluster, ada):
-    class Stalling(Script):
-        def reply(self, request):
-            if not stalled.is_set():
-                stalled.set()
-                killed.wait(60)
-            return super().reply(request)
-
     thread, _ = ada.ask("mail before-kill after-kill")
-    stalled, killed, cluster.model.turns = threading.Event(), threading.Event(), Stalling()
-    ada.start(thread, command={"resume": "yes"}).raise_for_status()
-    until(stalled.is_set)
-    for worker in cluster.parts("worker"):
-        worker.kill()
-    killed.set()
+    with cluster.model.turns.holding("after-kill"):
+        ada.start(thread, command={"resume": "yes"}).raise_for_status()
+        until(lambda: "after-kill" in cluster.model.turns.reached)
+        for worker in cluster.parts("worker"):
+            worker.kill()
     assert ada.approval(question_in(ada.settled(thread)))["args"]["subject"] == "after-kill"
     assert [subject for subject in cluster.subjects() if subject.endswith("-kill")] == ["before-kill"]
 

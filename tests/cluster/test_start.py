@@ -8,10 +8,13 @@ import pytest
 
 from cluster.api import User, own_config, question_in
 from cluster.rig import rig
+from handrail import ToolError
+from handrail.tools import query_database
 from support.postgres import sql
 from support.processes import free_port, until
 
 pytestmark = pytest.mark.cluster
+BARE = [sys.executable, "-m", "uvicorn", "aegra_api.main:app", "--host", "127.0.0.1", "--port"]
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +32,9 @@ def beside(cluster):
     return cluster.env | {"DATABASE_URL": url, "HANDRAIL_STORE": url, "REDIS_URL": redis, "WORKER_COUNT": "0"}
 
 
-def refusal(config, env):
-    done = subprocess.run(
-        ["handrail", "serve", config, "--port", "0", "--workers", "1"], env=env, capture_output=True, timeout=200
-    )
+def refusal(config, env, cwd=None):
+    command = ["handrail", "serve", config, "--port", "0", "--workers", "1"]
+    done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, timeout=200)
     assert done.returncode == 2, done.stderr
     return done.stderr.decode()
 
@@ -57,33 +59,50 @@ def test_authentication_that_does_not_load_is_refused(beside, tmp_path):
     assert "could not load the authentication" in refusal(own_config(tmp_path, auth={"path": "./typo.py:auth"}), beside)
 
 
-def test_file_tools_that_reach_the_servers_own_files_are_refused(beside, tmp_path):
-    (tmp_path / "agent.py").write_text(
-        "from handrail import Agent\nfrom handrail.tools import builtin\ngraph = Agent(tools=builtin()).compile()"
-    )
-    config = own_config(tmp_path, graphs={"handrail": "./agent.py:graph"})
-    assert "Every user could reach" in refusal(config, beside | {"HANDRAIL_WORKSPACE": str(tmp_path)})
+@pytest.mark.parametrize(("tool", "workspace"), [("read_file", "own"), ("run_python", "")])
+def test_tools_that_reach_the_servers_own_files_or_its_working_folder_are_refused(beside, tmp_path, tool, workspace):
+    (own := tmp_path / "own").mkdir()
+    (work := tmp_path / "work").mkdir()
+    (own / "agent.py").write_text(f"from handrail import Agent, tools\ngraph = Agent(tools=[tools.{tool}]).compile()")
+    config = own_config(tmp_path, graphs={"handrail": "./own/agent.py:graph"})
+    env = beside | {"HANDRAIL_WORKSPACE": workspace and str(own)}
+    assert f"Every user could reach {own if workspace else work}" in refusal(config, env, work)
 
 
-def test_a_bare_aegra_keeps_a_double_resume_from_the_next_question(cluster, beside, tmp_path):
-    """Without Handrail's authentication, nothing notes when a request came in."""
+def test_the_sql_tools_refuse_aegras_database_where_the_store_is_another(beside):
+    url = beside["DATABASE_URL"]
+    sql(url, "CREATE DATABASE aegra")
+    sql(alone := f"{url.rpartition('/')[0]}/aegra", "CREATE TABLE handrail_stores ()")
+    assert sql(url, "SELECT count(*) FROM handrail_stores") == [(1,)]
+    with pytest.raises(ToolError, match="no tool may touch"):
+        query_database.using(database_url=alone)("SELECT 1")
+
+
+def test_a_bare_aegra_refuses_tokens_that_nothing_would_check(beside, tmp_path):
+    env = beside | {"AEGRA_CONFIG": str(own_config(tmp_path, auth=None, http=None))}
+    ended = subprocess.run([*BARE, "0"], env=env, capture_output=True, text=True, timeout=200)
+    assert ended.returncode and "HANDRAIL_TOKENS is set" in ended.stdout + ended.stderr
+
+
+def test_a_bare_aegra_drops_a_second_click_and_takes_a_quick_answer(cluster, beside, tmp_path):
     port, config = free_port(), own_config(tmp_path, auth=None, http=None)
-    command = [sys.executable, "-m", "uvicorn", "aegra_api.main:app", "--host", "127.0.0.1", "--port", str(port)]
     env = beside | {"AEGRA_CONFIG": str(config), "WORKER_COUNT": "1", "LOG_LEVEL": "ERROR", "CRON_ENABLED": "false"}
     with (
         (log := tmp_path / "log").open("w") as file,
-        subprocess.Popen(command, env=env, stdout=file, stderr=file) as bare,
+        subprocess.Popen([*BARE, str(port)], env=env | {"HANDRAIL_TOKENS": ""}, stdout=file, stderr=file) as bare,
     ):
         try:
             anyone = User(cluster)
             anyone.base_url = f"http://127.0.0.1:{port}"
             until(lambda: bare.poll() is not None or is_up(port), 200)
             assert bare.poll() is None, log.read_text()
-            thread, _ = anyone.ask("mail bare-1 bare-2")
-            for _ in range(2):  # Aegra holds the second until the thread asks again
-                anyone.start(thread, command={"resume": "yes"})
+            thread, _ = anyone.ask("mail bare-1 bare-2 bare-3")
+            cluster.click_twice(lambda: anyone.start(thread, command={"resume": "yes"}), "bare-2")
             assert question_in(anyone.settled(thread))
             assert cluster.subjects() == ["bare-1"]
+            for _ in range(2):
+                anyone.run(thread, command={"resume": "yes"})
+            assert cluster.subjects() == ["bare-1", "bare-2", "bare-3"]
         finally:
             bare.terminate()
 

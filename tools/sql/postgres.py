@@ -22,7 +22,9 @@ from handrail.tools.sql.statements import Statement
 _CONNECT_SECONDS = 10
 _QUERIES = ("select", "with", "values", "table", "(")
 _UNKNOWN_NAME = ("42P01", "42703", "42702", "3F000")
-_HOLDS_STORE = "SELECT 1 FROM pg_catalog.pg_class WHERE relname IN ('handrail_format', 'handrail_approvals')"
+_HOLDS_STORE = (
+    "SELECT 1 FROM pg_catalog.pg_class WHERE relname IN ('handrail_format', 'handrail_approvals', 'handrail_stores')"
+)
 _IDENTITY = "SELECT oid, datname, current_user, current_schemas(false) FROM pg_database WHERE datname = current_catalog"
 _COLUMNS = """
     SELECT c.oid::regclass::text, CASE WHEN c.relkind IN ('v', 'm') THEN 'view' END, quote_ident(a.attname),

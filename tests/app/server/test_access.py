@@ -17,6 +17,12 @@ from support.processes import ROOT
 SHIPPED = ROOT / "deploy/aegra.json"
 
 
+def test_a_new_token_keeps_the_lines_that_are_commented_out(tmp_path):
+    (path := tmp_path / "tokens").write_text(f"# {'0' * 64} user on-leave\n")
+    tokens.issue(path, "ada", reviewer=False)
+    assert "user on-leave" in path.read_text()
+
+
 def test_a_token_names_its_holder_until_it_is_revoked_and_is_not_kept(tmp_path):
     file = tmp_path / "users/tokens"
     made = [tokens.issue(file, name, reviewer=name == "Zoë Li") for name in ("ada", "ada", "Zoë Li")]
