@@ -51,7 +51,7 @@ def book_meeting(
     settings: Settings,
     context: Context | None = None,
 ) -> str:
-    """Book or schedule a meeting or appointment in the user's calendar.
+    """Book, schedule or put a meeting or appointment in the user's calendar.
 
     Args:
         start: The day and time, from the user or from find_free_time.

@@ -11,7 +11,7 @@ _MOST_GAPS = 8
 
 @tool(risk="read", needs=needs_calendar)
 def find_free_time(start: str = "", end: str = "", minutes: Minutes = USUAL_MINUTES, *, settings: Settings) -> str:
-    """Find when the user is free: a slot or gap in the calendar.
+    """Find when the user is free on a day: a slot or gap in the calendar.
 
     Args:
         start: The day as the user said it, such as tomorrow, Monday or next week.

@@ -12,7 +12,7 @@ _PAGE_EVENTS = 50
 
 @tool(risk="read", needs=needs_calendar)
 def list_events(start: str = "", end: str = "", page: int = 1, *, settings: Settings) -> str:
-    """List the meetings and appointments in the user's calendar.
+    """List the meetings and appointments of a day in the user's calendar.
 
     Args:
         start: The day as the user said it, such as tomorrow, Monday or next week.

@@ -5,22 +5,22 @@ written. SmolLM2 never saw a tool's result in training, and learns from the exam
 a list far better than the same examples as turns of a chat.
 """
 
-import re
 from collections.abc import Callable
 from functools import cache
 from itertools import groupby
 
-from handrail.models.guided import markup
+from handrail.models.guided import markup, results, words
 from handrail.models.guided.history import Exchange, History
 from handrail.models.guided.template import ChatTemplate, Turn
 from handrail.models.guided.toolbox import Toolbox
 from handrail.prompts import render
 
+_SHORT = 100
+"""Characters of a result that can be said as it is."""
 _FAR = 150
 """Characters of results after which the model has lost sight of the request, and is reminded of it."""
 _LONG = 400
 """Characters. Of a longer request or result, a choice and a reminder have only the ends."""
-_INDENTED_JSON = re.compile(r'[{\[][\s{]*\n\s*"')
 
 
 class Sheet:
@@ -49,22 +49,33 @@ class Sheet:
 
         In the list the model reports well what it did. It reads, explains and keeps to a user's prompt only in a chat.
         """
-        steps = self._current.steps
-        is_to_read = steps and not steps[-1].failed and len(steps[-1].result) > _FAR
-        is_styled = self._own and len({step.tool for step in steps}) == 1
-        if not steps or is_to_read or is_styled or self._current.feedback:
+        if self._needs_chat:
             return self._chat(), ()
         ends = tuple(f"\n{text}" for text in _labels().values() if text.endswith(":") and text != label("note"))
         lines = self._so_far(_clipped) + _ended(self.thought) + self._before_answer(self._current, self.thought)
         return self._list(lines), ends
 
+    @property
+    def _needs_chat(self) -> bool:
+        current = self._current
+        if not current.steps or current.feedback:
+            return True
+        last, is_chain = current.steps[-1], len({step.tool for step in current.steps}) > 1
+        if self._own and not is_chain:
+            return True
+        if last.failed or results.is_data(last.result):
+            return False
+        return len(last.result) > (_SHORT if words.asks(current.request) else _LONG if is_chain else _FAR)
+
     def _chat(self) -> str:
         current = self._current
-        results = (
-            render("guided/failure" if step.failed else "guided/result", tool=step.tool, result=_compact(step.result))
+        shown = (
+            render(
+                "guided/failure" if step.failed else "guided/result", tool=step.tool, result=results.gist(step.result)
+            )
             for step in current.steps
         )
-        request = Turn("user", _joined(*results, current.request, current.feedback))
+        request = Turn("user", _joined(*shown, current.request, current.feedback))
         brief = render("guided/from_results") if current.steps else ""
         if self._has_list:
             system = Turn("system", f"{self._own or render('guided/assistant')} {brief}".strip())
@@ -111,9 +122,9 @@ class Sheet:
         for (reply, tool), same in groupby(exchange.steps, lambda step: (step.reply, step.tool)):
             steps = list(same)
             calls = ", ".join(markup.call(tool, step.args) for step in steps)
-            results = "".join(_line("result", shown(_compact(step.result))) for step in steps)
-            text += f"{_ended(_kept(steps[0].thought))}{self._before_call(tool, exchange)} [{calls}]\n{results}"
-            text += _reminder(exchange) if len(results) > _FAR or reply != exchange.steps[0].reply else ""
+            lines = "".join(_line("result", shown(results.gist(step.result))) for step in steps)
+            text += f"{_ended(_kept(steps[0].thought))}{self._before_call(tool, exchange)} [{calls}]\n{lines}"
+            text += _reminder(exchange) if len(lines) > _FAR or reply != exchange.steps[0].reply else ""
         return text
 
     def _before_call(self, tool: str, exchange: Exchange) -> str:
@@ -129,9 +140,9 @@ class Sheet:
 def opening(history: History) -> str:
     """The words that an answer has to begin with. Left alone, the model reports a failed call as done."""
     steps = history.current.steps
-    for status, words in (("unknown", "guided/opening_unknown"), ("rejected", "guided/opening_rejected")):
+    for status, template in (("unknown", "guided/opening_unknown"), ("rejected", "guided/opening_rejected")):
         if any(step.status == status for step in steps):
-            return render(words)
+            return render(template)
     return render("guided/opening_failed") if steps and (steps[-1].failed or steps[-1].then) else ""
 
 
@@ -163,10 +174,6 @@ def _indented(text: str) -> str:
 
 def _reminder(exchange: Exchange) -> str:
     return _line("asked", _clipped(exchange.request))
-
-
-def _compact(result: str) -> str:
-    return re.sub(r"\n\s*", "", result) if _INDENTED_JSON.match(result) else result
 
 
 def _kept(thought: str) -> str:

@@ -10,6 +10,8 @@ _COMMON = frozenset(
 _TOO_VAGUE = _COMMON | {"get", "all", "about", "say", "says", "such", "their", "they", "user", "there", "when", "can"}
 _STEM = 5
 _PER_WORD, _MOST = 2.0, 5.0
+_ASKING = re.compile(r"\?|\b(what|which|who|when|where|how|tell|show|summari[sz]e|search)\b", re.IGNORECASE)
+_DAY = re.compile(r"\b((mon|tues|wednes|thurs|fri|satur|sun)day|tomorrow)\b")
 _NEXT_CLAUSE = re.compile(r"(?:(?:[,.;?!]|\band|\bthen|\balso|\bplease)\s+)+", re.IGNORECASE)
 
 
@@ -17,8 +19,13 @@ def is_english(text: str) -> bool:
     return not _COMMON.isdisjoint(text.lower().split(maxsplit=6)[:6])
 
 
+def asks(request: str) -> bool:
+    """Whether it asks to be told something."""
+    return bool(_ASKING.search(request))
+
+
 def stems(text: str) -> set[str]:
-    words = re.findall(r"[^\W\d_]{3,}|@", text.lower())
+    words = re.findall(r"[^\W\d_]{3,}|@", _DAY.sub("day", text.lower()))
     return {word.removesuffix("s")[:_STEM] for word in words if word not in _TOO_VAGUE}
 
 

@@ -147,3 +147,10 @@ def test_a_value_from_an_earlier_turn_is_no_guess():
 @pytest.mark.parametrize("name", ["a/b.txt", "/a/b.txt"])
 def test_a_file_gets_no_slash_that_the_user_did_not_write(name):
     assert reply(f"Note the name {name}", " note\n", ' {"text": "/a/b.txt"}}]', tools=MANY)[0][0][1] == {"text": name}
+
+
+def test_data_is_shown_without_indentation_and_a_detection_by_its_counts():
+    history = after("How many cats?", "note", {}, '{\n  "objects": [{"name": "cat"}],\n  "counts": {"cat": 1}\n}')
+    assert '{"counts": {"cat": 1}}' in reply(history, " nothing\n", "One.", tools=MANY)[1][-1][0]
+    history = after("When?", "note", {}, '{\n  "at": "noon"\n}')
+    assert '{"at": "noon"}' in reply(history, " nothing\n", "At noon.", tools=MANY)[1][-1][0]

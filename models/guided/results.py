@@ -1,0 +1,21 @@
+"""How a tool's result is shown to a model that reads slowly and is easily led astray."""
+
+import json
+import re
+from contextlib import suppress
+
+from handrail.models.guided import markup
+
+_JSON = re.compile(r'[{\[][\s{]*"')
+
+
+def is_data(result: str) -> bool:
+    return bool(_JSON.match(result))
+
+
+def gist(result: str) -> str:
+    """JSON has no indentation, and a detector's result only its counts: the model would count the objects wrongly."""
+    with suppress(ValueError, RecursionError):
+        if result.startswith("{") and (data := json.loads(result)).keys() >= {"objects", "counts"}:
+            return markup.dump({key: value for key, value in data.items() if key != "objects"})
+    return re.sub(r"\n\s*", "", result) if is_data(result) else result
