@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel, ValidationError
 
 from handrail.base.errors import UsageError
+from handrail.base.references import target_of
 from handrail.base.text import clip, to_json
 from handrail.models.repair import Repair, parse_arguments
 from handrail.prompts import render
@@ -93,7 +94,7 @@ class Output:
     @property
     def _root(self) -> dict[str, Any]:
         """The schema of a class that refers to itself is only a reference."""
-        root: dict[str, Any] = self.schema.get("$defs", {}).get(self.schema.get("$ref", "").rpartition("/")[2])
+        root: dict[str, Any] = target_of(self.schema.get("$ref", ""), self.schema)
         return root or self.schema
 
     @property

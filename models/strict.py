@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from handrail.base.references import target_of
 from handrail.base.text import to_json
 from handrail.models.offer import Definition
 
@@ -44,7 +45,7 @@ class Tightening:
         if "(?" in schema.get("pattern", ""):  # no provider's grammar looks ahead or behind
             raise _Inexpressible
         if "$ref" in schema:  # written out, since a reference may have no keywords beside it
-            target = root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"))
+            target = target_of(schema["$ref"], root)
             beside = {key: value for key, value in schema.items() if key != "$ref"}
             return self._part(target | beside if isinstance(target, dict) else None, root, depth + 1)
 

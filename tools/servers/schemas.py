@@ -73,7 +73,7 @@ def _part(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
         elif key in _SINGLE and isinstance(value, dict):
             part[key] = _part(value, root)
         elif key == "$ref":
-            if str(value).partition("/")[0] == "#" and isinstance(target_of(value, root), dict):
+            if isinstance(target_of(str(value), root), dict):
                 part[key] = value
         elif key not in _LEFT_OUT and _is_valid(key, value):
             part[key] = hide_known(value) if isinstance(value, str) else value
