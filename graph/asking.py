@@ -19,6 +19,7 @@ from handrail.graph.node import Visit
 from handrail.graph.shortening import Cut, cut_to, prompt_of, request_at, size_of, tokens_in
 from handrail.models.connection import Connection
 from handrail.models.failures import backoff, is_overflow, refused_features
+from handrail.models.relay import unheard
 from handrail.models.request import Request
 from handrail.store.messages import notes_on
 
@@ -63,7 +64,8 @@ class Asking:
             self._fit(window)
         chat, messages = self._connection.prepare(self._sent, self._offer)
         on_text = self._on_text if visit.watcher.on_event and self._demands.allow_prose else None
-        return Request(chat, messages, self._sent, self._demands.schemas, visit.config, on_text, self._on_restart)
+        config = visit.config if self._demands.allow_prose else unheard(visit.config)
+        return Request(chat, messages, self._sent, self._demands.schemas, config, on_text, self._on_restart)
 
     def pause_after(self, error: Exception) -> float | None:
         """Seconds until the next attempt, or None if there is to be none."""

@@ -154,7 +154,7 @@ class _Step:
                 kit.store.calls.add(call)
             for question in questions:
                 kit.store.approvals.add(question)
-        relay_end(message, visit.config)
+        relay_end(message, visit.config, refused=bool(feedback))
         return self._route(message, calls)
 
     def _route(self, message: AIMessage, calls: list[CallRecord]) -> Next:

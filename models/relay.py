@@ -17,6 +17,17 @@ def listeners(config: RunnableConfig) -> list[StreamMessagesHandler]:
     return [handler for handler in handlers if isinstance(handler, StreamMessagesHandler)]
 
 
+def unheard(config: RunnableConfig) -> RunnableConfig:
+    """For a reply that may yet be refused. Tracers stay, and the stream gets the message whole once it is judged."""
+    callbacks = config.get("callbacks")
+    if not (handlers := listeners(config)) or not isinstance(callbacks, BaseCallbackManager):
+        return config
+    callbacks = callbacks.copy()
+    for handler in handlers:
+        callbacks.remove_handler(handler)
+    return {**config, "callbacks": callbacks}
+
+
 def relay(chunk: AIMessageChunk, config: RunnableConfig) -> None:
     """To its handler the chunk looks like a model's, so that the caller's tags and subgraph settings hold."""
     for handler in listeners(config):
@@ -28,9 +39,12 @@ def relay(chunk: AIMessageChunk, config: RunnableConfig) -> None:
         handler.on_llm_end(LLMResult(generations=[]), run_id=run)
 
 
-def relay_end(message: AIMessage, config: RunnableConfig) -> None:
-    """Ends a message whose prose was relayed, with its final calls. LangGraph sends any other message whole."""
-    if any(message.id in handler.seen for handler in listeners(config)):
+def relay_end(message: AIMessage, config: RunnableConfig, *, refused: bool) -> None:
+    """Ends a message whose prose was relayed, with its final calls, or a refused one, without its text.
+
+    LangGraph sends any other message whole.
+    """
+    if refused or any(message.id in handler.seen for handler in listeners(config)):
         calls = [
             tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
             for index, call in enumerate(message.tool_calls)

@@ -1,6 +1,7 @@
 """`tool_choice`, on a model that ignores it."""
 
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from handrail import UsageError
@@ -20,6 +21,19 @@ def test_a_named_tool_comes_first_and_then_the_model_is_free(agent, shop, choice
 def test_required_takes_any_tool_and_shows_no_answer_that_is_refused(agent):
     *events, run = agent("No need.", call("status", order="A"), "Shipped.").stream("go", tool_choice="required")
     assert "".join(event["text"] for event in events if event["type"] == "text") == run.text == "Shipped."
+
+
+@pytest.mark.parametrize(
+    ("demand", "turns", "answer"),
+    [
+        ({"tool_choice": "required"}, [call("status", order="A"), "Shipped."], "Shipped."),
+        ({"output_schema": {"properties": {"a": {}}}}, [["Here:", call("final_result", a=1)]], '{"a": 1}'),
+    ],
+)
+def test_the_messages_stream_shows_no_answer_that_is_refused(agent, demand, turns, answer):
+    graph = agent("No need.", *turns).agent.compile()
+    messages = [message for message, _ in graph.stream({"messages": "go", **demand}, stream_mode="messages")]
+    assert "".join(message.text for message in messages if isinstance(message, AIMessage)) == answer
 
 
 def test_a_model_that_never_complies_ends_as_a_limit(agent):
