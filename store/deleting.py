@@ -1,7 +1,7 @@
 """Removes a thread with all of its text."""
 
 from handrail.base.errors import NotFound, ThreadBusy
-from handrail.store import Store
+from handrail.store import Store, chat_history
 
 _OF_THREAD = ("handrail_messages", "handrail_checkpoints", "handrail_replies")
 _OF_AGENT = ("handrail_calls", "handrail_approvals", "handrail_permissions")
@@ -33,4 +33,5 @@ def delete_thread(store: Store, thread: str, agent: str | None) -> None:
         # Another checkpointer still has these conversations, and could replay writes that we no longer know of.
         for (root,) in hosted:
             store.marks.add(thread, root, "deleted", "deleted")
+    chat_history.forget(thread)
     database.scrub()

@@ -46,8 +46,8 @@ class _Chat:
         self._code = EXIT["done"]
         self._read: Callable[[], str | None] = _piped_line
         if session.chatting:
-            from handrail.cli.history import recall
             from handrail.cli.prompting import Prompt
+            from handrail.store.chat_history import recall
 
             self._read = Prompt("> ", recall(), _COMMANDS).read
 
@@ -86,7 +86,7 @@ class _Chat:
             say(f"There is no command {text}. Choose from: {', '.join(_COMMANDS)}.", "red")
         elif text:
             if session.chatting and session.lasts and not line.startswith(" "):
-                from handrail.cli.history import remember
+                from handrail.store.chat_history import remember
 
                 remember(session.thread, text)
             self._go(partial(session.agent.run, text, thread=session.thread))

@@ -93,11 +93,9 @@ def revoke(id: str, agent: str | None, as_json: bool) -> None:
 def delete(thread: str, agent: str | None, as_json: bool) -> None:
     """Remove THREAD for good, with its messages, approvals and record."""
     from handrail.cli.finding import load_agent, store_of_thread
-    from handrail.cli.history import forget
     from handrail.store.deleting import delete_thread
 
     delete_thread(store_of_thread(thread, agent), thread, agent and load_agent(agent).name)
-    forget(thread)
     print_json({"deleted": thread}) if as_json else say(f"Thread {thread} is deleted.")
 
 

@@ -33,7 +33,8 @@ def recall() -> list[str]:
 
 
 def forget(thread: str) -> None:
-    _file(thread).unlink(missing_ok=True)
+    if os.path.lexists(path := _file(thread)):  # false too for a service that has no data folder, or may not enter it
+        path.unlink(missing_ok=True)
 
 
 def _folder() -> Path:
