@@ -1,5 +1,6 @@
 """The exceptions that Handrail raises, and the one that tools raise."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -59,6 +60,12 @@ class ModelUnavailable(HandrailError):
 
 class ToolError(Exception):
     """Raised by a tool to tell the model something. It promises that nothing was changed."""
+
+
+def for_person(message: str) -> str:
+    """A tool's error is written for a model, and speaks of the user. This is for when the user reads it."""
+    message = re.sub(r" If you have none, ask the user\.| Use list_files to see the names\.|Value error, ", "", message)
+    return re.sub(r"(?:The user must|Tell the user to) (\w)", lambda match: match[1].upper(), message)
 
 
 def choices(wrong: str, valid: Iterable[str], most: int = 20) -> str:

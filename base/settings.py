@@ -15,7 +15,7 @@ from typing import Any, Self
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
 
-from handrail.base.errors import SetupError, choices
+from handrail.base.errors import SetupError, choices, for_person
 from handrail.base.secrets import remember_password
 
 MEMORY = ":memory:"
@@ -89,7 +89,7 @@ class Settings(BaseModel):
             return cls.model_validate(values | {"config": config if named else None})
         except ValidationError as error:
             problem = error.errors()[0]
-            raise SetupError(f"The setting {problem['loc'][0]} is invalid: {problem['msg']}.") from None
+            raise SetupError(f"The setting {problem['loc'][0]} is invalid: {for_person(problem['msg'])}.") from None
 
     @field_validator("fetch_allow", mode="before")
     @classmethod
@@ -99,9 +99,14 @@ class Settings(BaseModel):
     @field_validator("mcp_servers", mode="before")
     @classmethod
     def _parse(cls, servers: Any) -> Any:
-        return json.loads(servers) if isinstance(servers, str) else servers
+        try:
+            return json.loads(servers) if isinstance(servers, str) else servers
+        except ValueError:
+            raise ValueError('write JSON, such as {"time": {"command": "uvx mcp-server-time"}}') from None
 
-    @field_validator("smtp_url", "database_url", "calendar", "search_url", "weather_url", "geocoding_url", "fetch_proxy")
+    @field_validator(
+        "smtp_url", "database_url", "calendar", "search_url", "weather_url", "geocoding_url", "fetch_proxy"
+    )
     @classmethod
     def _hide_password(cls, url: SecretStr | None) -> SecretStr | None:
         if url:

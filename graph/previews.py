@@ -15,6 +15,7 @@ from handrail.store.calls import CallRecord
 from handrail.tools.arguments import Valid
 from handrail.tools.core import AnyTool, Effect
 
+_LONGEST_QUOTED = 80
 _MOST_SOUGHT = 1_000
 """Values and lines that are looked for in a tool's own preview. An argument with more is listed anyway."""
 
@@ -35,16 +36,19 @@ def preview_of(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, effe
 
 def listed(call: CallRecord, tool: AnyTool | None) -> str:
     lines = [
-        _line(name, value) + ("" if name in call.args else " (default)")
+        _argument(name, value, "" if name in call.args else " (default)")
         for name, value in (with_defaults(tool, call.args) if tool else call.args).items()
         if name in call.args or value not in (None, "", [], {})
     ]
     return "\n".join([call.tool, *lines])
 
 
-def _line(name: str, value: Any) -> str:
-    """Values stand as JSON, so that one argument cannot pose as two."""
-    return f"  {to_json(name)[1:-1]}: {to_json(value)}"
+def _argument(name: str, value: Any, note: str = "") -> str:
+    """As JSON, or a long text line by line behind a bar, so that one argument cannot pose as two."""
+    head = f"  {to_json(name)[1:-1]}:"
+    if isinstance(value, str) and (len(value) > _LONGEST_QUOTED or "\n" in value):
+        return "\n    | ".join([head + note, *value.split("\n")])
+    return f"{head} {to_json(value)}{note}"
 
 
 def _completed(preview: str, tool: AnyTool, call: CallRecord) -> str:
@@ -65,5 +69,5 @@ def _completed(preview: str, tool: AnyTool, call: CallRecord) -> str:
         parts = [part for v in values for part in (map(str.strip, v.split("\n")) if type(v) is str else [v])]
         return len(parts) <= _MOST_SOUGHT and all(map(shows, parts))
 
-    missing = [_line(name, value) for name, value in call.args.items() if not shows_all(name, value)]
+    missing = [_argument(name, value) for name, value in call.args.items() if not shows_all(name, value)]
     return "\n".join([preview, "", "Also in this call:", *missing]) if missing else preview

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import ToolError, for_person
 from handrail.base.records import replace
 from handrail.base.secrets import MASK, describe, hide_known
 from handrail.base.text import revealed, to_json, well_formed
@@ -83,7 +83,7 @@ def review_unknown(visit: Visit, call: CallRecord, cause: str) -> Verdict:
             valid, effect = examine(visit, tool, call)
             call, preview = replace(call, basis=effect.basis), preview_of(visit, tool, call, valid, effect)
         except Exception as error:  # as when the file to delete is gone, which helps the person to decide
-            preview += f"\n\nIt could not run again now: {describe(error)}"
+            preview += f"\n\nIt could not run again now: {for_person(describe(error))}"
     return _ask(visit, call, Question(f"The outcome is unknown: {call.tool} was started, but {cause}."), preview)
 
 

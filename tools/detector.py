@@ -66,13 +66,17 @@ def _load(name: str) -> tuple[Any, Any]:
     return processor, model
 
 
+def check_folder(folder: Path) -> None:
+    for missing in (file for file in _FILES if not (folder / file).is_file()):
+        raise ToolError(f"The folder {folder} has no {missing}. Set HANDRAIL_VISION_MODEL to a detector's folder.")
+
+
 def _folder(name: str) -> Path:
     """transformers itself would prefer a folder of the hub's name in the working folder."""
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     if (folder := Path(name)).is_absolute():
-        for missing in (file for file in _FILES if not (folder / file).is_file()):
-            raise ToolError(f"The folder {folder} has no {missing}. Set HANDRAIL_VISION_MODEL to a detector's folder.")
+        check_folder(folder)
         return folder
     with suppress(ValueError):  # no hub name
         if all(isinstance(try_to_load_from_cache(name, file), str) for file in _FILES):

@@ -23,8 +23,9 @@ def ask(approval: Approval) -> dict[str, Any] | None:
         return _outcome()
     options = ["yes", "no", "edit", *(["always"] if approval.always is not None else []), "later"]
     if approval.always:
-        always = revealed(f"always: never ask again for {approval.tool} with {targets_line(approval.always)}")
-        say(paragraph(always, "  "), "dim")
+        whole = approval.always == {name: [value] for name, value in approval.args.items()}
+        values = "exactly these arguments" if whole else targets_line(approval.always)
+        say(paragraph(revealed(f"always: never ask again for {approval.tool} with {values}"), "  "), "dim")
     while True:
         typed = _line(f"Run it? {' / '.join(f'[{word[0]}]{word[1:]}' for word in options)}: ")
         choice = "later" if typed is None else next((w for w in options if typed.lower() in (w, w[0])), None)
@@ -39,6 +40,8 @@ def ask(approval: Approval) -> dict[str, Any] | None:
                 return edited(approval)
             except InvalidDecision as error:
                 complain(str(error))
+        elif typed:
+            say(paragraph("That decides nothing. Type one of the words, or its first letter.", ""), "dim")
 
 
 def _outcome() -> dict[str, Any] | None:

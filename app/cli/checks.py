@@ -6,8 +6,10 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
 from functools import partial
 from logging.handlers import BufferingHandler
+from pathlib import Path
 
 from handrail.agent import Agent
 from handrail.base.errors import ModelUnavailable, SetupError, ToolError
@@ -15,7 +17,8 @@ from handrail.base.secrets import describe
 from handrail.base.settings import MEMORY, Settings, default_config
 from handrail.cli.finding import load_agent, runner_of, stores
 from handrail.models import providers
-from handrail.tools import calculate, skills
+from handrail.server import tokens
+from handrail.tools import calculate, detect_objects, detector, fetch_url, skills, why_off
 from handrail.tools.calendars.source import look_up, needs_calendar, source_of
 from handrail.tools.calendars.times import Clock
 from handrail.tools.mail import Mail
@@ -25,6 +28,8 @@ from handrail.tools.skills import is_skill
 from handrail.tools.smtp import Server
 from handrail.tools.source import ToolSource
 from handrail.tools.sql.database import needs_database, opened
+from handrail.tools.web.download import proxy_at
+from handrail.tools.web.services import Service
 
 
 class Off(Exception):
@@ -51,6 +56,10 @@ def checks(model: str | None, agent: str | None) -> Iterator[tuple[str, Callable
     yield "database", partial(_database, settings_of("query_database", "change_database", "describe_database"))
     yield "calendar", partial(_calendar, settings_of("list_events", "find_free_time", "book_meeting"))
     yield "embeddings", partial(_embeddings, settings_of("search_documents"))
+    yield "web", partial(_web, settings_of("fetch_url", "web_search", "get_weather"))
+    yield "vision", partial(_vision, settings_of("detect_objects"))
+    if file := Settings.load().tokens:
+        yield "tokens", lambda: f"{file}. Tokens: {len(tokens.read(file))}."
     yield "skills", partial(_skills, [tool.name for tool in own if is_skill(tool)])
     yield "model", partial(_model, model, agent)
     yield from (("mcp", partial(_server, server)) for server in servers)
@@ -58,6 +67,10 @@ def checks(model: str | None, agent: str | None) -> Iterator[tuple[str, Callable
 
 def _settings() -> str:
     settings = Settings.load()
+    known = [f"HANDRAIL_{name.upper()}" for name in Settings.model_fields]
+    for variable in (name for name in os.environ if name.startswith("HANDRAIL_") and name not in known):
+        for meant in get_close_matches(variable, known, n=1, cutoff=0.9):  # any other may be a program's own
+            raise SetupError(f"Nothing reads the variable {variable}. Rename it to {meant}.")
     mcp_servers()  # reads their file
     runner_of(Agent(store=MEMORY)).kit.expire_after()
     if settings.timezone:
@@ -140,6 +153,29 @@ def _embeddings(settings: Settings) -> str:
     if not any(vector):
         raise SetupError(f"{name} gave no usable vector. {fix}")
     return f"{name} answers with {len(vector)} dimensions."
+
+
+def _web(settings: Settings) -> str:
+    """The addresses are only read: no weather or search service is contacted."""
+    if problem := why_off(fetch_url, settings):
+        raise SetupError(problem)
+    names = [name for name in ("search_url", "weather_url", "geocoding_url", "fetch_proxy") if getattr(settings, name)]
+    for name in names:
+        variable, address = f"HANDRAIL_{name.upper()}", getattr(settings, name).get_secret_value()
+        try:
+            proxy_at(address) if name == "fetch_proxy" else Service("The service", variable, address, "").request({})
+        except ToolError as error:
+            raise _naming(variable, error) from None
+    raise Off(f"{'Your addresses are well-formed' if names else 'It uses public services'}. None was contacted.")
+
+
+def _vision(settings: Settings) -> str:
+    model = settings.vision_model or detector.DEFAULT
+    if isinstance(model, str) and Path(model).is_absolute():
+        detector.check_folder(Path(model))
+    if missing := why_off(detect_objects, settings):
+        raise SetupError(missing) if settings.vision_model else Off(missing)
+    raise Off("The detector was not tried: it is loaded on first use.")
 
 
 def _skills(own: list[str]) -> str:

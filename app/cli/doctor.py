@@ -1,10 +1,9 @@
 """`handrail doctor`: tries each part of the set-up, and names the fix for what fails."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
-from handrail.base.errors import HandrailError, ToolError
+from handrail.base.errors import HandrailError, ToolError, for_person
 from handrail.base.secrets import describe, hide_known
 from handrail.cli.options import EXIT, command, json_option, model_option
 from handrail.cli.terminal import out, paragraph, print_json
@@ -41,8 +40,7 @@ def _tried(check: Callable[[], str]) -> dict[str, Any]:
     except Off as reason:
         ok, off, detail = True, True, str(reason)
     except (HandrailError, ToolError) as error:
-        # A tool's error is written for a model, and speaks of the user.
-        detail = re.sub(r"The user must (\w)", lambda match: match[1].upper(), str(error))
+        detail = for_person(str(error))
     except Exception as error:
         detail = describe(error)
     return {"ok": ok, "off": off, "detail": hide_known(detail)}

@@ -38,8 +38,8 @@ def pending(thread: str | None, agent: str | None, as_json: bool) -> None:
     if any(approval.unknown for approval in found):
         say(f"For an unknown outcome: {invocation('settle', 'ID', 'happened')}, or not-happened, or run-again.")
     for store in searched:
-        for stuck in store.calls.threads_owing_outcome(name):
-            if thread in (None, stuck) and not store.leases.is_held(stuck) and store.threads.find(stuck):
+        for stuck in store.stalled(name):
+            if thread in (None, stuck):
                 say(f"A run stopped in the middle of an action. To go on: {invocation('resume', stuck)}", "yellow")
 
 

@@ -48,10 +48,10 @@ class Prompt:
             output=output,
         )
 
-    def read(self, start: str = "") -> str | None:
+    def read(self) -> str | None:
         """None after Ctrl-D."""
         try:
-            return self._session.prompt(default=start)
+            return self._session.prompt()
         except EOFError:
             return None
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from handrail.base.text import clip, escaped, to_json
+from handrail.base.text import clip, escaped, revealed, to_json
 
 if TYPE_CHECKING:
     from handrail.store.approvals import Approval
@@ -107,7 +107,8 @@ def quoted(text: str, *, err: bool = True) -> str:
 
 def show_approval(approval: "Approval", *, err: bool = True) -> None:
     expires = f", expires {when(approval.expires)}" if approval.expires else ""
-    say(f"{approval.tool}  (approval {approval.id}, thread {approval.thread}{expires})", "yellow", err=err)
+    whose = f", for {revealed(to_json(approval.user))}" if approval.user else ""
+    say(f"{approval.tool}  (approval {approval.id}, thread {approval.thread}{whose}{expires})", "yellow", err=err)
     say(quoted(approval.preview, err=err), err=err)
     say(paragraph(approval.reason, "  ", err=err), "dim", err=err)
     if approval.hosted:

@@ -62,7 +62,7 @@ def download(
         with (
             httpcore.ConnectionPool(
                 ssl_context=_trusted(os.environ.get("SSL_CERT_FILE")) if url.scheme == "https" else None,
-                proxy=_proxy(proxy) if proxy else None,
+                proxy=proxy_at(proxy) if proxy else None,
                 network_backend=Sockets(addresses, deadline),
             ) as pool,
             pool.stream("GET", target, headers=list(sent.items())) as response,
@@ -104,14 +104,16 @@ def _body(chunks: Iterable[bytes], headers: Message, most: int) -> bytes:
     return bytes(body)
 
 
-def _proxy(text: str) -> httpcore.Proxy:
+def proxy_at(text: str) -> httpcore.Proxy:
     try:
         parts = urlsplit(text if "://" in text else f"http://{text}")
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError
         url = httpcore.URL(scheme=parts.scheme, host=parts.hostname, port=parts.port, target="/")
     except (ValueError, TypeError):
-        raise ToolError("The proxy is not set to an address such as http://host:3128. Tell the user.") from None
+        raise ToolError(
+            "The proxy is not set to an address such as http://host:3128. The user must correct it."
+        ) from None
     login = (unquote(parts.username).encode(), unquote(parts.password or "").encode()) if parts.username else None
     return httpcore.Proxy(url, auth=login)
 

@@ -31,7 +31,7 @@ class Service:
     if_forbidden: str = "It may need a login or a key."
 
     def ask(self, shape: type[Shape], **query: Any) -> Shape:
-        url, headers = self._request(query)
+        url, headers = self.request(query)
         answer = download(
             url, deadline=time.monotonic() + SECONDS, most=5 * MEGABYTE, proxy=_proxy(url), headers=headers
         )
@@ -42,7 +42,7 @@ class Service:
         except ValidationError:
             raise ToolError(f"{self.name} sent an answer that cannot be read. {self._advice}") from None
 
-    def _request(self, query: Mapping[str, Any]) -> tuple[Url, dict[str, str]]:
+    def request(self, query: Mapping[str, Any]) -> tuple[Url, dict[str, str]]:
         try:
             parts = urlsplit(self.address if "://" in self.address else f"//{self.address}")
             login, _, site = parts.netloc.rpartition("@")

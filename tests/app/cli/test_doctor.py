@@ -116,3 +116,21 @@ def test_postgresql_and_caldav(doctor, postgres, postgres_url, tmp_path):
         _, failed = doctor(store=closed, database_url=closed, calendar=calendar.replace(PASSWORD, "hunter22"))
     assert ("Start the server" in failed["store"], "refused the login" in failed["calendar"]) == (True, True)
     assert "HANDRAIL_DATABASE_URL" in failed["database"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "row", "fix"),
+    [
+        ("smpt_url", "smtp://localhost", "settings", "Rename it to HANDRAIL_SMTP_URL"),
+        ("mcp_servers", "{time", "settings", "invalid: write JSON"),
+        ("fetch_allow", "10.0.0.0/99", "web", "Correct HANDRAIL_FETCH_ALLOW"),
+        ("fetch_proxy", "socks5://me:hunter22@localhost", "web", "Check HANDRAIL_FETCH_PROXY"),
+        ("search_url", "ftp://localhost", "web", "Check HANDRAIL_SEARCH_URL"),
+        ("vision_model", "./missing", "vision", "Set HANDRAIL_VISION_MODEL"),
+        ("tokens", "junk", "tokens", "handrail token NAME"),
+    ],
+)
+def test_a_setting_that_is_only_read_is_checked_too(doctor, tmp_path, setting, value, row, fix):
+    (tmp_path / "junk").write_text("junk")
+    _, failed = doctor(**{setting: value})
+    assert (list(failed), fix in failed[row]) == ([row], True)

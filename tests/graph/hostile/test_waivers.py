@@ -332,7 +332,7 @@ def test_previews_and_reasons_spell_out_what_cannot_be_seen():
     ("preview", "added"),
     [
         (lambda to, body: f"Mail {', '.join(to)}:\n{body}", ""),
-        (lambda to, body: f"Mail {', '.join(to)}: {body[:6]}…", '  body: "Hello,\\nthe key is 42"'),
+        (lambda to, body: f"Mail {', '.join(to)}: {body[:6]}…", "  body:\n    | Hello,\n    | the key is 42"),
         (lambda to, body: f"Mail {to[0]}: {body!r}", f'  to: ["{BOB}.au", "{BOB}"]'),
     ],
 )
