@@ -7,12 +7,13 @@ from pydantic import AfterValidator
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.tools.declare import tool
-from handrail.tools.pages import check_page, with_footer
+from handrail.tools.pages import check_page, pieces, with_footer
 from handrail.tools.web.reach import Reach
 from handrail.tools.web.urls import Url, parse
 
 PAGE = 8_000
 """Characters. A small model on a CPU reads that many in a minute or two."""
+_BREAKS = (["\n"], [" "])  # so that no link is cut in two
 _MOST_KEPT, _KEPT_SECONDS = 8, 900
 
 
@@ -62,7 +63,7 @@ def _read(url: Url, settings: Settings, *, fresh: bool) -> _Read:
     if not fresh and (kept := _kept.get(key)) and time.monotonic() < kept.at + _KEPT_SECONDS:
         return kept
     final, text = read(url, settings)
-    found = _Read(final, _paged(text.strip()), time.monotonic())
+    found = _Read(final, list(filter(None, pieces(text.strip(), PAGE, _BREAKS))), time.monotonic())
     with _lock:
         _kept.pop(key, None)
         if len(found.pages) > 1:
@@ -70,16 +71,3 @@ def _read(url: Url, settings: Settings, *, fresh: bool) -> _Read:
         if len(_kept) > _MOST_KEPT:
             del _kept[next(iter(_kept))]
     return found
-
-
-def _paged(text: str) -> list[str]:
-    """A page ends with a line, or else with a word, so that no link is cut in two."""
-    pages, start = [], 0
-    while start < len(text):
-        end = start + PAGE
-        if end < len(text):
-            gaps = (text.rfind(gap, start + PAGE // 2, end) for gap in "\n ")
-            end = next((at + 1 for at in gaps if at > 0), end)
-        pages.append(text[start:end])
-        start = end
-    return pages

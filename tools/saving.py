@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +21,7 @@ def create(path: Path, data: bytes, mode: int = 0o666) -> None:
 
 
 def replace(path: Path, data: bytes, old: os.stat_result | None) -> None:
-    """A reader sees the old content or the new, never a part. `old` gives the mode and the owner."""
+    """A reader sees the old content or the new, never a part. With `old`, its status, the permissions stay."""
     temporary = path.with_name(f".handrail-{secrets.token_hex(8)}.tmp")
     with _folder(path.parent):
         create(temporary, data, 0o600 if old else 0o666)
@@ -29,8 +30,15 @@ def replace(path: Path, data: bytes, old: os.stat_result | None) -> None:
                 if hasattr(os, "chown"):
                     with suppress(OSError):  # only root may give a file away
                         os.chown(temporary, old.st_uid, old.st_gid)
-                temporary.chmod(stat.S_IMODE(old.st_mode))
+                # The mode alone would give the file's whole group what an ACL gives one user.
+                shutil.copystat(path, temporary)
+                os.utime(temporary)
             temporary.replace(path)
+
+
+def is_read_only(path: Path, status: os.stat_result) -> bool:
+    """Replacing a file needs no permission on the file itself, so it would override the protection."""
+    return not (status.st_mode & stat.S_IWUSR and os.access(path, os.W_OK))
 
 
 @contextmanager

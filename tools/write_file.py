@@ -1,5 +1,4 @@
 import os
-import stat
 
 from handrail.base.errors import ToolError
 from handrail.base.secrets import MASK, hide_known
@@ -45,8 +44,7 @@ def _checked(path: str, content: str, settings: Settings) -> tuple[Place, bytes,
     if path.endswith(("/", os.sep)):
         raise ToolError(f"{path} names a folder. Add a file name; missing folders are created.")
     old = place.regular_file() if place.status() else None
-    # Replacing a file needs no permission on the file itself, so it would override the protection.
-    if old and not (old.st_mode & stat.S_IWUSR and os.access(place.path, os.W_OK)):
+    if old and saving.is_read_only(place.path, old):
         raise ToolError(f"{place.name} is read-only. Write to another path.")
     try:
         data = content.encode()

@@ -7,6 +7,7 @@ from itertools import combinations
 
 from handrail.agent import Agent
 from handrail.base.text import to_json
+from handrail.base.words import stems
 from handrail.evaluation.case import Case
 from handrail.evaluation.lines import shown
 from handrail.evaluation.results import Advice, Result
@@ -103,7 +104,7 @@ def _words(text: str) -> set[str]:
 def _stems(text: str) -> set[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
     words = re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W_\u0e00-\u0eff\u3040-\u9fff]+", spaced.casefold())
-    return {word.rstrip("es") or word for word in words}
+    return set(stems(words, "english"))
 
 
 _FILLER_STEMS = _stems(_FILLER)

@@ -9,7 +9,6 @@ import json
 import logging
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -26,6 +25,7 @@ from handrail.evaluation.case import Case
 from handrail.evaluation.results import Result
 from handrail.models import providers
 from handrail.models.failures import SERVERS
+from handrail.tools import saving
 
 KEPT_FOR = 7 * 24 * 3600
 _RESULT = TypeAdapter(Result)
@@ -54,9 +54,7 @@ class Saved:
         """Of a case that could not be asked, only the attempt is noted."""
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                file.write(b"" if result.error else _RESULT.dump_json(result))
-            Path(file.name).replace(self._folder / f"{key}.json")
+            saving.replace(self._folder / f"{key}.json", b"" if result.error else _RESULT.dump_json(result), None)
         except OSError as error:
             if not self._warned:
                 message = "Results cannot be saved in %s (%s), so this run could not be resumed."

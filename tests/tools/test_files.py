@@ -2,6 +2,7 @@ import errno
 import os
 import re
 import stat
+import struct
 import time
 
 import pytest
@@ -84,6 +85,20 @@ def test_a_write_is_byte_exact_and_creates_folders(workspace):
     assert write_file("a/b/c.txt", "ü\r\nx\ny") == "Created a/b/c.txt (7 bytes)."
     assert (workspace / "a/b/c.txt").read_bytes() == b"\xc3\xbc\r\nx\ny"
     assert [file.name for file in (workspace / "a/b").iterdir()] == ["c.txt"]
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="needs Linux")
+def test_a_write_keeps_an_acl_and_counts_as_a_change(workspace):
+    (path := workspace / "a").write_text("old")
+    os.utime(path, (0, 0))
+    entries = [(1, 6, -1), (2, 6, 12345), (4, 0, -1), (16, 6, -1), (32, 0, -1)]  # one other user may, the group may not
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(path, "system.posix_acl_access", acl)
+    except OSError:
+        pytest.skip("the file system has no ACLs")
+    write_file("a", "new")
+    assert (os.getxattr(path, "system.posix_acl_access"), path.stat().st_mtime > 0) == (acl, True)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes")

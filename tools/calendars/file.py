@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 from datetime import datetime
 from pathlib import Path
 
@@ -30,8 +29,7 @@ class CalendarFile:
         return [decoded(data, self.name)[0]] if data else []
 
     def check_writable(self) -> None:
-        # Replacing a file needs no permission on the file itself, so it would override the protection.
-        if self._path.exists() and not (self._path.stat().st_mode & stat.S_IWUSR and os.access(self._path, os.W_OK)):
+        if self._path.exists() and saving.is_read_only(self._path, self._path.stat()):
             raise ToolError(f"{self.name} is read-only.")
 
     def add(self, uid: str, event: str) -> bool:

@@ -14,8 +14,8 @@ from typing import Any
 from handrail.base.errors import ToolError
 from handrail.base.text import clip
 from handrail.tools.documents import limits
-from handrail.tools.documents.cutting import pieces
 from handrail.tools.documents.limits import PAGE, check_length, too_large, too_slow
+from handrail.tools.pages import pieces
 
 SHEET = 'Sheet "'
 """How each page starts."""

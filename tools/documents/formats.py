@@ -7,11 +7,11 @@ from zipfile import ZipFile
 
 from handrail.base.errors import ToolError
 from handrail.base.text import well_formed
-from handrail.tools.documents.cutting import pieces
 from handrail.tools.documents.excel import excel_pages
 from handrail.tools.documents.limits import LARGEST_FILE, PAGE, too_large
 from handrail.tools.documents.pdf import pdf_pages
 from handrail.tools.documents.word import BODY, word_text
+from handrail.tools.pages import pieces
 
 _ZIP = b"PK\3\4"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"

@@ -10,7 +10,7 @@ from zipfile import ZipFile
 
 from handrail.tools.documents.limits import check_length, too_large
 from handrail.tools.documents.numbering import Numbering
-from handrail.tools.documents.word_styles import Styles, attribute, is_on, value
+from handrail.tools.documents.word_styles import Styles, attribute, has_backdrop, is_on, paints, value
 
 BODY = re.compile(r"word/document\d*\.xml")
 LARGEST_PART = 60_000_000
@@ -31,11 +31,19 @@ def word_text(archive: ZipFile, name: str) -> str:
 
     styles = Styles(parts(r"word/styles\d*\.xml"))
     reader = _Reader(Numbering(parts(r"word/numbering\.xml"), styles), styles)
+    bare = True
+
+    def read(pattern: str | re.Pattern[str]) -> Iterator[str]:
+        nonlocal bare
+        for part in parts(pattern):
+            bare = bare and not has_backdrop(part)  # one in a header lies behind the body too
+            yield from reader.lines(part, bare=bare)
+
     lines = [
-        *dict.fromkeys(reader.lines(parts(r"word/header\d*\.xml"))),
-        *reader.lines(parts(BODY)),
-        *reader.lines(parts(r"word/(foot|end)notes\.xml")),
-        *dict.fromkeys(reader.lines(parts(r"word/footer\d*\.xml"))),
+        *dict.fromkeys(read(r"word/header\d*\.xml")),
+        *read(BODY),
+        *read(r"word/(foot|end)notes\.xml"),
+        *dict.fromkeys(read(r"word/footer\d*\.xml")),
     ]
     check_length(sum(map(len, lines)), name)
     return "\n".join(lines)
@@ -45,35 +53,41 @@ class _Reader:
     def __init__(self, numbering: Numbering, styles: Styles) -> None:
         self._numbering, self._styles = numbering, styles
 
-    def lines(self, elements: Iterable[Element]) -> Iterator[str]:
-        """One for each paragraph, and for each row of a table."""
-        for element in _within(elements, "p", "tr", "footnote", "endnote"):
+    def lines(self, elements: Iterable[Element], *, bare: bool) -> Iterator[str]:
+        """One for each paragraph and each row of a table. On `bare` paper, white text cannot be seen."""
+        for element in _within(elements, "p", "tbl", "tr", "footnote", "endnote"):
+            if _kind(element) == "tbl":
+                shaded = paints(element.iterfind("{*}tblPr")) or self._styles.paints(value(element, "tblPr/tblStyle"))
+                yield from self.lines(element, bare=bare and not shaded)
+                continue
             if _kind(element) == "p":
-                label, text = self._paragraph(element)
+                label, text = self._paragraph(element, bare)
             elif _kind(element) == "tr":
-                label, text = "", self._row(element)
+                label, text = "", self._row(element, bare and not paints(element.iterfind("{*}tblPrEx")))
             else:
-                label, text = _note(_kind(element), element), " ".join(self.lines(element))
+                label, text = _note(_kind(element), element), " ".join(self.lines(element, bare=bare))
             if text:
                 yield f"{label} {text}".lstrip()
 
-    def _paragraph(self, paragraph: Element) -> tuple[str, str]:
+    def _paragraph(self, paragraph: Element, bare: bool) -> tuple[str, str]:
         """Its number and its text. One whose end mark is deleted or hidden takes no number from those after it."""
         style, mark = value(paragraph, "pPr/pStyle"), paragraph.find("{*}pPr")
         gone = mark is not None and (
             any(value(mark, f"rPr/{change}") is not None for change in ("del", "moveFrom"))
             or self._styles.hides(mark, style)
         )
-        return "" if gone else self._numbering.label(paragraph), "".join(self._texts(paragraph, style)).strip()
+        texts = self._texts(paragraph, style, bare and (mark is None or not paints([mark])))
+        return "" if gone else self._numbering.label(paragraph), "".join(texts).strip()
 
-    def _row(self, row: Element) -> str:
+    def _row(self, row: Element, bare: bool) -> str:
         cells = [""] * min(int(value(row, "trPr/gridBefore") or 0), _MOST_COLUMNS)
         for cell in _within(row, "tc"):
             span = min(int(value(cell, "tcPr/gridSpan") or 1), _MOST_COLUMNS)
-            cells += ["; ".join(self.lines(cell)).replace("\n", " "), *[""] * (span - 1)]
+            lines = self.lines(cell, bare=bare and not paints(cell.iterfind("{*}tcPr")))
+            cells += ["; ".join(lines).replace("\n", " "), *[""] * (span - 1)]
         return f"| {' | '.join(cells)} |" if any(cells) else ""
 
-    def _texts(self, parent: Element, style: str | None) -> Iterator[str]:
+    def _texts(self, parent: Element, style: str | None, bare: bool) -> Iterator[str]:
         for element in parent:
             kind = _kind(element)
             if kind == "t":
@@ -83,12 +97,17 @@ class _Reader:
             elif kind in ("footnoteReference", "endnoteReference"):
                 yield _note(kind.removesuffix("Reference"), element)
             elif kind == "txbxContent":
-                yield "\n".join(["", *self.lines(element), ""])
+                yield "\n".join(["", *self.lines(element, bare=False), ""])
             elif kind == "checkBox":
                 ticked = is_on(value(element, "checked" if value(element, "checked") is not None else "default"))
                 yield "☒" if ticked else "☐"
-            elif kind not in _UNSEEN and not (kind == "r" and self._styles.hides(element, style)):
-                yield from self._texts(element, style)
+            elif kind not in _UNSEEN and not (kind == "r" and self._is_hidden(element, style, bare)):
+                yield from self._texts(element, style, bare)
+
+    def _is_hidden(self, run: Element, style: str | None, bare: bool) -> bool:
+        # A run's colour is not that of a text box in it.
+        white = bare and self._styles.is_white(run, style) and run.find(".//{*}txbxContent") is None
+        return white or self._styles.hides(run, style)
 
 
 def _within(elements: Iterable[Element], *kinds: str) -> Iterator[Element]:

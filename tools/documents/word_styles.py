@@ -1,12 +1,14 @@
 """What Word's elements say about themselves, and what they inherit from styles."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from functools import cache
 from xml.etree.ElementTree import Element
 
 _DEEPEST = 20
 """Styles that are based on each other. A damaged file may have a loop."""
 _SMALLEST_HALF_POINTS = 4
+_WHITE = re.compile("(F[A-F]){3}", re.IGNORECASE)
 
 
 def attribute(element: Element, name: str) -> str:
@@ -32,10 +34,30 @@ def by(parents: Iterable[Element], kind: str, key: str) -> dict[str, Element]:
     return {attribute(child, key): child for parent in parents for child in parent.iterfind("{*}" + kind)}
 
 
+def paints(properties: Iterable[Element]) -> bool:
+    """Whether any of these holds a highlight, or a shading other than white."""
+    for each in properties:
+        if any(attribute(mark, "val") not in ("none", "white") for mark in each.iterfind(".//{*}highlight")):
+            return True
+        for shading in each.iterfind(".//{*}shd"):
+            pattern, fill = attribute(shading, "val") or "clear", attribute(shading, "fill") or "auto"
+            if pattern != "nil" and not (pattern == "clear" and (fill == "auto" or _WHITE.fullmatch(fill))):
+                return True
+    return False
+
+
+def has_backdrop(part: Element) -> bool:
+    """Whether the page has a colour, or a picture or shape lies behind its text. Only a layout could tell where."""
+    page = part.find("{*}background")
+    if page is not None and (len(page) or not _WHITE.fullmatch(attribute(page, "color"))):
+        return True
+    return any(is_on(each.get("behindDoc")) or "z-index:-" in each.get("style", "") for each in part.iter())
+
+
 class Styles:
     def __init__(self, parts: Iterable[Element]) -> None:
         self._styles = by(parts, "style", "styleId")
-        self.value = cache(self._value)
+        self.value, self.paints = cache(self._value), cache(self._paints)
 
     def hides(self, run: Element, paragraph_style: str | None) -> bool:
         """Whether the run is marked as hidden or is too small to see, by itself or through a style."""
@@ -48,12 +70,25 @@ class Styles:
         # In styles this is a toggle: hidden by both is shown.
         return is_on(self.value(styles[0], "rPr/vanish")) != is_on(self.value(styles[1], "rPr/vanish"))
 
+    def is_white(self, run: Element, paragraph_style: str | None) -> bool:
+        """Whether the run's letters are white, and it has no shading or highlight of its own."""
+        own = value(run, "rPr/rStyle")
+        colour = value(run, "rPr/color") or self.value(own, "rPr/color") or self.value(paragraph_style, "rPr/color")
+        if not _WHITE.fullmatch(colour or ""):
+            return False
+        return not (paints(run.iterfind("{*}rPr")) or self.paints(own) or self.paints(paragraph_style))
+
+    def _paints(self, style: str | None) -> bool:
+        """Whether the style puts colour behind any text, be it only a table's first row."""
+        return paints(self._lineage(style))
+
     def _value(self, style: str | None, path: str) -> str | None:
         """From the style, or else from those that it is based on."""
+        return next((found for each in self._lineage(style) if (found := value(each, path)) is not None), None)
+
+    def _lineage(self, style: str | None) -> Iterator[Element]:
         for _ in range(_DEEPEST):
             if style not in self._styles:
                 break
-            if (found := value(self._styles[style], path)) is not None:
-                return found
+            yield self._styles[style]
             style = value(self._styles[style], "basedOn")
-        return None

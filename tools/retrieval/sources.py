@@ -11,11 +11,11 @@ from handrail.base.errors import ToolError
 from handrail.base.secrets import hide_known
 from handrail.base.settings import Settings
 from handrail.base.text import clip, well_formed
-from handrail.tools.documents.cutting import pieces
 from handrail.tools.documents.excel import SHEET, column_names
 from handrail.tools.documents.formats import NoDocument, document_pages, is_document
 from handrail.tools.documents.limits import too_large
 from handrail.tools.documents.plain import PlainText
+from handrail.tools.pages import pieces
 from handrail.tools.workspace import Place, is_guarded_entry, locate, stamp
 
 MOST_FILES = 200_000

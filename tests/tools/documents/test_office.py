@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handrail.tools import ToolError, read_file, search_documents
-from handrail.tools.documents.cutting import pieces
+from handrail.tools.pages import pieces
 from support.documents import excel, unzipped, word, zipped
 
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
@@ -64,6 +64,35 @@ def test_text_that_a_style_hides_is_left_out(workspace):
         <w:p><w:pPr><w:pStyle w:val="Note"/></w:pPr>{run("no")}
         {run("c", '<w:vanish w:val="0"/>')}{run("d", note)}</w:p>"""
     assert read_parts(workspace, document=body, styles=styles) == "ab\ncd"
+
+
+WHITE, BLUE = '<w:color w:val="FFFFFF"/>', '<w:shd w:val="clear" w:fill="003399"/>'
+PALE = f"<w:p>{run('pale', WHITE)}</w:p>"
+TABLE = "<w:tbl><w:tblPr>{}</w:tblPr><w:tr><w:tc><w:tcPr>{}</w:tcPr>{}</w:tc></w:tr></w:tbl>".format
+
+
+@pytest.mark.parametrize(
+    ("body", "seen"),
+    [
+        (PALE, False),
+        ("<w:p>" + run("pale", '<w:rStyle w:val="Pale"/>') + "</w:p>", False),
+        ("<w:p>" + run("pale", WHITE + '<w:shd w:val="clear" w:fill="ffffff"/>') + "</w:p>", False),
+        (TABLE("", '<w:shd w:val="clear" w:fill="auto"/>', PALE), False),
+        ('<w:background w:color="FFFFFF"/>' + PALE, False),
+        ("<w:p>" + run("pale", '<w:rStyle w:val="Pale"/><w:color w:val="auto"/>') + "</w:p>", True),
+        ("<w:p>" + run("pale", WHITE + '<w:highlight w:val="black"/>') + "</w:p>", True),
+        (f"<w:p><w:pPr>{BLUE}</w:pPr>{run('pale', WHITE)}</w:p>", True),
+        (TABLE("", BLUE, PALE), True),
+        (TABLE('<w:tblStyle w:val="Banded"/>', "", PALE), True),
+        (f"<w:p><w:r><w:rPr>{WHITE}</w:rPr><w:txbxContent>{PALE}</w:txbxContent></w:r></w:p>", True),
+        ('<w:background w:color="000000"/>' + PALE, True),
+        (PALE + '<w:p><w:r><anchor behindDoc="1"/></w:r></w:p>', True),
+    ],
+)
+def test_white_text_is_read_only_with_something_behind_it(workspace, body, seen):
+    styles = f"""<w:style w:styleId="Pale"><w:rPr>{WHITE}</w:rPr></w:style>
+        <w:style w:styleId="Banded"><w:tblStylePr><w:tcPr>{BLUE}</w:tcPr></w:tblStylePr></w:style>"""
+    assert ("pale" in read_parts(workspace, document=body, styles=styles)) == seen
 
 
 def test_a_deleted_clause_takes_no_number_also_in_a_list_style(workspace):
