@@ -7,7 +7,15 @@ from pathlib import Path
 
 import psutil
 
+from handrail.testing import call
 from handrail.tools.mcp import mcp
+
+PAY = call("pay", to="ann", eur=5)
+READS = {"look": "read"}
+
+
+def names(agent):
+    return [tool.name for tool in agent.tools]
 
 
 def listed(name, /, **properties):
