@@ -45,7 +45,7 @@ class Agent(Books):
             LangChain chat model. Default: from settings, else a model on this machine.
         tools: Functions declared with `tool`, plain functions, LangChain tools, or servers from `mcp`.
         prompt: The system prompt, in place of a short default.
-        store: The path of a SQLite file, or `:memory:`. Default: from settings.
+        store: The path of a SQLite file, `:memory:`, or a PostgreSQL URL. Default: from settings.
         allow: Writes that run unasked: names of tools, or narrower `Permission`s.
         max_steps: Model requests for one message.
         retries: Further attempts after replies in a row that achieved nothing.
