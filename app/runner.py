@@ -66,7 +66,9 @@ class Runner:
         with ExitStack() as held:
             leg: Leg | Run = opening(held)
             while isinstance(leg, Leg):
-                output = {} if leg.idle else self._graph.invoke(leg.input, _config(leg, watcher), durability="sync")
+                config = _config(leg, watcher)
+                config["max_concurrency"] = 1  # of LangGraph's threads for saving: a second would only be woken in vain
+                output = {} if leg.idle else self._graph.invoke(leg.input, config, durability="sync")
                 leg = self._arrive(leg, output, held)
             return leg
 

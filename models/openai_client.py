@@ -1,6 +1,10 @@
 """OpenAI's SDK, without the work that it would repeat at every step."""
 
-from functools import cache
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import httpx2
@@ -12,18 +16,78 @@ from handrail.models.encoding import body_of
 _PER_POOL, _MOST_POOLS = 16, 32
 _NEEDLESS = dict.fromkeys(["X-Stainless-Async", "x-stainless-retry-count", "x-stainless-read-timeout"], openai.omit)
 """The SDK's statistics. Each header is copied and checked many times on its way out."""
+_USUAL = {*_NEEDLESS, "X-Stainless-Raw-Response"}
 
 
-class Client(openai.OpenAI):
-    def post(self, path: str, **request: Any) -> Any:
-        return super().post(_url(self.base_url, path), **_lean(request, openai.Stream[object]))
+@dataclass(frozen=True)
+class _Completion:
+    """What LangChain uses of the SDK's raw response."""
+
+    headers: httpx2.Headers
+    content: bytes
+
+    def parse(self) -> Any:
+        try:
+            return json.loads(self.content)
+        except ValueError:  # a page, say, which the caller reports as no completion
+            return None
+
+
+class _Lean:
+    """Sends a plain completion straight through the SDK's HTTP client, which saves a tenth of a step.
+
+    The SDK keeps the headers, the errors, and every other kind of request.
+    """
+
+    _client: Any
 
     def platform_headers(self) -> dict[str, str]:
         """No server needs to know this machine's system."""
         return {}
 
+    @cached_property
+    def _headers(self: Any) -> httpx2.Headers:
+        headers: httpx2.Headers = self._client.headers.copy()
+        given = self.default_headers | self.auth_headers | _NEEDLESS
+        headers.update({name: value for name, value in given.items() if isinstance(value, str)})
+        return headers
 
-class AsyncClient(openai.AsyncOpenAI):
+    def _plain(self, url: str, request: dict[str, Any]) -> httpx2.Request | None:
+        if request["cast_to"] is not object or request.get("stream"):
+            return None
+        if (options := request["options"]).keys() - {"headers", "security"} or options["headers"].keys() != _USUAL:
+            return None
+        limits, cookies = {"timeout": self._client.timeout.as_dict()}, self._client.cookies
+        content = request["content"]
+        return httpx2.Request("POST", url, headers=self._headers, cookies=cookies, content=content, extensions=limits)
+
+    def _completion(self: Any, response: httpx2.Response) -> _Completion:
+        if not response.is_success:
+            raise self._make_status_error_from_response(response)
+        return _Completion(response.headers, response.content)
+
+
+@contextmanager
+def _sdk_errors(request: httpx2.Request) -> Iterator[None]:
+    try:
+        yield
+    except httpx2.TimeoutException as error:
+        raise openai.APITimeoutError(request) from error
+    except Exception as error:  # some failures of TLS are not httpx's own
+        raise openai.APIConnectionError(request=request) from error
+
+
+class Client(_Lean, openai.OpenAI):
+    def post(self, path: str, **request: Any) -> Any:
+        url, request = _url(self.base_url, path), _lean(request, openai.Stream[object])
+        if not (plain := self._plain(url, request)):
+            return super().post(url, **request)
+        with _sdk_errors(plain):
+            response = self._client.send(plain)
+        return self._completion(response)
+
+
+class AsyncClient(_Lean, openai.AsyncOpenAI):
     """A pool looks at each of its connections for each request, so many requests at once go to several pools."""
 
     def __init__(self, **options: Any) -> None:
@@ -35,10 +99,14 @@ class AsyncClient(openai.AsyncOpenAI):
         self._others: list[AsyncClient] = []
 
     async def post(self, path: str, **request: Any) -> Any:
-        client, url = self._free(), _url(self.base_url, path)
+        client, url, request = self._free(), _url(self.base_url, path), _lean(request, openai.AsyncStream[object])
         client._busy += 1
         try:
-            return await openai.AsyncOpenAI.post(client, url, **_lean(request, openai.AsyncStream[object]))
+            if not (plain := client._plain(url, request)):
+                return await openai.AsyncOpenAI.post(client, url, **request)
+            with _sdk_errors(plain):
+                response = await client._client.send(plain)
+            return self._completion(response)
         finally:
             client._busy -= 1
 
@@ -49,9 +117,6 @@ class AsyncClient(openai.AsyncOpenAI):
             return self
         self._others.append(AsyncClient(**self._options, tls=self._tls))
         return self._others[-1]
-
-    def platform_headers(self) -> dict[str, str]:
-        return {}
 
 
 @cache

@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessageChunk
@@ -10,6 +11,7 @@ from handrail import Agent
 from handrail.models import openai
 from handrail.models.encoding import Encoded, body_of
 from handrail.testing import call
+from support.chat_server import Failure
 
 VALUES = st.recursive(st.none() | st.integers() | st.text(max_size=5), st.lists, max_leaves=4)
 PARTS = st.dictionaries(st.text(max_size=3), VALUES, max_size=2)
@@ -40,6 +42,17 @@ def test_a_tracer_sees_the_tools_the_whole_history_and_each_call(server, shop):
     assert [run.run_type for run in runs] == ["llm", "tool", "llm"]
     assert runs[-1].extra["invocation_params"]["tools"] == server.requests[-1]["tools"]
     assert all(text in str(runs[-1].inputs) for text in ("go", "shipped"))
+
+
+@pytest.mark.parametrize("how", ["sync", "async", "streamed"])
+def test_a_request_carries_the_key_the_project_and_a_gateways_cookie(server, monkeypatch, how):
+    monkeypatch.setenv("OPENAI_API_KEY", "key-of-the-test")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "project-7")
+    server.turns += [Failure(503, "busy", headers={"Set-Cookie": "worker=2"}), "Hello."]
+    agent = Agent("openai:test", on_event=[].append if how == "streamed" else None)
+    assert (asyncio.run(agent.arun("Hi")) if how == "async" else agent.run("Hi")).text == "Hello."
+    sent = [server.headers.get(name) for name in ("authorization", "openai-project", "content-type", "cookie")]
+    assert sent == ["Bearer key-of-the-test", "project-7", "application/json", "worker=2"]
 
 
 def test_runs_at_once_get_their_own_answers_through_several_pools(server, monkeypatch):

@@ -56,6 +56,7 @@ class Handler(BaseHTTPRequestHandler):
             self.server.refused.append(refusal)
             return self.fail(Failure(400, refusal))
         self.server.requests.append(body)
+        self.server.headers = {name.lower(): value for name, value in self.headers.items()}
         turn = self.server.turns.pop(0) if self.server.turns else Failure(400, "the script has ended")
         turn = turn(body) if callable(turn) else turn
         if isinstance(turn, Failure):
