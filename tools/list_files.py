@@ -12,6 +12,8 @@ from handrail.tools.pages import check_page, with_footer
 from handrail.tools.workspace import explained, is_guarded, locate, needs_workspace
 
 MOST_ENTRIES = 100_000
+# What models write when they mean the top folder.
+_HERE = {"workspace", "folder", "directory", "this folder", "current", "current folder", "here", "files", "root"}
 _PAGE_ENTRIES = 200
 _PAGE_CHARACTERS = RESULT_LIMIT // 2
 
@@ -25,7 +27,7 @@ def list_files(path: str = ".", page: int = 1, *, settings: Settings) -> str:
     """
     with explained("list", path):
         folder = locate(path, settings)
-        if folder.name == "workspace" and not folder.path.exists():  # as users call the top folder
+        if folder.name.lower() in _HERE and not folder.path.exists():
             folder = locate(".", settings)
         if folder.guarded:
             raise ToolError(f"{path} is hidden, and is not listed.")

@@ -23,14 +23,12 @@ _SAME_START = 12
 def next_tool(current: Exchange, tools: Toolbox, sheet: Sheet, writer: Writer) -> str | None:
     """None stands for an answer, which is not on offer if there has to be a call."""
     if current.steps:  # without this, it follows a read with whichever tool is most alike
-        rest = _unbegun(current, tools)
-        sheet.thought = (
-            f"{label('rest')} {rest}" if rest else _thought("rest", sheet, writer, label("done"), label("done"))
-        )
+        sheet.thought = f"{label('rest')} {_rest(current, tools, sheet, writer) or label('done')}"
         if is_done(sheet.thought) and not tools.must_call:
             return None
     elif not words.is_english(current.request):
-        sheet.thought = _thought("english", sheet, writer, current.request[:_SAME_START], "")
+        english = _line(sheet.up_to("english"), writer, current.request[:_SAME_START])
+        sheet.thought = f"{label('english')} {english}" if english else ""
     name = _likeliest(sheet.up_to("function"), _leanings(current, tools, sheet), writer)
     return None if name == tools.reply else name
 
@@ -45,14 +43,17 @@ def _leanings(current: Exchange, tools: Toolbox, sheet: Sheet) -> dict[str, floa
     return dict.fromkeys(leanings, 0) if tools.are_few else leanings
 
 
-def _unbegun(current: Exchange, tools: Toolbox) -> str:
-    """A part of the request that names what an unused tool does. The model is quick to say that nothing is left."""
-    used = {step.tool for step in current.steps}
-    verbs = {verb for name in tools.names if name not in used for verb in tools.verbs[name]}
-    for step in current.steps:  # a clause may also be the text of a mail
-        verbs -= tools.stems.get(step.tool, set()) | words.stems(str(list(step.args.values())))
+def _rest(current: Exchange, tools: Toolbox, sheet: Sheet, writer: Writer) -> str:
+    """What is left to do. The model both overlooks parts of a request and thinks up more, so its words are checked."""
     _, _, english = current.steps[0].thought.partition(label("english"))
-    return words.left_to_do(" ".join((english or current.request)[:_LONGEST_THOUGHT].split()), verbs)
+    request = " ".join((english or current.request)[:_LONGEST_THOUGHT].split())
+    used: set[str] = set()
+    for step in current.steps:  # with the arguments, since a clause may also be the text of a mail
+        used |= tools.stems.get(step.tool, set()) | words.stems(str(list(step.args.values())))
+    if clause := words.left_to_do(request, {verb for name in tools.names for verb in tools.verbs[name]} - used):
+        return clause
+    rest = _line(sheet.up_to("rest"), writer, label("done"))
+    return rest if words.stems(rest) & words.stems(current.request + english) - used else ""
 
 
 def _likeliest(prompt: str, leanings: Mapping[str, float], writer: Writer) -> str:
@@ -74,15 +75,14 @@ def _likeliest(prompt: str, leanings: Mapping[str, float], writer: Writer) -> st
     return [*left.values()][-1]
 
 
-def _thought(name: str, sheet: Sheet, writer: Writer, known: str, instead: str) -> str:
-    """A line of the model's. One that begins as is `known` is not waited for, and has `instead` for its text."""
+def _line(prompt: str, writer: Writer, known: str) -> str:
+    """The rest of the line. One that begins as is `known` is not waited for, and counts as empty."""
     text = ""
-    with closing(writer.line(sheet.up_to(name))) as pieces:
+    with closing(writer.line(prompt)) as pieces:
         for piece in pieces:
             text = (text + piece).lstrip()
             if text.startswith(known):
-                text = instead
-                break
+                return ""
             if len(text) > _LONGEST_THOUGHT:
                 break
-    return f"{label(name)} {text.strip()}" if text else ""
+    return text.strip()

@@ -76,9 +76,10 @@ class Sheet:
             for step in current.steps
         )
         request = Turn("user", _joined(*shown, current.request, current.feedback))
-        brief = render("guided/from_results") if current.steps else ""
+        is_question = current.request.rstrip().endswith("?")  # the longer it goes on, the more it makes up
+        brief = render("guided/from_results") if current.steps else render("guided/to_question") if is_question else ""
         if self._has_list:
-            system = Turn("system", f"{self._own or render('guided/assistant')} {brief}".strip())
+            system = Turn("system", self._own or f"{render('guided/assistant')} {brief}".strip())
             return self._render(self._task(), Turn("assistant", self._earlier()), system, request)
         pairs = [paragraph.split("\n") for paragraph in render("guided/small_talk").split("\n\n")]
         said = [[each.request, each.answer] for each in self._history.earlier]

@@ -206,3 +206,8 @@ def test_deleting_a_link_keeps_its_target(workspace):
 def test_an_empty_file_is_read_without_a_warning(workspace, caplog, encoding):
     (workspace / "a").write_bytes("".encode(encoding))
     assert (read_file("a"), caplog.text) == ("[a is empty.]", "")
+
+
+def test_a_general_word_for_the_top_folder_lists_it_unless_a_folder_has_that_name(workspace):
+    (workspace / "files").mkdir()
+    assert (list_files("workspace"), list_files("files")) == (list_files(), "[No files.]")

@@ -97,7 +97,7 @@ def test_a_clause_that_names_an_unused_tool_is_left_to_do():
 
 def test_a_tool_that_worked_is_not_called_again_for_values_that_nobody_asked_for():
     history = after("Note the slot.", "note", {"text": "13:00"}, "Noted. 15:00 is free too.")
-    assert reply(history, " more\n", " note\n", ' {"text": "15:00"}}]', " Noted.", tools=MANY)[0] == "Noted."
+    assert reply(history, " the next slot\n", " note\n", ' {"text": "15:00"}}]', " Noted.", tools=MANY)[0] == "Noted."
 
 
 @pytest.mark.parametrize(("request_", "chosen"), [("What is the weather?", "weather"), ("What is love?", None)])
@@ -154,3 +154,8 @@ def test_data_is_shown_without_indentation_and_a_detection_by_its_counts():
     assert '{"counts": {"cat": 1}}' in reply(history, " nothing\n", "One.", tools=MANY)[1][-1][0]
     history = after("When?", "note", {}, '{\n  "at": "noon"\n}')
     assert '{"at": "noon"}' in reply(history, " nothing\n", "At noon.", tools=MANY)[1][-1][0]
+
+
+def test_a_next_step_that_the_request_has_no_word_of_is_not_taken():
+    history = after("Note the word milk.", "note", {"text": "milk"}, "Noted.")
+    assert reply(history, " read the note\n", " Noted.", tools=MANY)[0] == "Noted."

@@ -27,7 +27,7 @@ class ScriptedEngine:
 
     def generate(self, prompt, bound, max_tokens, abandoned):
         self.prompts.append(prompt)
-        turn = " A thought.\n" if prompt.endswith(("In English:", "Left to do:")) else self.script.pop(0)
+        turn = " The trip.\n" if prompt.endswith(("In English:", "Left to do:")) else self.script.pop(0)
         if isinstance(turn, Exception):
             raise turn
         self.running += 1
@@ -65,7 +65,7 @@ def chat(plain):
 def after(result, status="success", /, **notes):
     call = {"name": "weather", "args": {"city": "Rom"}, "id": "1"}
     outcome = ToolMessage(result, tool_call_id="1", status=status, response_metadata={"handrail": notes})
-    return [HumanMessage("Weather in Rom?"), AIMessage("", tool_calls=[call]), outcome]
+    return [HumanMessage("Weather in Rom, for the trip?"), AIMessage("", tool_calls=[call]), outcome]
 
 
 def calls_of(message):
