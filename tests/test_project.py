@@ -115,3 +115,15 @@ def test_it_works_when_installed_beside_a_users_own_tools_and_graph(source, serv
     for own in ([], ["-a", "graph:agent"]):
         server.turns += [call("calculate", expression="6 * 7"), lambda request: request["messages"][-1]["content"]]
         assert "42" in run(scripts / "handrail", "run", "6 times 7?", "-m", "openai:test", *own, cwd=work)
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("python", ["3.11", "3.13"])
+@pytest.mark.parametrize("platform", ["aarch64-apple-darwin", "x86_64-pc-windows-msvc"])
+def test_the_dependencies_have_wheels_for_macos_and_windows(platform, python):
+    extras = [f"--extra={name}" for name in ("anthropic", "notebooks", "postgres", "studio", "vision")]
+    target = [f"--python-platform={platform}", f"--python-version={python}", "--only-binary=:all:"]
+    command = [program("uv"), "pip", "compile", "--no-python-downloads", "pyproject.toml", *extras, *target]
+    env = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=env)
+    assert "\nmistralrs==" in done.stdout, done.stderr
