@@ -1,4 +1,4 @@
-"""The layout's rules, the manual's examples, the notebooks, and installing outside the checkout."""
+"""The layout's rules, the manual's examples, and installing outside the checkout."""
 
 import ast
 import os
