@@ -88,6 +88,10 @@ class Caller:
     def _calling(self, name: str | None, then: str = "") -> Decision:
         if not name or name not in self._tools.names:
             return Decision()
+        steps, sources = self._history.current.steps, self._tools.sources(name).values()
+        for source in () if then or self._tools.must_call else filter(self._tools.is_overview, sources):
+            if all(step.tool != source for step in steps):  # it takes the model no time, unlike a guess
+                return Decision(self._composer.to_one_tool(source), then=name)
         calls = self._composer.to_one_tool(name)
         return (not then and self._prepared(name, calls)) or Decision(calls, then=then)
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from handrail.models.guided import judging, markup
-from handrail.models.guided.draft import Draft, Drafted, Turning
+from handrail.models.guided.draft import Argument, Draft, Drafted, Turning
 from handrail.models.guided.evidence import Evidence
 from handrail.models.guided.history import History
 from handrail.models.guided.sheet import Sheet
@@ -53,6 +54,16 @@ class Composer:
         """Calls of this tool. None repeats one that was made for this request."""
         if self._tools.is_overview(name) and all(step.tool != name for step in self._history.current.steps):
             return [Drafted(name, 0, (), 0, 0)]
+        made = [] if self._tools.must_call else [step.args for step in self._history.current.steps if step.tool == name]
+        calls = [self._with_sql(name)] if self._tools.takes_sql(name) else self._written(name, made)
+        return [call for call in calls if call.end is None or (call.values not in made and self._is_due(call))]
+
+    def _with_sql(self, name: str) -> Drafted:
+        with closing(self._writer.text(self._sheet.for_sql(), "anything")) as pieces:
+            sql = "".join(markup.before_any_call(pieces, [markup.FENCE])).strip()
+        return Drafted(name, 0, (Argument("sql", sql, 0, 0, (0, 0)),), 0, None if self._writer.cut_off else 0)
+
+    def _written(self, name: str, made: list[dict[str, Any]]) -> list[Drafted]:
         is_draft = self._sheet.drafts and not (self._history.earlier or self._history.current.steps)
         self._prompt = self._sheet.for_draft() if is_draft else self._sheet.for_call(name)
 
@@ -62,15 +73,13 @@ class Composer:
             return is_astray or _has_run_its_course(draft)
 
         draft = self._writer.draft(self._prompt, (markup.OPEN if is_draft else " [") + markup.head(name), enough)
-        made = [] if self._tools.must_call else [step.args for step in self._history.current.steps if step.tool == name]
         if not is_draft:
             draft = self._corrected(self._grounded(draft, enough), made, enough)
         same = [call for call in draft.calls if call.name == name]
         calls = list(self._mended(draft, same if is_draft else self._asked_for(same)))
         if not is_draft and len(calls) == len(draft.calls):
             calls += [call for call in self._one_more(draft, calls) if call.name == name]
-        calls = [judging.without_added_roots(call, self.evidence) for call in calls]
-        return [call for call in calls if call.end is None or (call.values not in made and self._is_due(call))]
+        return [judging.without_added_roots(call, self.evidence) for call in calls]
 
     def _is_due(self, call: Drafted) -> bool:
         """A tool that has worked is called again only for more of the request, or it would book every free slot."""

@@ -7,6 +7,7 @@ from typing import Any
 TAG = "<tool_call>"
 OPEN = f"{TAG}["
 CLOSE = "</tool_call>"
+FENCE = "```"
 
 
 def dump(value: Any) -> str:

@@ -5,7 +5,6 @@ written. SmolLM2 never saw a tool's result in training, and learns from the exam
 a list far better than the same examples as turns of a chat.
 """
 
-from collections.abc import Callable
 from functools import cache
 from itertools import groupby
 
@@ -39,10 +38,16 @@ class Sheet:
 
     def up_to(self, name: str) -> str:
         """Ends with the label of a line that is part of the choice. That hangs on the ends of a long text alone."""
-        return self._list(self._so_far(_clipped) + _ended(self.thought) + label(name))
+        return self._list(self._so_far(whole=False) + _ended(self.thought) + label(name))
 
     def for_call(self, tool: str) -> str:
-        return self._list(self._so_far(str) + _ended(_kept(self.thought)) + self._before_call(tool, self._current))
+        return self._list(
+            self._so_far(whole=True) + _ended(_kept(self.thought)) + self._before_call(tool, self._current)
+        )
+
+    def for_sql(self) -> str:
+        """Ends within a block of code. There the model writes far better SQL than within a string of JSON."""
+        return f"{self._chat(render('guided/sql'))}{markup.FENCE}sql\n"
 
     def for_answer(self) -> tuple[str, tuple[str, ...]]:
         """With the texts at which the answer is over.
@@ -52,7 +57,7 @@ class Sheet:
         if self._needs_chat:
             return self._chat(), ()
         ends = tuple(f"\n{text}" for text in _labels().values() if text.endswith(":") and text != label("note"))
-        lines = self._so_far(_clipped) + _ended(self.thought) + self._before_answer(self._current, self.thought)
+        lines = self._so_far(whole=False) + _ended(self.thought) + self._before_answer(self._current, self.thought)
         return self._list(lines), ends
 
     @property
@@ -63,11 +68,11 @@ class Sheet:
         last, is_chain = current.steps[-1], len({step.tool for step in current.steps}) > 1
         if self._own and not is_chain:
             return True
-        if last.failed or results.is_data(last.result):
+        if last.failed or (results.is_data(last.result) and len(results.plain(last.result)) <= _LONG):
             return False
         return len(last.result) > (_SHORT if words.asks(current.request) else _LONG if is_chain else _FAR)
 
-    def _chat(self) -> str:
+    def _chat(self, task: str = "") -> str:
         current = self._current
         shown = (
             render(
@@ -75,11 +80,11 @@ class Sheet:
             )
             for step in current.steps
         )
-        request = Turn("user", _joined(*shown, current.request, current.feedback))
+        request = Turn("user", _joined(*shown, current.request, current.feedback, task))
         is_question = current.request.rstrip().endswith("?")  # the longer it goes on, the more it makes up
         brief = render("guided/from_results") if current.steps else render("guided/to_question") if is_question else ""
         if self._has_list:
-            system = Turn("system", self._own or f"{render('guided/assistant')} {brief}".strip())
+            system = Turn("system", self._own or f"{render('guided/assistant')} {'' if task else brief}".strip())
             return self._render(self._task(), Turn("assistant", self._earlier()), system, request)
         pairs = [paragraph.split("\n") for paragraph in render("guided/small_talk").split("\n\n")]
         said = [[each.request, each.answer] for each in self._history.earlier]
@@ -109,21 +114,23 @@ class Sheet:
 
     def _earlier(self) -> str:
         entries = (
-            f"{self._entry(each, str)}{_ended(_kept(each.thought))}"
+            f"{self._entry(each, whole=True)}{_ended(_kept(each.thought))}"
             f"{self._before_answer(each, each.thought)} {_indented(each.answer)}"
             for each in self._history.earlier
         )
         return "\n\n".join([render("guided/examples", reply=self._tools.reply), *entries])
 
-    def _so_far(self, shown: Callable[[str], str]) -> str:
-        return self._entry(self._current, shown) + (_line("note", note) if (note := self._current.feedback) else "")
+    def _so_far(self, *, whole: bool) -> str:
+        note = _line("note", self._current.feedback) if self._current.feedback else ""
+        return self._entry(self._current, whole=whole) + note
 
-    def _entry(self, exchange: Exchange, shown: Callable[[str], str]) -> str:
-        text = _line("request", shown(exchange.request))
+    def _entry(self, exchange: Exchange, *, whole: bool) -> str:
+        text = _line("request", exchange.request if whole else _clipped(exchange.request))
         for (reply, tool), same in groupby(exchange.steps, lambda step: (step.reply, step.tool)):
             steps = list(same)
             calls = ", ".join(markup.call(tool, step.args) for step in steps)
-            lines = "".join(_line("result", shown(results.gist(step.result))) for step in steps)
+            shown = (results.gist(step.result) if whole else _brief(step.result) for step in steps)
+            lines = "".join(_line("result", result) for result in shown)
             text += f"{_ended(_kept(steps[0].thought))}{self._before_call(tool, exchange)} [{calls}]\n{lines}"
             text += _reminder(exchange) if len(lines) > _FAR or reply != exchange.steps[0].reply else ""
         return text
@@ -188,6 +195,10 @@ def _ended(line: str) -> str:
 
 def _joined(*paragraphs: str) -> str:
     return "\n\n".join(filter(None, paragraphs))
+
+
+def _brief(result: str) -> str:
+    return _clipped(results.plain(result))
 
 
 def _clipped(text: str) -> str:

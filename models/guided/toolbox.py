@@ -69,6 +69,9 @@ class Toolbox:
             if source in self.names and source != name
         }
 
+    def takes_sql(self, name: str) -> bool:
+        return self.schema(name).get("required") == ["sql"]
+
     def is_overview(self, name: str) -> bool:
         """It is a source for another tool, and explains none of its options. Called without any, it shows all."""
         schema = self.schema(name)

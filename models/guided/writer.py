@@ -26,8 +26,8 @@ class Writer:
         self.written = 0
         self.cut_off = False
 
-    def text(self, prompt: str) -> Generator[str, None, None]:
-        with closing(self._pieces(prompt, "answer")) as pieces:
+    def text(self, prompt: str, bound: Bound = "answer") -> Generator[str, None, None]:
+        with closing(self._pieces(prompt, bound)) as pieces:
             yield from (piece.text for piece in pieces)
 
     def line(self, prompt: str) -> Generator[str, None, None]:

@@ -77,15 +77,31 @@ def test_with_few_tools_every_prompt_opens_as_the_draft_does():
     assert '"name": "save"' in opening
 
 
+def test_the_tables_are_called_for_first_and_sql_is_written_as_a_block_of_code():
+    agent, engine = agent_on(" query\n", 'SELECT "a;"\nFROM clients;\n```\nThis', " nothing\n", " Five.")
+    assert made(agent.run("Count the users.")) == [("tables", {}), ("query", {"sql": 'SELECT "a;"\nFROM clients;'})]
+    assert "clients(id)" in engine.asked[1][0]
+
+
+@tool(risk="read")
+def book(start: str) -> str:
+    """Book a room.
+
+    Args:
+        start: From the user or from save.
+    """
+    return "Booked."
+
+
 def test_the_source_of_a_made_up_value_is_called_first_and_the_chosen_tool_next():
-    guess, real = (f' {{"sql": "SELECT * FROM {name}"}}}}]' for name in ("users", "clients"))
-    agent, engine = agent_on(" query\n", guess, real, " nothing\n", " Five.")
-    assert made(agent.run("Count the users.")) == [("tables", {}), ("query", {"sql": "SELECT * FROM clients"})]
-    assert "clients(id)" in engine.asked[2][0]
+    script = [" book\n", ' {"start": "9"}}]', ' {"text": "room"}}]', ' {"start": "11"}}]', " nothing\n", " Done."]
+    agent, _ = agent_on(*script, tools=(book, save))
+    assert made(agent.run("Book the room.")) == [("save", {"text": "room"}), ("book", {"start": "11"})]
 
 
 def test_a_value_that_the_user_gave_needs_no_source():
-    assert reply("Run this: SELECT 12", " query\n", ' {"sql": "SELECT 12"}}]', tools=MANY)[0][0][0] == "query"
+    agent, _ = agent_on(" book\n", ' {"start": "9"}}]', " nothing\n", " Done.", tools=(book, save))
+    assert made(agent.run("Book the room for 9.")) == [("book", {"start": "9"})]
 
 
 def test_a_clause_that_names_an_unused_tool_is_left_to_do():
@@ -151,9 +167,9 @@ def test_a_file_gets_no_slash_that_the_user_did_not_write(name):
 
 def test_data_is_shown_without_indentation_and_a_detection_by_its_counts():
     history = after("How many cats?", "note", {}, '{\n  "objects": [{"name": "cat"}],\n  "counts": {"cat": 1}\n}')
-    assert '{"counts": {"cat": 1}}' in reply(history, " nothing\n", "One.", tools=MANY)[1][-1][0]
-    history = after("When?", "note", {}, '{\n  "at": "noon"\n}')
-    assert '{"at": "noon"}' in reply(history, " nothing\n", "At noon.", tools=MANY)[1][-1][0]
+    assert "{counts: {cat: 1}}" in reply(history, " nothing\n", "One.", tools=MANY)[1][-1][0]
+    history = after("When?", "note", {}, '{\n  "timezone": "UTC",\n  "at": "2027-01-02T12:00:00+00:00"\n}')
+    assert "{timezone: UTC, at: 2027-01-02 12:00}" in reply(history, " nothing\n", "At noon.", tools=MANY)[1][-1][0]
 
 
 def test_a_next_step_that_the_request_has_no_word_of_is_not_taken():
