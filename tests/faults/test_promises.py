@@ -57,13 +57,14 @@ def test_the_kills_find_a_second_mail_without_the_claim(tmp_path, monkeypatch):
     assert any("was sent 2 times" in fault for fault in faults(kills.trials(str(tmp_path / "s.db"), 1, 300)))
 
 
+def overwrite(approvals, id, status, **details):
+    approvals._table.update({"status": status, **details}, "id = ?", id)
+
+
 @slow
 @needs_fork
 def test_the_races_find_two_winners_if_a_decision_can_overwrite_another(each_store, monkeypatch):
-    def decide(approvals, id, status, **details):
-        approvals._table.update({"status": status, **details}, "id = ?", id)
-
-    monkeypatch.setattr(Approvals, "decide", decide)
+    monkeypatch.setattr(Approvals, "decide", overwrite)
     assert any("the race ended in" in fault for fault in faults(races.trials(each_store, 1, 5)))
 
 
@@ -88,5 +89,7 @@ def forgetting(**facts):
 )
 def test_the_state_machine_fails_without_each_other_guard(monkeypatch, guard, nothing, rule):
     monkeypatch.setattr(guard, nothing)
+    if guard.endswith("require_open"):  # or the store would wait for it to say why the decision was not taken
+        monkeypatch.setattr(Approvals, "decide", overwrite)
     with pytest.raises((AssertionError, pytest.fail.Exception), match=rule):
         machine.run(1, 3000, shrink=False)
