@@ -39,7 +39,7 @@ def _leanings(current: Exchange, tools: Toolbox, sheet: Sheet) -> dict[str, floa
     shared = words.leanings(subject, tools.stems)
     # A tool that only prepares another is called when that one needs it, or when the request speaks of it.
     leanings = {name: shared[name] for name in tools.names if shared[name] or not tools.is_overview(name)}
-    leanings |= {} if tools.must_call else {tools.reply: _TO_REPLY}
+    leanings |= {} if tools.must_call else {tools.reply: 0 if words.names_a_file(subject) else _TO_REPLY}
     return dict.fromkeys(leanings, 0) if tools.are_few else leanings
 
 

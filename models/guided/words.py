@@ -12,6 +12,7 @@ _STEM = 5
 _PER_WORD, _MOST = 2.0, 5.0
 _ASKING = re.compile(r"\?|\b(what|which|who|when|where|how|tell|show|summari[sz]e|search)\b", re.IGNORECASE)
 _DAY = re.compile(r"\b((mon|tues|wednes|thurs|fri|satur|sun)day|tomorrow)\b")
+_FILE = re.compile(r"\w\.(txt|md|csv|log|pdf|docx|xlsx|jpe?g|png)\b", re.IGNORECASE)
 _NEXT_CLAUSE = re.compile(r"(?:(?:[,.;?!]|\band|\bthen|\balso|\bplease)\s+)+", re.IGNORECASE)
 
 
@@ -22,6 +23,10 @@ def is_english(text: str) -> bool:
 def asks(request: str) -> bool:
     """Whether it asks to be told something."""
     return bool(_ASKING.search(request))
+
+
+def names_a_file(request: str) -> bool:
+    return bool(_FILE.search(request))
 
 
 def stems(text: str) -> set[str]:

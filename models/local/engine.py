@@ -54,7 +54,7 @@ class Engine:
             stderr=subprocess.DEVNULL,
             encoding="utf-8",
             env=_TUNING
-            # The library would start a thread for each core of the machine. On fewer, they slow it down threefold.
+            # The library would start a thread for each core of the machine. On fewer, it writes at a third the speed.
             | dict.fromkeys(("CANDLE_NUM_THREADS", "RAYON_NUM_THREADS"), str(room.cores()))
             | dict(os.environ)
             | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HF_HUB_OFFLINE": "1"},
@@ -86,7 +86,7 @@ class Engine:
     ) -> Generator[Piece, None, None]:
         """Continue `prompt`, a token at a time. Closing the iterator stops it."""
         known = max(len(commonprefix([prompt, earlier])) for earlier in self._remembered)  # noqa: RUF071 (not paths)
-        if remember := len(prompt) - known > _WORTH_REMEMBERING:
+        if remember := bound != "answer" and len(prompt) - known > _WORTH_REMEMBERING:
             self._remembered.append(prompt)
         request = {"prompt": prompt, "grammar": grammar.of(bound), "max_tokens": max_tokens}
         return self._ask(request | {"remember": remember}, abandoned)

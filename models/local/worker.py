@@ -14,6 +14,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+_END = 24
+"""Characters that hold several tokens."""
+
 
 def main() -> None:
     with os.fdopen(os.dup(1), "w", encoding="utf-8", buffering=1) as replies:
@@ -70,14 +73,14 @@ def _load(folder: str, read: list[str] | None = None, write: str | None = None) 
 def _generate(
     runner: Any, prompt: str, grammar: str | None, max_tokens: int, remember: bool
 ) -> Iterator[dict[str, Any]]:
-    """On a CPU the library remembers every request that ends, for good, at some 200 MB each.
+    """On a CPU the library remembers every request that ends, for good, at some 300 MB each.
 
     So a request with a grammar is told to go on for ever, and its caller drops it when it has seen enough.
     """
     from mistralrs import ChatCompletionRequest
 
-    def send(**options: Any) -> Any:
-        messages = [{"role": "user", "content": prompt}]
+    def send(text: str, **options: Any) -> Any:
+        messages = [{"role": "user", "content": text}]
         request = ChatCompletionRequest(messages=messages, model="default", stream=True, temperature=0, **options)
         return runner.send_chat_completion_request(request)
 
@@ -85,10 +88,11 @@ def _generate(
     if read >= (context := runner.max_sequence_length()):
         yield {"read": read, "context": context}
         return
-    if grammar and remember:
-        list(send(max_tokens=1))
+    if remember:
+        # Without its end: a prompt that is cached to its last token is read again from its first.
+        list(send(prompt[:-_END], max_tokens=1))
     bound = {"grammar": grammar, "grammar_type": "lark", "ignore_eos": True, "logprobs": True, "top_logprobs": 20}
-    for written, chunk in enumerate(send(**bound) if grammar else send(), start=1):
+    for written, chunk in enumerate(send(prompt, **bound) if grammar else send(prompt), start=1):
         choice = chunk.choices[0]
         finish = choice.finish_reason or ("length" if written >= max_tokens else None)
         piece = {"text": choice.delta.content or "", "finish": finish, "read": read}

@@ -175,3 +175,8 @@ def test_data_is_shown_without_indentation_and_a_detection_by_its_counts():
 def test_a_next_step_that_the_request_has_no_word_of_is_not_taken():
     history = after("Note the word milk.", "note", {"text": "milk"}, "Noted.")
     assert reply(history, " read the note\n", " Noted.", tools=MANY)[0] == "Noted."
+
+
+def test_a_request_that_names_a_file_does_not_lean_to_a_plain_answer():
+    choice = [Piece(" note", rivals={" note": 0, " reply": 1})]
+    assert reply("What is in a.txt?", choice, ' {"text": "a.txt"}}]', tools=MANY)[0] == [("note", {"text": "a.txt"})]
