@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import httpx2
 import openai
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
@@ -151,7 +152,8 @@ def connect(name: str, context_window: int | None = None) -> OpenAIChat:
     key = key or "none"  # most local servers want none, but the SDK insists
     options: dict[str, Any] = {"api_key": key, "base_url": server or OPENAI, "max_retries": 0}
     options["timeout"] = openai.Timeout(600, connect=10)
-    client, async_client = Client(**options), AsyncClient(**options)
+    tls = httpx2.create_ssl_context()
+    client, async_client = Client(tls, **options), AsyncClient(tls, **options)
     model = OpenAIChat(
         model=name,
         api_key=SecretStr(key),
@@ -160,9 +162,9 @@ def connect(name: str, context_window: int | None = None) -> OpenAIChat:
         stream_usage=True,
         require_finish_signal=True,
         root_client=client,
-        client=client.chat.completions,
+        client=client.for_langchain,
         root_async_client=async_client,
-        async_client=async_client.chat.completions,
+        async_client=async_client.for_langchain,
     )
     if server or name.startswith("ft:") or (model.profile or {}).get("reasoning_output") is False:
         return model
