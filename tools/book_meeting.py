@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
-from handrail.tools.calendars.meeting import Attendees, Meeting
+from handrail.tools.calendars.meeting import USUAL_MINUTES, Attendees, Meeting, NoTime
+from handrail.tools.calendars.periods import Period
 from handrail.tools.calendars.source import Source, locked, look_up, needs_calendar, own_address, source_of
-from handrail.tools.calendars.times import Clock, Minutes
+from handrail.tools.calendars.times import Clock, Minutes, length
 from handrail.tools.core import Context, Effect
 from handrail.tools.declare import tool
 
@@ -20,8 +21,11 @@ _MOST_CLASHES = 10
 def _effect(
     title: str, start: str, minutes: int = 0, attendees: Attendees = "", location: str = "", *, settings: Settings
 ) -> Effect:
-    clock = Clock.of(settings)
-    meeting, source = Meeting.checked(title, start, minutes, attendees, location, clock), source_of(settings)
+    clock, source = Clock.of(settings), source_of(settings)
+    try:
+        meeting = Meeting.checked(title, start, minutes, attendees, location, clock)
+    except NoTime:
+        raise ToolError(_proposal(start, minutes or USUAL_MINUTES, source, clock, settings)) from None
     source.check_writable()
     found = _clashes(meeting, source, clock, settings)
     clashes = found.events
@@ -73,6 +77,15 @@ def book_meeting(
     lines = [f"Booked {meeting.title} for {_when(meeting, clock)}."]
     lines += [f"With: {meeting.people}."] * bool(meeting.people) + [source.invitations] * bool(meeting.addresses)
     return "\n".join([*lines, *(f"It clashes with {event.line(clock)}" for event in found.events[:_MOST_CLASHES])])
+
+
+def _proposal(start: str, minutes: int, source: Source, clock: Clock, settings: Settings) -> str:
+    """A small model copies whatever time an error shows, so that has to be a free one."""
+    period = Period.of(start, "", clock)
+    events = look_up(source, period.start, period.end, clock, settings).events
+    for free, _ in period.gaps([(event.start, event.end) for event in events if event.busy], length(minutes)):
+        return f'Give one day and a time. The first free one is start="{clock.local(free):%Y-%m-%d %H:%M}".'
+    return f"Give one day and a time. No {minutes} minutes are free {period}. {clock.told}"
 
 
 def _clashes(meeting: Meeting, source: Source, clock: Clock, settings: Settings) -> "Agenda":

@@ -20,6 +20,10 @@ _NOT_ONE_LINE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _NOBODY = ("", "none", "null", "nobody", "me", "[]")
 
 
+class NoTime(ToolError):
+    """The start names a day, or part of one, but no time."""
+
+
 def _people(attendees: str | list[str]) -> tuple[list["Address"], list[str]]:
     """Those with an address, and those with only a name. Refusing a name would make a model invent an address."""
     texts = [text.strip() for text in ([attendees] if isinstance(attendees, str) else attendees)]
@@ -90,7 +94,8 @@ def _line(text: str, what: str) -> str:
 def _times(text: str, minutes: int, clock: Clock) -> tuple[datetime, datetime]:
     when = clock.read(text)
     if not when.days or when.days.first != when.days.last or when.start is None or when.vague:
-        raise ToolError(f"Give one day and a time, such as tomorrow 14:00. find_free_time shows some. {clock.told}")
+        kind = NoTime if when.days and (when.start is None or when.vague) else ToolError
+        raise kind(f"Give one day and a time, such as tomorrow 14:00. find_free_time shows some. {clock.told}")
     day, zone = when.days.first, when.zone or clock.zone.info
     if when.days.by_weekday and clock.at(day, when.start, zone) < clock.now:
         day += timedelta(days=7)

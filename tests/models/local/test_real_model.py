@@ -1,6 +1,7 @@
 """On the real weights, which are downloaded if they are not cached."""
 
 import asyncio
+import re
 import signal
 import sqlite3
 import subprocess
@@ -61,10 +62,12 @@ def test_the_tables_are_looked_up_before_a_query(agent):
     assert "2" in run.text or "two" in run.text
 
 
-def test_a_meeting_is_booked_into_a_slot_that_was_looked_up(agent):
-    run = agent.run("Look in my calendar, then book a 30 minute meeting with Anna tomorrow that fits.")
+def test_a_meeting_is_booked_into_a_slot_that_was_looked_up(agent, tmp_path):
+    event = "BEGIN:VEVENT\nUID:1\nSUMMARY:Workshop\nDTSTART:20360304T090000Z\nDTEND:20360304T153000Z\nEND:VEVENT"
+    (tmp_path / "week.ics").write_text(f"BEGIN:VCALENDAR\nVERSION:2.0\n{event}\nEND:VCALENDAR\n")
+    run = agent.run("Look in my calendar, then book a 30 minute meeting with Anna on 2036-03-04 that fits.")
     assert (run.calls[0].tool, [each.tool for each in run.pending]) == ("find_free_time", ["book_meeting"])
-    assert "09:00 to 09:30" in run.pending[0].preview
+    assert re.search(r"2036-03-04 1[56]:.*\nNo clash", run.pending[0].preview)
 
 
 def test_umlauts_reach_the_tool_as_they_were_typed(agent):

@@ -57,6 +57,16 @@ def test_a_clash_that_appears_after_the_preview_asks_again(fill):
     assert "It clashes with" in agent.approve(second.id).messages[-2].text
 
 
+@pytest.mark.parametrize(
+    ("start", "said"),
+    [("2027-03-25", 'start="2027-03-25 10:30"'), ("tomorrow afternoon", "No 30 minutes are free")],
+)
+def test_a_day_without_a_time_gets_the_first_free_one(file, start, said):
+    file.write_text(ics(timed("A", "20270325T0900", "20270325T1030"), timed("B", "20270325T1200", "20270325T2000")))
+    run = Agent(ScriptedModel([call("book_meeting", REVIEW | {"start": start}), "Done."]), [book_meeting]).run("Book")
+    assert (run.pending, said in run.calls[0].result) == ([], True), run.calls[0].result
+
+
 def test_no_permission_covers_a_clash(file):
     assert booking(allow=["book_meeting"]).run("Book a review").status == "done"
     assert "clashes" in booking(allow=["book_meeting"]).run("Book a review").pending[0].reason
