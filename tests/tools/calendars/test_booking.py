@@ -59,7 +59,7 @@ def test_a_clash_that_appears_after_the_preview_asks_again(fill):
 
 @pytest.mark.parametrize(
     ("start", "said"),
-    [("2027-03-25", 'start="2027-03-25 10:30"'), ("tomorrow afternoon", "No 30 minutes are free")],
+    [("2027-03-25", 'start="2027-03-25 10:30"'), ("tomorrow afternoon", "No 60 minutes are free")],
 )
 def test_a_day_without_a_time_gets_the_first_free_one(file, start, said):
     file.write_text(ics(timed("A", "20270325T0900", "20270325T1030"), timed("B", "20270325T1200", "20270325T2000")))
