@@ -39,7 +39,7 @@ def _needs(settings: Settings) -> str | None:
 def fetch_url(
     url: Annotated[str, AfterValidator(lambda url: str(parse(url)))], page: int = 1, *, settings: Settings
 ) -> str:
-    """Open a web address (http, https) and read the page.
+    """Open a URL or link (http, https) and read the page.
 
     Args:
         url: The address, exactly as it was given.

@@ -11,7 +11,7 @@ LONGEST_QUERY = 500
 
 @tool(risk="read", outbound="query", public=True)
 def web_search(query: str, *, settings: Settings) -> str:
-    """Search the web for news, facts or pages.
+    """Search the web (internet, online) for news or facts.
 
     Args:
         query: A few keywords.

@@ -42,7 +42,7 @@ class Caller:
             return Decision()
         if current.steps and current.steps[-1].failed:
             # After a failure the model may correct its arguments. Left to choose, it tries tools at random.
-            may_retry = sum(step.failed for step in current.steps) < _MOST_FAILURES
+            may_retry = len({step.reply for step in current.steps if step.failed}) < _MOST_FAILURES
             return self._calling(current.steps[-1].tool if may_retry else None, current.steps[-1].then)
         if current.steps and current.steps[-1].then:
             return self._calling(current.steps[-1].then)

@@ -78,7 +78,7 @@ class Composer:
         same = [call for call in draft.calls if call.name == name]
         calls = list(self._mended(draft, same if is_draft else self._asked_for(same)))
         if not is_draft and len(calls) == len(draft.calls):
-            calls += [call for call in self._one_more(draft, calls) if call.name == name]
+            calls = self._asked_for([*calls, *(call for call in self._one_more(draft, calls) if call.name == name)])
         return [judging.without_added_roots(call, self.evidence) for call in calls]
 
     def _is_due(self, call: Drafted) -> bool:
@@ -90,8 +90,12 @@ class Composer:
         return any(request.quotes(value) and not used.quotes(value) for value in call.values.values())
 
     def _asked_for(self, calls: Sequence[Drafted]) -> list[Drafted]:
-        """In the list, the model tends to go on with variants of its first call."""
-        return [call for index, call in enumerate(calls) if not index or self._takes_up_more(call, calls[:index])]
+        """In the list, the model tends to go on with variants of its first call, such as one with more arguments."""
+        return [
+            call
+            for index, call in enumerate(calls)
+            if not index or any(self._is_unused(call.values.get(key), calls[:index]) for key in calls[0].values)
+        ]
 
     def _grounded(self, draft: Draft, enough: Enough) -> Draft:
         """Where it made up a text, such as a date, but nearly began with a word of the request, it takes that word."""
@@ -111,7 +115,18 @@ class Composer:
     def _corrected(self, draft: Draft, made: list[dict[str, Any]], enough: Enough) -> Draft:
         """It tends to repeat a call that failed. Then it takes its next best word, if a result has that."""
         call, steps = draft.calls[0], self._history.current.steps
-        if call.values not in made or not steps[-1].failed:
+        if not made or not steps[-1].failed:
+            return draft
+        for argument in call.arguments:
+            # Words that should have come from another tool are the beginning of its value, such as a slot's day.
+            is_words = isinstance(argument.value, str) and not re.search(r"\d", argument.value)
+            if (
+                is_words
+                and argument.name in self._tools.sources(call.name)
+                and argument.value == made[-1].get(argument.name)
+            ):
+                return self._turned(draft, Turning(0, argument.span[1] - 1, "", " "), enough)
+        if call.values not in made:
             return draft
         results = Evidence(" ".join(step.result for step in steps))
         near = [

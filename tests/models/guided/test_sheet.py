@@ -180,3 +180,17 @@ def test_a_next_step_that_the_request_has_no_word_of_is_not_taken():
 def test_a_request_that_names_a_file_does_not_lean_to_a_plain_answer():
     choice = [Piece(" note", rivals={" note": 0, " reply": 1})]
     assert reply("What is in a.txt?", choice, ' {"text": "a.txt"}}]', tools=MANY)[0] == [("note", {"text": "a.txt"})]
+
+
+def test_a_day_that_failed_for_want_of_a_time_is_written_on():
+    history = after("Book a room on Monday.", "save", {"text": "Monday"}, "Monday 13:00")
+    failed = AIMessage("", tool_calls=[{"name": "book", "args": {"start": "Monday"}, "id": "2"}])
+    history += [failed, ToolMessage("Give a time.", tool_call_id="2", status="error")]
+    calls, _ = reply(history, ' {"start": "Monday"}}]', '13:00"}}]', tools=[book.definition, save.definition, *IDLE])
+    assert calls == [("book", {"start": "Monday 13:00"})]
+
+
+@pytest.mark.parametrize(("more", "calls"), [('"city": "Rome", "days": 3', 1), ('"city": "Oslo"', 2)])
+def test_a_second_call_that_only_adds_an_argument_is_not_made(more, calls):
+    written = f' {{"city": "Rome"}}}}, {{"name": "weather", "arguments": {{{more}}}}}]'
+    assert len(reply("The weather in Rome or Oslo for 3 days", " weather\n", written, tools=MANY)[0]) == calls
