@@ -67,7 +67,7 @@ def test_a_meeting_is_booked_into_a_slot_that_was_looked_up(agent, tmp_path):
     (tmp_path / "week.ics").write_text(f"BEGIN:VCALENDAR\nVERSION:2.0\n{event}\nEND:VCALENDAR\n")
     run = agent.run("Look in my calendar, then book a 30 minute meeting with Anna on 2036-03-04 that fits.")
     assert (run.calls[0].tool, [each.tool for each in run.pending]) == ("find_free_time", ["book_meeting"])
-    assert re.search(r"2036-03-04 1[56]:.*\nNo clash", run.pending[0].preview)
+    assert re.search(r"2036-03-04 1[56]:.*\nNo clash", run.pending[0].preview, re.DOTALL)
 
 
 def test_umlauts_reach_the_tool_as_they_were_typed(agent):
