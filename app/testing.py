@@ -16,7 +16,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
-from handrail.models.reply import RAW_CALLS, read_reply
+from handrail.models.reply import RAW_CALLS, as_written
 
 __all__ = ["ScriptedCall", "ScriptedModel", "call"]
 
@@ -89,7 +89,7 @@ class ScriptedModel(BaseChatModel):
             content="",
             tool_call_chunks=[
                 {"id": raw.id, "name": raw.name, "args": raw.arguments, "index": index}
-                for index, raw in enumerate(read_reply(message, ()).calls)
+                for index, raw in enumerate(as_written(message).calls)
             ],
             response_metadata=message.response_metadata,
             usage_metadata=message.usage_metadata,

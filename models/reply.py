@@ -1,19 +1,16 @@
-"""Reads a model's reply into its text and its calls, wherever and however the model wrote them."""
+"""A model's reply as its provider delivered it, and the message that the history keeps of it."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall
+from langchain_core.messages import AIMessage, ToolCall
 
 from handrail.base.text import well_formed
-from handrail.models.reading.arguments import named, tidied
-from handrail.models.reading.calls import RawCall, Schemas, Toolset
-from handrail.models.reading.quotations import Quotations
-from handrail.models.reading.scanner import Scanner
+from handrail.models.reading.calls import RawCall
 
-__all__ = ["RAW_CALLS", "RawCall", "Reply", "read_reply"]
+__all__ = ["RAW_CALLS", "RawCall", "Reply", "as_written"]
 
 RAW_CALLS = "raw_tool_calls"
 """The key of `response_metadata` under which a provider may leave calls that nothing has parsed."""
@@ -33,6 +30,8 @@ class Reply:
     """A limit of tokens, a filter or a fault of the server ended the reply before the model did."""
     written: list[RawCall] | None = None
     """The calls in the provider's own field, before any repair."""
+    feedback: str | None = None
+    """What to tell the model instead of taking the text as its answer."""
 
     @property
     def text(self) -> str:
@@ -77,55 +76,17 @@ class Reply:
         )
 
 
-def read_reply(
-    message: AIMessage,
-    streamed: Sequence[Mapping[str, Any]],
-    schemas: Schemas | None = None,
-    history: Sequence[BaseMessage] = (),
-) -> Reply:
-    """`streamed` holds the pieces of calls, if any: LangChain would complete a call that was cut off.
+def as_written(message: AIMessage, streamed: Sequence[Mapping[str, Any]] = (), tools: Collection[str] = ()) -> Reply:
+    """Return the reply with the calls in the provider's own field, unrepaired.
 
-    Without `schemas`, the parameters of each tool on offer, the reply is left as it was written.
+    `streamed` holds the pieces of calls, if any: LangChain would complete a call that was cut off.
     """
-    reply = _as_written(message, _joined(streamed, schemas or ()))
-    if schemas is None:
-        return reply
-    tools, text = Toolset(schemas), well_formed(str(message.text))
-    scanner = Scanner(tools, Quotations(history))
-    scanner.finish(text, cut_off=reply.cut_off)
-    # Beside calls in the provider's own field, those in the text are an echo or a draft.
-    found = reply.calls or scanner.calls
-    calls: list[RawCall] = []
-    for position, call in enumerate(found, 1):
-        if reply.cut_off and position == len(found) and not call.whole:
-            calls.append(named(call, tools))
-        else:
-            calls += tidied(replace(call, whole=True) if reply.cut_off else call, tools)
-    prose = scanner.prose
-    return Reply(message if prose == text else _saying(message, prose, text), calls, reply.cut_off, reply.calls)
-
-
-def _saying(message: AIMessage, prose: str, text: str) -> AIMessage:
-    """The message with only the prose of its text. Other blocks stay, since providers want their reasoning back."""
-    content: Any = prose
-    if isinstance(message.content, list):
-        content = []
-        for block in message.content:
-            if isinstance(block, dict) and block.get("type") != "text":
-                content.append(block)
-            elif prose:
-                # OpenAI's Responses tie the reasoning before a message to its id.
-                ties = {key: block[key] for key in ("id", "phase") if isinstance(block, dict) and key in block}
-                content.append({"type": "text", "text": prose, **ties})
-                prose = ""
-    metadata = {"raw_text": text} | message.response_metadata
-    return message.model_copy(update={"content": content, "response_metadata": metadata})
-
-
-def _as_written(message: AIMessage, streamed: Sequence[Mapping[str, Any]]) -> Reply:
     metadata = message.response_metadata
     calls: Sequence[Mapping[str, Any]] = (
-        streamed or metadata.get(RAW_CALLS) or _in_blocks(message) or [*message.tool_calls, *message.invalid_tool_calls]
+        _joined(streamed, tools)
+        or metadata.get(RAW_CALLS)
+        or _in_blocks(message)
+        or [*message.tool_calls, *message.invalid_tool_calls]
     )
     reasons = [metadata.get(key) for key in ("finish_reason", "stop_reason", "done_reason")]
     reasons.append((metadata.get("incomplete_details") or {}).get("reason"))

@@ -13,9 +13,10 @@ from langgraph.constants import TAG_NOSTREAM
 from handrail.base.text import well_formed
 from handrail.models.reading.calls import Schemas, Toolset
 from handrail.models.reading.quotations import Quotations
+from handrail.models.reading.read_reply import read_reply
 from handrail.models.reading.scanner import Scanner
 from handrail.models.relay import listeners, relay
-from handrail.models.reply import Reply, read_reply
+from handrail.models.reply import Reply
 
 __all__ = ["Chat", "OnText", "Request", "Schemas"]
 

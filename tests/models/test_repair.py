@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from handrail import tool
 from handrail.models.repair import Repair, parse_arguments
-from handrail.models.reply import read_reply
+from handrail.models.reply import as_written
 
 TEXT = st.text(max_size=8)
 VALUES = st.recursive(
@@ -101,11 +101,11 @@ def test_streamed_pieces_join_into_their_calls(indexes):
             {"index": index, "id": id, "name": "book", "args": '{"room"'},
             {"index": index, "args": f':"{id}"}}'},
         ]
-    assert [call.arguments for call in read_reply(AIMessage(""), pieces).calls] == ['{"room":"a"}', '{"room":"b"}']
+    assert [call.arguments for call in as_written(AIMessage(""), pieces).calls] == ['{"room":"a"}', '{"room":"b"}']
 
 
 def test_two_tools_streamed_under_one_index_and_id_are_two_calls():
     pieces = [
         {"index": 0, "id": "a", "name": name, "args": args} for name, args in [("bo", ""), ("ok", "{}"), ("pay", "{}")]
     ]
-    assert [call.name for call in read_reply(AIMessage(""), pieces).calls] == ["book", "pay"]
+    assert [call.name for call in as_written(AIMessage(""), pieces).calls] == ["book", "pay"]

@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from handrail import tool
 from handrail.graph.planning import checked
+from handrail.models.reading.read_reply import read_reply
 from handrail.models.repair import parse_arguments
-from handrail.models.reply import RAW_CALLS, read_reply
+from handrail.models.reply import RAW_CALLS
 
 
 class When(BaseModel):

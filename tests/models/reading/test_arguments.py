@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage
 
 from handrail.models.reading.calls import Toolset
 from handrail.models.reading.cursor import Broken, literal
-from handrail.models.reply import read_reply
+from handrail.models.reading.read_reply import read_reply
 from support.readings import (
     ARGS,
     BOOK,

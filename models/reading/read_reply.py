@@ -1,0 +1,54 @@
+"""Reads a model's reply into its text and its calls, wherever and however the model wrote them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from handrail.base.text import well_formed
+from handrail.models.reading.arguments import named, tidied
+from handrail.models.reading.calls import RawCall, Schemas, Toolset
+from handrail.models.reading.quotations import Quotations
+from handrail.models.reading.scanner import Scanner
+from handrail.models.reply import Reply, as_written
+
+
+def read_reply(
+    message: AIMessage,
+    streamed: Sequence[Mapping[str, Any]],
+    schemas: Schemas,
+    history: Sequence[BaseMessage] = (),
+) -> Reply:
+    """Find and repair the reply's calls. `schemas` holds the parameters of each tool on offer."""
+    reply = as_written(message, streamed, schemas)
+    tools, text = Toolset(schemas), well_formed(str(message.text))
+    scanner = Scanner(tools, Quotations(history))
+    scanner.finish(text, cut_off=reply.cut_off)
+    # Beside calls in the provider's own field, those in the text are an echo or a draft.
+    found = reply.calls or scanner.calls
+    calls: list[RawCall] = []
+    for position, call in enumerate(found, 1):
+        if reply.cut_off and position == len(found) and not call.whole:
+            calls.append(named(call, tools))
+        else:
+            calls += tidied(replace(call, whole=True) if reply.cut_off else call, tools)
+    prose = scanner.prose
+    return Reply(message if prose == text else _saying(message, prose, text), calls, reply.cut_off, reply.calls)
+
+
+def _saying(message: AIMessage, prose: str, text: str) -> AIMessage:
+    """The message with only the prose of its text. Other blocks stay, since providers want their reasoning back."""
+    content: Any = prose
+    if isinstance(message.content, list):
+        content = []
+        for block in message.content:
+            if isinstance(block, dict) and block.get("type") != "text":
+                content.append(block)
+            elif prose:
+                # OpenAI's Responses tie the reasoning before a message to its id.
+                ties = {key: block[key] for key in ("id", "phase") if isinstance(block, dict) and key in block}
+                content.append({"type": "text", "text": prose, **ties})
+                prose = ""
+    metadata = {"raw_text": text} | message.response_metadata
+    return message.model_copy(update={"content": content, "response_metadata": metadata})
