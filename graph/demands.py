@@ -97,8 +97,8 @@ class Demands:
         if self._must_call:
             demand = render("choice/named", tool=self._named) if self._named else None
             return replace(reply, calls=[]), demand or render("choice/required", tools=choices("", self.offered))
-        if not output:
-            return reply, None
+        if not output or (reply.feedback and not given):
+            return reply, reply.feedback
         if (arguments := given[-1].arguments if given else output.in_text(reply.text)) is None:
             may_call = self._kit.tools and not self._choice
             return reply, render("output/in_prose" if may_call else "output/missing", tool=output.tool)

@@ -10,6 +10,9 @@ from typing import Any
 
 Schemas = Mapping[str, Mapping[str, Any]]
 
+BESIDE_PROSE = "read from text beside prose"
+"""The note in `RawCall.repairs` on a call whose reply also has prose, which may decline or only describe it."""
+
 _PREFIX = re.compile(r"\A(?:to=|call:)?(?:functions?(?:[.:/]|_)++|(?:tools?|default_api)[.:/]++)*+", re.IGNORECASE)
 _SUFFIX = re.compile(r"(?::\d+|\(\)|\.call|\[ARGS]|\s?<[|/｜].*|\s(?:json|commentary))\Z", re.DOTALL)
 
