@@ -13,6 +13,7 @@ from langchain_core.runnables import RunnableConfig
 
 from handrail.base.background import off_loop
 from handrail.base.errors import NotFound, ThreadBusy, ThreadWaiting, UsageError, WrongUser
+from handrail.base.settings import MEMORY
 from handrail.base.text import clip
 from handrail.graph.answers import Decision, read_decision
 from handrail.graph.decisions import record
@@ -23,13 +24,15 @@ from handrail.graph.node import Visit
 from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
 from handrail.inputs import Message, as_context, as_messages, as_name, as_output
+from handrail.open_streams import holding, let_streams_close, wait_for_stream
 from handrail.run import STILL_RUNNING, Run, read_hosted, read_run
 from handrail.store.approvals import Approval
 from handrail.store.checkpoints import Checkpoints
 from handrail.store.threads import Thread
 
 DECISION_PATIENCE = 900.0
-"""Seconds that a decision waits for a run of its thread elsewhere, which may be carrying it out."""
+"""Seconds that a decision waits for a run of its thread elsewhere, which may be carrying it out.
+Any request waits as long for a stream that its caller has left."""
 
 
 class Unset(Enum):
@@ -73,6 +76,7 @@ class Runner:
             return leg
 
     async def atravel(self, opening: Opening, watcher: Watcher) -> Run:
+        await let_streams_close()
         held = ExitStack()
         try:
             leg: Leg | Run
@@ -108,7 +112,7 @@ class Runner:
             if self.kit.sources and tool_choice:  # this may start a server, so it has waited until now
                 read_choice(tool_choice, self.kit.now().tools)
             store = self._store
-            held.enter_context(store.leases.hold(id))
+            self._hold(held, id)
             if known := store.threads.find(id):
                 self._check_owner(known, user)
                 self._check_free(id)
@@ -126,7 +130,7 @@ class Runner:
     def resumption(self, thread: str) -> Opening:
         def opening(held: ExitStack) -> Leg:
             self._check_owner(self._store.threads.get(as_name("thread", thread)))
-            held.enter_context(self._store.leases.hold(thread))
+            self._hold(held, thread)
             return self._go_on(thread, again=True)
 
         return opening
@@ -143,7 +147,7 @@ class Runner:
             if approval.hosted:
                 return Leg(approval.thread, idle=True, hosted=True)
             hint = "The decision is on record. Resume the thread when that run has ended."
-            held.enter_context(self._store.leases.hold(approval.thread, patience=DECISION_PATIENCE, hint=hint))
+            self._hold(held, approval.thread, DECISION_PATIENCE, hint)
             return self._go_on(approval.thread, again=False)
 
         return opening
@@ -153,6 +157,17 @@ class Runner:
             return read_hosted(self._store, thread, self.kit.name)
         self._check_owner(known)
         return read_run(self._store, thread)
+
+    def _hold(self, held: ExitStack, thread: str, patience: float = 0, hint: str = "") -> None:
+        """Take the thread's lease, after any stream that the caller has left on it."""
+        database = self._store.database
+        key = (database if database.location == MEMORY else database.location, thread)
+        wait_for_stream(key, thread, DECISION_PATIENCE, hint)
+        lease = held.enter_context(ExitStack())
+        with ExitStack() as taking:
+            taking.enter_context(self._store.leases.hold(thread, patience=patience, hint=hint))
+            lease.enter_context(holding(key))  # outlasts the lease, so whoever waits for it finds the lease free
+            lease.push(taking.pop_all())
 
     def _approval(self, id: str) -> Approval:
         if not isinstance(id, str):

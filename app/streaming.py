@@ -1,6 +1,7 @@
 """Turns a run that reports to a callback into an iterator."""
 
 import asyncio
+import os
 import queue
 import sys
 import threading
@@ -11,6 +12,7 @@ from functools import partial
 from handrail.base.background import stoppable, to_the_end, wait_for
 from handrail.graph.events import Event, Watcher
 from handrail.graph.tools import GRACE_SECONDS
+from handrail.open_streams import OpenStream
 from handrail.run import Run
 
 
@@ -18,7 +20,8 @@ def relay(travel: Callable[[Watcher], Run]) -> Generator[Event, None, Run]:
     """Closing it stops the run, but returns only when a write that has started is on record."""
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
     stop = threading.Event()
-    run = stoppable(partial(travel, Watcher(events.put, stop)), stop)
+    stream, pid = OpenStream(is_async=False), os.getpid()
+    run = stream.start(lambda: stoppable(partial(travel, Watcher(events.put, stop)), stop))
     run.add_done_callback(lambda _: events.put(None))
     patience = float("inf")
     try:
@@ -31,9 +34,10 @@ def relay(travel: Callable[[Watcher], Run]) -> Generator[Event, None, Run]:
         patience = GRACE_SECONDS
         raise
     finally:
-        stop.set()
-        # When the interpreter is shutting down, the run's thread is frozen and would never end.
-        if not sys.is_finalizing():
+        stream.closing = True
+        # The run's thread would never end in a forked child, which lacks it, or at shutdown, when it is frozen.
+        if pid == os.getpid() and not sys.is_finalizing():
+            stop.set()
             wait_for(run, patience)
 
 
@@ -41,12 +45,15 @@ async def arelay(travel: Callable[[Watcher], Awaitable[Run]]) -> AsyncGenerator[
     """The same for async, with the run as the last item."""
     loop = asyncio.get_running_loop()
     events: asyncio.Queue[Event | None] = asyncio.Queue()
-    run = asyncio.ensure_future(travel(Watcher(lambda event: loop.call_soon_threadsafe(events.put_nowait, event))))
+    watcher = Watcher(lambda event: loop.call_soon_threadsafe(events.put_nowait, event))
+    stream = OpenStream(is_async=True)
+    run = stream.start(lambda: asyncio.ensure_future(travel(watcher)))
     run.add_done_callback(lambda _: events.put_nowait(None))
     try:
         while (event := await events.get()) is not None:
             yield event
         yield run.result()
     finally:
+        stream.closing = True
         if run.cancel():
             await to_the_end(asyncio.gather(run, return_exceptions=True))

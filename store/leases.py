@@ -105,6 +105,8 @@ class Leases:
         return silence < SILENCE_SECONDS or self._database.available_for() < RETURN_SECONDS
 
     def _busy(self, holder: Lease) -> str:
+        if holder.token in _held:
+            return f"Thread {holder.thread} is running elsewhere in this process."
         where = "" if holder.host == holders.host() else f" on {holder.host.partition(' ')[0]}"
         silent = "" if self._heard(holder) else " It is silent, and may be suspended: continue it or end it."
         return f"Thread {holder.thread} is running elsewhere, in process {holder.pid}{where}.{silent}"
