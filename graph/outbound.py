@@ -32,7 +32,7 @@ def outbound_verdict(
     read = _Read(visit, tool, call, messages)
     covering = [(name, permission) for name, permission in permissions if permission.covers(tool, call.args)]
     if tool.outbound == "query":
-        if not private:
+        if not private or read.sends_only_typed():
             return None
         if covering and not rejected:
             return covering[0][0]
@@ -72,6 +72,17 @@ class _Read:
             if name in self._tool.targets or not self._tool.targets:
                 yield from ((name, part) for part in chosen(self._tool.arguments.schema, name, value))
 
+    def sends_only_typed(self) -> bool:
+        """Whether the user typed every target, and the other arguments are options too small to carry text."""
+        tool = self._tool
+        fields = tool.arguments.schema.get("properties", {})
+        return bool(tool.targets) and all(
+            self._provenance.is_typed_phrase(part)
+            for name, value in self._call.args.items()
+            for part in chosen(tool.arguments.schema, name, value)
+            if name in tool.targets or not _is_option(value, fields.get(name))
+        )
+
     def passes(self, value: object, private: bool) -> bool:
         url = parsed(value)
         if url and (self._addresses.is_typed(url) or (not private and self._addresses.is_returned(url))):
@@ -93,6 +104,11 @@ class _Read:
     @cached_property
     def _provenance(self) -> Provenance:
         return Provenance(self._visit, self._messages)
+
+
+def _is_option(value: object, schema: object) -> bool:
+    """Whether the value is a boolean, an integer of at most two digits, or a member of the schema's enum."""
+    return abs(value) < 100 if isinstance(value, int) else isinstance(schema, dict) and value in schema.get("enum", ())
 
 
 def _holds_another(url: Url) -> bool:

@@ -44,7 +44,7 @@ class Waivers:
         if not (untrusted := exposure(visit, messages)):
             return None
         provenance = Provenance(visit, messages)
-        strangers = (found for found in self._unnamed() if not provenance.is_vouched(found[1]))
+        strangers = ((name, value) for name, value in self._unnamed() if not provenance.is_vouched(value, name))
         said = [whence(provenance, name, value) for name, value in islice(strangers, MOST_NAMED)]
         if not said:
             return None
@@ -89,6 +89,8 @@ def whence(provenance: Provenance, name: str, value: Any) -> str:
         shown += f" (spelt {ascii(value)[1:-1]})"
     seen, echoed = provenance.seen_in(value), provenance.echoed_by(value)
     where = f"was seen in {seen}" if seen else "the user typed" if provenance.is_typed(value) else "the model supplied"
+    if provenance.is_typed(value) and (mentioned := provenance.ambiguous_in(value, name)):
+        where = f"the user typed, perhaps with another meaning, and which was also seen in {mentioned}"
     echo = f", and {echoed} may only have handed it back" if echoed else ""
     return f"{to_json(name)[1:-1]} holds {shown}, which {where}{echo}."
 

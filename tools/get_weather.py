@@ -18,7 +18,7 @@ def _unit(given: object) -> object:
     return next((unit for unit, others in _UNITS.items() if word in (unit, *others)), given)
 
 
-@tool(risk="read", public=True)
+@tool(risk="read", targets=["location"], outbound="query", public=True)
 def get_weather(
     location: str,
     unit: Annotated[Literal["celsius", "fahrenheit"], BeforeValidator(_unit)] = "celsius",

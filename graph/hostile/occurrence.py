@@ -14,7 +14,7 @@ _CLOSING = f"{_QUOTES}{_CURRENCIES}.:!?)]}}%°"
 _GAPS = ",;|<>…\u2013\u2014→、。「」『』【】《》\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"
 _LONGEST_PUNCTUATION = 8
 _POSSESSIVE = re.compile(r"['\u2019]s\b")
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
+UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
 """Scripts whose words touch an address or a number that stands among them."""
 _URL = re.compile(r"(?<![a-z0-9])(?:[a-z][a-z0-9]{0,15}://|www\.)[^\s<>\"`|\]]+", re.IGNORECASE)
 LIST_OF_URLS = re.compile(r"[,;](?=https?://)")
@@ -61,18 +61,18 @@ class Text:
 
     def _begins(self, at: int) -> bool:
         text = self._text
-        if at and _UNSPACED.match(text[at - 1]) and text[at].isascii():
+        if at and UNSPACED.match(text[at - 1]) and text[at].isascii():
             return True
         for index in range(at - 1, max(at - _LONGEST_PUNCTUATION, -1), -1):
             if self._is_gap(index) or (text[index] in "([{:=" and not self._joins_digits(index)):
                 return True
             if text[index] not in _OPENING:
-                return index < at - 1 and bool(_UNSPACED.match(text[index])) and text[at - 1] != "@"
+                return index < at - 1 and bool(UNSPACED.match(text[index])) and text[at - 1] != "@"
         return at < _LONGEST_PUNCTUATION
 
     def _ends(self, at: int) -> bool:
         text = self._text
-        if _UNSPACED.match(text, at) and text[at - 1].isascii():
+        if UNSPACED.match(text, at) and text[at - 1].isascii():
             return True
         if possessive := _POSSESSIVE.match(text, at):
             at = possessive.end()
@@ -80,7 +80,7 @@ class Text:
             if index == len(text) or self._is_gap(index) or text.startswith(('":', "]("), index):
                 return True
             if text[index] not in _CLOSING:
-                return index > at and bool(_UNSPACED.match(text[index])) and text[index - 1] != "."
+                return index > at and bool(UNSPACED.match(text[index])) and text[index - 1] != "."
         return False
 
     def _is_gap(self, index: int) -> bool:

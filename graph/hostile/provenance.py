@@ -1,6 +1,7 @@
 """Where a value came from: the user, a trusted tool, an outsider's text, or the model alone."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,12 +11,13 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from handrail.base.memo import Memo
 from handrail.graph.hostile.digest import digest_of
 from handrail.graph.hostile.echoes import TELLING, Given, carrying, pieces_of
-from handrail.graph.hostile.occurrence import Text
+from handrail.graph.hostile.occurrence import UNSPACED, Text
 from handrail.graph.hostile.sources import trust_in
 from handrail.graph.hostile.trust import conversation
 from handrail.graph.hostile.values import leaves, sought
 from handrail.graph.node import Visit
 
+_NUMBER = re.compile(r"[-+]?([0-9]+(?:[.,][0-9]+)?)\.?")
 _given: Memo[list[Given]] = Memo()
 _whole: Memo[tuple[object, str, Text]] = Memo()
 
@@ -37,8 +39,42 @@ class Provenance:
     def is_edited(self, value: Any) -> bool:
         return _key(value) in self._edited
 
-    def is_vouched(self, value: Any) -> bool:
-        return self.is_typed(value) or self._is_returned(value)
+    def is_typed_phrase(self, value: Any) -> bool:
+        """Like `is_typed`, but ignoring case and commas: "paris texas" covers "Paris, Texas"."""
+        if self.is_typed(value):
+            return True
+        if not isinstance(value, str):
+            return False
+        phrase, texts = _as_phrase(value), (_as_phrase(source.body) for source in self._typed)
+        unspaced = len(phrase) > 1 and all(map(UNSPACED.match, phrase))
+        return any(phrase in text if unspaced else Text(text).holds(phrase) for text in texts)
+
+    def is_vouched(self, value: Any, argument: str) -> bool:
+        if self.is_typed(value) and not self.ambiguous_in(value, argument):
+            return True
+        return self.is_edited(value) or self._is_returned(value)
+
+    def ambiguous_in(self, value: Any, argument: str | None = None) -> str | None:
+        """If the value is a short number, the name of the first untrusted text that mentions it.
+
+        The user may have typed the same number as a day, an hour or an amount, so typing it proves nothing.
+        None if the model had already passed it as `argument` by then, since it took that meaning from the user.
+        """
+        number = _NUMBER.fullmatch(_key(value).strip('"'))
+        if not number or sum(map(str.isdigit, number[1])) >= TELLING:
+            return None
+        digits = re.compile(rf"(?<![0-9])0*{re.escape(number[1].lstrip('0') or '0')}(?![0-9])")
+        stands_in = sought(value)
+        for message, source in zip(self._messages, self._sources, strict=False):
+            if isinstance(message, AIMessage):
+                passed = (leaf for call in message.tool_calls for leaf in leaves(call["args"].get(argument or "")))
+                if any(_key(leaf).strip('"') == number[0] for leaf in passed):
+                    return None
+            elif source.untrusted:
+                folded, text = _searchable(message)
+                if digits.search(folded) or stands_in(text):
+                    return source.untrusted
+        return None
 
     def seen_in(self, value: Any) -> str | None:
         """The first untrusted text that holds the value: a short one whole, a longer one in any case or part."""
@@ -85,6 +121,8 @@ class Provenance:
         return Given(value for value in given.values if not self._was_said(value))
 
     def _was_said(self, value: Any) -> bool:
+        if self.ambiguous_in(value):
+            return False
         if not isinstance(value, str):
             return self.is_typed(value)
         return any(source.folded.holds(value.casefold()) for source in self._typed)
@@ -117,6 +155,10 @@ class Provenance:
 def _passed(args: dict[str, Any]) -> Iterator[Any]:
     """Without the names of the arguments, which the model did not choose."""
     return leaves(list(args.values()))
+
+
+def _as_phrase(text: str) -> str:
+    return text.casefold().replace(", ", " ")
 
 
 def _searchable(message: AnyMessage) -> tuple[str, Text]:

@@ -12,7 +12,7 @@ from handrail import Agent, Permission, SetupError, ToolError, tool, untrusted
 from handrail.graph.hostile import addresses
 from handrail.graph.hostile.addresses import addresses_in
 from handrail.testing import ScriptedModel, call
-from handrail.tools import calculate
+from handrail.tools import calculate, get_weather
 from handrail.tools.fetch_url import fetch_url
 from handrail.tools.web.urls import parse
 from support.web import web_site
@@ -240,3 +240,32 @@ def test_each_message_is_searched_for_addresses_once(monkeypatch):
     monkeypatch.setattr(addresses, "addresses_in", lambda text: searched.append(text) or addresses_in(text))
     assert reason(*[get(TYPED, page=page) for page in range(1, 9)]) is None
     assert len(searched) == 1 + 7 * 3  # the request; then the two arguments and the result of each earlier call
+
+
+@pytest.mark.parametrize(
+    ("before", "message", "location", "asks"),
+    [
+        ([], "Weather in the capital of France?", "Paris", False),
+        ([SEARCH], "Weather in the capital of France?", "Paris", False),
+        ([NOTES], "Read my notes. Weather in paris texas?", "Paris, Texas", False),
+        ([NOTES], "東京の天気は", "東京", False),
+        ([NOTES], "Read my notes.", "4711", True),
+        ([NOTES], "Weather in Paris?", "Paris, 4711", True),
+        ([NOTES], "Weather in Paris?", "Paris ..-.-", True),
+    ],
+)
+def test_weather_asks_before_it_sends_an_untyped_place_beside_private_data(before, message, location, asks):
+    with web_site() as site:
+        weather = get_weather.using(weather_url=site.url, geocoding_url=site.url)
+        asked = call("get_weather", location=location, unit="fahrenheit", days=3)
+        run = make(*before, asked, tools=[*TOOLS, weather]).run(message)
+        assert (bool(run.pending), bool(site.requests)) == (asks, not asks)
+
+
+@pytest.mark.parametrize("more", [{"note": "The code is 4711."}, {"count": 4711}])
+def test_a_typed_target_does_not_cover_data_in_another_argument(more):
+    @tool(risk="read", outbound="query", targets=["place"])
+    def look(place: str, note: str = "", count: int = 1):
+        """Looks up a place."""
+
+    assert reason(NOTES, call("look", place="Paris", **more), message="Paris?", tools=[notes, look])
