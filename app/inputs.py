@@ -13,6 +13,7 @@ from pydantic import BaseModel, PydanticUserError
 
 from handrail.base.errors import UsageError
 from handrail.base.images import images_in, is_image
+from handrail.base.secrets import hide_known
 from handrail.base.text import to_json, well_formed
 from handrail.graph.output import schema_of
 from handrail.store.messages import origin_of, stamp
@@ -35,6 +36,10 @@ def as_messages(message: Message) -> list[Any]:
         m.model_copy(update={"id": uuid4().hex, "content": json.loads(well_formed(to_json(m.content)))})
         for m in messages
     ]
+    for copy in copies:
+        # `untrusted` may have been called before the agent made its secrets known.
+        if origin_of(copy) == "piped" and isinstance(copy.content, str):
+            copy.content = hide_known(copy.content)
     for before, copy in pairwise(copies):
         if before.type == copy.type == "human":  # they are one request, of which no part may be left out
             copy.response_metadata = copy.response_metadata | stamp(origin_of(copy), joined=True)

@@ -3,6 +3,7 @@
 from langchain_core.messages import HumanMessage
 
 from handrail.base.errors import UsageError
+from handrail.base.secrets import hide_known
 from handrail.store.messages import stamp
 
 
@@ -10,4 +11,4 @@ def untrusted(text: str) -> HumanMessage:
     """A message that counts as piped input: `agent.run(["Answer this mail:", untrusted(mail)])`."""
     if not isinstance(text, str):
         raise UsageError(f"untrusted takes text, not {type(text).__name__}.")
-    return HumanMessage(text, response_metadata=stamp("piped"))
+    return HumanMessage(hide_known(text), response_metadata=stamp("piped"))

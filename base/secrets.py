@@ -4,6 +4,8 @@ import os
 import re
 from urllib.parse import unquote
 
+from handrail.base.secret_search import CONTEXT, find_secret
+
 MASK = "[secret]"
 _PROVIDER_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OLLAMA_API_KEY", "HF_TOKEN", "PGPASSWORD")
 _URLS = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OLLAMA_HOST", "HANDRAIL_SMTP_URL", "HANDRAIL_STORE")
@@ -30,13 +32,25 @@ def remember_password(url: str) -> None:
 
 
 def remember_key(key: str) -> None:
-    _known.add(key)
+    """From now on, hide this key. The long lines of one such as a PEM block are also hidden one by one."""
+    _known.update([key, *re.findall(r"(?m)^\S{40,}(?=\r?$)", key)])
 
 
 def hide_known(text: str) -> str:
     """Mask the keys and passwords from settings. Anything else in the text stays as it is."""
-    passwords = [password for name in _URLS for password in _password_in(os.environ.get(name, ""))]
-    return _mask(text, {*_known, *passwords, *(os.environ.get(name, "") for name in _PROVIDER_KEYS)})
+    return _mask(text, _configured())
+
+
+def excerpt(text: str, start: int, end: int) -> str:
+    """Return `text[start:end]` with known secrets masked, including one that the cut goes through."""
+    reach = cut_margin()
+    left = max(start - reach, 0)
+    return _mask(text[left : end + reach], _configured(), start - left, end - left)
+
+
+def cut_margin() -> int:
+    """How many characters beyond a cut `excerpt` needs, to recognise the longest secret in an escaped form."""
+    return max((CONTEXT + 12 * len(secret) for secret in _configured() if secret), default=0)
 
 
 def redact(text: str) -> str:
@@ -55,8 +69,19 @@ def _password_in(url: str) -> tuple[str, ...]:
     return (match[2], unquote(match[2])) if match else ()
 
 
-def _mask(text: str, secrets: set[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST and secret.lower() not in _PLACEHOLDERS:
-            text = text.replace(secret, MASK)
-    return text
+def _configured() -> set[str]:
+    passwords = [password for name in _URLS for password in _password_in(os.environ.get(name, ""))]
+    return {*_known, *passwords, *(os.environ.get(name, "").strip() for name in _PROVIDER_KEYS)}
+
+
+def _mask(text: str, secrets: set[str], start: int = 0, end: int | None = None) -> str:
+    """Return `text[start:end]`, with one mask for each stretch that belongs to a secret."""
+    end = len(text) if end is None else end
+    hidden = (secret for secret in secrets if len(secret) >= _SHORTEST and secret.lower() not in _PLACEHOLDERS)
+    parts: list[str] = []
+    for first, last in sorted(span for secret in hidden for span in find_secret(secret, text)):
+        if first < end and last > start:
+            if first >= start or not parts:
+                parts += [text[start:first], MASK]
+            start = last
+    return "".join([*parts, text[start:end]])

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from typing import Any
 
+from handrail.base.secrets import excerpt
+
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _NOT_PLAIN = re.compile(r"[^\t\n -~]")
 # Letters, marks and symbols by their category, which are drawn as nothing all the same.
@@ -23,7 +25,8 @@ def to_json(value: Any) -> str:
 
 
 def clip(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    """Shorten to `most` characters. Secrets are masked first, since half of one would not be recognised later."""
+    return text if len(text) <= most else excerpt(text, 0, most - 1)[: most - 1] + "…"
 
 
 def escaped(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from handrail.base.errors import ToolError
+from handrail.base.secrets import hide_known
 
 Breaks = Sequence[Sequence[str]]
 """Where text may be cut, the strongest kind first."""
@@ -25,8 +26,8 @@ def with_footer(text: str, page: int, pages: int, *, last: int | None = None) ->
 
 
 def pieces(text: str, most: int, breaks: Breaks = _AS_A_READER_WOULD) -> Iterator[str]:
-    """They add up to the text. Each ends at the strongest break in its second half."""
-    start = 0
+    """Split the text, each piece at the strongest break in its second half. Secrets are masked before the cuts."""
+    text, start = hide_known(text), 0
     while len(text) - start > most:
         end = _last_break(text, start + most // 2, start + most, breaks)
         yield text[start:end]

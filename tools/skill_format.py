@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from handrail.base.secrets import hide_known
 from handrail.base.text import clip
 
 _LONGEST_DESCRIPTION, _LONGEST_FRONT = 1024, 20_000
@@ -35,7 +36,9 @@ def parse(text: str) -> SkillText:
     if not description:
         raise ValueError("has no description. Write what the skill does and when to use it")
     body = text[front.end() :].strip()
-    return SkillText(name, clip(description, _LONGEST_DESCRIPTION), body, hidden.lower() not in ("true", "yes"))
+    return SkillText(
+        name, clip(hide_known(description), _LONGEST_DESCRIPTION), body, hidden.lower() not in ("true", "yes")
+    )
 
 
 def _value(written: str) -> str:

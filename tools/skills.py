@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.base.errors import SetupError, ToolError
+from handrail.base.secrets import excerpt
 from handrail.base.settings import Settings
 from handrail.prompts import render
 from handrail.tools.core import RESULT_LIMIT, AnyTool
@@ -103,7 +104,7 @@ def is_skill(candidate: AnyTool | None) -> bool:
 def _as_tool(name: str, text: SkillText, skill: _Skill) -> AnyTool:
     def load_skill() -> str:
         body = skill.text().body
-        parts = [render("skills/instructions", body=body[:_LONGEST_BODY])]
+        parts = [render("skills/instructions", body=excerpt(body, 0, _LONGEST_BODY))]
         if len(body) > _LONGEST_BODY:
             parts.append(render("skills/cut", tool=name, path=skill.file.name))
         if skill.files():

@@ -4,6 +4,7 @@ import os
 import re
 from typing import BinaryIO
 
+from handrail.base.secrets import cut_margin, excerpt
 from handrail.tools.core import RESULT_LIMIT
 from handrail.tools.documents.limits import PAGE
 from handrail.tools.text import byte_order_mark, decode
@@ -23,11 +24,20 @@ class PlainText:
             self.pages -= 1
 
     def page(self, number: int) -> str | None:
-        """None for binary data."""
+        """The page's text with secrets masked, or None for binary data."""
         start, end = self._start(number), self._start(number + 1)
+        decoded = decode((self._mark if start else b"") + self._read(start, end))
+        if decoded is None:
+            return None
+        margin = 4 * cut_margin()  # a character has up to four bytes
+        around = self._read(max(start - margin, 0), start), self._read(end, end + margin)
+        before, after = (_with_unix_newlines(data.decode(decoded.encoding, "replace")) for data in around)
+        text = _with_unix_newlines(decoded.text)
+        return excerpt(before + text + after, len(before), len(before) + len(text))
+
+    def _read(self, start: int, end: int) -> bytes:
         self._file.seek(start)
-        decoded = decode((self._mark if start else b"") + self._file.read(end - start))
-        return None if decoded is None else re.sub(r"\r\n?", "\n", decoded.text)
+        return self._file.read(end - start)
 
     def _start(self, page: int) -> int:
         """Where a page starts: at a new line if one is near, and never inside a character."""
@@ -43,3 +53,7 @@ class PlainText:
             if data[index : index + 4].decode(self._encoding, "replace")[:1] != "\ufffd":
                 return offset + index
         return offset
+
+
+def _with_unix_newlines(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)

@@ -88,7 +88,7 @@ def passages(place: Place) -> list[Passage]:
         if is_table or page.startswith(SHEET):  # rows mean little without the names of their columns
             top = (pages[0] if is_table else page.partition("\n")[2]).split("\n", 6)
             heading = clip(hide_known(column_names(top)), _LONGEST_HEADING)
-        for piece in pieces(hide_known(page), PASSAGE):
+        for piece in pieces(page, PASSAGE):
             if text := well_formed(piece).replace("\0", " ").strip():
                 found.append(Passage(number, text if heading in text else f"{heading}\n{text}"))
     return found

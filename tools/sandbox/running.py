@@ -17,6 +17,7 @@ from pydantic_monty import (
 )
 
 from handrail.base.errors import ToolError, choices
+from handrail.base.secrets import cut_margin, excerpt
 from handrail.base.settings import Settings
 from handrail.base.text import clip
 from handrail.tools.sandbox.files import ROOT, Files
@@ -38,17 +39,19 @@ class Output:
 
     def __init__(self) -> None:
         self._head, self._tail, self._length = "", "", 0
+        self._margin = cut_margin()
 
     def __call__(self, stream: str, text: str) -> None:
-        room = _HEAD - len(self._head)
-        self._head += text[:room]
-        self._tail = (self._tail + text[max(room, len(text) - _TAIL) :])[-_TAIL:]
+        self._head += text[: _HEAD + self._margin - len(self._head)]
+        self._tail = (self._tail + text)[-_TAIL - self._margin :]
         self._length += len(text)
 
     def __str__(self) -> str:
-        lost = self._length - len(self._head) - len(self._tail)
-        gap = f"\n[{lost} characters are left out here. Print less.]\n" if lost else ""
-        return (self._head + gap + self._tail).rstrip()
+        if (lost := self._length - _HEAD - _TAIL) <= 0:
+            missing = self._length - len(self._head)
+            return (self._head + self._tail[len(self._tail) - missing :]).rstrip()
+        head, tail = excerpt(self._head, 0, _HEAD), excerpt(self._tail, len(self._tail) - _TAIL, len(self._tail))
+        return f"{head}\n[{lost} characters are left out here. Print less.]\n{tail}".rstrip()
 
 
 def check_imports(program: Program, settings: Settings) -> None:

@@ -73,8 +73,11 @@ class Process:
 
     def _read(self, descriptor: int) -> None:
         with open(descriptor, encoding="utf-8", errors="replace") as lines:
-            for line in iter(partial(lines.readline, 10_000), ""):
-                if line := line.strip():
+            continued = False
+            for part in iter(partial(lines.readline, 10_000), ""):
+                # The rest of a long line is dropped: it could begin in the middle of a secret.
+                line, continued = "" if continued else part.strip(), not part.endswith("\n")
+                if line:
                     self._last.append(line := revealed(clip(redact(line), 300)))
                     log.debug("%s: %s", self._name, line)
 

@@ -15,7 +15,7 @@ from handrail.base.secrets import redact
 from handrail.tools.sql import database
 from handrail.tools.sql.database import OWN_STORE, READS_ONLY, Changed, Survey, UnknownName, failure, too_slow
 from handrail.tools.sql.postgres_guard import hold_to_reading, is_superuser
-from handrail.tools.sql.results import LONGEST_CELL, MOST_ROWS, Rows
+from handrail.tools.sql.results import MOST_ROWS, Rows, fetched_length
 from handrail.tools.sql.schema import tables_of
 from handrail.tools.sql.statements import Statement
 
@@ -82,7 +82,7 @@ class Postgres:
                 names = [column.name for column in cursor.execute(statement.text.encode()).description or ()]
             # The server cuts the values, so that a huge one never arrives here.
             aliases = [f"c{number}" for number in range(len(names))]
-            cells = ", ".join(f"left({alias}::text, {LONGEST_CELL + 1})" for alias in aliases)
+            cells = ", ".join(f"left({alias}::text, {fetched_length()})" for alias in aliases)
             columns = f"({', '.join(aliases)})" if aliases else ""
             capped = f"SELECT {cells} FROM ({statement.text}\n) AS q{columns} LIMIT {MOST_ROWS + 1}"
             return Rows(names, _streamed(connection, capped)[0].rows)
@@ -139,14 +139,14 @@ def _execute(connection: Connection[Any], sql: str) -> psycopg.Cursor[Any]:
 
 def _streamed(connection: Connection[Any], sql: str) -> tuple[Rows, int]:
     """The first rows, and the number of all. This too uses the extended protocol."""
-    cursor, count = connection.cursor(), 0
+    cursor, count, length = connection.cursor(), 0, fetched_length()
     names: list[str] = []
     rows: list[list[str | None]] = []
     try:
         for count, row in enumerate(cursor.stream(sql.encode()), 1):
             if count <= MOST_ROWS + 1:
                 names = names or [column.name for column in cursor.description or ()]
-                rows.append([None if value is None else str(value)[: LONGEST_CELL + 1] for value in row])
+                rows.append([None if value is None else str(value)[:length] for value in row])
     except psycopg.ProgrammingError as error:
         # The driver objects to a statement that ran well but has no rows, such as SELECT INTO.
         if error.sqlstate or connection.info.transaction_status != psycopg.pq.TransactionStatus.INTRANS:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from handrail.base.secrets import cut_margin
 from handrail.base.text import clip, to_json
 
 MOST_ROWS = 100
@@ -9,9 +10,14 @@ LONGEST_CELL = 1_000
 MOST_CHARACTERS = 8_000
 
 
+def fetched_length() -> int:
+    """Characters to fetch of a cell: enough to tell that it goes on, and to recognise a secret at the cut."""
+    return LONGEST_CELL + 1 + cut_margin()
+
+
 @dataclass(frozen=True)
 class Rows:
-    """A database gives one row and one character more than is shown, which tells that there are more."""
+    """A database gives more rows and characters than are shown, which tells that there are more."""
 
     columns: list[str] = field(default_factory=list)
     rows: list[list[str | None]] = field(default_factory=list)

@@ -14,7 +14,7 @@ from handrail.base.errors import ToolError
 from handrail.base.own_files import APPLICATION_ID
 from handrail.tools.sql import database
 from handrail.tools.sql.database import OWN_STORE, READS_ONLY, Changed, Survey, UnknownName, failure, too_slow
-from handrail.tools.sql.results import LONGEST_CELL, MOST_ROWS, Rows
+from handrail.tools.sql.results import MOST_ROWS, Rows, fetched_length
 from handrail.tools.sql.schema import tables_of
 from handrail.tools.sql.statements import Statement
 
@@ -59,7 +59,7 @@ class SQLite:
             "seconds": seconds,
             "lock": database.LOCK_SECONDS,
             "rows": MOST_ROWS + 1,
-            "cell": LONGEST_CELL + 1,
+            "cell": fetched_length(),
         }
         # A change has a session of its own, because Ctrl-C lets a write that has started finish.
         command, given = [sys.executable, "-IS", str(_WORKER)], json.dumps(job).encode()
