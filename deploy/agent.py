@@ -6,7 +6,7 @@ from handrail import Agent, Settings
 from handrail.tools import builtin, mcp_servers
 
 settings = Settings.load()
-if settings.workspace == Path.cwd():  # all users share the workspace, so the server's own folder is not one
+if settings.workspace == Path.cwd():  # the default, but the server's own folder is no place for users' files
     settings = settings.model_copy(update={"workspace": None})
 
 # Without a workspace, a draft would land on the server, where its user cannot get at it.

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
 from handrail.tools.core import Context
+from handrail.tools.user_workspaces import settings_for
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -38,6 +39,7 @@ class Binding:
         for name, parameter in self.visible.items():
             if name not in given and parameter.default is parameter.empty:
                 given[name] = None  # optional in a JSON definition, and left out
+        settings = settings_for(context.user, settings)
         given |= {name: context if kind is Context else settings for name, kind in self.hidden.items()}
         return partial(self.function, *[given.pop(p.name, p.default) for p in self._positional], **given)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from handrail.base.errors import ToolError
 from handrail.base.own_files import is_store
 from handrail.base.settings import MEMORY, Settings, default_config
+from handrail.tools.user_workspaces import USERS_FOLDER, create_if_users
 
 LONGEST_PATH = 1_000
 _LARGEST_HASHED = 64 * 2**20
@@ -88,6 +89,9 @@ def locate(path: str, settings: Settings, *, follow: bool = True) -> Place:
     """Where a path leads. With `follow=False` a link at its end stands for itself."""
     if len(path) > LONGEST_PATH or re.search(r"[\x00-\x1f\ud800-\udfff]", path):
         raise ToolError(f"A path has at most {LONGEST_PATH} characters, and no control characters.")
+    if settings.workspace:
+        with explained("create", "the user's workspace"):
+            create_if_users(settings.workspace)
     if settings.workspace is None or not settings.workspace.is_dir():
         raise ToolError(f"The workspace {settings.workspace} is not a folder. Set HANDRAIL_WORKSPACE to one.")
     root = _real(settings.workspace)
@@ -103,6 +107,8 @@ def locate(path: str, settings: Settings, *, follow: bool = True) -> Place:
     if any(step.is_symlink() for step in _steps(real if follow else real.parent, root)):
         raise ToolError(f"{path} leads into a loop of links.")
     steps = _steps(real, root)
+    if any(step.name.casefold() == USERS_FOLDER for step in steps):
+        raise ToolError(f"{path} is among the users' own folders, which no tool may enter from outside.")
     if os.name == "nt" and any(_SPECIAL_ON_WINDOWS.fullmatch(step.name) for step in steps):
         raise ToolError(f"Windows does not allow the name {path}. Choose another.")
     if _is_own(real, settings):

@@ -20,9 +20,10 @@ from handrail.base.background import off_loop
 from handrail.base.secrets import describe, remember_password
 from handrail.graph import hosting
 from handrail.server import inbox
-from handrail.server.checks import authenticates, check_stores, check_workspaces
+from handrail.server.checks import authenticates, check_stores
 from handrail.server.loopback import objection
 from handrail.server.pacing import paced
+from handrail.server.workspaces import set_up_workspaces
 
 _STATUSES = {
     errors.NotFound: (404, "not_found"),
@@ -38,7 +39,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     hosting.about["server"] = settings.app.SERVER_URL
     await check_stores()
     if authenticates():
-        check_workspaces()
+        set_up_workspaces()
     _withdraw_on_deletion()
     yield
 

@@ -60,6 +60,10 @@ class Script(list):
             return call("send_email", to="team@example.com", subject=left[0], body="Hello.")
         if verb == "note" and left:
             return call("note", text=left[0])
+        if verb == "save" and left:
+            return call("write_file", path="notes.txt", content=left[0])
+        if verb == "read" and left:
+            return call("read_file", path=left[0])
         if verb == "slow":
             time.sleep(1)
         return f"Done: {messages[-1]['content']}"

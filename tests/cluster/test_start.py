@@ -69,6 +69,19 @@ def test_tools_that_reach_the_servers_own_files_or_its_working_folder_are_refuse
     assert f"Every user could reach {own if workspace else work}" in refusal(config, env, work)
 
 
+def test_a_shared_workspace_that_no_tool_has_is_refused(beside, tmp_path):
+    env = beside | {"HANDRAIL_SHARED_WORKSPACE": str(tmp_path / "typo")}
+    assert "which is no tool's workspace" in refusal(own_config(tmp_path), env)
+
+
+def test_an_mcp_server_that_is_given_the_users_folders_is_refused(beside, tmp_path):
+    (files := tmp_path / "files").mkdir()
+    agent = f"Agent(tools=[tools.read_file, tools.mcp(['serve', {str(files)!r}])])"
+    (tmp_path / "agent.py").write_text(f"from handrail import Agent, tools\ngraph = {agent}.compile()")
+    config = own_config(tmp_path, graphs={"handrail": "./agent.py:graph"})
+    assert "the others' files" in refusal(config, beside | {"HANDRAIL_WORKSPACE": str(files)})
+
+
 def test_the_sql_tools_refuse_aegras_database_where_the_store_is_another(beside):
     url = beside["DATABASE_URL"]
     sql(url, "CREATE DATABASE aegra")

@@ -2,16 +2,18 @@
 
 import asyncio
 import logging
+import os
 import re
-import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from handrail.base.background import in_thread
 from handrail.base.errors import SetupError
+from handrail.base.forks import Lock
 from handrail.base.secrets import hide_known
 from handrail.base.text import clip, revealed, well_formed
 from handrail.tools.core import AnyTool
@@ -33,11 +35,12 @@ class Server(ToolSource):
     def __init__(self, name: str, address: Address, rules: Rules, start_timeout: float) -> None:
         self.name, self.expected = name, rules.tools
         self._source, self._rules = f"mcp:{name} {address.identity}", rules
+        self._address = address
         self._connection = Connection(address, name, start_timeout)
         self._made: tuple[Listing, Sequence[AnyTool]] = self._connection.listing, ()
         self._known: dict[tuple[str, bool], AnyTool] = {}
         """By fingerprint, so that a change to one tool does not make all of them anew."""
-        self._making = threading.Lock()
+        self._making = Lock()
         weakref.finalize(self, self._connection.close, wait=False).atexit = False
 
     def __repr__(self) -> str:
@@ -52,6 +55,13 @@ class Server(ToolSource):
     def close(self) -> None:
         """Stop the server now. Using it again starts it again."""
         self._connection.close(wait=True)
+
+    def is_given(self, folder: Path) -> bool:
+        """Whether the server starts in this folder, or has it as an argument, an option's value or a variable."""
+        address = self._address
+        words = [address.cwd, *address.command[1:], *address.env.values()] if address.command else []
+        paths = [part for word in words for part in (word, *re.split(r"[=:,]", word)) if part]
+        return any(os.path.realpath(Path(address.cwd, path)) == os.path.realpath(folder) for path in paths)
 
     def start(self) -> None:
         self._connection.prepare()

@@ -1,0 +1,73 @@
+"""Settles, at the start of a server with authentication, which folders its users' tools reach."""
+
+import os
+import sys
+from pathlib import Path
+
+from aegra_api.config import get_config_dir
+from aegra_api.services.langgraph_service import get_langgraph_service
+
+from handrail.base.errors import SetupError
+from handrail.base.settings import Settings, default_config
+from handrail.graph import hosting
+from handrail.server.services import DATA
+from handrail.tools import BUILTIN, detect_objects, run_python
+from handrail.tools.core import AnyTool
+from handrail.tools.servers.server import Server
+from handrail.tools.user_workspaces import separate_users
+from handrail.tools.workspace import needs_workspace
+
+SHARED = "HANDRAIL_SHARED_WORKSPACE"
+_ON_FILES = [each.run.function for each in BUILTIN if each.needs is needs_workspace] + [
+    each.run.function for each in (detect_objects, run_python)
+]
+
+
+def set_up_workspaces() -> None:
+    """Give each user their own part of every workspace that the operator has not named as shared."""
+    tools = [tool for kit in hosting.served.values() for tool in kit.tools.values()]
+    on_files = _workspaces([tool for tool in tools if tool.run.function in _ON_FILES])
+    _check_own_paths(on_files)
+    shared = _shared(_workspaces(tools))
+    _check_mcp_servers(on_files - shared)
+    separate_users(shared=shared)
+
+
+def _workspaces(tools: list[AnyTool]) -> set[Path]:
+    return {tool.settings.workspace for tool in tools if tool.settings and tool.settings.workspace}
+
+
+def _shared(workspaces: set[Path]) -> frozenset[Path]:
+    named = {Path(each).expanduser().resolve() for each in os.environ.get(SHARED, "").split(os.pathsep) if each}
+    for unused in named - {workspace.resolve() for workspace in workspaces}:
+        raise SetupError(f"{SHARED} names {unused}, which is no tool's workspace. Set HANDRAIL_WORKSPACE to it too.")
+    return frozenset(workspace for workspace in workspaces if workspace.resolve() in named)
+
+
+def _check_own_paths(workspaces: set[Path]) -> None:
+    """A user approves their own writes, and so could make themselves a reviewer, or change the server's code."""
+    for workspace in workspaces:
+        if inside := next((path for path in _own_paths() if path.is_relative_to(workspace.resolve())), None):
+            raise SetupError(
+                f"Every user could reach {inside} through the tools. Set HANDRAIL_WORKSPACE to a folder of its own."
+            )
+
+
+def _check_mcp_servers(separate: set[Path]) -> None:
+    """One MCP server serves all users, and cannot keep their folders apart."""
+    sources = [source for kit in hosting.served.values() if kit.sources for source in kit.sources.each]
+    for server in (source for source in sources if isinstance(source, Server)):
+        for workspace in separate:
+            if server.is_given(workspace):
+                raise SetupError(
+                    f"The MCP server {server.name} is given {workspace}, and would show each user the others' files. "
+                    f"Give it another folder, or share this one with {SHARED}."
+                )
+
+
+def _own_paths() -> list[Path]:
+    """The server's code, settings and data. Its working folder is one, so there is no workspace by default."""
+    settings, folder = Settings.load(), get_config_dir() or Path()
+    graphs = [folder / file for file in get_langgraph_service().list_graphs().values()]
+    named = (settings.tokens, settings.config or default_config(), settings.mcp_config, os.environ.get(DATA))
+    return [Path(path).resolve() for path in (*named, *settings.skills, folder, *graphs, Path(), *sys.path) if path]
