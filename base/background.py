@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import inspect
 import math
-import os
 import sys
 import threading
 import time
@@ -15,6 +14,9 @@ from functools import partial
 from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
+
+from handrail.base.forks import Lock, after_fork, keep_inherited
+from handrail.base.http_pools import separate_pools
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -172,7 +174,7 @@ class _DaemonExecutor(ThreadPoolExecutor):
 
 
 _shared: asyncio.AbstractEventLoop | None = None
-_starting = threading.Lock()
+_starting = Lock()
 
 
 def _shared_loop() -> asyncio.AbstractEventLoop:
@@ -186,12 +188,13 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
         return _shared
 
 
+@after_fork
 def _forget_threads() -> None:
     """They do not exist in a forked child."""
-    global _shared, _starting
-    _shared, _starting = None, threading.Lock()
+    global _shared
+    keep_inherited(_shared)
+    _shared = None
     _idle.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+after_fork(separate_pools)  # here, since whatever sends a request imports this module

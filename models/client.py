@@ -1,7 +1,6 @@
 """The graph's handle on a model, which is connected on first use."""
 
 import asyncio
-import threading
 from collections.abc import Sequence
 from copy import copy
 from typing import Any, Self
@@ -9,6 +8,7 @@ from typing import Any, Self
 from langchain_core.runnables import Runnable
 
 from handrail.base.errors import SetupError
+from handrail.base.forks import Lock
 from handrail.models import providers
 from handrail.models.connection import Connection
 from handrail.models.offer import Definition
@@ -27,7 +27,7 @@ class ModelClient:
         self.model = model
         self.definitions = definitions
         self._context_window = context_window
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._connections: dict[asyncio.AbstractEventLoop | None, Connection] = {}
         self._chats: dict[asyncio.AbstractEventLoop | None, Any] = {}
         self._lacks: set[str] = set()

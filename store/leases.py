@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from handrail.base.errors import HandrailError, StoreError, ThreadBusy
+from handrail.base.forks import after_fork
 from handrail.store import holders
 from handrail.store.database import Database, Unconfirmed
 from handrail.store.table import Table, marks
@@ -51,6 +52,7 @@ class Leases:
         from handrail.base.background import pause  # it imports asyncio, which `handrail pending` does without
 
         token, refused, began = f"{secrets.token_hex(8)} {run}", False, time.monotonic()
+        pid = os.getpid()
         try:
             _keep_alive(token, self)
             try:
@@ -67,7 +69,7 @@ class Leases:
         finally:
             _held.pop(token, None)
             self._mine.pop(token, None)
-            if not refused:
+            if not refused and pid == os.getpid():  # a forked child may leave this block too
                 self._release(token)
 
     def is_held(self, thread: str) -> bool:
@@ -124,9 +126,8 @@ class Leases:
 _held: dict[str, Leases] = {}
 _left: dict[str, Leases] = {}
 _heart: threading.Thread | None = None
-if hasattr(os, "register_at_fork"):  # a child must not keep its parent's leases alive
-    os.register_at_fork(after_in_child=_held.clear)
-    os.register_at_fork(after_in_child=_left.clear)
+after_fork(_held.clear)  # a child must not keep its parent's leases alive
+after_fork(_left.clear)
 
 
 def _keep_alive(token: str, leases: Leases) -> None:

@@ -15,6 +15,8 @@ from typing import Any
 import psycopg
 from psycopg.pq import TransactionStatus
 
+from handrail.base.forks import keep_inherited, reset_after_fork
+
 Connection = psycopg.Connection[Any]
 
 
@@ -35,7 +37,7 @@ class Pool:
         self._idle: list[Session] = []
         self._open: set[Session] = set()
         weakref.finalize(self, _close, self._idle)
-        _pools.add(self)
+        reset_after_fork(self, Pool._disown)
 
     def take(self, connect: Callable[[], Connection], patience: float) -> Session | None:
         """None if none came free in time."""
@@ -71,7 +73,7 @@ class Pool:
         for session in self._open:
             with suppress(psycopg.Error, OSError):
                 os.close(session.connection.fileno())
-        _inherited.extend(self._open)
+        keep_inherited(*self._open)
         self._open.clear()
         self._idle.clear()
         self._places = threading.Semaphore(self.size)
@@ -84,17 +86,3 @@ def _close(idle: list[Session]) -> list[Session]:
             closed.append(idle.pop())
             closed[-1].connection.close()
     return closed
-
-
-_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
-_inherited: list[Session] = []
-"""Kept from the collector, which would warn that they are open."""
-
-
-def _after_fork() -> None:
-    for pool in _pools:
-        pool._disown()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

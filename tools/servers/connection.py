@@ -5,7 +5,6 @@ import hashlib
 import json
 import logging
 import math
-import os
 import threading
 import time
 from concurrent.futures import Future
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from handrail.base.background import in_thread, pause, wait_for
 from handrail.base.errors import SetupError, ToolError
+from handrail.base.forks import keep_inherited, reset_after_fork
 from handrail.prompts import render
 from handrail.tools.servers.address import Address
 from handrail.tools.servers.home import CLOSING_SECONDS, end, home
@@ -49,9 +49,13 @@ class Connection:
         self._address, self._name, self._start_timeout = address, name, start_timeout
         self._identity = address.identity
         self._reset()
+        reset_after_fork(self, Connection._disown)
+
+    def _disown(self) -> None:
+        keep_inherited(self._link, self._job)
+        self._reset()
 
     def _reset(self) -> None:
-        self._pid = os.getpid()
         self._lock, self._turn = threading.Lock(), asyncio.Lock()
         self._link: Link | None = None
         self._job: Future[None] | None = None
@@ -65,8 +69,6 @@ class Connection:
 
     def prepare(self) -> None:
         """Begin to start the server, or to list its tools again, if either is due."""
-        if self._pid != os.getpid():
-            self._reset()
         with self._lock:
             now, live = time.monotonic(), self._live
             due = self._suspect or now >= self._fresh_until if live else now >= self._retry_at
@@ -87,7 +89,7 @@ class Connection:
                 log.info("Waiting for the MCP server %s.", self._name)
 
     def close(self, *, wait: bool) -> None:
-        if self._pid == os.getpid() and (self._link or self._job):
+        if self._link or self._job:
             wait_for(home().run(self._close()), CLOSING_SECONDS if wait else 0)
 
     async def _close(self) -> None:
@@ -99,8 +101,6 @@ class Connection:
     async def call(
         self, tool: str, fingerprint: str, arguments: dict[str, Any], write: bool, seconds: float
     ) -> dict[str, Any]:
-        if self._pid != os.getpid():
-            self._reset()
         return await asyncio.wrap_future(home().run(self._call(tool, fingerprint, arguments, write, seconds)))
 
     async def _call(

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from handrail.base.background import wait_for
+from handrail.base.forks import Lock
 
 if TYPE_CHECKING:
     from handrail.tools.servers.link import Link
@@ -50,7 +51,7 @@ async def end(links: "set[Link]") -> None:
 
 _homes: dict[int, Home] = {}
 """By process. A forked child keeps its parent's, since collecting that would kill the parent's servers."""
-_starting = threading.Lock()
+_starting = Lock()
 
 
 def home() -> Home:
