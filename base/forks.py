@@ -32,23 +32,6 @@ def keep_inherited(*objects: object) -> None:
     _inherited.extend(objects)
 
 
-def close_after_fork(descriptor: int) -> Callable[[], None]:
-    """Have each forked child drop its copy of a pipe whose closing is a signal. Returns what closes it here."""
-
-    def close() -> None:
-        _resets.pop(close, None)
-        os.close(descriptor)
-
-    def drop(_: object) -> None:
-        del _resets[close]
-        null = os.open(os.devnull, os.O_RDWR)
-        os.dup2(null, descriptor, inheritable=False)  # the number stays taken, since inherited objects still name it
-        os.close(null)
-
-    reset_after_fork(close, drop)
-    return close
-
-
 class Lock:
     """A lock that is free in a forked child, where the thread that held it does not exist."""
 
