@@ -1,16 +1,19 @@
 """The inbox: questions put to a person, and how each was decided."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from handrail.base.errors import AlreadyDecided, ApprovalExpired, NotFound
 from handrail.store.database import Database
+from handrail.store.sequence import next_sequence
 from handrail.store.table import ALL, Table, filters, marks
 
 ApprovalStatus = Literal["open", "approved", "rejected", "answered", "happened", "not_happened", "withdrawn", "expired"]
 _OVERDUE = "thread = ? AND status = 'open' AND expires <= ?"
 _BATCH = 200
+BY_THE_TOOL = "late result"
+"""`by` where a write that had timed out ended before anyone answered."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +46,13 @@ class Approval:
     by: str | None = None
     decided: float | None = None
     decided_in: str | None = None
+    sequence: float = field(default=0, repr=False, compare=False)
+    """Its place in the record. See `store.sequence`."""
+
+    @property
+    def closed_by_itself(self) -> bool:
+        """Whether it has expired, or its write has ended. Nobody has then continued its thread."""
+        return self.status == "expired" or self.by == BY_THE_TOOL
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -53,6 +63,11 @@ class Approval:
         if self.status == "expired":
             raise ApprovalExpired(
                 f"Approval {self.id} has expired, so its call does not run. Resume thread {self.thread} to go on."
+            )
+        if self.by == BY_THE_TOOL:
+            raise AlreadyDecided(
+                f"Approval {self.id} needs no answer any more: {self.tool} ended after its timeout, and its result is "
+                f"on record. Resume thread {self.thread} to go on."
             )
         if self.status != "open":
             who = f" by {self.by}" if self.by else ""
@@ -67,7 +82,7 @@ class Approvals:
         self._table = Table(database, "handrail_approvals", Approval, as_json)
 
     def add(self, approval: Approval) -> None:
-        self._table.insert(approval)
+        self._table.insert(replace(approval, sequence=next_sequence(self._database)))
 
     def find(self, id: str) -> Approval | None:
         return next(iter(self._current("id = ?", id)), None)
@@ -93,8 +108,8 @@ class Approvals:
             return [a for a in found if not last or _place(a) > _place(last)][:most]
         where, values = filters(agent=agent, user=user)
         if last:
-            where, values = f"{where} AND (asked, id) > (?, ?)", [*values, *_place(last)]
-        return self._current(f"status = 'open' AND {where} ORDER BY asked, id LIMIT ?", *values, most or ALL)
+            where, values = f"{where} AND (sequence, id) > (?, ?)", [*values, *_place(last)]
+        return self._current(f"status = 'open' AND {where} ORDER BY sequence, id LIMIT ?", *values, most or ALL)
 
     def open_in(self, threads: Sequence[str]) -> list[Approval]:
         batches = (threads[start : start + _BATCH] for start in range(0, len(threads), _BATCH))
@@ -107,7 +122,7 @@ class Approvals:
 
     def all(self, agent: str | None, thread: str | None) -> list[Approval]:
         where, values = filters(agent=agent, thread=thread)
-        return self._current(f"{where} ORDER BY asked, id", *values)
+        return self._current(f"{where} ORDER BY sequence, id", *values)
 
     def of_thread(self, thread: str) -> list[Approval]:
         return self.all(None, thread)
@@ -126,6 +141,11 @@ class Approvals:
         while not self._table.update({"status": status, "decided": now, **details}, in_time, id, now):
             self.get(id).require_open()
             now = self._database.now()  # it was overdue a moment ago, so the clock has been set back
+
+    def settle(self, id: str, *, happened: bool) -> None:
+        """Close the question about an unknown outcome, if it is still open, because the write itself has ended."""
+        changes = {"status": "happened" if happened else "not_happened", "decided": self._database.now()}
+        self._table.update(changes | {"by": BY_THE_TOOL}, "id = ? AND status = 'open'", id)
 
     def withdraw_unneeded(self, thread: str) -> None:
         """Take out of the inbox the questions whose calls no longer wait."""
@@ -160,4 +180,4 @@ class Approvals:
 
 
 def _place(approval: Approval) -> tuple[float, str]:
-    return approval.asked, approval.id
+    return approval.sequence, approval.id

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from handrail.base.records import replace
 from handrail.store.database import Database
+from handrail.store.sequence import next_sequence
 from handrail.store.table import Table, filters, marks
 
 CallStatus = Literal[
@@ -70,6 +71,13 @@ class CallRecord:
     """The step that passed its result on, where a checkpointer can go back to before that."""
     hosted: bool = False
     """Whether a server or another checkpointer keeps its thread. One of ours may have the same id."""
+    sequence: float = 0
+    """Its place in the record. See `store.sequence`."""
+
+    @property
+    def lost_its_result(self) -> bool:
+        """Whether it is a read that has run, so that only the thread's messages can hold its result."""
+        return self.status in ("done", "error") and self.result is None
 
 
 @dataclass(frozen=True)
@@ -89,19 +97,19 @@ class Calls:
         self._table = Table(database, "handrail_calls", CallRecord, ("args", "given", "repairs", "result"))
 
     def add(self, call: CallRecord) -> None:
-        self._table.insert(call)
+        self._table.insert(replace(call, sequence=next_sequence(self._database)))
 
     def get(self, thread: str, ids: Sequence[str]) -> dict[str, CallRecord]:
         found = self._table.select(f"thread = ? AND id IN ({marks(ids)})", thread, *ids) if ids else []
         return {call.id: call for call in found}
 
     def of_thread(self, thread: str, turn: str | None = None) -> list[CallRecord]:
-        return self._table.select("thread = ? AND turn = COALESCE(?, turn) ORDER BY created, position", thread, turn)
+        return self._table.select("thread = ? AND turn = COALESCE(?, turn) ORDER BY sequence, position", thread, turn)
 
     def asked_or_waived(self, agent: str | None, thread: str | None) -> list[CallRecord]:
         where, values = filters(agent=agent, thread=thread)
         return self._table.select(
-            f"{where} AND COALESCE(approval, waiver) IS NOT NULL ORDER BY created, position", *values
+            f"{where} AND COALESCE(approval, waiver) IS NOT NULL ORDER BY sequence, position", *values
         )
 
     def move(self, call: CallRecord, **changes: Any) -> CallRecord | None:
@@ -116,7 +124,10 @@ class Calls:
             return None
         with self._database.transaction(call.thread, durable=True):
             reviewed = {"risk": call.risk, "trust": call.trust, "waiver": call.waiver, "user": call.user}
-            return self.move(call, status="running", doubtful=True, started=self._database.now(), **reviewed)
+            # `precedents` finds a tool's latest write by this time, so it has to rise even if the clock is set back.
+            latest = self._latest("tool", call.tool, call.thread)
+            started = max(self._database.now(), (latest.started or 0) + 1e-6 if latest else 0)
+            return self.move(call, status="running", doubtful=True, started=started, **reviewed)
 
     def close_left_behind(self, thread: str, agent: str, root: str, checkpoint: str, namespace: str) -> int:
         """Close the calls that a thread has moved on from. Those of a subgraph running beside us stay."""
@@ -144,13 +155,9 @@ class Calls:
         )
 
     def precedents(self, call: CallRecord) -> Precedents:
-        first = self._table.first
         rejected = self._table.select("thread = ? AND status = 'rejected' AND turn = ?", call.thread, call.turn)
-        latest = "AND started IS NOT NULL ORDER BY started DESC"
-        of_tool = first(f"thread = ? AND tool = ? {latest}", call.thread, call.tool)
-        same = [
-            first(f"thread = ? AND {c} = ? {latest}", call.thread, call.signature) for c in ("signature", "proposed")
-        ]
+        of_tool = self._latest("tool", call.tool, call.thread)
+        same = [self._latest(column, call.signature, call.thread) for column in ("signature", "proposed")]
         in_turn = {other.status for other in same if other and other.turn == call.turn}
         return Precedents(
             same_rejected=any(call.signature in (other.signature, other.proposed) for other in rejected),
@@ -159,3 +166,8 @@ class Calls:
             same_not_happened="not_happened" in in_turn,
             in_doubt=any(other and other.doubtful for other in (of_tool, *same)),
         )
+
+    def _latest(self, column: str, value: str, thread: str) -> CallRecord | None:
+        """The call with this value that started last."""
+        where = f"thread = ? AND {column} = ? AND started IS NOT NULL ORDER BY started DESC"
+        return self._table.first(where, thread, value)

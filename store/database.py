@@ -9,7 +9,7 @@ from typing import Any
 
 from handrail.base.errors import StoreError
 
-FORMAT = 1
+FORMAT = 2
 READ_FORMAT = "SELECT max(version) FROM handrail_format"
 BUSY_SECONDS = 30.0
 """How long work waits for a lock."""
@@ -71,8 +71,19 @@ class Database(ABC):
 
 def schema() -> str:
     """The statements that make an empty store."""
-    tables = files(__package__).joinpath("schema.sql").read_text("utf-8")
-    return f"{tables}; INSERT INTO handrail_format VALUES ({FORMAT})"
+    return f"{_script('schema')}; INSERT INTO handrail_format VALUES ({FORMAT})"
+
+
+def migration(version: object) -> str | None:
+    """The statements that bring a store of an earlier format up to date. None for any other format."""
+    if not isinstance(version, int) or not 1 <= version < FORMAT:
+        return None
+    steps = [_script(f"migrate_to_{number}") for number in range(version + 1, FORMAT + 1)]
+    return ";".join([*steps, f"UPDATE handrail_format SET version = {FORMAT}"])
+
+
+def _script(name: str) -> str:
+    return files(__package__).joinpath(f"{name}.sql").read_text("utf-8")
 
 
 def check_format(location: str, version: object) -> None:

@@ -72,8 +72,9 @@ class Leases:
             if not refused and pid == os.getpid():  # a forked child may leave this block too
                 self._release(token)
 
-    def is_held(self, thread: str) -> bool:
-        return any(map(self._alive, self._table.select("thread = ?", thread)))
+    def is_held(self, thread: str, call: str | None = None) -> bool:
+        """Whether a living runner holds this call, or without one the thread or any of its calls."""
+        return any(map(self._alive, self._table.select("thread = ? AND call = COALESCE(?, call)", thread, call)))
 
     def confirm(self, thread: str) -> None:
         """Raises `ThreadBusy` if we were silent for so long that another runner took the thread."""

@@ -2,6 +2,7 @@
 
 import json
 from typing import Any, Literal
+from uuid import uuid4
 
 from langchain_core.messages import BaseMessage, messages_from_dict
 from pydantic_core import to_jsonable_python
@@ -14,6 +15,11 @@ _BY_TYPE: dict[str, Origin] = {"ai": "model", "tool": "tool"}
 def stamp(origin: Origin, **notes: Any) -> dict[str, Any]:
     """The `response_metadata` that carries our notes. No provider is sent that field."""
     return {_KEY: {"origin": origin, **notes}}
+
+
+def hidden_id() -> str:
+    """An id for a message that is meant for the model alone. Agent Chat UI does not show one with this prefix."""
+    return f"do-not-render-{uuid4().hex}"
 
 
 def notes_on(message: BaseMessage) -> dict[str, Any]:

@@ -48,10 +48,12 @@ def read_record(store: Store, agent: str | None, thread: str | None) -> list[Ent
         asked.setdefault((approval.thread, approval.call), []).append(approval)
     calls = store.calls.asked_or_waived(agent, thread)
     entries = [entry for call in calls for entry in _entries(call, asked.get((call.thread, call.id), []))]
-    return sorted(entries, key=lambda entry: entry.asked)
+    return [entry for _, entry in sorted(entries, key=lambda placed: placed[0])]
 
 
-def _entries(call: CallRecord, approvals: Sequence[Approval]) -> Iterator[Entry]:
+def _entries(call: CallRecord, approvals: Sequence[Approval]) -> Iterator[tuple[float, Entry]]:
+    """Yield each entry of one call with its place in the record."""
+
     def entry(following: Sequence[Approval], **details: Any) -> Entry:
         made = partial(Entry, agent=call.agent, thread=call.thread, call=call.id, tool=call.tool, **details)
         if following:
@@ -62,16 +64,19 @@ def _entries(call: CallRecord, approvals: Sequence[Approval]) -> Iterator[Entry]
     if call.waiver and call.started:
         args = approvals[0].args if approvals else call.args
         waived = {"asked": call.created, "decided": call.created, "decision": "waived", "by": call.waiver}
-        yield entry(approvals, user=call.user, proposed=args, final=args, **waived)
+        yield call.sequence, entry(approvals, user=call.user, proposed=args, final=args, **waived)
     for index, approval in enumerate(approvals):
         edited = approval.final is not None
-        yield entry(
-            approvals[index + 1 : index + 2],
-            **{name: getattr(approval, name) for name in ("asked", "decided", "user", "reason", "by", "message")},
-            approval=approval.id,
-            decision="edited" if edited else approval.status,
-            proposed=approval.args,
-            final=approval.final if edited or approval.status != "approved" else approval.args,
+        yield (
+            approval.sequence,
+            entry(
+                approvals[index + 1 : index + 2],
+                **{name: getattr(approval, name) for name in ("asked", "decided", "user", "reason", "by", "message")},
+                approval=approval.id,
+                decision="edited" if edited else approval.status,
+                proposed=approval.args,
+                final=approval.final if edited or approval.status != "approved" else approval.args,
+            ),
         )
 
 

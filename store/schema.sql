@@ -1,4 +1,4 @@
--- Format 1. Every statement here, and every query, is valid in both SQLite and PostgreSQL.
+-- Format 2. Every statement here, and every query, is valid in both SQLite and PostgreSQL.
 -- Structured values are JSON text, and times are seconds since 1970.
 
 CREATE TABLE handrail_format (version INTEGER NOT NULL);
@@ -79,8 +79,10 @@ CREATE TABLE handrail_calls (
     "user" TEXT,
     told_in TEXT,
     hosted INTEGER NOT NULL DEFAULT 0,
+    sequence DOUBLE PRECISION NOT NULL DEFAULT 0,
     PRIMARY KEY (thread, id)
 );
+CREATE INDEX handrail_calls_in_order ON handrail_calls (sequence);
 CREATE INDEX handrail_calls_by_status ON handrail_calls (thread, status, turn);
 CREATE INDEX handrail_calls_owing ON handrail_calls (thread) WHERE status IN ('approved', 'running');
 CREATE INDEX handrail_calls_by_tool ON handrail_calls (thread, tool, started) WHERE started IS NOT NULL;
@@ -111,11 +113,13 @@ CREATE TABLE handrail_approvals (
     message TEXT,
     "by" TEXT,
     decided DOUBLE PRECISION,
-    decided_in TEXT
+    decided_in TEXT,
+    sequence DOUBLE PRECISION NOT NULL DEFAULT 0
 );
-CREATE INDEX handrail_approvals_open ON handrail_approvals (asked, id) WHERE status = 'open';
-CREATE INDEX handrail_approvals_by_agent ON handrail_approvals (agent, asked, id) WHERE status = 'open';
-CREATE INDEX handrail_approvals_by_user ON handrail_approvals (agent, "user", asked, id) WHERE status = 'open';
+CREATE INDEX handrail_approvals_in_order ON handrail_approvals (sequence);
+CREATE INDEX handrail_approvals_open ON handrail_approvals (sequence, id) WHERE status = 'open';
+CREATE INDEX handrail_approvals_by_agent ON handrail_approvals (agent, sequence, id) WHERE status = 'open';
+CREATE INDEX handrail_approvals_by_user ON handrail_approvals (agent, "user", sequence, id) WHERE status = 'open';
 CREATE INDEX handrail_approvals_by_thread ON handrail_approvals (thread, status);
 
 -- Standing permissions. NULL stands for every user, or every thread. A run without a user has the user ''.

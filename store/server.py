@@ -117,13 +117,22 @@ class Server:
                 f"The store {self.location} has the encoding {encoding}, which cannot hold every text. "
                 "Create a database with ENCODING 'UTF8'."
             )
-        if not _has_tables(connection):
+        if _set_up(connection):
             connection.execute(f"{begin()}; {lock('the tables')}")
-            if not _has_tables(connection):  # another process may have been first
+            if statements := _set_up(connection):  # another process may have been first
                 # Ids are compared by their bytes, as in SQLite. No new version of a locale can then spoil an index.
-                connection.execute(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', f"{database.schema()}; {_COMMITS}"))
+                connection.execute(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', statements))
             connection.execute("COMMIT")
-        database.check_format(self.location, connection.execute(database.READ_FORMAT).fetchall()[0][0])
+        database.check_format(self.location, _format_of(connection))
+
+
+def _set_up(connection: Connection) -> str | None:
+    """The statements that make or migrate the tables, if any are needed."""
+    return database.migration(_format_of(connection)) if _has_tables(connection) else f"{database.schema()}; {_COMMITS}"
+
+
+def _format_of(connection: Connection) -> object:
+    return connection.execute(database.READ_FORMAT).fetchall()[0][0]
 
 
 def begin(patience: float | None = None) -> str:

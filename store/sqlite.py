@@ -44,7 +44,6 @@ class SQLite(Database):
         self._connection: sqlite3.Connection | None = None
         self._closing: Callable[[], object] = lambda: None
         self._depth = 0
-        self._latest = 0.0
         self._file: int | None = None
         if location != MEMORY:
             register_store(Path(location))
@@ -64,10 +63,7 @@ class SQLite(Database):
             return _patiently(connection, sql, values, patience).rowcount
 
     def now(self) -> float:
-        """Windows' clock ticks too slowly to give each of a reply's questions its own time, and so its place."""
-        seconds = time.time()
-        self._latest = seconds = self._latest + 1e-6 if 0 <= self._latest - seconds < 0.05 else seconds
-        return seconds
+        return time.time()
 
     @contextmanager
     def transaction(self, thread: str, *, durable: bool = False) -> Iterator[None]:
@@ -156,6 +152,12 @@ class SQLite(Database):
             _patiently(connection, "COMMIT")
         if not _value(connection, "SELECT count(*) FROM sqlite_master WHERE name = 'handrail_format'"):
             raise StoreError(f"{self.location} is another program's database. Give Handrail a file of its own.")
+        if database.migration(_value(connection, database.READ_FORMAT)):
+            _patiently(connection, "BEGIN IMMEDIATE")
+            # Read again, since another process may have been first.
+            for statement in (database.migration(_value(connection, database.READ_FORMAT)) or "").split(";"):
+                connection.execute(statement)
+            _patiently(connection, "COMMIT")
         self._check_format(connection)
         _patiently(connection, "PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")

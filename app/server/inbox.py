@@ -108,7 +108,7 @@ def _open_to(account: Any, kit: Kit, last: Approval | None) -> Iterator[Approval
 
 
 def _place(approval: Approval) -> tuple[float, str]:
-    return approval.asked, approval.id
+    return approval.sequence, approval.id
 
 
 async def _kit_of(graph: str | None, named: Kit) -> Kit:

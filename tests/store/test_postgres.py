@@ -93,7 +93,7 @@ def test_many_processes_start_on_an_empty_database_at_once(postgres_url):
     with ExitStack() as stack:
         children = [stack.enter_context(Child(work)) for _ in range(8)]
         assert [child.result() for child in children] == [[]] * 8
-    assert sql(postgres_url, "SELECT * FROM handrail_format") == [(1,)]
+    assert sql(postgres_url, "SELECT * FROM handrail_format") == [(2,)]
 
 
 def test_its_tables_stand_beside_others_whatever_the_databases_defaults(postgres, shop):
@@ -131,7 +131,7 @@ def test_a_database_that_cannot_be_used_names_the_fix(postgres, postgres_url):
 @pytest.mark.parametrize(
     ("spoil", "fix"),
     [
-        ("UPDATE handrail_format SET version = 2", "Upgrade Handrail"),
+        ("UPDATE handrail_format SET version = version + 1", "Upgrade Handrail"),
         ("DROP SCHEMA public CASCADE; CREATE SCHEMA public", "deleted or replaced"),
     ],
 )

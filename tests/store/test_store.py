@@ -220,3 +220,18 @@ def test_a_runner_that_was_overtaken_cannot_overwrite_the_thread(store):
     with pytest.raises(ThreadBusy):
         saver.put(old.config, old.checkpoint, old.metadata, {})
     assert agent.get("t").text == "two"
+
+
+def test_a_clock_that_is_set_back_reorders_nothing(store, shop, monkeypatch):
+    """Each agent has a connection of its own, as in another process."""
+    times = iter(range(2_000_000_000, 0, -60))
+    monkeypatch.setattr(type(store.database), "now", lambda database: next(times))
+    monkeypatch.setattr(leases, "SILENCE_SECONDS", 1e9)
+    for eur, thread in enumerate("abab"):
+        replies = [call("refund", order="A", eur=eur), call("refund", order="B", eur=eur), "ok"]
+        agent = Agent(ScriptedModel(replies), shop.tools, allow=["refund"] * (eur % 2))
+        run = agent.run("Refund A and B", thread=thread, on_approval=lambda _: True)
+        assert [made.args["order"] for made in run.calls] == ["A", "B"]
+    assert [("refund", *entry.final.values()) for entry in agent.record()] == shop.ran
+    asked = [asking(shop).run("go").pending[0].id for _ in range(3)]
+    assert [approval.id for approval in agent.pending()] == asked

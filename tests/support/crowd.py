@@ -32,7 +32,7 @@ class Crowd:
             key = "id" if table == "threads" else "thread"
             declared = re.search(rf"TABLE handrail_{table} \((.*?)\);", database.schema(), re.DOTALL)[1]
             columns = re.findall(r"(\S+) (?:TEXT|INTEGER|DOUBLE)", declared)
-            changed = {column: f"{column} - n" for column in ("updated", "asked", "granted")}
+            changed = {column: f"{column} - n" for column in ("updated", "asked", "sequence", "granted")}
             changed |= {column: f"{column} || '{name or thread}' || n" for column in (key, "approval")}
             changed['"user"'] = f"'{name or thread} user ' || (n / {THREADS_OF_A_USER})"
             if table in ("approvals", "permissions"):

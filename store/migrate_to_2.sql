@@ -1,0 +1,15 @@
+-- From format 1 to 2. It runs in one transaction, so a kill leaves format 1 whole.
+
+ALTER TABLE handrail_calls ADD COLUMN sequence DOUBLE PRECISION NOT NULL DEFAULT 0;
+UPDATE handrail_calls SET sequence = created;
+CREATE INDEX handrail_calls_in_order ON handrail_calls (sequence);
+
+ALTER TABLE handrail_approvals ADD COLUMN sequence DOUBLE PRECISION NOT NULL DEFAULT 0;
+UPDATE handrail_approvals SET sequence = asked;
+DROP INDEX handrail_approvals_open;
+DROP INDEX handrail_approvals_by_agent;
+DROP INDEX handrail_approvals_by_user;
+CREATE INDEX handrail_approvals_in_order ON handrail_approvals (sequence);
+CREATE INDEX handrail_approvals_open ON handrail_approvals (sequence, id) WHERE status = 'open';
+CREATE INDEX handrail_approvals_by_agent ON handrail_approvals (agent, sequence, id) WHERE status = 'open';
+CREATE INDEX handrail_approvals_by_user ON handrail_approvals (agent, "user", sequence, id) WHERE status = 'open'
