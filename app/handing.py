@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from handrail.base.background import block_on
-from handrail.base.errors import ApprovalExpired, InvalidDecision
+from handrail.base.errors import AlreadyDecided, InvalidDecision
 from handrail.graph.answers import read_decision
 from handrail.run import Run
 from handrail.runner import Leg, Opening, Runner
@@ -61,14 +61,16 @@ class Handing:
             )
         if approval.unknown and read_decision(answer).type in ("approve", "edit"):
             # A rule that says yes to such calls would repeat a write that always times out, without end.
-            if approval.call in self._repeated:
+            if approval.call in self._repeated or self._runner.kit.store.leases.is_held(approval.thread, approval.call):
                 return None
             self._repeated.add(approval.call)
 
         def opening(held: ExitStack) -> Leg:
             try:
                 return self._runner.decision(approval.id, lambda _: answer)(held)
-            except ApprovalExpired:  # the answer took too long, which the model is told
+            except AlreadyDecided:
+                if not self._runner.kit.store.approvals.get(approval.id).closed_by_itself:
+                    raise
                 return self._runner.resumption(approval.thread)(held)
 
         return opening

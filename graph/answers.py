@@ -66,7 +66,7 @@ def read_decision(value: Any) -> Decision:
             raise InvalidDecision(f"{clip(value, 60)!r} is no decision. {_HOW}")
         value = {"type": word}
     try:
-        decision = Decision.model_validate(value)
+        decision = Decision.model_validate(_from_agent_inbox(value))
     except ValidationError as error:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"])) or "the decision"
@@ -76,6 +76,18 @@ def read_decision(value: Any) -> Decision:
     if decision.type == "respond" and not (decision.message or "").strip():
         raise InvalidDecision("A response needs its text: the model gets it as the call's result.")
     return decision
+
+
+def _from_agent_inbox(value: Any) -> Any:
+    """Translate an answer of LangChain's Agent Inbox, which has `type` and `args`. Return any other as it is."""
+    match value:
+        case {"type": "accept" | "edit", "args": {"action": name, "args": args}} if len(value) == 2:
+            return {"type": "edit", "edited_action": {"name": name, "args": args}}
+        case {"type": "accept" | "ignore" as kind, **rest} if rest in ({}, {"args": None}):
+            return {"type": "approve" if kind == "accept" else "reject"}
+        case {"type": "response", "args": text} if len(value) == 2:
+            return {"type": "respond", "message": text}
+    return value
 
 
 def read_answer(value: Any, shown: Sequence[Approval], *, in_order: bool = True) -> list[tuple[Approval, Decision]]:

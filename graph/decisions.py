@@ -19,6 +19,8 @@ from handrail.store.calls import CallRecord
 from handrail.store.permissions import Grant
 from handrail.tools.arguments import InvalidArguments
 
+_NEED_AN_END = ("not_happened", "run_again", "approve", "edit")
+
 
 def call_of(visit: Visit, approval: Approval) -> CallRecord:
     if call := visit.kit.store.calls.get(approval.thread, [approval.call]).get(approval.call):
@@ -36,6 +38,11 @@ def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[st
         raise InvalidDecision('"always" would not cover the next such call. Approve this one alone.')
     if decision.type in OUTCOMES and not approval.unknown:
         raise InvalidDecision("This call has not been started, so its outcome is not in doubt. Approve or reject it.")
+    if approval.unknown and decision.type in _NEED_AN_END and visit.kit.store.leases.is_held(call.thread, call.id):
+        raise InvalidDecision(
+            f"{call.tool} is still running, so it may yet take effect. When it ends, its result goes on record. "
+            "To go on without it, reject this question, or end the process that runs it."
+        )
     reason = [render("results/reason", reason=message)] if message else []
     if decision.type in ("happened", "not_happened"):
         happened = decision.type == "happened"

@@ -5,19 +5,21 @@ import hashlib
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from langchain_core.callbacks import CallbackManagerForToolRun
 from langchain_core.runnables.config import get_callback_manager_for_config, var_child_runnable_config
 
-from handrail.base.background import abandon, start, wait_for
+from handrail.base.background import wait_for
 from handrail.base.errors import ToolError
 from handrail.base.secrets import describe
+from handrail.base.tasks import Task
 from handrail.base.text import to_json
 from handrail.graph.node import Visit
 from handrail.graph.results import as_text, fitted, split_images
@@ -48,6 +50,8 @@ class Outcome:
     seconds: float = 0
     images: Sequence[dict[str, Any]] = ()
     quotes_outsider: bool = False
+    late: "Future[Outcome] | None" = None
+    """For a write that timed out and is still running: how it ends."""
 
     def ending(self, call: CallRecord) -> dict[str, Any]:
         """What changes in the record of a read and of a write alike."""
@@ -58,34 +62,63 @@ class Outcome:
 class _Overran(Exception):
     """Our timeout, as opposed to a `TimeoutError` from inside the tool."""
 
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
 
 def perform(visit: Visit, call: CallRecord, valid: Valid) -> Outcome:
-    tool, write = visit.kit.tools[call.tool], call.risk != "read"
-    began = time.monotonic()
-    status: Literal["done", "error", "unknown"] = "error"
-    doubtful = quotes = False
+    tool, began = visit.kit.tools[call.tool], time.monotonic()
     failures: list[Exception] = []
-    images: list[dict[str, Any]] = []
+
+    def outcome_of(result: Callable[[], Any]) -> Outcome:
+        outcome = _classify(result, tool, call, failures)
+        text, seconds = fitted(outcome.text, visit.kit.max_result), round(time.monotonic() - began, 3)
+        return replace(outcome, text=text, seconds=seconds)
+
     with _traced(visit, call) as trace:
         try:
-            value, images = split_images(_attempts(visit, tool, call, valid, failures))
-            status, text = "done", as_text(value)
-        except ToolError as error:
-            text, doubtful = render("results/tool_error", message=error), write and bool(failures)
-            quotes = isinstance(error, QuotingError)
-        except (_Overran, CancelledError) as error:
-            cause = f"timed out after {tool.timeout:g} seconds" if isinstance(error, _Overran) else "was cancelled"
-            text = cause if write else render("results/no_result", tool=tool.name, cause=cause)
-            status, doubtful = "unknown" if write else "error", write
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            template = "results/raised_write" if write else "results/raised"
-            text, doubtful = render(template, tool=tool.name, error=describe(error)), write
-        text = fitted(text, visit.kit.max_result)
-        if trace and status == "done":
-            trace.on_tool_end(text)
+            outcome = outcome_of(partial(_attempts, visit, tool, call, valid, failures))
+        except _Overran as error:
+            outcome = replace(_timed_out(error.task, tool, call, bool(failures)), seconds=tool.timeout)
+            if outcome.status == "unknown":
+                late: Future[Outcome] = Future()
+                error.task.future.add_done_callback(lambda ended: late.set_result(outcome_of(ended.result)))
+                outcome = replace(outcome, late=late)
+        if trace and outcome.status == "done":
+            trace.on_tool_end(outcome.text)
         elif trace:
-            trace.on_tool_error(ToolError(text))
-    return Outcome(status, text, doubtful, round(time.monotonic() - began, 3), images, quotes)
+            trace.on_tool_error(ToolError(outcome.text))
+    return outcome
+
+
+def _classify(result: Callable[[], Any], tool: AnyTool, call: CallRecord, failures: list[Exception]) -> Outcome:
+    """Turn what `result` returns or raises into an outcome."""
+    write = call.risk != "read"
+    try:
+        value, images = split_images(result())
+        return Outcome("done", as_text(value), images=images)
+    except _Overran:
+        raise
+    except ToolError as error:
+        text = render("results/tool_error", message=error)
+        return Outcome("error", text, write and bool(failures), quotes_outsider=isinstance(error, QuotingError))
+    except (CancelledError, asyncio.CancelledError):
+        return _no_result(tool, call, "was cancelled")
+    except (Exception, SystemExit) as error:
+        template = "results/raised_write" if write else "results/raised"
+        return Outcome("error", render(template, tool=tool.name, error=describe(error)), write)
+
+
+def _timed_out(task: Task, tool: AnyTool, call: CallRecord, tried_before: bool) -> Outcome:
+    if not task.started and not tried_before:
+        return Outcome("error", render("results/never_started", tool=tool.name, seconds=f"{tool.timeout:g}"))
+    return _no_result(tool, call, f"timed out after {tool.timeout:g} seconds")
+
+
+def _no_result(tool: AnyTool, call: CallRecord, cause: str) -> Outcome:
+    if call.risk == "read":
+        return Outcome("error", render("results/no_result", tool=tool.name, cause=cause))
+    return Outcome("unknown", cause, doubtful=True)
 
 
 def consult(visit: Visit, tool: AnyTool, hook: Binding, valid: Valid) -> Any:
@@ -102,9 +135,9 @@ def _attempts(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, failu
     may_repeat = call.risk == "read" or (call.risk == "write" and tool.idempotent)
     values = valid.values if valid.passed is None else valid.passed
     for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
-        future = _start(visit, tool, tool.run, values, call)
+        task = _start(visit, tool, tool.run, values, call)
         try:
-            return _result(future, deadline - time.monotonic(), visit.stop if call.risk == "read" else None)
+            return _result(task, deadline - time.monotonic(), visit.stop if call.risk == "read" else None)
         except Exception as error:
             if time.monotonic() + pause >= deadline or not _is_passing(error):
                 raise
@@ -119,21 +152,21 @@ def _idempotency_key(call: CallRecord) -> str:
 
 def _start(
     visit: Visit, tool: AnyTool, binding: Binding, values: dict[str, Any], call: CallRecord | None = None
-) -> Future[Any]:
+) -> Task:
     """On copies, so that a hook or a failed attempt cannot change what runs afterwards."""
     key, basis = (_idempotency_key(call), call.basis.partition(" ")[2]) if call else (None, None)
     context = replace(deepcopy(visit.context), idempotency_key=key, basis=basis)
-    return start(binding.bind(deepcopy(values), context, tool.settings), visit.loop)
+    return Task(binding.bind(deepcopy(values), context, tool.settings), visit.loop)
 
 
-def _result(future: Future[Any], seconds: float, stop: threading.Event | None) -> Any:
+def _result(task: Task, seconds: float, stop: threading.Event | None) -> Any:
     try:
-        if not wait_for(future, seconds, stop):
-            raise _Overran
+        if not wait_for(task.future, seconds, stop):
+            raise _Overran(task)
     finally:
-        if not future.done():
-            abandon(future)
-    return future.result()
+        if not task.future.done():
+            task.cancel()
+    return task.future.result()
 
 
 def _is_passing(error: Exception) -> bool:

@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.graph.results import closing_message
 from handrail.store.calls import CallRecord
-from handrail.store.messages import origin_of
+from handrail.store.messages import notes_on, origin_of
 
 
 def is_request(message: AnyMessage) -> bool:
@@ -33,7 +33,11 @@ def last_exchange(messages: Sequence[AnyMessage]) -> tuple[AIMessage, list[ToolM
 def paired(
     messages: Sequence[AnyMessage], recorded: Callable[[list[str]], Mapping[str, CallRecord]]
 ) -> list[AnyMessage]:
-    """The history with exactly one result directly after each call. Open calls are closed as recorded."""
+    """Return the history with exactly one result directly after each call, and without error notices.
+
+    The record closes open calls. It also replaces a result that a client wrote, such as the "Successfully handled"
+    that Agent Chat UI adds when its user types past an approval.
+    """
     results: dict[tuple[int, str | None], ToolMessage] = {}
     made_at: dict[str | None, int] = {}  # a history from elsewhere may use an id more than once
     for index, message in enumerate(messages):
@@ -44,12 +48,14 @@ def paired(
 
     history: list[AnyMessage] = []
     for index, message in enumerate(messages):
-        if not isinstance(message, ToolMessage):
+        if not isinstance(message, ToolMessage) and not (message.type == "ai" and origin_of(message) == "handrail"):
             history.append(message)
         if isinstance(message, AIMessage):
             names = {str(c["id"]): c["name"] for c in (*message.tool_calls, *message.invalid_tool_calls)}
-            records = recorded([id for id in names if (index, id) not in results])
-            history += [
-                results.get((index, id)) or closing_message(id, name, records.get(id)) for id, name in names.items()
-            ]
+            given = {id: results[index, id] for id in names if (index, id) in results}
+            records = recorded([id for id in names if id not in given or not notes_on(given[id])])
+            for id, name in names.items():
+                record = records.get(id)
+                stands = id in given and (record is None or record.lost_its_result)
+                history.append(given[id] if stands else closing_message(id, name, record))
     return history

@@ -95,7 +95,7 @@ class _Step:
             try:
                 visit.state, self._taken = {**visit.state, "turn": new_turn(visit.state, visit.kit.tools)}, TAKEN
             except HandrailError as error:  # raising would make the bad input stick
-                return Command(goto=END, update={"status": "failed", "error": str(error), **TAKEN})
+                return visit.end({"status": "failed", "error": str(error), **TAKEN})
         kept = store.replies.find(visit.thread, visit.task)
         if entry:
             if not kept:
@@ -129,7 +129,7 @@ class _Step:
         logging.getLogger("handrail").debug("The request failed: %s", describe(outcome))
         error = explain(outcome, self.visit.kit.model.name)
         update = {"messages": self._rewrite, "turn": self.visit.turn, "status": "failed", "error": error}
-        return Command(goto=END, update=update | self._taken)
+        return self.visit.end(update | self._taken)
 
     def _read(self, reply: Reply, feedback: str | None, notes: dict[str, Any]) -> Next:
         """`feedback` says why a reply without calls is no answer."""

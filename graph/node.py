@@ -6,9 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_SCRATCHPAD, NULL_TASK_ID, RESUME
+from langgraph.graph import END
 from langgraph.types import Command
 
 from handrail.base.background import Stopped, off_loop
@@ -17,6 +20,7 @@ from handrail.graph.events import WATCHER, Event, Watcher
 from handrail.graph.kit import Kit
 from handrail.graph.state import State, Turn
 from handrail.store.checkpoints import Checkpoints
+from handrail.store.messages import stamp
 from handrail.tools.core import Context
 
 Next = Command[Any]
@@ -106,6 +110,15 @@ class Visit:
             asyncio.run_coroutine_threadsafe(self.checkpointer.aput_writes(*erasure), self.loop).result()
         elif self.checkpointer:
             self.checkpointer.put_writes(*erasure)
+
+    def end(self, update: dict[str, Any]) -> Next:
+        """End the run with an `error`. On a server that is a message too, since chat clients show only those."""
+        if self.server_run and not self.nested:
+            notice = AIMessage(
+                f"The run stopped. {update['error']}", id=uuid4().hex, response_metadata=stamp("handrail")
+            )
+            update = update | {"messages": [*update.get("messages", ()), notice]}
+        return Command(goto=END, update=update)
 
     def changes(self, **values: Any) -> dict[str, Any]:
         """Those that differ from the state. LangGraph does work for each key that a node writes."""

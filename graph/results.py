@@ -5,13 +5,12 @@ from typing import Any
 from uuid import uuid4
 
 from langchain_core.messages import ToolMessage
-from pydantic_core import to_jsonable_python
 
+from handrail.base.as_json import jsonable
 from handrail.base.images import image, images_in, is_image, with_images
 from handrail.base.secrets import describe, hide_known
 from handrail.base.text import to_json, well_formed
 from handrail.graph.events import ResultEvent
-from handrail.models.repair import DROPPED
 from handrail.prompts import render
 from handrail.store.calls import CallRecord
 from handrail.store.messages import notes_on, stamp
@@ -24,10 +23,9 @@ def as_text(value: Any) -> str:
     """What a tool returned, as text. Never raises: a write has happened, whatever it returned."""
     if value is None:
         return render("results/nothing")
-    if isinstance(value, str):
-        return value
     try:
-        return to_json(to_jsonable_python(value, fallback=str, bytes_mode="base64"))
+        data = jsonable(value)
+        return data if isinstance(value, str | bytes | bytearray | memoryview) else to_json(data)
     except Exception as error:
         return render("results/unprintable", error=describe(error))
 
@@ -62,11 +60,7 @@ def result_message(call: CallRecord, text: str | None = None, images: Sequence[d
     """`text` is for a read, whose result the record does not keep. It keeps no images."""
     text = (call.result or "") if text is None else text
     before = render("results/edited", args=to_json(call.args)) + "\n" if call.started and call.edited else ""
-    after = ""
-    dropped = [repair.removeprefix(DROPPED) for repair in call.repairs if repair.startswith(DROPPED)]
-    if call.started and dropped and call.risk != "read":  # or the model would report a copy that nobody got
-        after = "\n" + render("results/dropped", tool=call.tool, names=", ".join(dropped))
-    content = with_images(before + text + after, images)
+    content = with_images(before + text, images)
     notes = _trust_notes(call, text, len(before))
     return _message(call.id, call.tool, content, call.status, from_tool=bool(call.started), **notes)
 

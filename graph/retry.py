@@ -4,10 +4,8 @@ import hashlib
 import json
 from collections.abc import Sequence
 from functools import partial
-from uuid import uuid4
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
-from langgraph.graph import END
 from langgraph.types import Command
 
 from handrail.base.images import images_in, with_images
@@ -18,7 +16,7 @@ from handrail.graph.node import Next, Visit
 from handrail.graph.results import result_event, status_of
 from handrail.graph.state import Turn
 from handrail.prompts import render
-from handrail.store.messages import notes_on, stamp
+from handrail.store.messages import hidden_id, notes_on, stamp
 
 MOST_REPEATS = 4
 """Replies in a row that bring nothing new. A few are allowed, since a model may be polling."""
@@ -30,7 +28,7 @@ def retry(visit: Visit) -> Next:
     reply, results = last_exchange(visit.state["messages"])
     added: list[AnyMessage] = []
     if not reply.tool_calls:
-        added.append(HumanMessage(notes_on(reply)["feedback"], id=uuid4().hex, response_metadata=stamp("handrail")))
+        added.append(HumanMessage(notes_on(reply)["feedback"], id=hidden_id(), response_metadata=stamp("handrail")))
     elif not results:  # every call was invalid, and its record says why
         added += paired([reply], partial(visit.kit.store.calls.get, visit.thread))[1:]
         results = [message for message in added if isinstance(message, ToolMessage)]
@@ -40,7 +38,7 @@ def retry(visit: Visit) -> Next:
     last = (added or visit.state["messages"])[-1]
     turn = _counted(visit.turn, reply, results, last)
     if why := _spent(visit.kit, turn, reply, last):
-        return Command(goto=END, update={"messages": added, "turn": turn, "status": "limit", "error": why})
+        return visit.end({"messages": added, "turn": turn, "status": "limit", "error": why})
     if turn["repeats"] > 1 and results:
         nudge = f"{last.text}\n{render('feedback/repeating')}"
         added = [*added[:-1], last.model_copy(update={"content": with_images(nudge, images_in(last.content))})]

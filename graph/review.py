@@ -15,6 +15,7 @@ from handrail.graph.policy import Question, question_for, risk_of, targets_of
 from handrail.graph.previews import listed, preview_of
 from handrail.graph.results import REFUSED, fitted
 from handrail.graph.waivers import Waivers
+from handrail.models.reading.calls import BESIDE_PROSE
 from handrail.prompts import render
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallRecord, Precedents
@@ -22,6 +23,7 @@ from handrail.tools.arguments import InvalidArguments, Valid
 from handrail.tools.core import AnyTool, Effect
 
 _IN_DOUBT = 'It may have happened. Answer "it happened", "it did not" or "run it again". To approve is to run it again.'
+_BESIDE_PROSE = "The model wrote this call as text beside other words, so it may not have meant it."
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ def examine(visit: Visit, tool: AnyTool, call: CallRecord) -> tuple[Valid, Effec
     if call.given is not None and valid.shown != call.args:
         raise InvalidArguments([((), render("feedback/unstable"))])
     effect = consult(visit, tool, tool.effect, valid) if tool.effect else Effect()
+    if not isinstance(effect, Effect):
+        raise TypeError(f"the effect of {tool.name} returned {effect!a:.60}, not an Effect")
     return valid, replace(effect, basis=f"{visit.kit.shape(tool.name)} {effect.basis}")
 
 
@@ -128,9 +132,13 @@ def _question(
         masked = f"An argument holds {MASK}, which the model saw in place of a secret. It would be used as it stands."
         effect = replace(effect, reason=f"{effect.reason or ''} {masked}".strip())
     try:
-        ask_if = bool(consult(visit, tool, tool.ask_if, valid)) if tool.ask_if else None
+        ask_if = consult(visit, tool, tool.ask_if, valid) if tool.ask_if else None
     except Exception as error:
         return Question(f"The ask_if rule of {tool.name} failed, so it asks: {describe(error)}")
+    if tool.ask_if and not isinstance(ask_if, bool):
+        return Question(f"The ask_if rule of {tool.name} returned {ask_if!a:.60}, not True or False, so it asks.")
+    if call.risk != "read" and BESIDE_PROSE in call.repairs:
+        effect = replace(effect, reason=f"{effect.reason or ''} {_BESIDE_PROSE}".strip())
     waivers = Waivers(visit, tool, call)
     permission = waivers.covering()
     question = question_for(tool, effect, ask_if, permission is not None, before)

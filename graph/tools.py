@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import suppress
-from functools import cached_property
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
 from typing import Any
 
-from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.messages import RemoveMessage, ToolCall, ToolMessage
 from langgraph.types import Command
 
 from handrail.base.background import in_thread, wait_for
@@ -18,6 +18,7 @@ from handrail.graph.answers import read_decision
 from handrail.graph.decisions import record
 from handrail.graph.execution import Outcome, perform
 from handrail.graph.history import last_exchange
+from handrail.graph.late_results import record_late_result
 from handrail.graph.node import Next, Visit
 from handrail.graph.replays import OFF_BRANCH, for_this_branch, id_in_messages, mark_told, wrote_on_another_branch
 from handrail.graph.results import closing_message, result_event, result_message
@@ -25,6 +26,7 @@ from handrail.graph.retry import after_success
 from handrail.graph.review import Verdict, ask_again, review, review_unknown
 from handrail.prompts import render
 from handrail.store.calls import NOT_STARTED, CallRecord
+from handrail.store.messages import notes_on
 from handrail.tools.arguments import Valid
 
 GRACE_SECONDS = 2.0
@@ -34,10 +36,17 @@ GRACE_SECONDS = 2.0
 def tools(visit: Visit) -> Next:
     _record_answers(visit)
     reply, earlier = last_exchange(visit.state["messages"])
+    # A client can add a result of its own, as Agent Chat UI does. The record says what a call did.
+    foreign = [RemoveMessage(str(message.id)) for message in earlier if not notes_on(message)]
+    earlier = [message for message in earlier if notes_on(message)]
     answered = {message.tool_call_id for message in earlier}
     batch = _Batch(visit, [call for call in reply.tool_calls if call["id"] not in answered])
     batch.run()
-    update = {"messages": batch.results, "status": "running", **visit.changes(answers=[], questions=batch.questions())}
+    update = {
+        "messages": [*foreign, *batch.results],
+        "status": "running",
+        **visit.changes(answers=[], questions=batch.questions()),
+    }
     if batch.questions():
         turn = {**visit.turn, "last": (batch.results or visit.state["messages"])[-1].id}
         return Command(goto="approval", update=update | {"status": "waiting", "turn": turn})
@@ -107,7 +116,7 @@ class _Batch:
         if call.status == "running":
             with self._store.leases.hold(call.thread, call.id):  # it was free, so the write's runner has died
                 return self._doubt(call, "its run was stopped before it ended"), None
-        if call.status not in ("ready", "approved") and not _lost_its_result(call):
+        if call.status not in ("ready", "approved") and not call.lost_its_result:
             return call, None
         verdict = review(self._visit, call)
         if verdict.valid and call.status == "ready" and verdict.call.risk != "read" and self._off_branch:
@@ -119,7 +128,8 @@ class _Batch:
         return wrote_on_another_branch(self._visit)
 
     def _write(self, call: CallRecord, valid: Valid) -> CallRecord:
-        with self._store.leases.hold(call.thread, call.id):
+        with ExitStack() as lease:
+            lease.enter_context(self._store.leases.hold(call.thread, call.id))
             again, call = call.doubtful, self._kept(self._store.calls.claim(call))
             outcome = perform(self._visit, call, valid)
             if again and outcome.status == "error" and not outcome.doubtful:  # it says nothing of the first attempt
@@ -127,16 +137,20 @@ class _Batch:
                 outcome = replace(outcome, text=f"{outcome.text}\n{doubt}", doubtful=True)
             self._images[id_in_messages(call)] = outcome.images
             try:
-                return self._settle(call, outcome)
+                call = self._settle(call, outcome)
             except (StoreError, ThreadBusy) as error:  # this is the only place where the outcome is still known
                 raise type(error)(
                     f"{error} The {call.tool} call had already run ({outcome.status}: {clip(outcome.text, 200)}), "
                     f"but is on record as unknown. Resume thread {call.thread}, and say what happened."
                 ) from error
+            if outcome.late:  # it keeps its lease for as long as it runs, so that nobody can start it again
+                outcome.late.add_done_callback(partial(record_late_result, self._store, call, lease.pop_all()))
+            return call
 
     def _settle(self, call: CallRecord, outcome: Outcome) -> CallRecord:
         if outcome.status == "unknown":
-            return self._doubt(call, outcome.text)
+            running = outcome.late is not None and not outcome.late.done()
+            return self._doubt(call, f"{outcome.text}, and was still running then" if running else outcome.text)
         with self._store.transaction(call.thread):
             if outcome.doubtful:
                 self._skip_writes_after(call)
@@ -187,11 +201,6 @@ class _Batch:
     def _report(self, message: ToolMessage) -> None:
         self.results.append(message)
         self._visit.emit(result_event(message))
-
-
-def _lost_its_result(call: CallRecord) -> bool:
-    """A read that ran, in an execution of this node that was never checkpointed."""
-    return call.status in ("done", "error") and call.result is None
 
 
 def _see_through(write: Future[CallRecord]) -> CallRecord:

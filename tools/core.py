@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar, get_args
 
 from handrail.base.errors import SetupError, ToolError
 from handrail.base.settings import Settings
@@ -51,6 +51,14 @@ class Effect:
     """A fingerprint of what the preview rests on. If it differs just before the call, it asks again."""
     repeatable: bool = True
     """False where the same call would ask next time whatever is permitted, so "always" is not offered."""
+
+    def __post_init__(self) -> None:
+        if self.risk not in (None, *get_args(Risk)):
+            raise ValueError(f"An Effect's risk is one of {', '.join(get_args(Risk))}, not {self.risk!r}.")
+        if not (self.reason is None or (isinstance(self.reason, str) and self.reason.strip())):
+            raise ValueError(f"An Effect's reason is a sentence or None, not {self.reason!r}.")
+        if not isinstance(self.preview, str | None) or not isinstance(self.repeatable, bool):
+            raise TypeError("An Effect's preview is text, and its repeatable is True or False.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +108,7 @@ class Tool(Generic[P, R]):
         settings = settings or self.settings
         if values or not settings:
             settings = Settings.load(**dict(settings or {}) | values)
-        if self.needs and (missing := self.needs(settings)):
+        if self.needs and (missing := self.needs(settings)) is not None:
             raise SetupError(f"{self.name} is off. {missing}")
         return replace(self, settings=settings)
 

@@ -57,7 +57,7 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
 
     Args:
         risk: `read` runs unasked, `write` asks unless waived, `destructive` always asks. Default: `write`.
-        ask_if: Takes any of the tool's arguments by name. True asks; false waives the question of a write.
+        ask_if: Takes any of the tool's arguments by name. False waives the question of a write; all else asks.
         timeout: Seconds that a call may take. Default: 60.
         preview: Takes any of the tool's arguments by name, and returns the text that a person approves.
         idempotent: Running a write twice does no harm, so it is tried again after a passing failure.
@@ -180,6 +180,9 @@ def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) 
         raise SetupError(f"{name} has no description. Write a docstring: the model chooses tools by it.")
     if result.risk not in get_args(Risk):
         raise SetupError(f"The risk of {name} is {result.risk!r}. Choose from: {', '.join(get_args(Risk))}.")
+    for flag in ("idempotent", "trusted", "neutral", "public", "pinned"):
+        if not isinstance(getattr(result, flag), bool):  # "no", or a function, would count as true
+            raise SetupError(f"{flag} of {name} takes True or False, not {getattr(result, flag)!r:.60}.")
     if result.outbound not in get_args(Outbound):
         raise SetupError(f'outbound of {name} is {result.outbound!r}. Choose from: "address", "query".')
     if result.outbound == "address" and not result.targets:
@@ -194,7 +197,7 @@ def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) 
 def _source(function: Any) -> str:
     """Where a function comes from. What a partial has fixed makes it another tool, and may be secret."""
     if isinstance(function, partial):
-        fixed = hashlib.sha256(repr((function.args, function.keywords)).encode()).hexdigest()[:12]
+        fixed = hashlib.sha256(repr(_stable((function.args, function.keywords))).encode()).hexdigest()[:12]
         return f"{_source(function.func)} {fixed}"
     named = function if hasattr(function, "__qualname__") else type(function)
     module = named.__module__
@@ -202,6 +205,22 @@ def _source(function: Any) -> str:
     if module == "__main__" and (file := getattr(main := sys.modules[module], "__file__", None)):
         module = main.__spec__.name if main.__spec__ else Path(file).stem
     return f"{module}:{named.__qualname__}"
+
+
+class _Repr(str):
+    __repr__ = str.__str__
+
+
+def _stable(value: Any) -> Any:
+    """Return a stand-in whose `repr` is the same in every process: without memory addresses, and with sets sorted."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_stable, value))
+    if type(value) is dict:
+        return {key: _stable(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(repr(_stable(item)) for item in value)
+    address = rf" at 0x[0-9a-fA-F]+(?=>)|{id(value):#x}|{id(value)}"
+    return value if isinstance(value, str) else _Repr(re.sub(address, "", repr(value)))
 
 
 def _check_takes(binding: Binding, properties: Mapping[str, Any], owner: str) -> None:

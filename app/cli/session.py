@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.agent import Agent
-from handrail.base.errors import ApprovalExpired, InvalidDecision, UsageError
+from handrail.base.errors import AlreadyDecided, InvalidDecision, UsageError
 from handrail.base.settings import MEMORY, Settings
 from handrail.cli.asking import ask
 from handrail.cli.editing import show_changes
@@ -145,8 +145,11 @@ class Session:
                 self.announce(approval, decision)
                 try:
                     return self._watched(partial(self.agent.decide, approval.id, decision | {"by": person()}))
-                except ApprovalExpired:
-                    say("The approval expired before your answer, so its call does not run.", "red")
+                except AlreadyDecided:
+                    if not (closed := self.store.approvals.get(approval.id)).closed_by_itself:
+                        raise
+                    expired = "The approval expired before your answer, so its call does not run."
+                    say(expired if closed.status == "expired" else f"{closed.tool} has ended meanwhile.", "red")
                     return self._watched(partial(self.agent.resume, self.thread))
                 except InvalidDecision as error:
                     complain(str(error))

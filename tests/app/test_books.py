@@ -1,9 +1,9 @@
 """Living with approvals: standing permissions, expiry, unknown outcomes, the record and deleting."""
 
+import asyncio
 import csv
 import io
 import json
-import threading
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -49,16 +49,15 @@ def later(monkeypatch, each_store):
 @pytest.fixture
 def hanging():
     """A write that times out the first time."""
-    release, starts = threading.Event(), []
+    starts = []
 
     @tool(risk="write", timeout=0.2)
-    def send():
+    async def send():
         """Sends."""
         starts.append(1)
-        release.wait(30)
+        await asyncio.sleep(30 * (len(starts) == 1))
 
-    yield SimpleNamespace(send=send, starts=starts, release=release.set)
-    release.set()
+    return SimpleNamespace(send=send, starts=starts)
 
 
 def test_a_standing_permission_holds_for_its_values_until_it_is_revoked(agent):
@@ -172,7 +171,6 @@ def test_always_ends_when_the_tool_is_declared_anew(shop):
 def test_an_unknown_outcome_takes_three_answers(agent, hanging, outcome, status, starts, told):
     a = agent(call("send"), "ok", tools=[hanging.send], allow=["send"], expire_after=60)
     (approval,) = a.run("go").pending
-    hanging.release()
     assert (approval.unknown, approval.expires) == (True, None)
     run = a.settle(approval.id, outcome, by="ops")
     assert (run.calls[0].status, len(hanging.starts), told in a.told[0]) == (status, starts, True)
@@ -186,7 +184,6 @@ def test_they_can_be_typed_and_the_model_cannot_repeat_the_call_unasked(hanging,
     a = Agent(ScriptedModel(call("send"), call("send")), [hanging.send], allow=["send"])
     graph = a.compile(InMemorySaver())
     graph.invoke({"messages": ["go"]}, CONFIG)
-    hanging.release()
     graph.invoke(Command(resume=typed), CONFIG)
     assert (len(hanging.starts), "repeats" in a.pending()[0].reason) == (starts, True)
 

@@ -201,7 +201,8 @@ def test_a_standing_permission_is_granted_recorded_and_revoked(server, mailbox):
 def test_an_unknown_outcome_is_settled_at_a_terminal_or_by_command(server, folder):
     import pexpect
 
-    slow = SHOP.replace('risk="write"', "timeout=0.1").replace('print("noise")', '__import__("time").sleep(5)')
+    slow = SHOP.replace('risk="write"', "timeout=0.1").replace("def refund", "async def refund")
+    slow = slow.replace('print("noise")', 'await __import__("asyncio").sleep(5)')
     (folder / "shop.py").write_text(slow)
     server.turns += [call("refund", eur=30), "Paid."]
     words = ["-P", "-m", "handrail", "run", "Refund", "-a", "shop:agent", "--allow", "refund"]

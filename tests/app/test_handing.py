@@ -1,6 +1,6 @@
 """What `on_approval` may answer, and that no answer of it runs a write by accident."""
 
-import threading
+import asyncio
 
 import pytest
 
@@ -20,13 +20,12 @@ def test_a_web_hooks_reply_is_no_decision(agent, shop, reply):
 
 @pytest.mark.parametrize(("answer", "times"), [(True, 2), (Decision(type="approve"), 2), ({"type": "run_again"}, 4)])
 def test_a_plain_yes_repeats_a_write_of_unknown_outcome_only_once(agent, answer, times):
-    release, answers = threading.Event(), iter([answer] * 3)
+    answers = iter([answer] * 3)
 
-    @tool(risk="write", timeout=0.02)
-    def send():
+    @tool(risk="write", timeout=0.2)
+    async def send():
         """Sends."""
-        release.wait(30)
+        await asyncio.sleep(30)
 
     run = agent(call("send"), tools=[send], allow=["send"]).run("go", on_approval=lambda _: next(answers, None))
-    release.set()
     assert [approval.status for approval in run.calls[0].approvals] == [*["approved"] * (times - 1), "open"]

@@ -1,4 +1,4 @@
-import threading
+import asyncio
 from typing import Annotated
 
 import pytest
@@ -271,17 +271,16 @@ def test_a_failing_preview_falls_back_to_the_arguments(agent, shop):
 
 @pytest.mark.parametrize(("decision", "starts"), [("approve", 2), ("reject", 1), ("respond", 1)])
 def test_a_write_that_times_out_comes_back_as_unknown(agent, shop, decision, starts):
-    release, started = threading.Event(), []
+    started = []
 
     @tool(risk="write", timeout=0.3, idempotent=True)
-    def send():
+    async def send():
         """Hangs the first time."""
         started.append(1)
-        release.wait(30)
+        await asyncio.sleep(30 * (len(started) == 1))
 
     a = agent([call("send"), REFUND], "ok", tools=[send, shop.refund], allow=["send", "refund"])
     run = a.run("go")
-    release.set()
     assert "unknown" in run.pending[0].reason
     assert [c.status for c in run.calls] == ["unknown", "skipped"]
     assert a.resume(run.thread).pending == run.pending

@@ -92,7 +92,7 @@ def test_a_key_from_settings_is_masked_in_a_result(agent, monkeypatch):
 
 @pytest.mark.parametrize(
     ("error", "told"),
-    [(ToolError("Ask again."), "Error: Ask again."), (SystemExit(3), "Exit"), (asyncio.CancelledError(), "Cancelled")],
+    [(ToolError("Ask again."), "Error: Ask again."), (SystemExit(3), "Exit"), (asyncio.CancelledError(), "cancelled")],
 )
 def test_a_tool_cannot_end_the_run_by_raising(agent, error, told):
     a = agent(call("probe"), "ok", tools=reading(raising(error)))
