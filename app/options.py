@@ -68,6 +68,7 @@ class Options:
         tools = _by_name(entry for entry in self.tools if not isinstance(entry, ToolSource))
         allow = [as_permission(entry, tools, more_to_come=bool(sources)) for entry in self.allow]
         model = Settings.load().model if self.model is None else self.model
+        window = self.context_window or (Settings.load().context_window if self.model is None else None)
         store = self.store or Settings.load().store
         given = self.expire_after
         expire_after = cache(lambda: _seconds(Settings.load().expire_after if given is None else given))
@@ -77,7 +78,7 @@ class Options:
         offered = with_search(tools, self.max_tools)
         return Kit(
             name=self.name,
-            model=ModelClient(model, [declared.definition for declared in offered.values()], self.context_window),
+            model=ModelClient(model, [declared.definition for declared in offered.values()], window),
             tools=offered,
             store=store if isinstance(store, Store) else Store(locate_store(store)),
             prompt=render("system") if self.prompt is None else self.prompt,

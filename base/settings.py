@@ -45,6 +45,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     model: str | None = Field(None, description="The model. Unset: one of a running Ollama, else `local`.")
+    context_window: int | None = Field(None, gt=0, description="The model's context length in tokens.")
     store: str = Field(
         default_factory=lambda: str(data_folder() / "handrail.db"),
         repr=False,

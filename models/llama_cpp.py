@@ -1,10 +1,14 @@
-"""llama.cpp's server drops a request's tools without a word where the model's chat template has no place for them."""
+"""llama.cpp's server silently drops the tools, calls or results that a model's chat template has no place for."""
 
 import re
+from contextlib import suppress
 
 import httpx
 
 from handrail.base.background import in_thread
+from handrail.models.template_probe import Shown, probe_request
+
+_NO_ANSWER = (httpx.HTTPError, ValueError, LookupError, TypeError)
 
 
 class ToolsIgnored(Exception):
@@ -22,14 +26,25 @@ def is_its_fingerprint(fingerprint: object) -> bool:
 
 
 def ignores_tools(base_url: str, key: str, model: str) -> bool:
-    """False too if the server will not say."""
+    """Whether the template leaves out the tools, or a call or result of the history. False if the server will not say.
+
+    A model that is not shown its own calls makes them again.
+    """
+    root, headers = base_url.rstrip("/").removesuffix("/v1"), {"Authorization": f"Bearer {key}"}
 
     def ask() -> bool:
-        url = f"{base_url.rstrip('/').removesuffix('/v1')}/props"
-        about = httpx.get(url, params={"model": model}, headers={"Authorization": f"Bearer {key}"}, timeout=3)
-        return about.json()["chat_template_caps"]["supports_tools"] is False
-
-    try:
-        return in_thread(ask).result()  # `langgraph dev` forbids a socket on its event loop
-    except (httpx.HTTPError, ValueError, LookupError, TypeError):
+        with httpx.Client(base_url=root, headers=headers, timeout=10) as client:
+            with suppress(*_NO_ANSWER):
+                rendered = client.post("/apply-template", json=probe_request(arguments_as_text=True) | {"model": model})
+                shown = Shown.in_prompt(rendered.json()["prompt"])
+                if not (shown.calls and shown.earlier_calls and shown.beside_text and shown.results):
+                    return True
+                if shown.tools:
+                    return False
+            # A template may refuse the made-up conversation, or list its tools only beside a last user message.
+            with suppress(*_NO_ANSWER):
+                abilities = client.get("/props", params={"model": model}).json()["chat_template_caps"]
+                return False in (abilities.get("supports_tools"), abilities.get("supports_tool_calls"))
         return False
+
+    return in_thread(ask).result()  # `langgraph dev` forbids a socket on its event loop

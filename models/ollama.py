@@ -14,12 +14,13 @@ from langchain_ollama import ChatOllama
 from pydantic import PrivateAttr
 
 from handrail.base.memo import Memo
-from handrail.models import ollama_engine, ollama_schemas, ollama_server
+from handrail.models import ollama_context, ollama_engine, ollama_schemas, ollama_server
 from handrail.models.guided.chat import GuidedChat, profile
 from handrail.models.guided.reply import MAX_TOKENS, Chunks, Guided
-from handrail.models.ollama_server import Part, Shown, astreamed, streamed
+from handrail.models.ollama_server import Part, astreamed, streamed
 from handrail.models.providers import as_subclass
 from handrail.models.repair import parse_arguments
+from handrail.models.template_probe import Shown
 from handrail.models.tool_choice import offered
 from handrail.prompts import render
 
@@ -35,10 +36,12 @@ class OllamaChat(ChatOllama):
     _shown: Shown = PrivateAttr(Shown())
     _lacks_tools: bool = PrivateAttr(False)
     _size: int | None = PrivateAttr(None)
+    _is_remote: bool = PrivateAttr(False)
+    _streams_logprobs: bool = PrivateAttr(False)
 
     @property
     def is_small(self) -> bool:
-        return (self._size or 0) < _SMALL
+        return self._size < _SMALL if self._size else not self._is_remote
 
     def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Chat:
         if self._lacks_tools:
@@ -59,22 +62,29 @@ class OllamaChat(ChatOllama):
     def _create_chat_stream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, **kwargs: Any
     ) -> Iterator[Part]:
-        yield from map(_Reader(kwargs), streamed(self._client, "/api/chat", self._body(messages, stop, **kwargs)))
+        yield from map(self._reader(kwargs), streamed(self._client, "/api/chat", self._body(messages, stop, **kwargs)))
 
     async def _acreate_chat_stream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, **kwargs: Any
     ) -> AsyncIterator[Part]:
-        read = _Reader(kwargs)
+        read = self._reader(kwargs)
         async for part in astreamed(self._async_client, "/api/chat", self._body(messages, stop, **kwargs)):
             yield read(part)
+
+    def _reader(self, options: Mapping[str, Any]) -> "_Reader":
+        return _Reader(options, keep_logprobs=bool(self._chat_params([], **options).get("logprobs")))
 
     def _body(self, messages: list[BaseMessage], stop: list[str] | None = None, **kwargs: Any) -> dict[str, Any]:
         encoded = self._encoded
         new = [message for message in messages if encoded.get(message) is None]
         params = self._chat_params(new, stop, **kwargs)
         for message, wire in zip(new, params["messages"], strict=True):
+            if wire.get("tool_calls") and not self._shown.beside_text:
+                wire["content"] = ""  # the template shows only one of the two, and the calls matter more
             encoded.put(message, self._result(message, wire) if isinstance(message, ToolMessage) else wire)
         wires = [encoded.get(message) or {} for message in messages]
+        if self._streams_logprobs and params.get("tools") and not params.get("format"):
+            params["logprobs"] = True  # the only view of a call whose arguments never end
         return {name: value for name, value in params.items() if value is not None} | {
             "messages": wires if self._shown.system or not params.get("tools") else _without_system_role(wires)
         }
@@ -100,11 +110,14 @@ class GuidedOllamaChat(GuidedChat, OllamaChat):
 class _Reader:
     """Prepares each part of a reply for ChatOllama."""
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, options: Mapping[str, Any], *, keep_logprobs: bool) -> None:
+        self._keep_logprobs = keep_logprobs
         # Under a grammar the server passes a call on as text.
         self._held: list[str] | None = [] if options.get("tools") and options.get("format") else None
 
     def __call__(self, part: Part) -> Part:
+        if not self._keep_logprobs:
+            part.pop("logprobs", None)
         message = part.setdefault("message", {})
         if self._held is not None:
             self._held.append(message.get("content") or "")
@@ -139,25 +152,37 @@ def _without_system_role(wires: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def connect(name: str, context_window: int | None = None) -> OllamaChat:
     timeout = httpx.Timeout(900, connect=10)  # on a CPU, a long prompt takes minutes before its first token
-    return adopt(ChatOllama(model=name, num_ctx=context_window, client_kwargs={"timeout": timeout}))
+    return adopt(ChatOllama(model=name, client_kwargs={"timeout": timeout}), context_window)
 
 
-def adopt(model: ChatOllama) -> OllamaChat:
+def adopt(model: ChatOllama, context_window: int | None = None) -> OllamaChat:
     """A model with the same settings and clients, fitted to what the server says of it."""
     about = ollama_server.about(model._client, model.model)
-    context = model.num_ctx or about.context
+    given = model.num_ctx or context_window
+    context, num_ctx = ollama_context.context_length(model._client, _settings(model), about, given)
     # Told to think, it also gets its thoughts back in the next step.
     thinks = True if model.reasoning is None and "thinking" in about.capabilities else model.reasoning
     limits = {"image_inputs": not about.lacks("vision")} | ({"max_input_tokens": context} if context else {})
-    chat = as_subclass(model, OllamaChat, num_ctx=context, reasoning=thinks, profile=limits | dict(model.profile or {}))
-    body = {name: value for name, value in chat._body([]).items() if name in ("model", "options", "keep_alive")}
+    chat = as_subclass(model, OllamaChat, num_ctx=num_ctx, reasoning=thinks, profile=limits | dict(model.profile or {}))
+    body = _settings(chat)
     if ollama_engine.needs_guiding(about, context) and not model.format:
-        guided = as_subclass(model, GuidedOllamaChat, num_ctx=context, profile=profile(context))
+        guided = as_subclass(model, GuidedOllamaChat, num_ctx=num_ctx, profile=profile(context))
         engine = ollama_engine.OllamaEngine(model._client, body)
         most = model.num_predict if model.num_predict and model.num_predict > 0 else about.max_tokens or MAX_TOKENS
         guided._guided = Guided(model.model, engine, ollama_engine.template(about), ollama_engine.drafts(about), most)
         return guided
-    chat._lacks_tools, chat._size = about.lacks("tools"), about.size
-    if not chat._lacks_tools and (about.has_renderer or ".Tools" in about.template):
+    if not (about.lacks("tools") or about.is_remote) and (about.has_renderer or about.template):
         chat._shown = ollama_server.shown(model._client, body)
+    # A model that is not shown its own calls makes them again, so its tools and calls go into the text instead.
+    chat._lacks_tools = about.lacks("tools") or not (chat._shown.calls and chat._shown.earlier_calls)
+    chat._size, chat._is_remote = about.size, about.is_remote
+    # The server refuses them beside tools under a Jinja template, and they would slow down its MLX runner.
+    renders_itself = about.has_renderer or ".Tools" in about.template
+    chat._streams_logprobs = renders_itself and about.details.get("format") == "gguf" and not about.is_remote
     return chat
+
+
+def _settings(model: ChatOllama) -> dict[str, Any]:
+    """The part of each request that decides how the server loads the model."""
+    params = model._chat_params([])
+    return {name: params[name] for name in ("model", "options", "keep_alive") if params.get(name) is not None}

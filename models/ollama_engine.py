@@ -31,7 +31,7 @@ _GREEDY = {"temperature": 0, "repeat_penalty": 1, "presence_penalty": 0, "freque
 
 def needs_guiding(about: About, context: int | None) -> bool:
     """A small ChatML model that calls tools in SmolLM2's way, or not at all. Any other is left to its own ways."""
-    is_plain = {"vision", "thinking"}.isdisjoint(about.capabilities) and not about.has_renderer
+    is_plain = {"vision", "thinking"}.isdisjoint(about.capabilities) and not (about.has_renderer or about.is_remote)
     fits = _START in about.template and (about.size or _SMALL) < _SMALL and (context or 0) >= _LEAST_CONTEXT
     return is_plain and fits and (drafts(about) or about.lacks("tools"))
 

@@ -4,19 +4,22 @@ import json
 import re
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import httpx
 import ollama
 
 from handrail.base.errors import ModelUnavailable
+from handrail.models import repetition
+from handrail.models.template_probe import Shown, probe_request
 
 Part = dict[str, Any]
 """A line of a streamed reply."""
 
-MOST_CONTEXT = 16_384
-"""Ollama reserves memory for the whole context. A `num_ctx` in the model's Modelfile can ask for more."""
+_REPEAT_LIMIT = 30
+"""After more equal tokens in a row, the server ends its stream without a last line."""
+_CLOUD_TAG = re.compile(r":([^/:]*-)?cloud$", re.IGNORECASE)
 
 # Or the server would silently drop old messages, the request among them: before it begins, or while it writes.
 _WHOLE = {"stream": True, "truncate": False, "shift": False}
@@ -46,25 +49,18 @@ class About:
     system: str
     size: int | None
     """Its number of parameters."""
-    context: int | None
-    """The context that it was made or set up for."""
+    max_context: int | None
+    """The context length that it was trained for."""
+    num_ctx: int | None
+    """The context length in its Modelfile."""
+    is_remote: bool
+    """It runs in Ollama's cloud."""
+    details: Mapping[str, Any]
     max_tokens: int | None
 
     def lacks(self, capability: str) -> bool:
         """Older servers list none."""
         return bool(self.capabilities) and capability not in self.capabilities
-
-
-@dataclass(frozen=True)
-class Shown:
-    """Which parts of a request with tools get through a model's template."""
-
-    system: bool = True
-    nested: bool = True
-    """The schema of an argument that is a list or an object."""
-    results: bool = True
-    names: bool = True
-    """Which tool a result is from."""
 
 
 def about(client: ollama.Client, name: str) -> About:
@@ -81,7 +77,9 @@ def about(client: ollama.Client, name: str) -> About:
             raise ModelUnavailable(f"Ollama has no model {name}. Get it with `ollama pull {name}`.") from None
         raise
     info = said.get("model_info") or {}
-    lengths = [min(int(value), MOST_CONTEXT) for key, value in info.items() if key.endswith(".context_length")]
+    lengths = [int(value) for key, value in info.items() if key.endswith(".context_length")]
+    # For a cloud tag, newer servers pass on the cloud's own answer, which has no `remote_host`.
+    is_remote = said.get("remote_host") or _CLOUD_TAG.search(name) or client._client.base_url.host == "ollama.com"
     own = {k: int(v) for k, v in re.findall(r"^(\w+)\s+(\d+)$", said.get("parameters") or "", re.MULTILINE)}
     return About(
         capabilities=tuple(said.get("capabilities") or ()),
@@ -89,29 +87,43 @@ def about(client: ollama.Client, name: str) -> About:
         has_renderer="\nRENDERER " in (said.get("modelfile") or ""),
         system=said.get("system") or "",
         size=info.get("general.parameter_count"),
-        context=own.get("num_ctx") or next(iter(lengths), None),
+        max_context=max(lengths, default=0) or None,
+        num_ctx=own.get("num_ctx"),
+        is_remote=bool(is_remote),
+        details=said.get("details") or {},
         max_tokens=own.get("num_predict"),
     )
 
 
+def load(client: ollama.Client, body: Mapping[str, Any]) -> None:
+    """Have the server load the model. If it cannot, the first real request reports why."""
+    with suppress(ollama.ResponseError):
+        _post(client, "/api/generate", {"model": body["model"], "options": body["options"], "stream": False})
+
+
+def loaded(client: ollama.Client, name: str, about: About) -> Mapping[str, Any] | None:
+    """The model's entry in `/api/ps`, which is empty if the server will not say. None if it is not loaded."""
+    try:
+        models = client._request(dict, "GET", "/api/ps")["models"] or []
+    except (ollama.ResponseError, ValueError, KeyError):
+        return {}
+    named = [model for model in models if model["name"].lower() in (name.lower(), f"{name.lower()}:latest")]
+    # Models that share their weights are listed once, under the name that loaded them.
+    keys = ("family", "parameter_size", "quantization_level")
+    alike = [m for m in models if all(m.get("details", {}).get(key) == about.details.get(key, "") for key in keys)]
+    return next(iter(named or alike), None)
+
+
 def shown(client: ollama.Client, body: Mapping[str, Any]) -> Shown:
     """Has the server fill in the template for a made-up exchange. It loads the model, so `body` has its options."""
-    nested = {"type": "object", "properties": {"a": {"type": "string", "description": "mark_nested"}}}
-    function = {"name": "f", "description": "", "parameters": {"type": "object", "properties": {"b": nested}}}
-    messages = [
-        {"role": "system", "content": "mark_system"},
-        {"role": "user", "content": "?"},
-        {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": {}}}]},
-        {"role": "tool", "content": "mark_results", "tool_name": "mark_names"},
-    ]
-    trial = {"messages": messages, "tools": [{"type": "function", "function": function}], "stream": False}
+    trial = probe_request(arguments_as_text=False) | _WHOLE | {"stream": False}
     # A server that does not know the switch would write a reply.
     trial |= {"_debug_render_only": True, "options": {**body["options"], "num_predict": 1}}
     try:
         text = _post(client, "/api/chat", {**body, **trial})["_debug_info"]["rendered_template"]
     except (ollama.ResponseError, KeyError):
         return Shown()
-    return Shown(**{part.name: f"mark_{part.name}" in text for part in fields(Shown)})
+    return Shown.in_prompt(text)
 
 
 def streamed(client: ollama.Client, path: str, body: Mapping[str, Any]) -> Generator[Part, None, None]:
@@ -136,14 +148,26 @@ def _post(client: ollama.Client, path: str, body: Mapping[str, Any], **options: 
 @contextmanager
 def _until_done() -> Iterator[Callable[[Part], Part]]:
     """A stream that breaks off must not pass for a whole reply."""
-    done = False
+    done, last, repeats = False, "", 0
 
     def seen(part: Part) -> Part:
-        nonlocal done
+        nonlocal done, last, repeats
         done = bool(part.get("done"))
+        text = _written(part)
+        repetition.watch(text)
+        last, repeats = text.strip(), repeats + 1 if text and text.strip() == last else 0
         return part
 
     with suppress(json.JSONDecodeError):  # half a line
         yield seen
     if not done:
+        if repeats >= _REPEAT_LIMIT - 1:
+            repetition.report_loop()
         raise ConnectionError("Ollama's reply broke off before its end.")
+
+
+def _written(part: Part) -> str:
+    """The model's raw output. While the server holds back an unfinished call, only `logprobs` shows it."""
+    message = part.get("message") or {}
+    tokens = "".join(entry["token"] for entry in part.get("logprobs") or ())
+    return tokens or part.get("response") or message.get("content") or message.get("thinking") or ""

@@ -16,6 +16,7 @@ from handrail.models.reading.quotations import Quotations
 from handrail.models.reading.read_reply import read_reply
 from handrail.models.reading.scanner import Scanner
 from handrail.models.relay import listeners, relay
+from handrail.models.repetition import RepetitionGuard, stopped_reply
 from handrail.models.reply import Reply
 
 __all__ = ["Chat", "OnText", "Request", "Schemas"]
@@ -43,11 +44,12 @@ class Request:
         """
         self._messages, self._history, self._schemas = messages, history, schemas
         self._chat, self._options = _unbound(chat)
-        self._tap = _Tap()
+        self._guard = RepetitionGuard(history)
+        self._tap = _Tap(self._guard)
         tags = []
         if on_text or listeners(config):
             self._tap = _StreamingTap(
-                lambda: Scanner(Toolset(schemas), Quotations(history)), config, on_text, on_restart
+                self._guard, lambda: Scanner(Toolset(schemas), Quotations(history)), config, on_text, on_restart
             )
             tags = [TAG_NOSTREAM] if listeners(config) else []
         callbacks = _own_copy(config.get("callbacks"))
@@ -55,13 +57,26 @@ class Request:
         self._config: RunnableConfig = {**config, "callbacks": callbacks, "tags": [*config.get("tags", ()), *tags]}
 
     def send(self) -> Reply:
-        return self._read(self._chat.invoke(self._messages, self._config, **self._options))
+        message = None
+        with self._guard.watching():
+            message = self._chat.invoke(self._messages, self._config, **self._options)
+        return self._finish(self._read(message) if message else stopped_reply())
 
     async def asend(self) -> Reply:
-        return self._read(await self._chat.ainvoke(self._messages, self._config, **self._options))
+        message = None
+        with self._guard.watching():
+            message = await self._chat.ainvoke(self._messages, self._config, **self._options)
+        return self._finish(self._read(message) if message else stopped_reply())
 
     def _read(self, message: AIMessage) -> Reply:
         reply = read_reply(message, self._tap.pieces, self._schemas, self._history)
+        if reply.cut_off:  # a loop that was not streamed ends at the server's limit of tokens
+            last = reply.calls[-1].arguments if reply.calls else ""
+            if self._guard.ends_in_loop(str(message.text), "text") or self._guard.ends_in_loop(last, "arguments"):
+                return stopped_reply(message)
+        return reply
+
+    def _finish(self, reply: Reply) -> Reply:
         self._tap.finish(reply)
         return reply
 
@@ -80,20 +95,40 @@ def _own_copy(callbacks: Callbacks) -> BaseCallbackManager:
     return BaseCallbackManager(list(callbacks or ()), list(callbacks or ()))
 
 
+def _reasoning(chunk: BaseMessage) -> str:
+    """The reasoning in a streamed chunk: in a field beside the content, or in blocks of it."""
+    if isinstance(chunk.content, str) or not chunk.content:
+        extras = chunk.additional_kwargs
+        return next(
+            (text for key in ("reasoning_content", "reasoning") if isinstance(text := extras.get(key), str)), ""
+        )
+    return "".join(block.get("reasoning", "") for block in chunk.content_blocks if block["type"] == "reasoning")
+
+
 class _Tap(BaseCallbackHandler):
-    """Collects the raw pieces of calls, whoever it was that asked the model to stream."""
+    """Collects the raw pieces of calls and watches for a loop, whoever it was that asked the model to stream."""
 
     run_inline = True
     raise_error = True
 
-    def __init__(self) -> None:
+    def __init__(self, guard: RepetitionGuard) -> None:
+        self._guard = guard
         self.pieces: list[Mapping[str, Any]] = []
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
         self.pieces.clear()  # a fallback model starts afresh
+        self._guard.clear()
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
-        self.pieces += getattr(getattr(chunk, "message", None), "tool_call_chunks", ())
+        message = getattr(chunk, "message", None)
+        pieces = getattr(message, "tool_call_chunks", ())
+        self.pieces += pieces
+        self._guard.feed("text", str(chunk.text if chunk else token))
+        self._guard.feed(
+            "arguments", "".join((piece.get("name") or "") + (piece.get("args") or "") for piece in pieces)
+        )
+        if message:
+            self._guard.feed("reasoning", _reasoning(message))
 
     def finish(self, reply: Reply) -> None:
         pass
@@ -104,12 +139,13 @@ class _StreamingTap(_Tap):
 
     def __init__(
         self,
+        guard: RepetitionGuard,
         new_scanner: Callable[[], Scanner],
         config: RunnableConfig,
         on_text: OnText | None,
         on_restart: Callable[[], None],
     ) -> None:
-        super().__init__()
+        super().__init__(guard)
         self._new_scanner, self._config, self._on_text, self._on_restart = new_scanner, config, on_text, on_restart
         self._scanner = new_scanner()
         self._passed: list[str] = []

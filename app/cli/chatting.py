@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from handrail.base.errors import HandrailError, ThreadBusy, ThreadWaiting, UsageError
-from handrail.cli.options import EXIT, allow_option, command, model_option, thread_option
+from handrail.cli.options import EXIT, allow_option, command, model_options, thread_option
 from handrail.cli.terminal import complain, invocation, is_interactive, paragraph, say
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _KEYS = {
 
 
 @command
-@model_option
+@model_options
 @thread_option
 @allow_option
 def chat(**options: Any) -> int:

@@ -36,7 +36,9 @@ class Off(Exception):
     """A part is not set up, which is no fault."""
 
 
-def checks(model: str | None, agent: str | None) -> Iterator[tuple[str, Callable[[], str]]]:
+def checks(
+    model: str | None, agent: str | None, context_window: int | None = None
+) -> Iterator[tuple[str, Callable[[], str]]]:
     """The caller stops after a failure of `settings` or `agent`, on which all others rest."""
     yield "settings", _settings
     if agent:
@@ -61,7 +63,7 @@ def checks(model: str | None, agent: str | None) -> Iterator[tuple[str, Callable
     if file := Settings.load().tokens:
         yield "tokens", lambda: f"{file}. Tokens: {len(tokens.read(file))}."
     yield "skills", partial(_skills, [tool.name for tool in own if is_skill(tool)])
-    yield "model", partial(_model, model, agent)
+    yield "model", partial(_model, model, agent, context_window)
     yield from (("mcp", partial(_server, server)) for server in servers)
 
 
@@ -204,12 +206,13 @@ def _server(server: ToolSource) -> str:
     return f"{server.name} answers. Tools: {len(tools)}, of which {asking} ask first."
 
 
-def _model(model: str | None, spec: str | None) -> str:
+def _model(model: str | None, spec: str | None, context_window: int | None) -> str:
     client = runner_of(load_agent(spec)).kit.model if spec and not model else None
     chosen = (client.model if client else model or Settings.load().model) or providers.default_model()
     if isinstance(chosen, str) and providers.needs_download(chosen):
         raise Off(f"{chosen} was not tried: it is downloaded on first use.")
-    agent = Agent(chosen, [calculate], store=MEMORY, max_steps=1)
+    window = context_window or (client._context_window if client else Settings.load().context_window)
+    agent = Agent(chosen, [calculate], store=MEMORY, max_steps=1, context_window=window)
     with redirect_stdout(sys.stderr):
         run, name = agent.run("Use the tool to work out 1234 * 5678."), runner_of(agent).kit.model.name
     if run.status == "failed":

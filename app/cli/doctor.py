@@ -5,21 +5,21 @@ from typing import Any
 
 from handrail.base.errors import HandrailError, ToolError, for_person
 from handrail.base.secrets import describe, hide_known
-from handrail.cli.options import EXIT, command, json_option, model_option
+from handrail.cli.options import EXIT, command, json_option, model_options
 from handrail.cli.terminal import out, paragraph, print_json
 
 _COLOURS = {"ok": None, "off": "dim", "FAIL": "red"}
 
 
 @command
-@model_option
+@model_options
 @json_option
-def doctor(model: str | None, agent: str | None, as_json: bool) -> int:
+def doctor(model: str | None, context_window: int | None, agent: str | None, as_json: bool) -> int:
     """Try each part of the set-up, and name the fix for what fails."""
     from handrail.cli.checks import checks
 
     rows = []
-    for name, check in checks(model, agent):
+    for name, check in checks(model, agent, context_window):
         rows.append(row := {"check": name, **_tried(check)})
         if not as_json:
             verdict = "off" if row["off"] else "ok" if row["ok"] else "FAIL"

@@ -29,13 +29,22 @@ config_option = click.option(
     callback=_set_config,
     help="A TOML file of settings.",
 )
-model_option = click.option("-m", "--model", metavar="MODEL", help="openai:NAME, ollama:NAME, anthropic:NAME or local.")
+_model_option = click.option(
+    "-m", "--model", metavar="MODEL", help="openai:NAME, ollama:NAME, anthropic:NAME or local."
+)
+_context_option = click.option(
+    "--context-window", type=click.IntRange(min=1), metavar="TOKENS", help="The model's context length."
+)
 thread_option = click.option("-t", "--thread", metavar="THREAD", shell_complete=completing.threads, help="The thread.")
 allow_option = click.option(
     "--allow", metavar="TOOL", multiple=True, shell_complete=completing.writes, help="Let this write run unasked."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and never ask.")
 _agent_option = click.option("-a", "--agent", metavar="MODULE:AGENT", help="Your own agent, not the built-in one.")
+
+
+def model_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    return _model_option(_context_option(function))
 
 
 def command(function: Callable[..., int | None]) -> click.Command:

@@ -12,7 +12,7 @@ import click
 
 from handrail.base.errors import InvalidDecision, UsageError
 from handrail.cli import completing
-from handrail.cli.options import EXIT, allow_option, command, json_option, model_option, thread_option
+from handrail.cli.options import EXIT, allow_option, command, json_option, model_options, thread_option
 from handrail.cli.serving import refer_to_server
 from handrail.cli.terminal import complain, invocation, is_interactive, print_json, say, show_approval
 
@@ -27,7 +27,7 @@ MOST_PIPED = 2_000_000
 
 @command
 @click.argument("prompt", nargs=-1)
-@model_option
+@model_options
 @thread_option
 @allow_option
 @click.option("--image", "images", multiple=True, type=click.Path(), metavar="FILE", help="Show the model a picture.")
@@ -45,7 +45,7 @@ def run(prompt: tuple[str, ...], images: tuple[str, ...], **options: Any) -> int
 @click.argument("id", shell_complete=completing.approvals)
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change an argument first.")
 @click.option("--edit", is_flag=True, help="Change the arguments in your editor first.")
-@model_option
+@model_options
 @json_option
 def approve(id: str, changes: tuple[str, ...], edit: bool, **options: Any) -> int:
     """Say yes to a waiting call, and continue its run."""
@@ -67,7 +67,7 @@ def approve(id: str, changes: tuple[str, ...], edit: bool, **options: Any) -> in
 @command
 @click.argument("id", shell_complete=completing.approvals)
 @click.argument("reason", nargs=-1)
-@model_option
+@model_options
 @json_option
 def reject(id: str, reason: tuple[str, ...], **options: Any) -> int:
     """Say no to a waiting call, and continue its run."""
@@ -77,7 +77,7 @@ def reject(id: str, reason: tuple[str, ...], **options: Any) -> int:
 @command
 @click.argument("id", shell_complete=completing.approvals)
 @click.argument("text", nargs=-1, required=True)
-@model_option
+@model_options
 @json_option
 def respond(id: str, text: tuple[str, ...], **options: Any) -> int:
     """Give a waiting call's result yourself, without running it."""
@@ -87,7 +87,7 @@ def respond(id: str, text: tuple[str, ...], **options: Any) -> int:
 
 @command
 @click.argument("thread", shell_complete=completing.threads)
-@model_option
+@model_options
 @json_option
 def resume(**options: Any) -> int:
     """Go on with a thread that was stopped, failed or hit a limit."""

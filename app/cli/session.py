@@ -38,6 +38,7 @@ class Session:
         agent: str | None,
         model: str | None,
         *,
+        context_window: int | None = None,
         allow: Sequence[str] | None = None,
         as_json: bool = False,
         store: Store | None = None,
@@ -61,12 +62,15 @@ class Session:
             return_to(saved)
 
         settings, spec = Settings.load(), saved.get("agent")
+        if not context_window and model in (None, saved.get("model")):  # another model has another length
+            context_window = saved.get("context_window")
         model = model or saved.get("model")
         allow = list(saved.get("allow", ()) if allow is None else allow)
         self._own = bool(spec)
         if spec:
             own = load_agent(spec)
             changes: dict[str, Any] = {"model": model} if model else {}
+            changes |= {"context_window": context_window} if context_window else {}
             self.agent = own.replace(
                 **changes, allow=[*runner_of(own).kit.allow, *allow], on_event=partial(self._tell, own)
             )
@@ -74,12 +78,16 @@ class Session:
         else:
             model = model or providers.anchored(settings.model or providers.default_model())
             tools: list[ToolLike] = [*builtin(settings), *mcp_servers(settings=settings)]
-            self.agent = Agent(model, tools, store=store, allow=allow, on_event=self._progress)
+            context_window = context_window or settings.context_window
+            self.agent = Agent(
+                model, tools, store=store, allow=allow, context_window=context_window, on_event=self._progress
+            )
         self.store = runner_of(self.agent).kit.store
         self.lasts = self.store.database.location != MEMORY
         runner_of(self.agent).setup = {
             "agent": spec,
             "model": model,
+            "context_window": context_window,
             "allow": allow,
             "folder": str(Path.cwd()),
             "workspace": settings.workspace and str(settings.workspace),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from handrail.cli import completing
-from handrail.cli.options import command, json_option, model_option
+from handrail.cli.options import command, json_option, model_options
 from handrail.cli.running import decide
 from handrail.cli.serving import refer_to_server
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.argument(
     "outcome", metavar="{happened|not-happened|run-again}", nargs=-1, required=True, shell_complete=completing.outcomes
 )
-@model_option
+@model_options
 @json_option
 def settle(id: str, outcome: tuple[str, ...], **options: Any) -> int:
     """Say what became of a write whose outcome is unknown, and continue its run."""

@@ -18,6 +18,7 @@ import psutil
 from langchain_core.exceptions import ContextOverflowError
 
 from handrail.base.errors import ModelUnavailable
+from handrail.models import repetition
 from handrail.models.guided.engine import Abandoned, Bound, Piece, Refused
 from handrail.models.local import grammar, room
 
@@ -118,6 +119,7 @@ class Engine:
                     raise ContextOverflowError(
                         f"The conversation has {reply['read']} tokens, and the model's context holds {reply['context']}"
                     )
+                repetition.watch(reply.get("text", ""))
                 yield Piece(**reply)
                 if reply["finish"]:
                     return

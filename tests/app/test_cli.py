@@ -71,6 +71,15 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr(server, monkeypatch):
     ]
 
 
+def test_a_thread_keeps_its_context_length_until_its_model_changes(server, mailbox, monkeypatch):
+    monkeypatch.setenv("HANDRAIL_CONTEXT_WINDOW", "7000")
+    server.models["other"] = server.models["test"]
+    server.turns += [MAIL, "Sent.", "Hello."]
+    handrail("approve", approval_in(handrail("run", "-t", "t", "--context-window", "8000", "Mail the team", code=3)))
+    handrail("run", "-t", "t", "-m", "ollama:other", "Hello")
+    assert [request["options"]["num_ctx"] for request in server.requests] == [8000, 8000, 7000]
+
+
 def test_mail_goes_out_only_after_approve_and_only_once(server, mailbox):
     server.turns += [MAIL, "Sent."]
     waiting = handrail("run", "Mail the team", "-t", "t", code=3)

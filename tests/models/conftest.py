@@ -16,8 +16,8 @@ from support.processes import program
 
 @pytest.fixture(scope="session")
 def ollama_host(tmp_path_factory):
-    """It has one model, `weights`, without a template."""
-    with ollama_server(folder := tmp_path_factory.mktemp("ollama")) as host:
+    """It has one model, `weights`, without a template, and a context length of its own."""
+    with ollama_server(folder := tmp_path_factory.mktemp("ollama"), OLLAMA_CONTEXT_LENGTH="768") as host:
         # Ollama does not follow the links that the hub's cache is made of.
         shutil.copytree(weights.find(DEFAULT), folder / "weights")
         (folder / "Modelfile").write_text('FROM ./weights\nTEMPLATE "{{ .Prompt }}"')

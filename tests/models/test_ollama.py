@@ -22,16 +22,18 @@ def definition(name="weather", **parameters):
     return {"type": "function", "function": {"name": name, "description": "A tool.", "parameters": parameters}}
 
 
-def adopted(about, *replies, rendered="mark_system mark_nested mark_results mark_names", **settings):
+def adopted(about, *replies, rendered=None, **settings):
     """The model, and the list of its requests. A reply is a list of lines."""
     requests, replies = [], list(replies)
 
     def answer(request):
+        if request.url.path == "/api/ps":
+            return httpx.Response(404)
         body = json.loads(request.content)
         if request.url.path == "/api/show":
             return httpx.Response(200, json=about)
         if body.get("_debug_render_only"):
-            return httpx.Response(200, json={"_debug_info": {"rendered_template": rendered}})
+            return httpx.Response(200, json={"_debug_info": {"rendered_template": rendered or json.dumps(body)}})
         requests.append(body)
         return httpx.Response(200, text="\n".join(x if isinstance(x, str) else json.dumps(x) for x in replies.pop(0)))
 
@@ -103,8 +105,8 @@ def test_with_no_tool_allowed_none_is_sent():
 
 
 def test_what_a_template_drops_reaches_the_model_another_way():
-    chat, requests = adopted({"template": "{{ .Tools }}"}, says("Ok"), rendered="")
-    call = AIMessage("", tool_calls=[{"name": "weather", "args": {}, "id": "1"}])
+    chat, requests = adopted({"template": "{{ .Tools }}"}, says("Ok"), rendered="mark_calls mark_earlier_calls")
+    call = AIMessage("Let me look.", tool_calls=[{"name": "weather", "args": {}, "id": "1"}])
     history = [
         SystemMessage("Be brief."),
         HumanMessage("Go"),
@@ -115,6 +117,15 @@ def test_what_a_template_drops_reaches_the_model_another_way():
     sent = [(message["role"], message["content"]) for message in requests[0]["messages"]]
     assert sent == [("user", "Be brief.\n\nGo"), ("assistant", ""), ("user", "weather returned:\nSun")]
     assert "integer" in requests[0]["tools"][0]["function"]["parameters"]["properties"]["days"]["description"]
+
+
+@pytest.mark.parametrize("rendered", ["mark_results", "mark_results mark_calls mark_beside_text"])
+def test_calls_that_a_template_drops_are_written_into_the_text(shop, rendered):
+    call = '<tool_call>{"name": "status", "arguments": {"order": "A"}}</tool_call>'
+    chat, requests = adopted({"template": "{{ .Tools }}"}, says(call), says("Shipped."), rendered=rendered)
+    assert Agent(chat, shop.tools).run("go").text == "Shipped."
+    [reply] = [message for message in requests[1]["messages"] if message["role"] == "assistant"]
+    assert ('"status"' in reply["content"], reply.get("tool_calls"), "tools" in requests[1]) == (True, None, False)
 
 
 def test_a_large_model_without_tools_gets_them_in_its_prompt(shop):

@@ -1,13 +1,17 @@
-"""A real llama.cpp server: with a chat template that has a place for tools, and with one that drops them."""
+"""A real llama.cpp server: with a chat template that shows all, one that drops tools, and one that drops calls."""
 
+import json
+import re
 import subprocess
 from contextlib import suppress
 
 import httpx
+import httpx2
 import pytest
+from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 
-from handrail import Agent
+from handrail import Agent, tool
 from handrail.tools import calculate
 from support.processes import free_port, program, until
 
@@ -34,6 +38,7 @@ The result is {{ message.content }}. Tell me in a plain sentence, without a call
 {% endfor %}
 {%- if add_generation_prompt %}<|im_start|>assistant
 {% endif %}"""
+TEMPLATES = {"native": TEMPLATE, "forgetful": re.sub(r"{%- for call.*?endfor %}", "", TEMPLATE, flags=re.S)}
 
 
 class Place(BaseModel):
@@ -44,12 +49,12 @@ class Answer(BaseModel):
     capital: Place
 
 
-@pytest.fixture(scope="module", params=["native", "dropped"])
+@pytest.fixture(scope="module", params=["native", "dropped", "forgetful"])
 def running(request, gguf, tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("llama"), free_port()
-    (folder / "tools.jinja").write_text(TEMPLATE)
+    (folder / "tools.jinja").write_text(TEMPLATES.get(request.param, ""))
     options = ["--ctx-size", "1024", "--parallel", "1", "--temp", "0", "--n-predict", "80"]
-    options += ["--chat-template-file", folder / "tools.jinja"] * (request.param == "native")
+    options += ["--chat-template-file", folder / "tools.jinja"] * (request.param in TEMPLATES)
     command = [program("llama-server"), "--model", gguf, "--host", "127.0.0.1", "--port", str(port), *options]
 
     def ready():
@@ -60,7 +65,7 @@ def running(request, gguf, tmp_path_factory):
         try:
             until(ready, 180)
             capabilities = httpx.get(f"http://127.0.0.1:{port}/props").json()["chat_template_caps"]
-            assert capabilities["supports_tools"] == (request.param == "native")
+            assert capabilities["supports_tool_calls"] == (request.param == "native")
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.kill()
@@ -77,6 +82,21 @@ def test_it_calls_a_tool_and_streams_only_the_answer(smol):
     assert (run.status, run.calls[0].result, run.usage.cached_tokens > 0) == ("done", "7006652", True)
     assert "".join(event["text"] for event in events if event["type"] == "text") == run.text
     assert "7006652" in run.text.replace(",", "")
+
+
+def test_the_model_is_shown_the_write_that_it_has_made(running):
+    @tool(risk="write")
+    def add_note(text: str) -> str:
+        """Save a note."""
+        return "saved"
+
+    sent = []
+    http = httpx2.Client(event_hooks={"request": [lambda request: sent.append(json.loads(request.content))]})
+    model = ChatOpenAI(model="smol", base_url=running, api_key="none", http_client=http)
+    run = Agent(model, [add_note], allow=["add_note"], max_steps=2).run("Save the note: milk", tool_choice="add_note")
+    assert run.calls[0].status == "done"
+    prompt = httpx.post(f"{running.removesuffix('/v1')}/apply-template", json=sent[-1]).json()["prompt"]
+    assert "add_note" in prompt.partition("<|im_start|>assistant")[2].partition("<|im_end|>")[0]
 
 
 def test_a_forced_choice_holds(smol):

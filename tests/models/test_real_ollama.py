@@ -1,6 +1,7 @@
-"""A real Ollama server, with the embedded model's weights under three templates."""
+"""A real Ollama server, with the embedded model's weights under several templates."""
 
 import os
+import re
 from typing import Annotated, Any
 
 import httpx
@@ -8,10 +9,11 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_ollama import ChatOllama
+from ollama import ResponseError
 from pydantic import BaseModel, Field
 
 from handrail import Agent, tool
-from handrail.models import ollama
+from handrail.models import ollama, repetition
 from handrail.models.providers import default_model
 from handrail.tools import calculate
 from support.agents import Driver
@@ -42,6 +44,11 @@ MODELS = {
     ),
     "native": (with_tools(f"<tool_call>{CALL}</tool_call>"), 512),
     "guided": (with_tools(f"<tool_call>[{CALL}]</tool_call>"), 2048),
+    "forgetful": (
+        re.sub(r"{{ if .ToolCalls.*?else }}({{ .Content }}){{ end }}", r"\1", with_tools(CALL), flags=re.S),
+        512,
+    ),
+    "unsized": (with_tools(f"<tool_call>{CALL}</tool_call>"), None),
 }
 
 
@@ -69,6 +76,7 @@ def visit(place: Place, note: Any = None) -> str:
 def running(ollama_host):
     for name, (template, context) in MODELS.items():
         parameters = {"temperature": 0, "num_ctx": context, "num_predict": 80, "stop": ["<|im_end|>"]}
+        parameters = {key: value for key, value in parameters.items() if value is not None}
         if hasattr(os, "sched_getaffinity") and (cores := len(os.sched_getaffinity(0))) < os.cpu_count():
             parameters["num_thread"] = cores  # or Ollama starts a thread for each core, and they wait for each other
         body = {"model": name, "from": "weights", "template": template, "parameters": parameters, "stream": False}
@@ -120,6 +128,24 @@ def test_the_prompt_the_whole_schema_and_a_results_status_get_through_the_templa
     assert all(part in prompt for part in ("Talk like a pirate.", "maxLength", "41", "visit did not succeed"))
 
 
+def test_a_template_that_drops_calls_is_noticed_before_the_first_request():
+    assert [ollama.connect(name)._lacks_tools for name in ("native", "forgetful")] == [False, True]
+
+
+def test_the_servers_own_context_length_holds():
+    chat = ollama.connect("unsized")
+    assert (chat.num_ctx, chat.profile["max_input_tokens"]) == (None, 768)
+    with pytest.raises((ResponseError, ContextOverflowError), match="context length"):
+        chat.invoke("word " * 800)
+
+
+def test_the_tokens_of_a_call_are_seen_while_the_server_holds_it_back(monkeypatch):
+    monkeypatch.setattr(repetition, "watch", (tokens := []).append)
+    reply = ollama.connect("native").bind_tools([get_weather.definition]).invoke("Call get_weather for Rome.")
+    assert (reply.tool_calls[0]["name"], "logprobs" in reply.response_metadata) == ("get_weather", False)
+    assert "Rome" in "".join(tokens)
+
+
 def test_a_forced_call_is_made_even_for_a_greeting():
     chat = ollama.connect("native").bind_tools([get_weather.definition, visit.definition], tool_choice="visit")
     [call] = chat.invoke("Hello from Rome!").tool_calls
@@ -127,7 +153,7 @@ def test_a_forced_call_is_made_even_for_a_greeting():
 
 
 def test_it_is_found_as_the_default_model():
-    assert default_model() in ("ollama:guided:latest", "ollama:native:latest")
+    assert default_model() in [f"ollama:{name}:latest" for name in MODELS if name != "toolless"]
 
 
 def test_the_server_drops_nothing_when_the_context_is_full():
