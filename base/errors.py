@@ -58,8 +58,27 @@ class ModelUnavailable(HandrailError):
     """The model cannot be reached or loaded. A run reports it as status `failed`."""
 
 
+class ModelRefused(HandrailError):
+    """The model declined to answer, or its provider's content filter stepped in. The message is the reason."""
+
+
+class UnreadableCall(Exception):
+    """The provider says that the model wrote a call which it could not parse. The model is told."""
+
+
 class ToolError(Exception):
     """Raised by a tool to tell the model something. It promises that nothing was changed."""
+
+
+SEND_LESS = "Send less in a new thread, or use a model with a larger context."
+REPHRASE = "Rephrase the request in a new thread, or use another model."
+USE_VISION = "Use a model that can see images."
+CHANGE_REQUEST = "The same request would fail again, so change the model or its settings."
+
+
+def resume_can_help(error: str) -> bool:
+    """Whether a failed run may succeed if its request is repeated. The errors that rule it out end in fixed advice."""
+    return not error.endswith((SEND_LESS, REPHRASE, USE_VISION, CHANGE_REQUEST))
 
 
 def for_person(message: str) -> str:

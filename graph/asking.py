@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AnyMessage
 
-from handrail.base.errors import ModelUnavailable
+from handrail.base.errors import SEND_LESS, USE_VISION, ModelUnavailable
 from handrail.base.images import images_in
 from handrail.base.secrets import describe
 from handrail.base.text import clip, to_json
@@ -18,8 +18,11 @@ from handrail.graph.demands import Demands
 from handrail.graph.node import Visit
 from handrail.graph.shortening import Cut, cut_to, prompt_of, request_at, size_of, tokens_in
 from handrail.models.connection import Connection
-from handrail.models.failures import backoff, is_overflow, refused_features
+from handrail.models.failures import backoff, is_about_the_reply, is_overflow, refused_features, replay_fallback
+from handrail.models.portable import is_neutral
+from handrail.models.provider_fields import names_in
 from handrail.models.relay import unheard
+from handrail.models.replay import FALLBACK_NOTE, Fallback
 from handrail.models.request import Request
 from handrail.store.messages import notes_on
 
@@ -39,6 +42,7 @@ class Asking:
         """The tools of this request, if they were chosen and are not those of the request before."""
         self._connection: Connection | None = None
         self._cut = Cut()
+        self._fallback: Fallback | None = None
         self._sent: list[AnyMessage] = []
         self._room: int | None = None
         """Tokens of history, by our estimate, that stay below what the server has refused."""
@@ -56,13 +60,13 @@ class Asking:
             self._go_on_as_before()
             self._choose_tools(self._connection)
         if not self._connection.sees and self._asks_about_image():
-            raise ModelUnavailable(f"{visit.kit.model.name} cannot see images. Use a model that can.")
+            raise ModelUnavailable(f"{visit.kit.model.name} cannot see images. {USE_VISION}")
         self._sent = self._prompt()
         if self._room and sum(map(size_of, self._sent)) > self._room:
             self._shorten(int(self._room * _SHARE))
         if (window := self._connection.window) is not None:
             self._fit(window)
-        chat, messages = self._connection.prepare(self._sent, self._offer)
+        chat, messages = self._connection.prepare(self._sent, self._offer, self._fallback)
         on_text = self._on_text if visit.watcher.on_event and self._demands.allow_prose else None
         config = visit.config if self._demands.allow_prose else unheard(visit.config)
         return Request(chat, messages, self._sent, self._demands.schemas, config, on_text, self._on_restart)
@@ -70,7 +74,11 @@ class Asking:
     def pause_after(self, error: Exception) -> float | None:
         """Seconds until the next attempt, or None if there is to be none."""
         self._shown, self._streamed = "".join(self._streamed) + self._shown, []
-        features = refused_features(error)
+        if is_about_the_reply(error):
+            return None
+        if (fallback := replay_fallback(error)) and self._fall_back(fallback):
+            return 0
+        features = refused_features(error, names_in(self._sent))
         self._unfinished += isinstance(error, IncompleteStreamError)
         if self._unfinished > 1:  # some servers never say that a stream is over
             features.append("streams")
@@ -82,7 +90,7 @@ class Asking:
         pause = backoff(error, self._failures, time.monotonic() - self._began)
         if pause is None and is_overflow(error):
             self._room = int(sum(map(size_of, self._sent)) * _BELOW_REFUSED)
-            return 0 if self._shorten(int(self._room * _SHARE)) else None
+            return 0 if self._shorten(int(self._room * _SHARE)) or self._fall_back("plain") else None
         self._failures += 1
         if pause is not None:
             log.info("%s: %s. Trying again in %.0f s.", self._visit.kit.model.name, clip(describe(error), 120), pause)
@@ -97,6 +105,8 @@ class Asking:
         notes: dict[str, Any] = {"model": kit.model.name, "offer": kit.offer(tuple(names))}
         if self._new_tools is not None:
             notes[NOTE] = self._new_tools
+        if self._fallback:
+            notes[FALLBACK_NOTE] = self._fallback
         if self._connection:
             self._connection.confirm()
         if self._connection and any(self._cut):
@@ -105,6 +115,19 @@ class Asking:
 
     def _prompt(self) -> list[AnyMessage]:
         return prompt_of(self._visit.kit.system, self._messages, self._cut)
+
+    def _fall_back(self, fallback: Fallback) -> bool:
+        """Send the earlier replies in a simpler form. Returns whether that changes the request."""
+        replies = [message for message in self._sent if message.type == "ai"]
+        if (
+            self._fallback in (fallback, "prose")
+            or not replies
+            or (fallback == "plain" and all(map(is_neutral, replies)))
+        ):
+            return False
+        log.debug("%s is sent its earlier replies without their reasoning.", self._visit.kit.model.name)
+        self._fallback = fallback
+        return True
 
     def _choose_tools(self, connection: Connection) -> None:
         kit = self._visit.kit
@@ -139,7 +162,7 @@ class Asking:
         if (needed := sum(map(size_of, self._sent)) + tools) > 1.5 * window:
             raise ModelUnavailable(
                 f"The request and the tools take about {needed:,} tokens, and {kit.model.name} holds {window:,}. "
-                "Send less in a new thread, or use a model with a larger context."
+                + SEND_LESS
             )
 
     def _shorten(self, budget: int) -> bool:

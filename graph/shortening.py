@@ -11,7 +11,7 @@ from handrail.base.images import images_in, with_images
 from handrail.base.memo import Memo
 from handrail.base.text import to_json
 from handrail.graph.history import is_request, sendable
-from handrail.models.portable import neutral
+from handrail.models.portable import with_text
 from handrail.prompts import render
 from handrail.store.messages import notes_on
 
@@ -124,7 +124,7 @@ def _clipped(message: AnyMessage, most: int) -> AnyMessage:
         calls = [call | {"args": _clipped_value(call["args"], most)} for call in message.tool_calls]
         if text == message.text and calls == message.tool_calls:
             return message
-        return neutral(message).model_copy(update={"content": text, "tool_calls": calls})
+        return with_text(message, text, calls)
     if message.type != "tool" or (text == message.text and not (images and most == STUB)):
         return message
     if images and most == STUB:

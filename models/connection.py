@@ -9,10 +9,10 @@ from typing import Any, Self
 from langchain_core.messages import AnyMessage, BaseMessage
 
 from handrail.base.images import images_in
-from handrail.base.memo import Memo
 from handrail.base.text import to_json
 from handrail.models import portable, prompted
 from handrail.models.offer import Definition, Offer
+from handrail.models.replay import Fallback, Replay
 from handrail.models.request import Chat
 
 _MOST_BINDINGS = 256
@@ -23,13 +23,14 @@ class Connection:
         self, model: Any, name: str, definitions: Sequence[Definition], window: int | None, lacks: set[str]
     ) -> None:
         """`lacks` collects the features that the server refuses, as `refused_features` names them."""
-        self._model = model
+        self._given = model
+        self._variants: dict[frozenset[str], Any] = {}
         self._name = name
         self._definitions = definitions
         self._lacks = self._known = lacks
         self._profile = getattr(model, "profile", None) or {}
         self._bound: dict[object, Chat] = {}
-        self._neutral: Memo[AnyMessage] = Memo()
+        self._replay = Replay(name)
         self.small: bool = getattr(model, "is_small", False)
         self.window: int | None = window or self._profile.get("max_input_tokens")
 
@@ -37,18 +38,18 @@ class Connection:
     def sees(self) -> bool:
         return "images" not in self._lacks and self._profile.get("image_inputs") is not False
 
-    def prepare(self, history: Sequence[AnyMessage], offer: Offer) -> tuple[Chat, list[BaseMessage]]:
+    def prepare(
+        self, history: Sequence[AnyMessage], offer: Offer, fallback: Fallback | None = None
+    ) -> tuple[Chat, list[BaseMessage]]:
+        """Return the bound model and the messages for one request. `fallback` simplifies the earlier replies."""
         chat = self._chat(offer)
         messages = list(history)
-        rich = [index for index, m in enumerate(messages) if m.additional_kwargs or type(m.content) is not str]
-        for index in rich:  # any model takes the others as they are
-            if messages[index].type == "ai":
-                messages[index] = self._own(messages[index])
-        if any(images_in(messages[index].content) for index in rich):
+        if any(images_in(message.content) for message in messages if type(message.content) is not str):
             if not self.sees:
                 messages = portable.without_images(messages)
             elif self._in_prose(offer) or not getattr(self._model, "takes_images_in_results", False):
                 messages = portable.with_images_after_results(messages)
+        messages = self._replay.of(messages, fallback or ("plain" if "provider fields" in self._lacks else None))
         if self._in_prose(offer):
             messages = prompted.in_prose(messages, replace(offer, narrow=True).among(self._definitions))
         if "loose order" in self._lacks:
@@ -57,7 +58,7 @@ class Connection:
 
     def conceding(self, features: Sequence[str]) -> Self | None:
         """A copy that does without one of these features. None if it uses none of them."""
-        if feature := next((feature for feature in features if feature not in self._lacks), None):
+        if feature := next(filter(self._uses, features), None):
             logging.getLogger("handrail").debug("%s seems to refuse %s, so that is left out.", self._name, feature)
             other = copy(self)
             other._lacks = self._lacks | {feature}
@@ -68,11 +69,21 @@ class Connection:
         """A request has worked, so later ones leave out what it did. Not images: the fault may lie in one of them."""
         self._known.update(self._lacks - {"images"})
 
-    def _own(self, message: AnyMessage) -> AnyMessage:
-        """A reply as this model may be sent it. Another's reasoning and signatures would be refused."""
-        if message.response_metadata.get("handrail", {}).get("model") == self._name or portable.is_neutral(message):
-            return message
-        return self._neutral.get(message) or self._neutral.put(message, portable.neutral(message))
+    @property
+    def _model(self) -> Any:
+        """The model, on another of its provider's APIs if the server has refused the first."""
+        if not self._lacks or not hasattr(self._given, "without"):
+            return self._given
+        if (lacks := frozenset(self._lacks)) not in self._variants:
+            self._variants[lacks] = self._given.without(lacks)
+        return self._variants[lacks]
+
+    def _uses(self, feature: str) -> bool:
+        if feature in self._lacks:
+            return False
+        if feature == "responses":  # never given up where the user chose it
+            return "tools with reasoning" in self._lacks or getattr(self._given, "uses_responses_for_tools", False)
+        return feature != "tools with reasoning" or hasattr(self._given, "without")
 
     def _in_prose(self, offer: Offer) -> bool:
         insists = offer.choice == "required" and offer.narrow

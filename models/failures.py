@@ -1,17 +1,29 @@
 """Reads a failed request: whether to try again, what the server refused, and the one line that names the fix."""
 
+import json
 import os
 import random
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from json import JSONDecodeError
 from typing import Any
 
+from langchain_core.exceptions import ModelRefusalError
 from pydantic import ValidationError
 
-from handrail.base.errors import HandrailError
+from handrail.base.errors import (
+    CHANGE_REQUEST,
+    REPHRASE,
+    SEND_LESS,
+    USE_VISION,
+    HandrailError,
+    ModelRefused,
+    UnreadableCall,
+)
 from handrail.base.secrets import describe, redact
 from handrail.base.text import clip
+from handrail.models.replay import Fallback
 
 _KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "ollama": "OLLAMA_API_KEY"}
 SERVERS = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL", "ollama": "OLLAMA_HOST"}
@@ -22,7 +34,7 @@ LONGEST_PAUSE = 60.0
 PATIENCE = 900.0
 """Seconds after which a request is not tried again."""
 
-_MOST_SAID = 2000
+_MOST_SAID, _MOST_SHOWN = 2000, 500
 _OVERFLOW = re.compile(
     r"context.(length|size|window|limit)|(prompt|input) (is )?too long|too many (input )?tokens|too large for model"
     r"|maximum (model|prompt|input) length|input token count|max_new_tokens.{0,3} must be"
@@ -30,17 +42,47 @@ _OVERFLOW = re.compile(
 _NOT = r"(not (be )?support|unsupported|only supported|not (allowed|permitted)|unknown variant|extra_forb)"
 _IMAGES = r"\b(images|image_url|image input|image content|vision|multi.?modal)\b"
 _NO_MEMORY = re.compile(r"(system|out of|not enough|insufficient) memory")
+_NO_CREDIT = re.compile(r"insufficient.(quota|balance|credits)|credit balance is too low")
+_BAD_KEY = re.compile(r"api key (not valid|expired)|pass a valid api key")  # a 400 from Gemini
+_FILTERED = re.compile(
+    r"content.(filter|(management )?policy|exists risk)|violat\w+ (our )?usage polic|(cyber|bio)_policy"
+    r"|data_inspection_failed|requires moderation"
+)
+_REASONING = r"(signature|reasoning|thinking)"
+_MISSING_REASONING = re.compile(
+    rf"missing (a |the )?`?\w*{_REASONING}|{_REASONING}.{{0,60}}(must be passed back|is missing)"
+    r"|must start with a thinking block"
+)
+_STALE_REASONING = re.compile(
+    r"invalid.{1,12} in .?(redacted_)?thinking|thinking.? blocks.{0,60}cannot be modified"
+    r"|(invalid|corrupted) thought.signature|thought.signature is not valid"
+    r"|encrypted.content.{0,200}(verified|decrypted)|invalid_encrypted_content|item with id 'rs_\w+' not found"
+    r"|without its required ('reasoning'|following) item"
+)
+_UNREADABLE = re.compile(
+    r"tool_use_failed|output_parse_failed|(error parsing|failed to parse) tool call|xml syntax error"
+)
+# Ollama passes on the errors of its parsers (model/parsers/) as they are, with no code to tell them by.
+_UNREADABLE_ON_OLLAMA = re.compile(
+    r"failed to parse (json|xml|laguna|arguments|function call|value)|tool .+ (not found|is not declared)"
+    r"|(invalid|incomplete|empty|no) (\w+ )?(tool call|function|argument)|required argument .+ is missing"
+    r"|invalid (character|object entry|format)|unexpected end of json|json: cannot unmarshal|expected element type"
+    r"|xml: |mismatched arg_key|unterminated string|expected '(call:|\{)'|repair failed|(\w+ )?(glimmer|atem) "
+)
 # What a server may lack, and how its refusal shows that. The graph keeps each promise without the feature.
 _FEATURES = {
+    "tools with reasoning": r"tools with reasoning.effort (is|are) not supported",
     "strict": r"\bstrict\b|invalid schema for function|schema is too complex|grammar is too large",
     "grammar": r"response_format|json.schema|grammar",
     "stream usage": r"stream_options",
     "tools": r"does not support (tools|function)|requires --jinja|--enable-auto-tool-choice|tools? (use |calling )?"
-    r"(is |are )?not supported|unsupported param(eter)?: '?tools",
+    r"(is |are )?not supported|unsupported param(eter)?: '?tools|no endpoints found that support tool use",
     "tool choice": r"tool.?choice|forces? tool use",
-    "images": rf"{_IMAGES}.{{0,80}}{_NOT}|{_NOT}.{{0,80}}{_IMAGES}|not a multi.?modal",
+    "images": rf"{_IMAGES}.{{0,80}}{_NOT}|{_NOT}.{{0,80}}{_IMAGES}|not a multi.?modal"
+    r"|no endpoints found that support image",
     "loose order": r"unexpected role|roles must alternate|expected last role|tool call ids? (was|should|must)"
     r"|system message must be at the beginning",
+    "responses": r"\bresponses\b",
 }
 
 
@@ -48,16 +90,12 @@ def backoff(error: Exception, failures: int, spent: float) -> float | None:
     """Seconds to wait before the next attempt, after so many earlier failures. None if it would be in vain."""
     status, said = _status(error), _gist(error)
     headers = getattr(getattr(error, "response", None), "headers", None) or {}
-    passing = getattr(error, "is_retryable", False) or _is_connection(error) or status in (408, 409, 429, -1)
-    passing = passing or ((status or 0) >= 500 and status != 501) or "overloaded" in said
-    passing = passing or isinstance(error, JSONDecodeError)  # half a reply
-    passing = passing or "event loop is closed" in said  # the user's own client, with a connection of an earlier loop
-    lasting = "insufficient_quota" in said or _NO_MEMORY.search(said) or is_unreadable_call(error)
+    lasting = _NO_CREDIT.search(said) or _NO_MEMORY.search(said) or is_about_the_reply(error)
     lasting = lasting or (
         is_overflow(error) and (failures > 0 or (status or 0) < 500)
     )  # a 500 may only mention the context
     pauses = RATE_LIMIT_SECONDS if status in (429, 529) else BACKOFF_SECONDS
-    if not passing or lasting or headers.get("x-should-retry") == "false" or failures >= len(pauses):
+    if not _is_transient(error) or lasting or headers.get("x-should-retry") == "false" or failures >= len(pauses):
         return None
     pause = pauses[failures] * random.uniform(1, 1.25)  # so that many runs do not all come back at once
     with suppress(KeyError, ValueError):
@@ -71,48 +109,97 @@ def is_overflow(error: Exception) -> bool:
     return "ContextOverflow" in _kinds(error) or _status(error) == 413 or bool(_OVERFLOW.search(_gist(error)))
 
 
-def refused_features(error: Exception) -> list[str]:
-    if _status(error) not in (400, 404, 422, 500, 501) or is_unreadable_call(error):
-        return []
+def refused_features(error: Exception, provider_fields: Collection[str] = ()) -> list[str]:
+    """Return the features that the error may be about. `provider_fields` names those that were sent back."""
+    status, said = _status(error), _gist(error)
+    features = []
+    if status in (400, 404, 422, 500, 501):
+        features = [feature for feature, pattern in _FEATURES.items() if re.search(pattern, said)]
+        if any(re.search(rf"\b{re.escape(name.lower())}\b", said) for name in provider_fields):
+            features.append("provider fields")
+    if status in (404, 405, 501) or isinstance(error, TypeError):  # no such route, or an option that it lacks
+        features.append("responses")
+    return features
+
+
+def replay_fallback(error: Exception) -> Fallback | None:
+    """Return the form of history to try next, if the server has refused the reasoning in it, or the lack of that."""
     said = _gist(error)
-    return [feature for feature, pattern in _FEATURES.items() if re.search(pattern, said)]
+    return "plain" if _STALE_REASONING.search(said) else "prose" if _MISSING_REASONING.search(said) else None
 
 
 def explain(error: Exception, model: str) -> str:
     """`model` is a name such as `openai:gpt-5`, or the class of the user's own chat model."""
-    if isinstance(error, HandrailError):
+    if isinstance(error, HandrailError) and not isinstance(error, ModelRefused):
         return redact(str(error))
     provider, _, name = model.partition(":")
-    said = _said(_body(error))
-    detail = clip(" ".join((redact(said) or describe(error)).split()), 300)
-    return redact(f"{model} failed: {detail.rstrip('.')}. {_fix(error, detail.lower(), provider, name)}")
+    said = str(error) if isinstance(error, ModelRefused) else _said(_body(error))
+    detail = clip(" ".join((redact(said) or describe(error)).split()), _MOST_SHOWN)
+    if _is_refusal(error):
+        return redact(f"{model} refused: {detail.rstrip('.')}. {REPHRASE}")
+    return redact(f"{model} failed: {detail.rstrip('.')}. {_fix(error, provider, name)}")
 
 
 def is_unreadable_call(error: Exception) -> bool:
     """Whether the server took the reply for a call and could not parse it: the model's fault, not an outage."""
     if isinstance(error, ValidationError):  # LangChain's own, for arguments that are JSON but no object
         return all(problem["loc"][:1] == ("tool_calls",) for problem in error.errors())
-    return any(text in _gist(error) for text in ("error parsing tool call", "failed to parse tool call"))
+    said = _gist(error)
+    # The second is how Ollama's compatible endpoint marks a 500.
+    from_ollama = "ResponseError" in _kinds(error).split() or getattr(error, "type", None) == "api_error"
+    if from_ollama and _status(error) in (500, -1) and _UNREADABLE_ON_OLLAMA.match(said):
+        return True
+    return isinstance(error, UnreadableCall) or bool(_UNREADABLE.search(said))
 
 
-def _fix(error: Exception, detail: str, provider: str, name: str) -> str:
+def is_about_the_reply(error: Exception) -> bool:
+    """Whether the model wrote an unreadable call or was refused. Such a request is not changed or repeated."""
+    return is_unreadable_call(error) or _is_refusal(error)
+
+
+def _is_refusal(error: Exception) -> bool:
+    if isinstance(error, ModelRefused | ModelRefusalError):
+        return True
+    is_outage = (_status(error) or 0) >= 429  # which may be the filter's own
+    return not is_outage and bool(_FILTERED.search(_gist(error)))
+
+
+def _is_transient(error: Exception) -> bool:
+    status, said = _status(error) or 0, _gist(error)
+    return (
+        getattr(error, "is_retryable", False)
+        or _is_connection(error)
+        or status in (408, 409, 429, -1)
+        or (status >= 500 and status != 501)
+        or "overloaded" in said
+        or isinstance(error, JSONDecodeError)  # half a reply
+        or "event loop is closed" in said  # the user's own client, with a connection of an earlier loop
+    )
+
+
+def _fix(error: Exception, provider: str, name: str) -> str:
+    said = _gist(error)
     status, variable = _status(error), SERVERS.get(provider)
     server = f"{variable} ({os.environ[variable]})" if variable and os.environ.get(variable) else "its address"
-    if status in (401, 403):
+    if status == 402 or _NO_CREDIT.search(said):
+        return "Add credit to your account, then resume the thread."
+    if status in (401, 403) or _BAD_KEY.search(said):
         return f"Check {_KEYS.get(provider, 'its key')}."
+    if "images" in refused_features(error):
+        return USE_VISION
     if status == 404:
         return f"Get it with `ollama pull {name}`." if provider == "ollama" else f"Check its name, and {server}."
     if status == 429:
         return "Check your rate limit and credit, then resume the thread."
     if is_overflow(error):
-        return "Send less in a new thread, or use a model with a larger context."
-    if "images" in refused_features(error):
-        return "Use a model that can see images."
-    if _NO_MEMORY.search(detail):
+        return SEND_LESS
+    if _NO_MEMORY.search(said):
         return "Close other programs, or choose a smaller model."
     if _is_connection(error):
         start = "Start it with `ollama serve`" if provider == "ollama" else "Check that the server is running"
         return f"{start}, and check {server}."
+    if status and status >= 400 and not _is_transient(error):
+        return CHANGE_REQUEST
     return "Resume the thread to try again."
 
 
@@ -120,7 +207,7 @@ def _status(error: Exception) -> int | None:
     status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
     if not isinstance(status, int) or status == 200:  # an error inside a stream, or passed on by a gateway
         body = _body(error)
-        status = body.get("code") if isinstance(body, dict) else None
+        status = (body.get("status_code") or body.get("code")) if isinstance(body, dict) else None
     return status if isinstance(status, int) else None
 
 
@@ -132,10 +219,21 @@ def _body(error: Exception) -> Any:
 def _said(body: Any) -> str:
     """The server's words, in whichever shape it gives them, without the request that it may echo."""
     if isinstance(body, dict):
-        body = [body.get(key) for key in ("error", "message", "detail", "loc", "msg")]
+        body = [*(body.get(key) for key in ("error", "message", "detail", "loc", "msg")), _upstream(body)]
     if isinstance(body, list):
         return " ".join(filter(None, map(_said, body)))
     return body if isinstance(body, str) else ""
+
+
+def _upstream(body: dict[str, Any]) -> str:
+    """Return the cause that OpenRouter passes on. Its own message says only that a provider failed."""
+    metadata = body.get("metadata")
+    if not isinstance(metadata, dict) or not (raw := metadata.get("raw")):
+        return ""
+    with suppress(ValueError, TypeError, RecursionError):
+        raw = json.loads(raw)
+    said = _said(raw)
+    return said and f"({metadata.get('provider_name') or 'upstream'}: {said})"
 
 
 def _gist(error: Exception) -> str:

@@ -21,6 +21,14 @@ def neutral(reply: AnyMessage) -> AnyMessage:
     return reply.model_copy(update={"content": str(reply.text), "additional_kwargs": {}, "response_metadata": {}})
 
 
+def with_text(reply: AIMessage, text: str, calls: Sequence[Any]) -> AIMessage:
+    """Return a reply with other text and calls. Its blocks go, since they repeat both; its signatures stay."""
+    extras = {name: value for name, value in reply.additional_kwargs.items() if name != "tool_calls"}
+    notes = {name: value for name, value in reply.response_metadata.items() if name == "handrail"}
+    changes = {"content": text, "tool_calls": calls, "additional_kwargs": extras, "response_metadata": notes}
+    return reply.model_copy(update=changes)
+
+
 def without_images(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
     return [
         message.model_copy(update={"content": f"{message.text}\n{render('images/unseen')}".strip()})

@@ -8,17 +8,15 @@ from typing import Any
 from langchain_core.messages import AIMessage, ToolCall
 
 from handrail.base.text import well_formed
+from handrail.models.provider_fields import CALL_FIELDS
 from handrail.models.reading.calls import RawCall
+from handrail.models.stop_reasons import is_cut_off, raise_if_unusable
 
-__all__ = ["RAW_CALLS", "RawCall", "Reply", "as_written"]
+__all__ = ["RAW_CALLS", "RawCall", "Reply", "as_written", "joined_calls"]
 
 RAW_CALLS = "raw_tool_calls"
 """The key of `response_metadata` under which a provider may leave calls that nothing has parsed."""
 
-_CUT_OFF = (
-    *("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "model_length"),
-    *("content_filter", "refusal", "safety", "recitation", "abort", "error", "insufficient_system_resource"),
-)
 _CALL_BLOCKS = ("tool_use", "function_call", "tool_call", "tool_call_chunk", "invalid_tool_call")
 
 
@@ -27,7 +25,7 @@ class Reply:
     message: AIMessage
     calls: list[RawCall]
     cut_off: bool
-    """A limit of tokens, a filter or a fault of the server ended the reply before the model did."""
+    """A limit of tokens or a fault of the server ended the reply before the model did."""
     written: list[RawCall] | None = None
     """The calls in the provider's own field, before any repair."""
     feedback: str | None = None
@@ -35,7 +33,7 @@ class Reply:
 
     @property
     def text(self) -> str:
-        return well_formed(str(self.message.text or self.message.additional_kwargs.get("refusal") or ""))
+        return well_formed(str(self.message.text))
 
     def raw(self) -> dict[str, Any]:
         """The reply for the record. Text that the message itself keeps is not repeated."""
@@ -64,6 +62,8 @@ class Reply:
             for name, value in self.message.additional_kwargs.items()
             if value is not None and name not in ("tool_calls", "function_call")
         }
+        if CALL_FIELDS in extras:
+            extras[CALL_FIELDS] = self._fields_of_calls()
         dropped = (RAW_CALLS, "raw_text", "token_usage")
         metadata = {k: v for k, v in self.message.response_metadata.items() if v and k not in dropped}
         return AIMessage(
@@ -75,25 +75,33 @@ class Reply:
             usage_metadata=self.message.usage_metadata,
         )
 
+    def _fields_of_calls(self) -> list[dict[str, Any]]:
+        """Return the provider's fields for each of `calls`, which a repair may have split or dropped."""
+        by_id: dict[str | None, list[dict[str, Any]]] = {}
+        written = self.calls if self.written is None else self.written
+        for call, fields in zip(written, self.message.additional_kwargs[CALL_FIELDS], strict=False):
+            by_id.setdefault(call.id, []).append(fields)
+        return [by_id[call.id].pop(0) if by_id.get(call.id) else {} for call in self.calls]
+
 
 def as_written(message: AIMessage, streamed: Sequence[Mapping[str, Any]] = (), tools: Collection[str] = ()) -> Reply:
     """Return the reply with the calls in the provider's own field, unrepaired.
 
     `streamed` holds the pieces of calls, if any: LangChain would complete a call that was cut off.
+    Raises if the provider refused, filtered or disowned the reply, so that none of its calls can run.
     """
+    raise_if_unusable(message)
     metadata = message.response_metadata
     calls: Sequence[Mapping[str, Any]] = (
-        _joined(streamed, tools)
+        joined_calls(streamed, tools)
         or metadata.get(RAW_CALLS)
         or _in_blocks(message)
         or [*message.tool_calls, *message.invalid_tool_calls]
     )
-    reasons = [metadata.get(key) for key in ("finish_reason", "stop_reason", "done_reason")]
-    reasons.append((metadata.get("incomplete_details") or {}).get("reason"))
     return Reply(
         message,
         [RawCall(call.get("id"), well_formed(call.get("name") or ""), _as_text(call.get("args"))) for call in calls],
-        cut_off=any(str(reason).lower() in _CUT_OFF for reason in reasons),
+        cut_off=is_cut_off(message),
     )
 
 
@@ -107,20 +115,24 @@ def _in_blocks(message: AIMessage) -> Sequence[Mapping[str, Any]]:
     ]
 
 
-def _joined(pieces: Sequence[Mapping[str, Any]], tools: Collection[str]) -> list[dict[str, Any]]:
-    """A piece goes on with the call at its index, unless it brings a name under another id, or a new name."""
+def joined_calls(pieces: Sequence[Mapping[str, Any]], tools: Collection[str] = ()) -> list[dict[str, Any]]:
+    """Join streamed pieces into calls, each with its `id`, `name`, `args` and the `pieces` that it came in.
+
+    A piece goes on with the call at its index, unless it brings a name under another id, or a new name.
+    """
     calls: list[dict[str, Any]] = []
     at: dict[object, dict[str, Any]] = {}
     for piece in pieces:
         index, id, name = piece.get("index"), piece.get("id"), piece.get("name")
         call = at.get(index)
         if call is None or (name and call["name"] and (index is None or _is_another(call, id, name, tools))):
-            call = at[index] = {"id": id, "name": "", "args": []}
+            call = at[index] = {"id": id, "name": "", "args": [], "pieces": []}
             calls.append(call)
         call["id"] = call["id"] or id
         if name and name != call["name"]:
             call["name"] += name
         call["args"].append(piece.get("args") or "")
+        call["pieces"].append(piece)
     return [call | {"args": "".join(call["args"])} for call in calls]
 
 

@@ -1,11 +1,15 @@
 """What is made of a server's error, in the shapes that servers give it."""
 
+import json
+
 import pytest
 from langchain_openai import ChatOpenAI
 
 from handrail import Agent
+from handrail.base.errors import resume_can_help
 from handrail.testing import call
-from support.chat_server import Failure
+from support.chat_server import Failure, Stopped
+from support.cloud import routes
 
 
 @pytest.mark.parametrize(
@@ -70,3 +74,112 @@ def test_a_key_that_was_given_in_code_stays_out_of_the_error(server):
     server.turns.append(Failure(401, "Wrong: given-in-code-4711"))
     error = Agent(ChatOpenAI(model="test", api_key="given-in-code-4711")).run("go").error
     assert ("Wrong" in error, "4711" in error) == (True, False)
+
+
+GROQ = {"message": "Failed to call a function.", "type": "invalid_request_error", "code": "tool_use_failed"}
+
+
+@routes
+@pytest.mark.parametrize(
+    ("model", "reply"),
+    [
+        ("openai:test", Failure(400, {"error": GROQ | {"failed_generation": "<function=status{"}}, in_stream=True)),
+        ("openai:test", Stopped("", "function_call_filter: MALFORMED_FUNCTION_CALL")),
+        ("ollama:test", Failure(500, "tool 'strict_context_length' not found", in_stream=True)),
+    ],
+    ids=["Groq", "Gemini", "Ollama"],
+)
+def test_a_call_that_the_server_could_not_parse_is_feedback(server, shop, route, model, reply):
+    server.turns += [reply, call("status", order="A"), "Shipped."]
+    assert route.run(route.agent(model, shop.tools)).text == "Shipped."
+    assert "could not be read" in server.requests[1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("model", ["ollama:test", "openai:test"])
+@pytest.mark.parametrize(
+    ("said", "is_feedback"),
+    [
+        ("XML syntax error on line 3: element <parameter> closed by </function>", True),
+        ("expected element type <function> but have <tool>", True),
+        ("failed to parse JSON: invalid character '}' after object key", True),
+        ("invalid character 'x' looking for beginning of value", True),
+        ("mismatched arg_key and arg_value counts: 2 keys, 1 values", True),
+        ("invalid tool call: no matching closing parenthesis", True),
+        ("empty function name", True),
+        ("parse Glimmer call to f: malformed ATEM parameter", True),
+        ("llama runner process has terminated: exit status 2", False),
+        ("an error was encountered while running the model: unexpected EOF", False),
+    ],
+)
+def test_ollamas_parser_errors_are_feedback_and_its_outages_are_not(server, shop, model, said, is_feedback):
+    error = said if model == "ollama:test" else {"message": said, "type": "api_error"}
+    server.turns += [Failure(500, {"error": error}, {}), "Sorry."]
+    assert Agent(model, shop.tools).run("go").text == "Sorry."
+    assert (server.requests[0] != server.requests[1]) == is_feedback
+
+
+@routes
+@pytest.mark.parametrize(
+    ("model", "reason", "shown"),
+    [
+        ("openai:test", "refusal", "Not this, ever"),
+        ("openai:test", "content_filter", "content filter"),
+        ("openai:gpt-5.6", "refusal", "Not this, ever"),
+        ("openai:gpt-5.6", "content_filter", "content filter"),
+        ("anthropic:test", "refusal", "Not this, ever. (cyber)"),
+        ("anthropic:test", "schema_enforcement_failed", "schema_enforcement_failed"),
+    ],
+)
+def test_a_refusal_ends_the_run_with_its_reason_and_no_call_runs(server, shop, route, model, reason, shown):
+    server.turns += [Stopped([call("status", order=order) for order in "AB"], reason, "Not this, ever."), "unused"]
+    run = route.run(route.agent(model, shop.tools))
+    assert (run.status, run.calls, shop.ran, server.turns) == ("failed", [], [], ["unused"])
+    assert shown in run.error
+    assert resume_can_help(run.error) == ("Resume" in run.error) == (reason == "schema_enforcement_failed")
+
+
+def test_a_filter_that_leaves_no_message_is_a_refusal(server):
+    server.turns.append(Failure(200, {"choices": [{"index": 0, "finish_reason": "content_filter: RECITATION"}]}))
+    assert "recitation" in Agent("openai:test").run("go").error
+
+
+def openrouter(code, raw):
+    metadata = {"raw": raw, "provider_name": "Acme"}
+    return {"error": {"code": code, "message": "Provider returned error", "metadata": metadata}}
+
+
+MODERATED = {
+    "message": "m requires moderation. Your input was flagged for violence",
+    "metadata": {"flagged_input": "x"},
+}
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "shown", "resumable"),
+    [
+        (400, openrouter(400, json.dumps({"error": {"message": "top_k is too high"}})), "Acme: top_k is too", False),
+        (429, openrouter(429, "Busy upstream"), "Acme: Busy upstream", True),
+        (200, openrouter(400, {"detail": "top_k is too high"}), "Acme: top_k is too high", False),
+        (200, {"choices": [openrouter(400, "Went away") | {"finish_reason": "error"}]}, "Acme: Went away", False),
+        (403, {"error": MODERATED}, "refused: m requires moderation", False),
+        (400, {"error": {"code": "content_filter", "message": "Filtered"}}, "refused: Filtered", False),
+        (400, "Output blocked by content filtering policy", "refused: Output blocked", False),
+        (400, "Your prompt was flagged as potentially violating our usage policy", "refused: Your prompt", False),
+        (400, "maximum context length is 8 tokens", "Send less", False),
+        (400, "Your credit balance is too low", "Add credit", True),
+        (402, "Payment required", "Add credit", True),
+        (400, "API key not valid. Please pass a valid API key.", "Check OPENAI_API_KEY", True),
+        (503, "The content filter is down", "Resume", True),
+    ],
+)
+def test_an_error_shows_its_cause_and_advises_a_resume_only_if_that_can_help(server, status, body, shown, resumable):
+    server.turns.append(Failure(status, body))
+    error = Agent("openai:test").run("go").error
+    assert (shown in error, resume_can_help(error), len(server.requests)) == (True, resumable, 1)
+    assert resumable or "resume" not in error.lower()
+
+
+def test_a_model_on_openrouter_without_tools_gets_them_in_the_prompt(server, shop):
+    server.turns += [Failure(404, "No endpoints found that support tool use."), "Hi."]
+    assert Agent("openai:test", shop.tools).run("go").text == "Hi."
+    assert "refund" in server.requests[1]["messages"][0]["content"]

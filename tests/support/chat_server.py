@@ -20,11 +20,31 @@ class Failure:
     message: str | dict
     """Or the whole body."""
     headers: dict = field(default_factory=lambda: {"x-should-retry": "false"})
+    in_stream: bool = False
+    """If a stream was asked for, it begins with status 200 and then brings the error."""
 
 
 @dataclass
 class CutOff:
     part: object
+
+
+@dataclass
+class Stopped:
+    """A reply that ends for this reason. For `refusal`, each wire puts the explanation where its service does."""
+
+    part: object
+    reason: str | None = None
+    explanation: str | None = None
+
+
+@dataclass
+class WithFields:
+    """A Chat Completions reply with fields of the provider's own, on the message and on its first calls."""
+
+    part: object
+    message: dict = field(default_factory=dict)
+    calls: list = field(default_factory=list)
 
 
 @dataclass
@@ -51,6 +71,8 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/api/show":
             about = self.server.models.get(body["model"])
             return self.send(200 if about else 404, about or {"error": "model not found"})
+        if self.path in self.server.missing:
+            return self.fail(Failure(404, "Not Found"))
         rules = [*filter(None, [refusals.BY_PATH.get(self.path)]), *self.server.rules]
         if refusal := next((message for rule in rules for message in rule(body)), None):
             self.server.refused.append(refusal)
@@ -60,43 +82,61 @@ class Handler(BaseHTTPRequestHandler):
         turn = self.server.turns.pop(0) if self.server.turns else Failure(400, "the script has ended")
         turn = turn(body) if callable(turn) else turn
         if isinstance(turn, Failure):
-            return self.fail(turn)
+            return self.fail(turn, streamed=turn.in_stream and body.get("stream"))
         if isinstance(turn, Dropped):
             self.dropped, turn = turn, turn.part
-        cut = isinstance(turn, CutOff)
-        turn = turn.part if cut else turn
+        fields = turn if isinstance(turn, WithFields) else WithFields(turn)
+        turn = fields.part
+        stop = (
+            turn
+            if isinstance(turn, Stopped)
+            else Stopped(turn.part, "length")
+            if isinstance(turn, CutOff)
+            else Stopped(turn)
+        )
+        turn = stop.part
         parts = turn if isinstance(turn, list) else [turn]
         text = "".join(part for part in parts if isinstance(part, str))
         calls = [part for part in parts if isinstance(part, ScriptedCall)]
-        speak = {"/v1/chat/completions": self.openai, "/api/chat": self.ollama}
-        if self.path in speak:
-            return speak[self.path](body, text, calls, cut)
+        if self.path == "/v1/chat/completions":
+            return self.openai(body, text, calls, stop, fields)
+        if self.path == "/api/chat":
+            return self.ollama(body, text, calls, stop.reason == "length")
         wire = {"/v1/responses": wires.responses, "/v1/messages": wires.anthropic}[self.path]
-        reply = wire(body, text, calls, cut, len(self.server.requests))
+        reply = wire(body, text, calls, stop, len(self.server.requests))
         if not body.get("stream"):
             return self.send(200, reply)
         self.send(200, "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in reply), "text/event-stream")
 
-    def fail(self, failure):
+    def fail(self, failure, streamed=False):
         error = failure.message if self.path.startswith("/api/") else {"message": failure.message}
         whole = failure.message if isinstance(failure.message, dict) else {"error": error}
+        if streamed and self.path.startswith("/api/"):
+            return self.send(200, f"{json.dumps(whole)}\n", "application/x-ndjson")
+        if streamed:
+            return self.send(200, f"event: error\ndata: {json.dumps(whole)}\n\n", "text/event-stream")
         self.send(failure.status, whole, headers=failure.headers)
 
-    def openai(self, body, text, calls, cut):
+    def openai(self, body, text, calls, stop, fields):
         # Like many compatible servers, it gives every call and every reply the same id.
-        finish = "length" if cut else "tool_calls" if calls else "stop"
+        refuses = stop.reason == "refusal"
+        finish = stop.reason if stop.reason and not refuses else "tool_calls" if calls else "stop"
+        extras = fields.message | ({"refusal": stop.explanation} if refuses else {})
         usage = {"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 13}
         usage["prompt_tokens_details"] = {"cached_tokens": 4}
         head = {"id": "same", "model": body["model"], "created": 0}
 
         def wire(index, **function):
-            return {"index": index, "function": function} | ({"id": "call_0"} if "name" in function else {})
+            opening = {"id": "call_0"} | dict(enumerate(fields.calls)).get(index, {})
+            return {"index": index, "function": function} | (opening if "name" in function else {})
 
         if not body.get("stream"):
             made = [wire(i, name=c.name, arguments=c.arguments) | {"type": "function"} for i, c in enumerate(calls)]
-            message = {"role": "assistant", "content": text or None, "tool_calls": made or None}
+            message = {"role": "assistant", "content": text or None, "tool_calls": made or None} | extras
             return self.send(200, head | {"choices": [{"message": message, "finish_reason": finish}], "usage": usage})
-        deltas = [{"role": "assistant"}, *({"content": piece} for piece in pieces(text))]
+        deltas = [{"role": "assistant"}]
+        for name, value in [*extras.items(), ("content", text)]:
+            deltas += [{name: piece} for piece in (pieces(value) or [""] if isinstance(value, str) else [value])]
         for index, call in enumerate(calls):
             deltas.append({"tool_calls": [wire(index, name=call.name, arguments="")]})
             deltas += [{"tool_calls": [wire(index, arguments=piece)]} for piece in pieces(call.arguments)]
@@ -131,6 +171,7 @@ class Handler(BaseHTTPRequestHandler):
 def chat_server():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.turns, server.requests, server.rules, server.refused = [], [], [], []
+    server.missing = set()  # paths that answer 404
     server.models = {"test": {"capabilities": ["tools"], "model_info": {"llama.context_length": 8192}}}
     server.url = f"http://127.0.0.1:{server.server_port}"
     server.env = {

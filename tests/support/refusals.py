@@ -1,10 +1,12 @@
 """What each provider's documentation, or its reported errors, say that it refuses. Each rule yields its messages."""
 
+import hashlib
 import json
 import re
 from itertools import pairwise
 
 SIGNATURE, ENCRYPTED = "signed-by-the-stand-in", "encrypted-by-the-stand-in"
+THOUGHT_SIGNATURE = {"google": {"thought_signature": SIGNATURE}}
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -43,6 +45,11 @@ def _tools(body, functions):
 
 def chat_completions(body):
     yield from _tools(body, [tool["function"] for tool in body.get("tools", ())])
+    if re.match(r"gpt-(5\.6|6)", body["model"]) and body.get("tools") and body.get("reasoning_effort") != "none":
+        yield (
+            f"Function tools with reasoning_effort are not supported for {body['model']} in /v1/chat/completions. "
+            "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+        )
     open_calls = []
     for message in [*body["messages"], {"role": "end"}]:
         blocks = message["content"] if isinstance(message.get("content"), list) else []
@@ -76,6 +83,27 @@ def mistral(body):
             yield f"Tool call id was {call['id']} but must be a-z, A-Z, 0-9, with a length of 9."
 
 
+def gemini(body):
+    """In the current turn, the first call of each reply must carry its signature."""
+    messages = body["messages"]
+    turn = max(index for index, message in enumerate(messages) if message["role"] == "user")
+    for message in messages[turn:]:
+        if message.get("tool_calls") and message["tool_calls"][0].get("extra_content") != THOUGHT_SIGNATURE:
+            yield "Function call is missing a thought_signature in functionCall parts."
+
+
+def deepseek(body):
+    if any(message.get("tool_calls") and "reasoning_content" not in message for message in body["messages"]):
+        yield "The `reasoning_content` in the thinking mode must be passed back to the API."
+
+
+def only_standard_fields(body):
+    """As Groq does."""
+    for index, message in enumerate(body["messages"]):
+        for name in message.keys() - {"role", "content", "name", "tool_calls", "tool_call_id"}:
+            yield f"'messages.{index}' : property '{name}' is unsupported"
+
+
 def vllm_without_a_parser(body):
     if body.get("tools"):
         yield '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'
@@ -103,7 +131,44 @@ def responses(body):
             yield "Item of type 'function_call' was provided without its required 'reasoning' item"
 
 
+def binds_thinking(body):
+    """Claude 5.5 and later think unasked, and bind each thinking block to all that came before it."""
+    return bool(re.search(r"newest|-5-5", body["model"]))
+
+
+def signature(body, position):
+    """The signature of a thinking block in the message at this position. It also names the block before it."""
+    if not binds_thinking(body):
+        return SIGNATURE
+
+    def bound(blocks):
+        blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks
+        return [block | {"cache_control": None} for block in blocks if block.get("type") != "thinking"]
+
+    messages = [[message["role"], bound(message["content"])] for message in body["messages"][:position]]
+    prefix = json.dumps([bound(body.get("system", [])), bound(body.get("tools", [])), messages], sort_keys=True)
+    before = [block["signature"].split(":")[1] for _, block in thinking_blocks(body, position)]
+    return f"{SIGNATURE}:{hashlib.sha256(prefix.encode()).hexdigest()}:{before[-1] if before else ''}"
+
+
+def thinking_blocks(body, end=None):
+    return [
+        (position, block)
+        for position, message in enumerate(body["messages"][:end])
+        for block in message["content"]
+        if isinstance(block, dict) and block["type"] == "thinking"
+    ]
+
+
 def anthropic(body):
+    for position, block in thinking_blocks(body):
+        # Blocks may be removed from the front, so the first need not follow the one that it names.
+        if not block.get("signature", "").startswith(signature(body, position)):
+            yield (
+                f"messages.{position}.content.0: Invalid `signature` in `thinking` block. The block is bound to a "
+                "different conversation. Remove the block, or set `thinking.block_binding.prefix_mismatch_behavior` "
+                'to "drop_block".'
+            )
     tools = body.get("tools", [])
     if any(tool["input_schema"].keys() & {"anyOf", "oneOf", "allOf"} for tool in tools):
         yield "input_schema does not support oneOf, allOf, or anyOf at the top level"
@@ -117,7 +182,7 @@ def anthropic(body):
             yield "tools.custom: a property of a strict schema is not supported"
         if part.get("type") == "object" and part.get("additionalProperties") is not False:
             yield "tools.custom: in a strict schema 'additionalProperties' must be false"
-    thinks = "thinking" in body or "newest" in body["model"]
+    thinks = "thinking" in body or binds_thinking(body)
     if thinks and body.get("tool_choice", {}).get("type") in ("any", "tool"):
         yield "Thinking may not be enabled when tool_choice forces tool use."
     open_calls = []
@@ -130,8 +195,6 @@ def anthropic(body):
         for block in blocks:
             if block["type"] not in ("text", "image", "tool_use", "tool_result", "thinking"):
                 yield f"Input tag '{block['type']}' does not match any of the expected tags"
-            if block["type"] == "thinking" and block.get("signature") != SIGNATURE:
-                yield "Invalid signature in thinking block"
             if block["type"] == "text" and not block["text"].strip():
                 yield "text content blocks must be non-empty"
 

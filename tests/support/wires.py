@@ -2,26 +2,30 @@
 
 import json
 
-from support.refusals import ENCRYPTED, SIGNATURE
+from support.refusals import ENCRYPTED, binds_thinking, signature
 
 
 def pieces(text):
     return [text[start : start + 5] for start in range(0, len(text), 5)]
 
 
-def responses(body, text, calls, cut, number):
+def responses(body, text, calls, stop, number):
     output = [{"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": ENCRYPTED}]
     if text:
         content = [{"type": "output_text", "text": text, "annotations": []}]
         output.append({"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content})
+    if stop.reason == "refusal":
+        content = [{"type": "refusal", "refusal": stop.explanation}]
+        output.append({"type": "message", "id": f"msg_{number}_r", "role": "assistant", "content": content})
     for index, call in enumerate(calls):
         ids = {"id": f"fc_{number}_{index}", "call_id": f"call_{number}_{index}"}
         output.append({"type": "function_call", "name": call.name, "arguments": call.arguments, **ids})
     usage = {"input_tokens": 10, "output_tokens": 3, "total_tokens": 13}
     usage |= {"input_tokens_details": {"cached_tokens": 4}, "output_tokens_details": {"reasoning_tokens": 1}}
     head = {"id": f"resp_{number}", "object": "response", "created_at": 0, "model": body["model"], "tools": []}
+    cut = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(stop.reason)
     whole = head | {"output": output, "usage": usage, "status": "incomplete" if cut else "completed"}
-    whole["incomplete_details"] = {"reason": "max_output_tokens"} if cut else None
+    whole["incomplete_details"] = {"reason": cut} if cut else None
     if not body.get("stream"):
         return whole
     events = [{"type": "response.created", "response": head | {"output": [], "status": "in_progress"}}]
@@ -31,7 +35,9 @@ def responses(body, text, calls, cut, number):
             item["type"], {"encrypted_content": None}
         )
         events.append({"type": "response.output_item.added", "item": item | empty, **at})
-        if item["type"] == "message":
+        if item["type"] == "message" and (refusal := item["content"][0].get("refusal")):
+            events.append({"type": "response.refusal.done", "refusal": refusal, "content_index": 0, **at})
+        elif item["type"] == "message":
             events += [
                 {"type": "response.output_text.delta", "delta": p, "content_index": 0, **at} for p in pieces(text)
             ]
@@ -42,19 +48,24 @@ def responses(body, text, calls, cut, number):
     return [*events, {"type": f"response.{whole['status']}", "response": whole}]
 
 
-def anthropic(body, text, calls, cut, number):
-    content = [{"type": "thinking", "thinking": "Hm.", "signature": SIGNATURE}] if "thinking" in body else []
+def anthropic(body, text, calls, stop, number):
+    thought = {"type": "thinking", "thinking": "Hm.", "signature": signature(body, len(body["messages"]))}
+    content = [thought] if "thinking" in body or binds_thinking(body) else []
     content += [{"type": "text", "text": text}] if text else []
     content += [
         {"type": "tool_use", "id": f"toolu_{index}", "name": call.name, "input": call.arguments}
         for index, call in enumerate(calls)
     ]
-    stop = "max_tokens" if cut else "tool_use" if calls else "end_turn"
+    end = {
+        "stop_reason": {"length": "max_tokens", None: "tool_use" if calls else "end_turn"}.get(stop.reason, stop.reason)
+    }
+    if stop.reason == "refusal":
+        end["stop_details"] = {"type": "refusal", "category": "cyber", "explanation": stop.explanation}
     head = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"]}
     usage = {"input_tokens": 6, "cache_read_input_tokens": 4, "output_tokens": 3}
     if not body.get("stream"):
         content = [block | {"input": json.loads(block["input"])} if "input" in block else block for block in content]
-        return head | {"content": content, "stop_reason": stop, "usage": usage}
+        return head | {"content": content, **end, "usage": usage}
     events = [{"type": "message_start", "message": head | {"content": [], "usage": usage | {"output_tokens": 0}}}]
     for index, block in enumerate(content):
         deltas = [{"type": "text_delta", "text": piece} for piece in pieces(block.get("text", ""))]
@@ -66,6 +77,6 @@ def anthropic(body, text, calls, cut, number):
         events.append({"type": "content_block_stop", "index": index})
     return [
         *events,
-        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
+        {"type": "message_delta", "delta": end, "usage": usage},
         {"type": "message_stop"},
     ]

@@ -124,7 +124,7 @@ def test_arguments_in_doubt_go_back(arguments):
     assert native("get_weather", arguments) == [REFUSED]
 
 
-@pytest.mark.parametrize("finish", ["length", "model_length", "content_filter", "abort", "error"])
+@pytest.mark.parametrize("finish", ["length", "model_length", "abort", "error"])
 def test_the_last_call_of_a_reply_that_was_cut_off_is_refused_whatever_it_looks_like(finish):
     assert native("list_rooms", "", finish=finish) == native("get_weather", ARGS * 2, finish=finish) == [REFUSED]
 
