@@ -76,8 +76,6 @@ class Asking:
         self._shown, self._streamed = "".join(self._streamed) + self._shown, []
         if is_about_the_reply(error):
             return None
-        if (fallback := replay_fallback(error)) and self._fall_back(fallback):
-            return 0
         features = refused_features(error, names_in(self._sent))
         self._unfinished += isinstance(error, IncompleteStreamError)
         if self._unfinished > 1:  # some servers never say that a stream is over
@@ -86,6 +84,8 @@ class Asking:
             features = [feature for feature in features if feature != "images"]
         if self._connection and not is_overflow(error) and (other := self._connection.conceding(features)):
             self._connection = other
+            return 0
+        if (fallback := replay_fallback(error)) and self._fall_back(fallback):
             return 0
         pause = backoff(error, self._failures, time.monotonic() - self._began)
         if pause is None and is_overflow(error):

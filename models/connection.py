@@ -10,7 +10,7 @@ from langchain_core.messages import AnyMessage, BaseMessage
 
 from handrail.base.images import images_in
 from handrail.base.text import to_json
-from handrail.models import portable, prompted
+from handrail.models import portable, prompted, provider_fields
 from handrail.models.offer import Definition, Offer
 from handrail.models.replay import Fallback, Replay
 from handrail.models.request import Chat
@@ -54,6 +54,8 @@ class Connection:
             messages = prompted.in_prose(messages, replace(offer, narrow=True).among(self._definitions))
         if "loose order" in self._lacks:
             messages = portable.in_strict_order(messages)
+        if "replies without reasoning" in self._lacks:
+            messages = [provider_fields.with_default(message, "reasoning_content", "") for message in messages]
         return chat, list(messages)
 
     def conceding(self, features: Sequence[str]) -> Self | None:

@@ -46,7 +46,7 @@ _NO_CREDIT = re.compile(r"insufficient.(quota|balance|credits)|credit balance is
 _BAD_KEY = re.compile(r"api key (not valid|expired)|pass a valid api key")  # a 400 from Gemini
 _FILTERED = re.compile(
     r"content.(filter|(management )?policy|exists risk)|violat\w+ (our )?usage polic|(cyber|bio)_policy"
-    r"|data_inspection_failed|requires moderation"
+    r"|data_inspection_failed|requires moderation|^request blocked:"
 )
 _REASONING = r"(signature|reasoning|thinking)"
 _MISSING_REASONING = re.compile(
@@ -112,6 +112,8 @@ def is_overflow(error: Exception) -> bool:
 def refused_features(error: Exception, provider_fields: Collection[str] = ()) -> list[str]:
     """Return the features that the error may be about. `provider_fields` names those that were sent back."""
     status, said = _status(error), _gist(error)
+    if fallback := replay_fallback(error):
+        return ["replies without reasoning"] if fallback == "prose" and "reasoning_content" in said else []
     features = []
     if status in (400, 404, 422, 500, 501):
         features = [feature for feature, pattern in _FEATURES.items() if re.search(pattern, said)]

@@ -213,7 +213,7 @@ class _Deltas:
         calls = [[piece["fields"] for piece in call["pieces"]] for call in joined_calls(self._calls)]
         refusal = {"refusal": "".join(self._refusal)} if self._refusal else {}
         if kwargs := provider_fields.as_kwargs(self._message, calls) | refusal:
-            yield ChatGenerationChunk(message=AIMessageChunk("", additional_kwargs=kwargs))
+            yield ChatGenerationChunk(message=AIMessageChunk(content="", additional_kwargs=kwargs))
 
 
 def _for_chat_completions(message: Any) -> Any:

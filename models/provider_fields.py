@@ -5,7 +5,7 @@ field outside OpenAI's own format is kept. LangChain would drop them.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
 
@@ -22,6 +22,7 @@ _STANDARD_IN_CALL = {"id", "index", "type", "function"}
 _STANDARD_IN_FUNCTION = {"name", "arguments", "parsed_arguments"}
 
 Fields = dict[str, Any]
+M = TypeVar("M", bound=BaseMessage)
 
 
 def of_message(message: Mapping[str, Any]) -> Fields:
@@ -46,11 +47,19 @@ def as_kwargs(message: Sequence[Fields], calls: Sequence[Sequence[Fields]]) -> d
 
 def restored(wire: dict[str, Any], message: BaseMessage) -> dict[str, Any]:
     """Return `wire`, the message in a request's format, with the provider's fields put back."""
-    wire = message.additional_kwargs.get(MESSAGE_FIELDS, {}) | wire
     calls, fields_of_calls = wire.get("tool_calls", ()), message.additional_kwargs.get(CALL_FIELDS, ())
     for call, fields in zip(calls, fields_of_calls, strict=False):
         call.update(fields | call | {"function": fields.get("function", {}) | call["function"]})
-    return wire
+    return {**message.additional_kwargs.get(MESSAGE_FIELDS, {}), **wire}
+
+
+def with_default(message: M, name: str, value: Any) -> M:
+    """Return a reply that has this field, for a server that demands it of every reply."""
+    fields = message.additional_kwargs.get(MESSAGE_FIELDS, {})
+    if message.type != "ai" or name in fields:
+        return message
+    extras = message.additional_kwargs | {MESSAGE_FIELDS: fields | {name: value}}
+    return message.model_copy(update={"additional_kwargs": extras})
 
 
 def names_in(messages: Sequence[BaseMessage]) -> set[str]:

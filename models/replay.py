@@ -1,7 +1,7 @@
 """Decides how much of its earlier replies a model is sent.
 
 A model gets its own reasoning and signatures back. But Claude refuses them once the prompt, the tools or an earlier
-message have changed, and Gemini and DeepSeek refuse a call that comes without them. After such a refusal, all
+message have changed, and Gemini refuses a call that comes without its signature. After such a refusal, all
 replies so far are sent in a simpler form. The next reply notes that, so that later requests begin the same way and
 the reasoning from then on stays valid.
 """

@@ -162,6 +162,7 @@ MODERATED = {
         (200, openrouter(400, {"detail": "top_k is too high"}), "Acme: top_k is too high", False),
         (200, {"choices": [openrouter(400, "Went away") | {"finish_reason": "error"}]}, "Acme: Went away", False),
         (403, {"error": MODERATED}, "refused: m requires moderation", False),
+        (403, "Request blocked: a guardrail matched", "refused: Request blocked", False),
         (400, {"error": {"code": "content_filter", "message": "Filtered"}}, "refused: Filtered", False),
         (400, "Output blocked by content filtering policy", "refused: Output blocked", False),
         (400, "Your prompt was flagged as potentially violating our usage policy", "refused: Your prompt", False),

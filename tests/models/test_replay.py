@@ -76,14 +76,23 @@ def test_a_reply_that_is_shortened_keeps_its_signature(server):
 
 
 @routes
-@pytest.mark.parametrize("rule", [refusals.gemini, refusals.deepseek])
-def test_calls_that_were_stored_without_their_fields_are_sent_as_text(server, shop, route, rule):
-    server.rules.append(rule)
+def test_calls_that_were_stored_without_a_signature_are_sent_as_text(server, shop, route):
+    server.rules.append(refusals.gemini)
     server.turns += [call("refund", order="A", eur=1), WithFields(call("status", order="A"), THOUGHT, [SIGNED]), "Ok."]
     run = route.run(route.agent("openai:test", shop.tools, allow=["refund"]))
     assert (run.text, len(server.refused), len(shop.ran)) == ("Ok.", 1, 2)
     unsigned, signed = replies(server.requests[-1])
     assert ("refund" in unsigned["content"], signed["tool_calls"][0]["function"]["name"]) == (True, "status")
+
+
+@routes
+def test_deepseek_gets_empty_reasoning_for_replies_that_have_none(server, shop, tmp_path, route):
+    server.rules.append(refusals.deepseek)
+    server.turns += [WithFields(call("status", order="A"), THOUGHT), "Shipped.", call("status", order="B"), "That too."]
+    agents = [route.agent("openai:test", shop.tools, store=tmp_path / "db") for _ in range(2)]
+    assert [route.run(agent, thread="t").text for agent in agents] == ["Shipped.", "That too."]
+    sent = [reply["reasoning_content"] for reply in replies(server.requests[-1])]
+    assert (sent, len(server.refused)) == ([THOUGHT["reasoning_content"], "", ""], 1)
 
 
 def test_a_server_that_refuses_its_own_fields_is_sent_none_after_that(server, shop):

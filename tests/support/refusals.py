@@ -93,7 +93,9 @@ def gemini(body):
 
 
 def deepseek(body):
-    if any(message.get("tool_calls") and "reasoning_content" not in message for message in body["messages"]):
+    """With tools on offer, every reply must have the field, even one without calls."""
+    replies = [message for message in body["messages"] if message["role"] == "assistant"]
+    if body.get("tools") and any("reasoning_content" not in message for message in replies):
         yield "The `reasoning_content` in the thinking mode must be passed back to the API."
 
 
