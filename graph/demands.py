@@ -12,6 +12,7 @@ from handrail.graph.kit import Kit
 from handrail.graph.output import Output
 from handrail.graph.state import Turn
 from handrail.models.offer import Offer
+from handrail.models.reading.unclear import is_unclear
 from handrail.models.reply import Reply
 from handrail.prompts import render
 
@@ -94,11 +95,14 @@ class Demands:
         others = [call for call in reply.calls if not (output and call.name == output.tool)]
         if others:  # an answer beside them was written without their results
             return replace(reply, calls=others) if given else reply, None
+        # Where prose cannot be the answer, the demand itself asks for the call.
+        if reply.feedback and not given and (self.allow_prose or not is_unclear(reply.message)):
+            return reply, reply.feedback
         if self._must_call:
             demand = render("choice/named", tool=self._named) if self._named else None
             return replace(reply, calls=[]), demand or render("choice/required", tools=choices("", self.offered))
-        if not output or (reply.feedback and not given):
-            return reply, reply.feedback
+        if not output:
+            return reply, None
         if (arguments := given[-1].arguments if given else output.in_text(reply.text)) is None:
             may_call = self._kit.tools and not self._choice
             return reply, render("output/in_prose" if may_call else "output/missing", tool=output.tool)

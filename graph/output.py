@@ -59,9 +59,7 @@ class Output:
     def checked(self, arguments: str) -> str:
         """The answer as JSON text. Raises `ValueError`, whose message is for the model."""
         repair = Repair(self.parameters)
-        given = repair.fit(written := parse_arguments(arguments), self.parameters, [])
-        if written and not given and written.keys().isdisjoint(self.parameters["properties"]):  # as in {"error": …}
-            repair.problems += [([name], render("output/no_field")) for name in written]
+        given = repair.fit(parse_arguments(arguments), self.parameters, [])
         if repair.problems:
             raise InvalidArguments(repair.problems)
         model = self._class()

@@ -10,11 +10,13 @@ from langgraph.types import Command
 
 from handrail.base.images import images_in, with_images
 from handrail.base.text import clip
+from handrail.graph.demands import Demands
 from handrail.graph.history import last_exchange, paired
 from handrail.graph.kit import Kit
 from handrail.graph.node import Next, Visit
 from handrail.graph.results import result_event, status_of
 from handrail.graph.state import Turn
+from handrail.models.reading.unclear import is_unclear
 from handrail.prompts import render
 from handrail.store.messages import hidden_id, notes_on, stamp
 
@@ -29,6 +31,8 @@ def retry(visit: Visit) -> Next:
     added: list[AnyMessage] = []
     if not reply.tool_calls:
         added.append(HumanMessage(notes_on(reply)["feedback"], id=hidden_id(), response_metadata=stamp("handrail")))
+        if is_unclear(reply) and Demands(visit.kit, visit.turn).allow_prose:  # its text was streamed
+            visit.emit({"type": "restart"})
     elif not results:  # every call was invalid, and its record says why
         added += paired([reply], partial(visit.kit.store.calls.get, visit.thread))[1:]
         results = [message for message in added if isinstance(message, ToolMessage)]
@@ -54,6 +58,8 @@ def after_success(visit: Visit, reply: AIMessage, results: Sequence[ToolMessage]
 
 
 def _counted(turn: Turn, reply: AIMessage, results: Sequence[ToolMessage], last: AnyMessage) -> Turn:
+    if is_unclear(reply):  # it may be a good answer, so it is neither a failure nor progress
+        return {**turn, "last": last.id}
     calls = {call["id"]: [call["name"], call["args"]] for call in reply.tool_calls}
     exchange = sorted({json.dumps([calls.get(r.tool_call_id), r.content], sort_keys=True) for r in results})
     mark = hashlib.sha256("".join(exchange).encode()).hexdigest()[:12]

@@ -2,23 +2,21 @@
 
 import json
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import Any
 
-from handrail.base.references import target_of
+from handrail.base.errors import choices
 from handrail.models.reading.cursor import MOST_NESTING, TOO_DEEP, finite, literal, unique
-from handrail.models.reading.envelopes import COMMENTARY
+from handrail.models.schema_forms import Schema, forms_of, has_type, is_typed
 from handrail.prompts import render
 
 DROPPED = "dropped "
-Schema = Mapping[str, Any]
+"""How the note on an unknown argument that was empty begins. The argument's name follows."""
+EMPTY: tuple[Any, ...] = (None, "", [], {})
 
-_NOTHING = (None, "", "null", "None")
+_NULLS = ("null", "None")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|true|false", re.ASCII)
-_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
 
 def parse_arguments(text: str) -> dict[str, Any]:
@@ -47,103 +45,123 @@ class Repair:
     root: Schema
     changes: list[str] = field(default_factory=list)
     problems: list[tuple[list[object], str]] = field(default_factory=list)
+    _trials: dict[tuple[int, str], "tuple[Any, Any, Repair]"] = field(default_factory=dict)
+    """Each value's result under each branch of a union. Without it, nested unions take exponential time."""
 
     def fit(self, value: Any, schema: Any, path: list[object]) -> Any:
-        options = self._options(schema)
-        if not options or len(path) > MOST_NESTING:
+        if len(path) > MOST_NESTING:
             return value
-        fitted = _converted(value, options)
+        forms = forms_of(schema, self.root)
+        fitted = _converted(value, forms)
         if fitted is not value:
             self.changes.append(f"converted {_name(path)}")
-        matching = [option for option in options if _has_type(fitted, option)]
+        matching = [form for form in forms if has_type(fitted, form)]
         if isinstance(fitted, bool) and not matching:  # pydantic would take it for 0 or 1
             self.problems.append((path, render("feedback/not_boolean")))
-        if len(matching) == 1 and isinstance(fitted, dict):
-            return self._fit_object(fitted, matching[0], path)
-        if len(matching) == 1 and isinstance(fitted, list) and "prefixItems" not in matching[0]:
-            return [self.fit(item, matching[0].get("items"), [*path, i]) for i, item in enumerate(fitted)]
-        return fitted
-
-    def _fit_object(self, value: dict[str, Any], schema: Schema, path: list[object]) -> dict[str, Any]:
-        properties = schema.get("properties", {})
-        required = schema.get("required", ())
-        others = schema.get("additionalProperties", "properties" not in schema)
-        is_open = others is not False or not schema.keys().isdisjoint(("patternProperties", "allOf", "if"))
-        unfilled = {name: part for name, part in properties.items() if value.get(name) is None}
-        fitted = {}
-        for name, item in value.items():
-            if name not in properties and name not in required and not is_open:
-                given = [other for other in properties if other not in unfilled and value[other] != item]
-                self._unexpected([*path, name], item, unfilled, given)
-            elif item in _NOTHING and name not in required and not self.fits(item, properties.get(name)):
-                self.changes.append(f"left out the null {_name([*path, name])}")
-            else:
-                fitted[name] = self.fit(item, properties.get(name, others), [*path, name])
-        return fitted
-
-    def _unexpected(self, path: list[object], value: Any, unfilled: Schema, given: list[str]) -> None:
-        """An invented argument is dropped, unless it may be meant for one that was left out, or contradict one."""
-        name = str(path[-1]).lower()
-        alike = [other for other in unfilled if other.lower() in name or name in other.lower()]
-        alike += get_close_matches(name[:100], unfilled, cutoff=0.75)
-        alike += get_close_matches(name[:100], given, cutoff=0.85)
-        if name not in COMMENTARY:
-            alike += [other for other, schema in unfilled.items() if self.fits(value, schema)]
-            alike += [other for other, schema in unfilled.items() if self._hints_at_choice(name, value, schema)]
-        if alike and value not in (None, "", [], {}):
-            candidates = " or ".join(dict.fromkeys(alike))
-            self.problems.append((path, render("feedback/unexpected_argument", candidates=candidates)))
-        else:
-            self.changes.append(f"{DROPPED}{_name(path)}")
-
-    def _hints_at_choice(self, name: str, value: Any, schema: Any) -> bool:
-        """As `scale="F"` and `fahrenheit=true` both do for a unit."""
-        choices = [str(choice).lower() for option in self._options(schema) for choice in option.get("enum", ())]
-        said = value.lower() if isinstance(value, str) else None
-        return any(choice in name.split("_") or (said and choice.startswith(said)) for choice in choices)
+        if not (matching and isinstance(fitted, dict | list)):
+            return fitted
+        return (
+            self._fit_form(fitted, matching[0], path) if len(matching) == 1 else self._fit_union(fitted, matching, path)
+        )
 
     def fits(self, value: Any, schema: Any) -> bool:
         """Whether a value has, or spells, a type that the schema allows."""
-        options = self._options(schema)
-        value = _converted(value, options)
-        return not options or any(_has_type(value, o) and value in o.get("enum", [value]) for o in options)
+        forms = forms_of(schema, self.root)
+        value = _converted(value, forms)
+        return any(has_type(value, form) and value in form.get("enum", [value]) for form in forms)
 
     def spelt(self, text: str, schema: Any) -> Any:
         """The value of an argument in a format that has no quotes, so that only the schema tells 7 from "7"."""
-        options = self._options(schema)
-        if text.strip() in ("null", "None") and any(_has_type(None, option) for option in options):
-            return None
-        if options:
-            return _converted(text, options)
+        forms = forms_of(schema, self.root)
+        if all(map(is_typed, forms)):
+            return None if text.strip() in _NULLS and self.fits(None, schema) else _converted(text, forms)
         with suppress(ValueError, RecursionError):
             return _loads(text)
         return text
 
-    def _options(self, schema: Any, depth: int = 0) -> list[Schema]:
-        """The forms that a value may take, with references followed. Empty where anything goes."""
-        if not isinstance(schema, Mapping) or depth > 8:
-            return []
-        if str(reference := schema.get("$ref", "")).startswith("#"):
-            return self._options(target_of(reference, self.root), depth + 1)
-        if branches := schema.get("anyOf") or schema.get("oneOf") or _alone(schema.get("allOf")):
-            options = [self._options(branch, depth + 1) for branch in branches]
-            whole = all(options) and "properties" not in schema
-            return [option for branch in options for option in branch] if whole else []
-        if "const" in schema:
-            return [{**schema, "enum": [schema["const"]]}]
-        return [schema] if "type" in schema or "enum" in schema else []
+    def _fit_form(self, value: dict[str, Any] | list[Any], form: Schema, path: list[object]) -> Any:
+        if isinstance(value, dict):
+            return self._fit_object(value, form, path)
+        first, others = form.get("prefixItems", ()), form.get("items")
+        if isinstance(others, list):  # a tuple before draft 2020
+            first, others = others, form.get("additionalItems")
+        return [self.fit(item, first[i] if i < len(first) else others, [*path, i]) for i, item in enumerate(value)]
+
+    def _fit_object(self, value: dict[str, Any], form: Schema, path: list[object]) -> dict[str, Any]:
+        fitted = {}
+        for name, item in value.items():
+            where, schema = [*path, name], _schema_of(name, form, nested=bool(path))
+            if schema is False and item in EMPTY:
+                self.changes.append(f"{DROPPED}{_name(where)}")
+            elif schema is False:
+                known = choices(name[:100], form["properties"]) if form.get("properties") else "none"
+                self.problems.append((where, render("feedback/unexpected_argument", known=known)))
+            elif item in _NULLS and not self.fits(item, schema) and self.fits(None, schema):
+                self.changes.append(f"converted {_name(where)}")
+                fitted[name] = None
+            elif item in (None, "", *_NULLS) and name not in form.get("required", ()) and not self.fits(item, schema):
+                self.changes.append(f"left out the null {_name(where)}")
+            else:
+                fitted[name] = self.fit(item, schema, where)
+        return fitted
+
+    def _fit_union(self, value: dict[str, Any] | list[Any], forms: list[Schema], path: list[object]) -> Any:
+        """Fit the value to the branch that needs the fewest changes."""
+        forms = [form for form in forms if self._may_be(value, form)] or forms
+        trials = [(form, *self._try(value, form, path)) for form in forms]
+        form, fitted, best = min(trials, key=lambda trial: (len(trial[2].problems), len(trial[2].changes)))
+        self.changes += best.changes
+        self.problems += best.problems
+        if not best.problems and any(repair.problems for _, _, repair in trials):
+            # If this branch is invalid, pydantic takes another, and ignores the fields that the other lacks.
+            self.problems += _violations(fitted, form, self.root, path)
+        return fitted
+
+    def _may_be(self, value: dict[str, Any] | list[Any], form: Schema) -> bool:
+        """Whether an object has the branch's required names, and its discriminator."""
+        if isinstance(value, list):
+            return True
+        fixed = {name: part for name, part in form.get("properties", {}).items() if value.get(name) not in EMPTY}
+        fixed = {name: part for name, part in fixed.items() if all("enum" in f for f in forms_of(part, self.root))}
+        return value.keys() >= set(form.get("required", ())) and all(self.fits(value[n], p) for n, p in fixed.items())
+
+    def _try(self, value: dict[str, Any] | list[Any], form: Schema, path: list[object]) -> "tuple[Any, Repair]":
+        if (key := (id(value), repr(form))) not in self._trials:
+            repair = Repair(self.root, _trials=self._trials)
+            self._trials[key] = value, repair._fit_form(value, form, path), repair  # holding `value` keeps its id
+        return self._trials[key][1:]
 
 
-def _alone(parts: Any) -> Any:
-    return parts if isinstance(parts, list) and len(parts) == 1 else None
+def _schema_of(name: str, form: Schema, *, nested: bool) -> Any:
+    """Return the schema of an object's member, or False if the object has no such member.
+
+    An object that lists its members has no others unless it says so, since a validator would ignore them.
+    """
+    properties, patterns = form.get("properties", {}), form.get("patternProperties", {})
+    if name in properties:
+        return properties[name]
+    if matching := [schema for pattern, schema in patterns.items() if re.search(pattern, name)]:
+        return {"allOf": matching}
+    is_free = not (properties or patterns) and (nested or "properties" not in form)
+    others = form.get("additionalProperties", form.get("unevaluatedProperties", is_free))
+    return True if others is False and name in form.get("required", ()) else others
 
 
-def _converted(value: Any, options: list[Schema]) -> Any:
+def _violations(value: Any, form: Schema, root: Schema, path: list[object]) -> list[tuple[list[object], str]]:
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    dialect = validators.validator_for(root, Draft202012Validator)
+    validator = dialect(root, registry=Registry(), format_checker=dialect.FORMAT_CHECKER).evolve(schema=form)
+    return [([*path, *error.absolute_path], error.message) for error in validator.iter_errors(value)]
+
+
+def _converted(value: Any, forms: list[Schema]) -> Any:
     """The one value of an allowed type that a string spells, or the value itself."""
     if not isinstance(value, str):
         return value
-    if textual := [option for option in options if _has_type(value, option)]:
-        if any(value in option.get("enum", [value]) for option in textual):
+    if textual := [form for form in forms if has_type(value, form)]:
+        if any(value in form.get("enum", [value]) for form in textual):
             return value
         alike = {e for o in textual for e in o["enum"] if isinstance(e, str) and e.lower() == value.strip().lower()}
         return alike.pop() if len(alike) == 1 else value
@@ -153,16 +171,9 @@ def _converted(value: Any, options: list[Schema]) -> Any:
             parsed = literal(text)
         else:
             parsed = _loads(text.lower()) if _NUMBER.fullmatch(text.lower()) else value
-        if any(_has_type(parsed, option) for option in options):
+        if any(has_type(parsed, form) for form in forms):
             return parsed
     return value
-
-
-def _has_type(value: Any, schema: Schema) -> bool:
-    kind = _TYPES.get(type(value), "null")
-    allowed = schema.get("type") or [_TYPES.get(type(choice), "null") for choice in schema["enum"]]
-    allowed = [allowed] if isinstance(allowed, str) else allowed
-    return kind in allowed or (kind == "integer" and "number" in allowed)
 
 
 def _loads(text: str) -> Any:

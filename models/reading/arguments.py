@@ -8,14 +8,14 @@ from typing import Any
 
 from handrail.base.text import clip
 from handrail.models.reading.calls import RawCall, Toolset
-from handrail.models.reading.cursor import Broken, Cursor, literal, unique
-from handrail.models.reading.envelopes import ARGUMENTS, LABELS, NAMES
+from handrail.models.reading.cursor import SURPLUS, Broken, Cursor, literal, unique
+from handrail.models.reading.envelopes import ARGUMENTS, NAMES, is_label
 from handrail.models.reading.formats import CONTROL
 from handrail.models.reading.markup import CLOSER, OPENER
 from handrail.models.repair import parse_arguments
 
 _BEFORE = re.compile(rf"```(?:json)?|{OPENER.pattern}")
-_BETWEEN = re.compile("|".join([r"```|[,;]|\}(?=\s*+\Z)", CLOSER.pattern, *CONTROL]))
+_BETWEEN = re.compile("|".join(["```|[,;]", SURPLUS.pattern, CLOSER.pattern, *CONTROL]))
 _WRAPPERS = (*ARGUMENTS, "properties")
 _MOST_LAYERS = 4
 
@@ -106,7 +106,7 @@ def _is_label(key: str, value: Any, name: str, tools: Toolset) -> bool:
         return False
     if names_it:
         raise Broken(f"it names two tools, {name} and {clip(value, 64)}")
-    return key in LABELS
+    return is_label(key, value)
 
 
 def _separate(objects: list[dict[str, Any]], name: str, tools: Toolset, repairs: list[str]) -> list[dict[str, Any]]:

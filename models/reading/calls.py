@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from handrail.models.schema_forms import forms_of
+
 Schemas = Mapping[str, Mapping[str, Any]]
 
 BESIDE_PROSE = "read from text beside prose"
@@ -53,8 +55,8 @@ class Toolset:
         return self.schemas.get(self.resolve(written) or "", {})
 
     def parameters(self, written: str) -> Mapping[str, Any]:
-        parameters: Mapping[str, Any] = self.schema(written).get("properties", {})
-        return parameters
+        schema = self.schema(written)
+        return {name: part for form in forms_of(schema, schema) for name, part in form.get("properties", {}).items()}
 
     def takes(self, written: str, arguments: Mapping[str, Any]) -> bool:
         """Whether the arguments are by their names a whole call to this tool, and nothing else."""

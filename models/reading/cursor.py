@@ -8,6 +8,8 @@ from typing import Any
 MOST_NESTING = 64
 TOO_DEEP = f"nested more than {MOST_NESTING} deep"
 UNFINISHED = "it stops before its end"
+SURPLUS = re.compile(r"[}\]](?:\s{0,8}[}\]]){0,8}+(?=[ \t]{0,8}(?:[<\r\n]|```|\[[A-Z/]|\Z))")
+"""Closing brackets after a complete value, with no more of the value behind them."""
 
 _SPACE = re.compile(r"\s*+")
 _COMMENTS = re.compile(r"(?:\s++|(?://|#)[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?)*+")
@@ -21,6 +23,8 @@ _STRINGS = {
     for quote, end in {'"': '"', "'": "'", '"""': '"""', "'''": "'''", "“": "”"}.items()
 }
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
+_STRAY = {"}": re.compile(r"](?=\s{0,40}})"), "]": re.compile(r"}(?=\s{0,40}(?:]|,\s{0,40}\{))")}
+"""A surplus bracket of the other kind, before the one that is due."""
 _LETTERS = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
 
 
@@ -105,6 +109,8 @@ class Cursor:
                 return
             yield
             self.take(_COMMENTS)
+            if end in _STRAY:
+                self.take(_STRAY[end])
             if not self.skip(","):
                 return self.expect(end)
 

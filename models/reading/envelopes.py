@@ -5,6 +5,7 @@ from typing import Any
 
 from handrail.models.reading.calls import Toolset
 from handrail.models.reading.cursor import Broken, Cursor, unique
+from handrail.models.repair import EMPTY
 
 Found = list[tuple[str, Any]]
 """Each call's name and arguments, as written."""
@@ -14,16 +15,15 @@ ARGUMENTS = (
     *("arguments", "parameters", "args", "params", "input", "inputs", "kwargs"),
     *("tool_input", "tool_args", "tool_arguments", "action_input", "function_args"),
 )
-LABELS = ("type", "id", "call_id", "tool_call_id", "index")
-COMMENTARY = ("reason", "reasoning", "rationale", "thought", "thoughts", "explanation", "justification")
+_IDS = ("id", "call_id", "tool_call_id", "index")
+_CONSTANTS = {"type": ("function", "function_call", "tool", "tool_call", "tool_use", "object"), "role": ("assistant",)}
 _HOLDERS = ("tool_calls", "tool_call", "function_calls", "function_call", "functionCall", "tool_uses", "function")
-_ASIDES = {*LABELS, *COMMENTARY, "role", "content"}
-_KEYS = {*NAMES, *ARGUMENTS, *_HOLDERS, *_ASIDES}
+_KEYS = {*NAMES, *ARGUMENTS, *_HOLDERS, *_IDS, *_CONSTANTS, "content"}
 
 _KEY = r"""\s{0,40}["']?([\w.-]{1,64})["']?\s{0,4}:"""
 BEGINNING = re.compile(rf"""(?:\[\s{{0,40}})?\{{{_KEY}""")
 _SECOND_KEY = re.compile(rf"""\s{{0,4}}(?:["']([^"'\n]{{0,64}})["']|\d{{1,20}}),{_KEY}""")
-_NAME = re.compile(rf"""\b(?:{"|".join(NAMES)})["']?\s{{0,4}}:\s{{0,4}}["']([\w.:-]{{1,100}})["']""")
+NAME = re.compile(rf"""\b(?:{"|".join(NAMES)})["']?\s{{0,4}}:\s{{0,4}}["']([\w.:-]{{1,100}})["']""")
 
 
 def may_begin(text: str, position: int, tools: Toolset) -> bool:
@@ -36,9 +36,14 @@ def may_begin(text: str, position: int, tools: Toolset) -> bool:
     return not second or second[2] in _KEYS or bool(tools.resolve(second[1] or ""))
 
 
+def is_label(key: str, value: Any) -> bool:
+    """Whether this is a field that the providers' own formats put beside a call's arguments."""
+    return key in _IDS or value in _CONSTANTS.get(key, ())
+
+
 def name_in(text: str) -> str:
     """The name in a call that cannot be read."""
-    return found[1] if (found := _NAME.search(text)) else ""
+    return found[1] if (found := NAME.search(text)) else ""
 
 
 def read(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> Found | None:
@@ -57,12 +62,12 @@ def _calls(value: Any, tools: Toolset, marked: bool) -> Found | None:
         return None if None in parts else [call for part in parts for call in part or ()]
     if not isinstance(value, dict):
         return None
-    keys = [key for key in value if key not in _ASIDES]
+    keys = [key for key, item in value.items() if not is_label(key, item) and (key != "content" or item not in EMPTY)]
     if len(keys) == 1 and isinstance(inner := value[keys[0]], dict | list):
         if keys[0] in _HOLDERS:
-            return _calls(inner, tools, marked) or None
+            return _labelled(_calls(inner, tools, marked) or [], value, tools) or None
         if isinstance(inner, dict) and (tools.takes(keys[0], inner) or (marked and tools.resolve(keys[0]))):
-            return [(keys[0], inner)]
+            return _labelled([(keys[0], inner)], value, tools)
     named = [key for key in NAMES if isinstance(value.get(key), str)]
     if not named:
         return None
@@ -70,11 +75,12 @@ def _calls(value: Any, tools: Toolset, marked: bool) -> Found | None:
     name, rest = value[key], {other: item for other, item in value.items() if other != key}
     wrapper = next((other for other in ARGUMENTS if other in rest), None)
     parameters = tools.parameters(name)
-    # Beside the arguments a label belongs to the call. Among them, it may be one of them.
-    rest = {k: item for k, item in rest.items() if k not in _ASIDES or (not wrapper and k in parameters)}
     if wrapper is None or (wrapper in parameters and not isinstance(rest[wrapper], dict)):
+        # Among the arguments, an id is one of them.
+        rest = {k: item for k, item in rest.items() if k in parameters or item not in _CONSTANTS.get(k, ())}
         return [(name, rest)] if marked or tools.takes(name, rest) else None
     arguments = rest.pop(wrapper)
+    rest = {k: item for k, item in rest.items() if not is_label(k, item)}
     if not marked and not (rest.keys() <= parameters.keys() and _is_call(name, key, wrapper, arguments, tools)):
         return None
     required = tools.schema(name).get("required", ())
@@ -82,7 +88,16 @@ def _calls(value: Any, tools: Toolset, marked: bool) -> Found | None:
         arguments = {required[0]: arguments}  # as LangChain's ReAct prompts teach
     if rest and not isinstance(arguments, dict):
         raise Broken("its arguments stand in two places")
-    return [(name, unique([*arguments.items(), *rest.items()]) if rest else arguments)]
+    return _labelled([(name, unique([*arguments.items(), *rest.items()]) if rest else arguments)], value, tools)
+
+
+def _labelled(found: Found, envelope: dict[str, Any], tools: Toolset) -> Found:
+    """Refuse an id in the envelope that could as well be an argument that the call lacks."""
+    for name, arguments in found:
+        for key in envelope.keys() & set(_IDS) & tools.parameters(name).keys():
+            if not isinstance(arguments, dict | str) or key not in arguments:
+                raise Broken(f"{key!r} stands outside its arguments")
+    return found
 
 
 def _is_call(name: str, key: str, wrapper: str, arguments: Any, tools: Toolset) -> bool:

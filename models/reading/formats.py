@@ -13,7 +13,7 @@ from enum import IntEnum
 
 from handrail.models.reading import envelopes, pythonic, tags
 from handrail.models.reading.calls import Toolset
-from handrail.models.reading.cursor import Cursor
+from handrail.models.reading.cursor import SURPLUS, Cursor
 from handrail.models.reading.envelopes import Found
 from handrail.models.reading.tags import SPACE_NAME
 
@@ -27,6 +27,7 @@ class Evidence(IntEnum):
     """It could as well be code or a list of tools."""
     LIKELY = 2
     SURE = 3
+    """It stands in a model family's own tags."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ def _named(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) ->
     else:
         raise cursor.missing("the arguments")
     if fenced:
+        cursor.accept(SURPLUS)
         cursor.skip("```")
     return [(name, arguments)]
 
@@ -133,13 +135,15 @@ def _gemma(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) ->
 _SEPARATOR = rf"(?:{_deepseek('tool sep')}|<\|tool_call_argument_begin\|>|(?:\[CALL_ID]\w{{1,40}})?\[ARGS])"
 _TAG = rf"""<{SPACE_NAME}(?:function=|(?:function|invoke) name=)["']?(?P<name>[^\s<>"'{{]{{0,100}})["']? ?>?"""
 _TO = rf"(?:<\|channel\|>\w{{1,12}} ?to=|(?:commentary )?to=(?=functions\.)){_NAME}"
-_REACT = rf"(?:Action|✿FUNCTION✿): ?{_NAME}\s{{1,4}}(?:Action Input|✿ARGS✿):"
+_REACT = rf"Action: ?{_NAME}\s{{1,4}}Action Input:"
+_EARLY_QWEN = rf"✿FUNCTION✿: ?{_NAME}\s{{1,4}}✿ARGS✿:"
 
 FORMATS = [
     Format("tags", re.compile(_TAG), tags.read_function, Evidence.SURE),
     Format("harmony", re.compile(_TO), _harmony, Evidence.SURE, ("to=functions.", "commentary to=")),
     Format("Gemma", re.compile(rf"call:{_NAME}(?= ?[{{(<])"), _gemma, Evidence.LIKELY, ("call:",)),
-    Format("ReAct", re.compile(_REACT), _named, Evidence.LIKELY, ("Action:", "✿FUNCTION✿")),
+    Format("ReAct", re.compile(_REACT), _named, Evidence.LIKELY, ("Action:",)),
+    Format("early Qwen", re.compile(_EARLY_QWEN), _named, Evidence.SURE, ("✿FUNCTION✿",)),
     Format("DeepSeek", re.compile(rf"function{_SEPARATOR}{_NAME}"), _named, Evidence.NONE),
     Format("name and JSON", re.compile(rf"{_NAME} ?{_SEPARATOR}"), _named, Evidence.LIKELY),
     Format("GLM", re.compile(rf"{_NAME}(?=\s{{0,8}}(?:<arg_key>|</tool_call>))"), tags.read_pairs, Evidence.LIKELY),

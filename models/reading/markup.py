@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 
 from handrail.models.reading import envelopes
 from handrail.models.reading.calls import RawCall, Toolset
-from handrail.models.reading.cursor import Broken, Cursor
+from handrail.models.reading.cursor import SURPLUS, Broken, Cursor
 from handrail.models.reading.formats import CONTROL, FENCES, FORMATS, MARKERS, WRAPPERS, Evidence, Format
 
 OPENER = re.compile("|".join(opener for opener, _ in MARKERS))
 CLOSER = re.compile("|".join(closer for _, closer in MARKERS))
 WRAPPER = re.compile(rf"<(?:{WRAPPERS})>")
-FENCE = re.compile(r"(`{3,9}|~{3,9})([\w+-]{0,20})|(`)")
+FENCE = re.compile(r"(`{3,9}|~{3,9})([\w+-]{0,20})|(``?)")
 
 _FILLER = re.compile("|".join([r"(?!<\|channel\|>)(?:" + "|".join(CONTROL) + ")", rf"</(?:{WRAPPERS}|s)>", ";"]))
-_SURPLUS = re.compile(r"[}\]](?=\s{0,8}(?:<|\Z))|,(?=\s{0,40}[{<])")
+_SURPLUS = re.compile(rf"{SURPLUS.pattern}|,(?=\s{{0,40}}[{{<])")
+_MORE_KEYS = re.compile(r"""[}\]]{0,8},\s{0,40}["'][^"'\n]{1,64}["']\s{0,4}:""")
 _LEFTOVER = re.compile(r"""[,:}\]]|["']\w""")
-_WORDS = re.compile(r" {1,4}[^\W\d]\w{0,40}(?: \w|[.,;:!?](?:\s|\Z))|[.,;:!?)\"'”]")
+_WORDS = re.compile(r" {1,4}[^\W\d]\w{0,40}(?: \w|[.,;:!?](?:\s|\Z))|[.,;:!?)\"']| {0,4}[^\x00-\x7f✿]")
 _FENCE_INSIDE = re.compile(r"```(?:json|python|xml)(?=\s)|```(?=\s{1,8}(?:</|[{\[]))")
 _COMMA = re.compile(r",(?=\s{0,40}(?:\{|[\w.]{1,100}\())")
 _CODE = ("python", "py", "js", "javascript", "ts", "typescript")
@@ -97,6 +98,8 @@ class _Reader:
         cursor, markup = self._cursor, self._markup
         ended = cursor.at_end
         self.next, self._name, self._form = cursor.position, "", None
+        if Evidence.NONE < markup.evidence < Evidence.SURE and cursor.sees(OPENER):
+            return False  # the tags do not vouch for what stands before them
         if cursor.take(OPENER):
             if not markup.calls and _WORDS.match(cursor.text, cursor.position):  # a sentence about the tag
                 markup.evidence = Evidence.NONE
@@ -115,9 +118,9 @@ class _Reader:
         if markup.evidence and cursor.take(CLOSER):
             self._inside, markup.evidence = False, Evidence.SURE
             return True
-        if markup.evidence and (cursor.take(_FILLER) or (self._inside and cursor.take(_SURPLUS))):
+        if markup.evidence and (cursor.take(_FILLER) or cursor.take(_SURPLUS if self._inside else SURPLUS)):
             return True
-        if self._inside and markup.calls and cursor.sees(_LEFTOVER):  # a brace too many closed it early
+        if markup.calls and cursor.sees(_LEFTOVER if self._inside else _MORE_KEYS):  # a brace closed it early
             self._name = markup.calls.pop().name
             raise cursor.missing("the end of the call")
         return False

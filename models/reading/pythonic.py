@@ -7,6 +7,7 @@ from typing import Any
 from handrail.models.reading.calls import Toolset
 from handrail.models.reading.cursor import Broken, Cursor, unique
 from handrail.models.reading.envelopes import Found
+from handrail.models.repair import Repair
 
 _CALLEE = re.compile(r"([A-Za-z_][\w.-]{0,100})\(")
 _KEYWORD = re.compile(r"([\w-]{1,100})\s{0,4}[=:]")
@@ -24,7 +25,7 @@ def read_one(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) 
 
 def arguments(cursor: Cursor, name: str, tools: Toolset) -> dict[str, Any]:
     """Reads from just after the opening parenthesis."""
-    return unique(_pairs(cursor, list(tools.parameters(name))))
+    return unique(_pairs(cursor, name, tools))
 
 
 def _call(cursor: Cursor, tools: Toolset) -> tuple[str, Any]:
@@ -37,8 +38,9 @@ def _call(cursor: Cursor, tools: Toolset) -> tuple[str, Any]:
     return callee[1], given
 
 
-def _pairs(cursor: Cursor, parameters: list[str]) -> Iterator[tuple[str, Any]]:
-    named = False
+def _pairs(cursor: Cursor, name: str, tools: Toolset) -> Iterator[tuple[str, Any]]:
+    named, schemas = False, tools.parameters(name)
+    parameters = list(schemas)
     for position, _ in enumerate(cursor.items(")")):
         if keyword := cursor.take(_KEYWORD):
             named = True
@@ -46,6 +48,8 @@ def _pairs(cursor: Cursor, parameters: list[str]) -> Iterator[tuple[str, Any]]:
             continue
         spread, value = cursor.skip("**"), cursor.value()
         if isinstance(value, dict) and (spread or (position == 0 and value.keys() <= set(parameters))):
+            if not spread and parameters and Repair(tools.schema(name)).fits(value, schemas[parameters[0]]):
+                raise Broken("each argument needs its name")  # the object may be all of them, or the first
             named = True
             yield from value.items()
         elif named or position >= len(parameters):

@@ -1,4 +1,6 @@
-"""Recognises markup that a model only repeats from a tool's result, whatever it says around it."""
+"""Recognises markup that a model only quotes: by the marks around it, or because the conversation already holds it."""
+
+# ruff: noqa: RUF001  (quotation marks of many languages)
 
 import re
 from collections.abc import Sequence
@@ -8,25 +10,54 @@ from langchain_core.messages import BaseMessage
 
 _LAYOUT = re.compile(r"\\+[nrt]?|\s+")
 _UNICODE = re.compile(r"\\u([0-9a-fA-F]{4})")
-_MOST_SEARCHES = 256
+_MOST_SEARCHED = 10**9
+
+_CLOSED = re.compile(r""""[^"]*"|„[^“”"]*[“”"]|[“”][^”]*”|«[^»]*»|»[^«]*«|「[^」]*」|『[^』]*』""")
+_OPENING = re.compile(r"""["“”„«»「『]|(?<!\w)['‘‚][^'’‘]*\Z""")
+_CLOSING = re.compile(r"""["“”«»」』]|['’‘](?!\w)""")
+_HTML = re.compile(r"<(/?)(?:pre|code|blockquote|q)\b")
+
+
+def is_set_off(before: str, after: str) -> bool:
+    """Whether the text between these two stands in quotation marks, or in code that no backtick marks."""
+    paragraph = before.rpartition("\n\n")[2]
+    if paragraph != before and paragraph.startswith(("    ", "\t")):
+        return True
+    if _HTML.findall(before)[-1:] == [""] and _HTML.findall(after)[:1] == ["/"]:
+        return True
+    return bool(_OPENING.search(_CLOSED.sub("", paragraph)) and _CLOSING.search(after))
+
+
+def origin_of(message: BaseMessage) -> str:
+    """Return who wrote a message in the user's role: "user", "piped" or "handrail"."""
+    return str(message.response_metadata.get("handrail", {}).get("origin", "user"))
 
 
 class Quotations:
     def __init__(self, messages: Sequence[BaseMessage] = ()) -> None:
         self._messages = messages
-        self._searches = 0
+        self._searched = 0
 
     def __contains__(self, markup: str) -> bool:
-        self._searches += 1
-        if self._searches > _MOST_SEARCHES:  # each search reads all results, and the time has to stay linear
-            return bool(self._results)
-        return _squeezed(markup) in self._results
+        return self.is_from_outside(markup) or self._holds(self._typed, markup)
+
+    def is_from_outside(self, markup: str) -> bool:
+        """Whether a tool's result or piped text holds the markup."""
+        return self._holds(self._outside, markup)
+
+    def _holds(self, text: str, markup: str) -> bool:
+        self._searched += len(text)  # past the limit all counts as quoted, which keeps the time linear
+        return bool(text) if self._searched > _MOST_SEARCHED else _squeezed(markup) in text
 
     @cached_property
-    def _results(self) -> str:
-        """Not errors, which may show the model how to call, and not Handrail's own feedback."""
-        results = (m for m in self._messages if m.type == "tool" and getattr(m, "status", None) != "error")
-        return "\0".join(_squeezed(message.text) for message in results)
+    def _outside(self) -> str:
+        """Not errors, which may show the model how to call."""
+        results = [m for m in self._messages if m.type == "tool" and getattr(m, "status", None) != "error"]
+        return "\0".join(_squeezed(m.text) for m in results + [m for m in self._messages if origin_of(m) == "piped"])
+
+    @cached_property
+    def _typed(self) -> str:
+        return "\0".join(_squeezed(m.text) for m in self._messages if m.type == "human" and origin_of(m) == "user")
 
 
 def _squeezed(text: str) -> str:

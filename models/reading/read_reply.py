@@ -8,10 +8,12 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from handrail.base.text import well_formed
 from handrail.models.reading.arguments import named, tidied
-from handrail.models.reading.calls import RawCall, Schemas, Toolset
+from handrail.models.reading.calls import BESIDE_PROSE, RawCall, Schemas, Toolset
 from handrail.models.reading.quotations import Quotations
 from handrail.models.reading.scanner import Scanner
+from handrail.models.reading.unclear import UNCLEAR, shows_call, was_asked
 from handrail.models.reply import Reply, as_written
+from handrail.prompts import render
 
 
 def read_reply(
@@ -19,14 +21,20 @@ def read_reply(
     streamed: Sequence[Mapping[str, Any]],
     schemas: Schemas,
     history: Sequence[BaseMessage] = (),
+    *,
+    untagged: bool = True,
 ) -> Reply:
-    """Find and repair the reply's calls. `schemas` holds the parameters of each tool on offer."""
+    """Find and repair the reply's calls. `schemas` holds the parameters of each tool on offer.
+
+    `untagged` is False for a model that calls natively and reliably: only a family's tags count in its text.
+    """
     reply = as_written(message, streamed, schemas)
     tools, text = Toolset(schemas), well_formed(str(message.text))
-    scanner = Scanner(tools, Quotations(history))
+    scanner = Scanner(tools, quotations := Quotations(history), untagged=untagged)
     scanner.finish(text, cut_off=reply.cut_off)
+    notes = (BESIDE_PROSE,) if scanner.has_other_text else ()
     # Beside calls in the provider's own field, those in the text are an echo or a draft.
-    found = reply.calls or scanner.calls
+    found = reply.calls or [replace(call, repairs=(*call.repairs, *notes)) for call in scanner.calls]
     calls: list[RawCall] = []
     for position, call in enumerate(found, 1):
         if reply.cut_off and position == len(found) and not call.whole:
@@ -34,7 +42,13 @@ def read_reply(
         else:
             calls += tidied(replace(call, whole=True) if reply.cut_off else call, tools)
     prose = scanner.prose
-    return Reply(message if prose == text else _saying(message, prose, text), calls, reply.cut_off, reply.calls)
+    message = message if prose == text else _saying(message, prose, text)
+    reply = replace(reply, message=message, calls=calls, written=reply.calls)
+    may_ask = untagged and schemas and not (calls or reply.cut_off or reply.feedback or was_asked(history))
+    if may_ask and shows_call(prose or scanner.open_thought, tools, quotations):
+        marked = message.model_copy(update={"response_metadata": message.response_metadata | {UNCLEAR: True}})
+        return replace(reply, message=marked, feedback=render("feedback/unclear_call"))
+    return reply
 
 
 def _saying(message: AIMessage, prose: str, text: str) -> AIMessage:

@@ -1,5 +1,6 @@
 """Divides a reply's text into prose, thoughts and calls, in one pass, whole or piece by piece.
 
+Two things are calls: a reply that has nothing else, and a call in a family's own tags outside quotation and code.
 Nothing is decided until the text that it depends on has come, so the pieces make no difference.
 """
 
@@ -9,12 +10,12 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
-from handrail.models.reading import cues, formats
+from handrail.models.reading import formats
 from handrail.models.reading.calls import RawCall, Toolset
 from handrail.models.reading.cursor import Cursor
 from handrail.models.reading.formats import BARE_THOUGHTS, ORPHAN_END, THOUGHTS, Evidence
-from handrail.models.reading.markup import CLOSER, FENCE, Markup, begins, read_markup
-from handrail.models.reading.quotations import Quotations
+from handrail.models.reading.markup import CLOSER, FENCE, OPENER, Markup, begins, read_markup
+from handrail.models.reading.quotations import Quotations, is_set_off
 from handrail.models.reading.tape import TAG, Tape, Wait
 
 _AFTER, _LOOKAHEAD = 200, 300
@@ -32,41 +33,56 @@ _ORPHAN_END = re.compile(ORPHAN_END)
 _LATE_END = re.compile(rf"\n(?:{ORPHAN_END})")
 _CONTROL = re.compile("|".join([*formats.CONTROL, CLOSER.pattern]))
 _TOKEN = re.compile("|".join([*(opener for opener, _ in THOUGHTS), ORPHAN_END, _CONTROL.pattern]))
+_OPENED = re.compile(rf"(?:{OPENER.pattern})\s*\Z")
 _RESULT = re.compile(formats.RESULTS)
 _AFTER_NAME = re.compile(r"[\w.-]{1,101}(?:[({\[<]|\s{1,8}(?:[{`<]|\Z))")
 _WORD = re.compile(r"\S{1,160}\s{0,8}\Z")
+_MID_SENTENCE = re.compile(r"[a-z,] \Z")
+_BETWEEN_SENTENCES = re.compile(r"(?:[.!?。] *|[^:：\s][ \t\r]*\n\s*)\Z")
 _LINE_END = re.compile(r"(?=\n)")
 _WORDS = tuple(word for form in formats.FORMATS for word in form.words)
 
 
 class Scanner(Tape):
-    def __init__(self, tools: Toolset, quotations: Quotations, *, in_thought: bool = False) -> None:
-        """`in_thought` reads a thought that never ended, of which only a call at its very end counts."""
+    def __init__(
+        self, tools: Toolset, quotations: Quotations, *, untagged: bool = True, in_thought: bool = False
+    ) -> None:
+        """Without `untagged`, only calls in tags count. With `in_thought`, only one at the very end does."""
         super().__init__(self._line)
         self.calls: list[RawCall] = []
         self.retracted = False
         """Prose that was passed on has turned out to be a thought."""
         self._tools, self._quotations, self._in_thought = tools, quotations, in_thought
+        self._untagged = untagged
         self._until = _LINE_END
         """What ends the quotation or thought that is being read."""
         self._thought: list[str] = []
-        self._announced: list[tuple[str, str]] = []
-        self._shown: Evidence | None = None
-        """That of the latest markup that was only shown. More of its kind is shown too, unless a cue says otherwise."""
-        self._has_thought = self._cut_off = False
+        self._shown = False
+        """Markup has been passed on as prose since the last call, so a closing tag may belong to it."""
+        self._has_thought = self._cut_off = self._invented = False
 
     @property
     def prose(self) -> str:
         text = "".join(self._prose)
         return text.rstrip() if self.calls else text
 
+    @property
+    def open_thought(self) -> str:
+        """A thought that has not ended."""
+        return "".join(self._thought)
+
+    @property
+    def has_other_text(self) -> bool:
+        """Whether anything but finished thoughts stands beside the calls."""
+        return bool(self._prose or self._thought or self._invented)
+
     def finish(self, piece: str = "", *, cut_off: bool = False) -> None:
         self._pieces.append(piece)
         self._ended, self._cut_off = True, cut_off
         self._scan()
         if self._thought and not cut_off:
-            rest = Scanner(self._tools, self._quotations, in_thought=True)
-            rest.finish("".join(self._thought))
+            rest = Scanner(self._tools, self._quotations, untagged=False, in_thought=True)
+            rest.finish(self.open_thought)
             self.calls += rest.calls
 
     def _line(self) -> None:
@@ -134,17 +150,17 @@ class Scanner(Tape):
             self._need(self._at + TAG)
         closer = next((closer for opener, closer in _THOUGHTS if opener.fullmatch(token[0])), None)
         orphan = _ORPHAN_END.match(token[0])
-        if cues.is_mention(self._before, self._text[token.end() : token.end() + 2]):
+        if _is_mention(self._before, self._text[token.end() : token.end() + 2]):
             is_prose = True
         elif closer:
-            is_prose = not token[0].startswith("<|") and not cues.may_think(self._before)
+            is_prose = not (token[0].startswith("<|") or not self._prose or _BETWEEN_SENTENCES.search(self._before))
         elif orphan:
-            is_prose = self._has_thought and self._shown is not None
+            is_prose = self._has_thought and self._shown
         else:
-            is_prose = bool(CLOSER.match(token[0])) and (self._shown is not None or not self._tools.schemas)
+            is_prose = bool(CLOSER.match(token[0])) and (self._shown or not self._tools.schemas)
         if is_prose:
             self._say(token.end())
-            self._shown, self._step = self._shown or Evidence.NONE, self._plain
+            self._shown, self._step = True, self._plain
         else:
             self._skip(token.end())
             if closer and not self._in_thought:
@@ -156,8 +172,8 @@ class Scanner(Tape):
     def _retract(self) -> None:
         """All so far was a thought."""
         self.retracted = self._passed > 0
-        self._has_thought, self._shown, self._before, self._passed = True, None, "", 0
-        self._prose, self.calls, self._announced = [], [], []
+        self._has_thought, self._shown, self._before, self._passed = True, False, "", 0
+        self._prose, self.calls, self._invented = [], [], False
 
     def _think(self) -> None:
         if end := self._until.search(self._text, self._at):
@@ -191,62 +207,64 @@ class Scanner(Tape):
         self._need(len(text) + 1)
 
     def _markup(self) -> None:
-        cursor = Cursor(self._text, self._at)
-        markup = read_markup(cursor, self._tools)
-        self._need(cursor.position + _LOOKAHEAD)
-        rest = Cursor(self._text, markup.end)
-        invented = rest.sees(_RESULT)
-        ends = invented or rest.at_end or self._more_follows(markup, rest.position)
-        after = "" if ends else self._text[markup.end : rest.position + _AFTER]
-        cue = self._cue(markup.evidence) if markup.evidence else None
-        if not (markup.evidence and self._is_call(markup, cue, after)):
-            return self._show(markup, cue)
-        self._take(markup, whole=bool(after) and not markup.broken)
+        markup, rest = self._read(self._at)
+        quoted = bool(markup.calls) and markup.core in self._quotations
+        # Untagged calls may stand in several blocks, and count only if no prose follows the last.
+        while not self._prose and markup.calls and markup.evidence < Evidence.SURE and self._more_follows(markup, rest):
+            more, after_more = self._read(rest.position)
+            if not more.calls or more.evidence in (Evidence.NONE, Evidence.SURE):
+                break
+            quoted = quoted or more.core in self._quotations
+            markup.calls += more.calls
+            markup, rest = replace(more, calls=markup.calls), after_more
+        invented = bool(rest.sees(_RESULT))
+        after = "" if invented or rest.at_end else self._text[markup.end : rest.position + _AFTER]
+        if (quoted and not markup.broken) or not self._is_call(markup, after):
+            return self._show(markup)
+        whole = bool(after) and not markup.broken
+        self.calls += [replace(call, whole=whole or call.whole) for call in markup.calls]
+        self._shown, self._before, self._invented = False, "", invented
+        self._skip(markup.end)
         if markup.broken or invented:  # what follows may be part of an argument, or rest on an invention
             self._step = self._ignore
 
-    def _more_follows(self, markup: Markup, at: int) -> bool:
+    def _read(self, at: int) -> tuple[Markup, Cursor]:
+        """Return the markup at this position, and a cursor at the first thing after it."""
+        cursor = Cursor(self._text, at)
+        markup = read_markup(cursor, self._tools)
+        rest = Cursor(self._text, _visible(self._text, markup.end))
+        self._need(max(cursor.position, rest.position) + _LOOKAHEAD)
+        return markup, rest
+
+    def _more_follows(self, markup: Markup, rest: Cursor) -> bool:
         """Whether other markup begins on a later line, with no prose between."""
-        text = self._text
-        if markup.broken or "\n" not in text[markup.end : at]:
+        text, at = self._text, rest.position
+        if markup.broken or markup.fence or "\n" not in text[markup.end : at]:
             return False
-        fence = None if markup.fence else FENCE.match(text, at)
+        fence = FENCE.match(text, at)
         return begins(text, _visible(text, fence.end()) if fence else at, self._tools)
 
-    def _take(self, markup: Markup, *, whole: bool) -> None:
-        # A model may announce its calls in a code block, and then make them.
-        written, sure = [(call.name, call.arguments) for call in markup.calls], markup.evidence == Evidence.SURE
-        if sure and written == self._announced:
-            del self.calls[len(self.calls) - len(written) :]
-        self.calls += [replace(call, whole=whole or call.whole) for call in markup.calls]
-        self._announced, self._shown, self._before = [] if sure else written, None, ""
-        self._skip(markup.end)
+    def _is_call(self, markup: Markup, after: str) -> bool:
+        """`after` is how the reply goes on."""
+        if after and (self._in_thought or (self._has_thought and _ORPHAN_END.match(after.lstrip()))):
+            return False
+        if markup.evidence == Evidence.SURE:
+            # A tag inside a line of prose, with no tool behind it, is only spoken of.
+            in_line = after and self._before.rpartition("\n")[2].strip()
+            spoken_of = in_line and markup.broken and not any(call.name for call in markup.calls)
+            return not (spoken_of or is_set_off(self._before, after) or _OPENED.search(self._before))
+        if self._prose or not (markup.evidence and self._untagged):
+            return False
+        return not after.strip(" \t\r\n.") or (markup.broken and markup.evidence == Evidence.LIKELY)
 
-    def _show(self, markup: Markup, cue: cues.Cue) -> None:
+    def _show(self, markup: Markup) -> None:
+        before = self._before
         self._say(max(markup.end, self._at + 1))
         if markup.evidence:
-            self._shown = markup.evidence if cue == "shown" else min(markup.evidence, Evidence.LIKELY)
-            self._before = "…"  # the markup's own words are no cue for the next
-        self._shown, self._step = self._shown or Evidence.NONE, self._plain
+            self._before = before + "…"  # the markup's own quotation marks open nothing
+        self._shown, self._step = True, self._plain
         if markup.fence:
             self._quote(self._at, _closing(markup.fence))
-
-    def _cue(self, evidence: Evidence) -> cues.Cue:
-        if self._in_thought:  # of a thought's many words, only those that lead up to the call count
-            return cues.cue_before(self._before.rpartition("\n")[2], Evidence.SURE)
-        if self._shown and evidence <= self._shown:
-            return cues.cue_before(self._before, evidence) or "shown"
-        return cues.cue_before(self._before, evidence) or ("made" if self.calls else None)
-
-    def _is_call(self, markup: Markup, cue: cues.Cue, after: str) -> bool:
-        before, evidence = self._before, markup.evidence
-        if markup.broken and not self._in_thought:
-            unmistakable = evidence == Evidence.SURE or not after
-            meant = unmistakable or (evidence == Evidence.LIKELY and (cue == "made" or not self._prose))
-            return meant and cues.is_call(evidence, before, cue, "")
-        if after and (self._in_thought or _ORPHAN_END.match(after.lstrip())):
-            return not self._in_thought and not self._has_thought  # the orphaned end is about to take it back
-        return cues.is_call(evidence, before, cue, after) and markup.core not in self._quotations
 
     def _ignore(self) -> None:
         """Only the end of a thought that the prompt began can still change anything."""
@@ -267,9 +285,15 @@ class Scanner(Tape):
         return {word[:1] for word in self._words}
 
 
+def _is_mention(before: str, after: str) -> bool:
+    """Whether a tag is a word of a sentence, as in "it ends with </think> and a line break"."""
+    in_sentence = _MID_SENTENCE.search(before[-2:]) and re.match(r" [a-z]|[.,;:)]", after)
+    return bool(in_sentence or (before.endswith(tuple("\"'“«‘*(")) and after.startswith(tuple("\"'”»’*)"))))
+
+
 def _visible(text: str, start: int) -> int:
     return found.start() if (found := _VISIBLE.search(text, start)) else len(text)
 
 
 def _closing(mark: str) -> re.Pattern[str]:
-    return re.compile(r"`++|(?=\n)" if mark == "`" else rf"{mark}{mark[0]}*+(?!\w)")
+    return re.compile(rf"{mark}`*+|(?=\n)" if len(mark) < 3 else rf"{mark}{mark[0]}*+(?!\w)")

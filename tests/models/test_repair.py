@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from handrail import tool
-from handrail.models.repair import Repair, parse_arguments
+from handrail.graph.output import Output
+from handrail.graph.planning import checked
+from handrail.models.repair import DROPPED, Repair, parse_arguments
 from handrail.models.reply import as_written
 
 TEXT = st.text(max_size=8)
@@ -70,20 +72,83 @@ def test_null_for_an_optional_argument_means_its_default_unless_null_is_allowed(
     assert repaired(seats=None, unit=None, room=None)[0] == {"seats": None, "room": None}
 
 
-@pytest.mark.parametrize(
-    ("extra", "dropped"),
-    [
-        ({"reason": "asked to"}, True),
-        ({"city": "Oslo"}, True),
-        ({"units": ""}, True),
-        ({"scale": "f"}, False),
-        ({"temperature_unit": "kelvin"}, False),
-        ({"chairs": [1]}, False),
-    ],
-)
-def test_an_invented_argument_is_dropped_unless_it_may_be_meant_for_a_real_one(extra, dropped):
-    fitted, repair = repaired(room="A", when={"hour": 9}, **extra)
-    assert (fitted, bool(repair.problems)) == ({"room": "A", "when": {"hour": 9}}, not dropped)
+def test_null_as_text_is_null_where_that_is_allowed():
+    assert repaired(seats="null", room="null")[0] == {"seats": None, "room": "null"}
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"]
+    lives: int = 9
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"]
+    tricks: list[When] = []
+
+
+class Span(When):
+    hours: int = Field(gt=0)
+
+
+@tool
+def keep(
+    pet: Cat | Dog | None = None,
+    pair: tuple[str, When] | None = None,
+    by_name: dict[str, When] | None = None,
+    many: list[Cat] | list[Dog] | None = None,
+    at: When | Span | None = None,
+):
+    """Keeps."""
+
+
+A, B = ({"properties": {name: {"type": "integer"}}} for name in "ab")
+PLACES = [
+    (keep.arguments.schema, lambda extra: extra),
+    (keep.arguments.schema, lambda extra: {"pet": {"kind": "cat", **extra}}),
+    (keep.arguments.schema, lambda extra: {"pet": {"kind": "dog", "tricks": [{"hour": 1, **extra}]}}),
+    (keep.arguments.schema, lambda extra: {"pair": ["a", {"hour": 1, **extra}]}),
+    (keep.arguments.schema, lambda extra: {"by_name": {"a": {"hour": 1, **extra}}}),
+    (keep.arguments.schema, lambda extra: {"many": [{"kind": "dog", **extra}]}),
+    (keep.arguments.schema, lambda extra: {"at": {"hour": 1, "hours": 2, **extra}}),
+    ({"allOf": [A, {"$ref": "#/$defs/B"}], "$defs": {"B": B}}, lambda extra: {"a": 1, "b": 2, **extra}),
+    (A | {"anyOf": [{"required": ["a"]}, B]}, lambda extra: {"a": 1, "b": 2, **extra}),
+    (A | {"if": {"required": ["a"]}, "then": B}, lambda extra: {"a": 1, "b": 2, **extra}),
+    (A | {"patternProperties": {"^x-": {}}}, lambda extra: {"x-b": 2, **extra}),
+    ({"properties": {"n": A}}, lambda extra: {"n": {"a": 1, **extra}}),
+]
+
+
+@pytest.mark.parametrize(("schema", "place"), PLACES)
+def test_an_unknown_argument_goes_back_at_any_depth_unless_it_is_empty(schema, place):
+    for value in (True, False, 0, "asked to", " ", "null", [None]):
+        (repair := Repair(schema)).fit(place({"reason": value}), schema, [])
+        assert [path[-1] for path, _ in repair.problems] == ["reason"]
+    for value in (None, "", [], {}):
+        assert (repair := Repair(schema)).fit(place({"reason": value}), schema, []) == place({})
+        assert (repair.problems, [change.startswith(DROPPED) for change in repair.changes]) == ([], [True])
+
+
+@pytest.mark.parametrize("free", [{"type": "object"}, {"properties": {}}, A | {"additionalProperties": True}, {}])
+def test_a_free_object_keeps_all_its_members(free):
+    repair, given = Repair({"properties": {"n": free}}), {"n": {"x": 1, "y": None}}
+    assert (repair.fit(given, repair.root, []), repair.problems) == (given, [])
+
+
+@pytest.mark.parametrize("given", [{"pet": {"kind": "dog", "lives": 1}}, {"at": {"hour": 1, "hours": -1}}])
+def test_no_branch_of_a_union_swallows_a_field_of_another(given):
+    with pytest.raises(ValueError, match=r"lives|hours"):
+        checked(keep, given)
+
+
+def test_an_answer_loses_no_field():
+    with pytest.raises(ValueError, match="minute"):
+        Output(When.model_json_schema()).checked('{"hour": 9, "minute": 30}')
+
+
+def test_nested_unions_are_fitted_without_trying_every_path():
+    schema = {"anyOf": [{"properties": {"next": {"$ref": "#"}, name: {}}} for name in "ab"]}
+    value = json.loads('{"next":' * 40 + "{}" + "}" * 40)
+    assert Repair(schema).fit(value, schema, []) == value
 
 
 @given(st.dictionaries(st.sampled_from(["room", "when", "seats", "unit", "quiet", "x"]), VALUES))

@@ -8,9 +8,10 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 
 from handrail import Agent
+from handrail.models.reading.calls import BESIDE_PROSE
 from handrail.testing import ScriptedModel, call
 from support.chat_server import CutOff
-from support.readings import ARGS, HERMES, OSLO, SUM, TOOLS, S
+from support.readings import ARGS, HERMES, OSLO, SUM, TOOLS, S, read
 
 SAMPLES = [json.loads(line) for line in Path(__file__).with_name("replies.jsonl").read_text("utf-8").splitlines()]
 LONG = "It is mild, and it will stay so. " * 12
@@ -34,6 +35,8 @@ def test_each_kind_of_reply_has_its_outcome(server, stream):
     for sample in SAMPLES:
         turn = [sample["content"], *(call(made["name"], made["arguments"]) for made in sample["tool_calls"])]
         server.turns[:] = [CutOff(turn) if sample["finish_reason"] == "length" else turn, "Done."]
+        if sample["expect"].get("outcome") == "answer" and read(sample["content"]).feedback:
+            server.turns.insert(0, turn)  # it is asked once, and says the same again
         run, shown = streamed(agent) if stream else (agent.run("Go."), None)
         ran = [{"name": made.tool, "args": made.args} for made in run.calls if made.status == "done"]
         outcome = "answer" if server.turns else "feedback"
@@ -50,7 +53,7 @@ def test_the_history_holds_the_prose_and_proper_calls(server, provider):
     server.turns += [f"<think>Two things.</think>On it.\n{HERMES}<tool_call>{S}</tool_call>", "Done."]
     run = new_agent(f"{provider}:test").run("Go.")
     assert [(made.tool, made.args) for made in run.calls] == [OSLO, SUM]
-    assert run.calls[0].repairs == ["read from the reply's text (JSON)"]
+    assert run.calls[0].repairs == ["read from the reply's text (JSON)", BESIDE_PROSE]
     sent = json.dumps(next(message for message in server.requests[1]["messages"] if message["role"] == "assistant"))
     assert [word for word in ("On it.", "get_weather", "add_numbers", "<") if word in sent] == [
         *("On it.", "get_weather", "add_numbers")

@@ -67,7 +67,7 @@ def test_a_name_that_could_be_either_of_two_tools_is_neither():
         (json.dumps(json.dumps(ARGS)), [OSLO]),
         (f"```json\n{ARGS}\n```", [OSLO]),
         (f"{ARGS}<|call|>", [OSLO]),
-        (f"{ARGS}}}", [OSLO]),
+        *((ARGS + surplus, [OSLO]) for surplus in ("}", "]", "}}", "]\n}", "]<|call|>")),
         (f"[{ARGS}]", [OSLO]),
         ("{location: 'Oslo', // the capital\n}", [OSLO]),
         ("{“location”: “Oslo”}", [OSLO]),
@@ -111,7 +111,8 @@ def test_arguments_with_only_one_reading_are_repaired(arguments, calls):
         "{'location': 'Oslo', 'location': 'Rome'}",
         '{"location": "Oslo", "unit": "celsius", "units": "fahrenheit"}',
         '{"location": "Oslo", "Location": "Rome"}',
-        '{"location": "Oslo", "scale": "F"}',
+        '{"location": "Oslo", "reason": "asked to"}',
+        f'{{"arguments": {ARGS}, "type": "forecast"}}',
         '{"location": "Oslo", "in_fahrenheit": true}',
         '{"location": "C:\\Users\\new"}',
         "{'location': 'King's Lynn'}",
@@ -145,6 +146,14 @@ def test_text_that_was_cleaned_keeps_the_id_that_ties_it_to_its_reasoning():
 def test_what_a_tool_may_really_take_is_not_unwrapped(schema):
     (call,) = read(native=[("run", '{"input": {"a": 1}}')], schemas={"run": schema}).calls
     assert (call.arguments, call.repairs) == ('{"input": {"a": 1}}', ())
+
+
+@pytest.mark.parametrize(
+    "text", ['<tool_call>{"name": "purge", "arguments": {}, "id": "7"}</tool_call>', '[purge({"where": {"a": 1}})]']
+)
+def test_a_call_with_two_readings_is_refused(text):
+    schema = {"properties": {"where": {"type": "object"}, "id": {"type": "string"}}}
+    assert read(text, schemas={"purge": schema}).calls[0].fault
 
 
 @settings(max_examples=50)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import ToolMessage
 
 from handrail.models.reading import scanner as scanning
+from handrail.models.reading import unclear
 from handrail.models.reading.calls import Toolset
 from handrail.models.reading.quotations import Quotations
 from handrail.models.reading.scanner import Scanner
@@ -132,5 +133,7 @@ def test_the_work_grows_with_the_length_and_no_faster(unit, size, monkeypatch):
 
     looked, original, text = [], scanning.read_markup, unit * 400
     monkeypatch.setattr(scanning, "read_markup", counted)
+    monkeypatch.setattr(unclear, "read_markup", counted)
     streamed([text[start : start + size] for start in range(0, len(text), size)])
+    unclear.shows_call(text, Toolset(SCHEMAS), Quotations([ToolMessage(text, tool_call_id="a")]))
     assert sum(looked) <= 20 * len(text)
