@@ -249,9 +249,9 @@ class Scanner(Tape):
         if after and (self._in_thought or (self._has_thought and _ORPHAN_END.match(after.lstrip()))):
             return False
         if markup.evidence == Evidence.SURE:
-            # A tag inside a line of prose, with no tool behind it, is only spoken of.
+            # A tag inside a line of prose, with no known tool behind it, is only spoken of.
             in_line = after and self._before.rpartition("\n")[2].strip()
-            spoken_of = in_line and markup.broken and not any(call.name for call in markup.calls)
+            spoken_of = in_line and markup.calls and not any(self._tools.resolve(call.name) for call in markup.calls)
             return not (spoken_of or is_set_off(self._before, after) or _OPENED.search(self._before))
         if self._prose or not (markup.evidence and self._untagged):
             return False
