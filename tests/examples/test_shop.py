@@ -69,7 +69,7 @@ def test_a_customer_sees_their_own_orders(ask):
 @pytest.mark.parametrize(("user", "order"), [("ann", "B-2001"), ("ann", "Z-1"), ("ann", "' OR ''='"), (None, "A-1042")])
 def test_anothers_order_reads_like_none_and_staff_are_not_asked(ask, user, order):
     mail = call("mail_customer", order_id=order, subject="Hi", body="Hi")
-    _, run = ask([call("get_order_status", order_id=order, user="bob"), refund(1, order), mail], user=user)
+    _, run = ask([call("get_order_status", order_id=order), refund(1, order), mail], user=user)
     assert run.status == "done"
     assert [f"This customer has no order {order}." in made.result for made in run.calls] == [True] * 3
 
@@ -115,7 +115,9 @@ def test_the_database_holds_against_races_repeats_and_other_programs(load, sql):
 
 
 def test_mail_goes_to_the_address_on_file_that_staff_saw(mailbox, ask, sql):
-    agent, run = ask(call("mail_customer", order_id="A-1043", subject="Hi", body="Text", to="eve@example.com"))
+    mail = {"order_id": "A-1043", "subject": "Hi", "body": "Text"}
+    agent, run = ask(call("mail_customer", **mail, to="eve@example.com"), call("mail_customer", **mail))
+    assert run.calls[0].status == "invalid"
     assert "To: ann@example.com" in run.pending[0].preview
     sql("UPDATE customers SET email = 'new@example.com' WHERE id = 'ann'")
     run = agent.approve(run.pending[0].id)

@@ -95,10 +95,12 @@ def test_context_reaches_the_tool_and_its_hooks_but_not_the_model(agent):
         return f"{ctx.user} {ctx.context} {ctx.thread}"
 
     assert list(pay.arguments.schema["properties"]) == ["eur"]
-    run = agent(call("pay", eur=9, ctx={"user": "root"}), tools=[pay]).run("go", user="u1", context={"limit": 5})
+    forged = call("pay", eur=9, ctx={"user": "root"})
+    run = agent(forged, call("pay", eur=9), tools=[pay]).run("go", user="u1", context={"limit": 5})
+    assert run.calls[0].status == "invalid"
     assert run.pending[0].preview == "9 to u1"
     later = agent("ok", tools=[pay]).approve(run.pending[0].id)
-    assert later.calls[0].result.startswith(f"u1 {{'limit': 5}} {run.thread}")
+    assert later.calls[-1].result.startswith(f"u1 {{'limit': 5}} {run.thread}")
 
 
 def test_steps_hold_each_prompt_the_tools_and_the_raw_reply(agent):

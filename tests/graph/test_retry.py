@@ -34,7 +34,7 @@ def raising(error):
         (call("refund", order="A", eur="lots"), ["eur: Input should be a valid number", "note (optional)"]),
         (call("refund", order="A", eur=True), ["eur: true or false"]),
         (call("refund", order="A", eur="nan"), ["eur:", "finite"]),
-        (call("refund", order="A", eur=1, comment="late"), ["comment", "did you mean note"]),
+        (call("refund", order="A", eur=1, comment="late"), ["comment", "order, eur, note"]),
     ],
 )
 def test_an_unusable_call_goes_back_with_what_to_change(agent, shop, bad, words):
@@ -64,15 +64,16 @@ def test_a_valid_call_runs_beside_an_invalid_one(agent):
     assert [c.status for c in run.calls] == ["invalid", "done"]
 
 
-def test_an_invented_argument_is_dropped_and_recorded(agent):
-    run = agent(call("status", order="A", reason="the user asked"), "ok").run("go")
+def test_an_empty_unknown_argument_is_dropped_and_recorded(agent):
+    run = agent(call("status", order="A", reason=""), "ok").run("go")
     assert (run.calls[0].args, run.calls[0].repairs) == ({"order": "A"}, ["dropped reason"])
 
 
-def test_the_model_learns_that_a_write_ran_without_its_invented_argument(agent):
-    a = agent(call("erase", order="A", notify=True), "ok")
-    a.run("go", on_approval=lambda _: True)
-    assert "without: notify" in a.told[0]
+@pytest.mark.parametrize("name", ["status", "erase"])
+def test_a_call_with_an_unknown_argument_does_not_run(agent, name):
+    a = agent(call(name, order="A", dry_run=True), "ok")
+    assert a.run("go", on_approval=lambda _: True).calls[0].status == "invalid"
+    assert "dry_run: there is no such argument" in a.told[0]
 
 
 def test_an_exception_shows_its_type_and_message_without_secrets(agent, monkeypatch):

@@ -83,9 +83,12 @@ def test_methods_and_partials_are_tools_and_what_is_fixed_stays_fixed(agent):
             return account
 
     tools = [tool(Bank().balance, risk="read"), tool(partial(plain, eur=5), risk="read")]
-    a = agent([call("balance", account="a"), call("plain", order="A", eur=99)], "ok", tools=tools)
+    a = agent(
+        [call("balance", account="a"), call("plain", order="A"), call("plain", order="A", eur=99)], "ok", tools=tools
+    )
     a.run("go")
-    assert a.told == ["a", '["A", 5]']
+    assert a.told[:2] == ["a", '["A", 5]']
+    assert "eur: there is no such argument" in a.told[2]
 
 
 @pytest.mark.parametrize(
