@@ -88,7 +88,7 @@ class Repair:
         return [self.fit(item, first[i] if i < len(first) else others, [*path, i]) for i, item in enumerate(value)]
 
     def _fit_object(self, value: dict[str, Any], form: Schema, path: list[object]) -> dict[str, Any]:
-        fitted = {}
+        fitted: dict[str, Any] = {}
         for name, item in value.items():
             where, schema = [*path, name], _schema_of(name, form, nested=bool(path))
             if schema is False and item in EMPTY:

@@ -27,7 +27,7 @@ def forms_of(schema: Any, root: Schema, within: tuple[int, ...] = ()) -> list[Sc
     own = {key: value for key, value in schema.items() if key not in _COMBINING}
     if "const" in schema:
         own["enum"] = [schema["const"]]
-    parts = [[own], *(flatten(part) for part in schema.get("allOf", ()))]
+    parts: list[list[Schema]] = [[own], *(flatten(part) for part in schema.get("allOf", ()))]
     if str(reference := schema.get("$ref", "")).startswith("#"):
         parts.append(flatten(target_of(reference, root)))
     parts += [flatten(*schema[key]) for key in ("anyOf", "oneOf") if schema.get(key)]

@@ -15,7 +15,7 @@ from handrail.models.reading.quotations import Quotations, origin_of
 UNCLEAR = "unclear_call"
 """The key of `response_metadata` that marks a reply that the model is asked about."""
 
-_START = re.compile(r"[<\[{✿]|(?<![\w.])[A-Za-z_][\w.-]*+(?=[(\[:=]|\s{0,8}[{<])")
+_START = re.compile(r"[<\[{✿]|(?<![\w.])[A-Za-z_][\w.-]{0,100}+(?=[(\[:=]|\s{0,8}[{<])")
 
 
 def is_unclear(message: BaseMessage) -> bool:
