@@ -5,11 +5,11 @@ import json
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from handrail import Agent, untrusted
+from handrail import Agent, tool, untrusted
 from handrail.models.reading.calls import BESIDE_PROSE
 from handrail.models.reading.read_reply import read_reply
 from handrail.testing import ScriptedModel, call
-from support.readings import ARGS, HERMES, NUMBERS, OSLO, QWEN, SCHEMAS, SUM, TOOLS, S, W, outcomes, read
+from support.readings import ARGS, HERMES, NUMBERS, OSLO, QWEN, SCHEMAS, SUM, TOOLS, S, W, When, outcomes, read
 
 LINE = f"<tool_call>{W}</tool_call>"
 PRETTY = json.dumps(json.loads(W), indent=2)
@@ -148,3 +148,18 @@ def test_a_forced_call_beside_prose_is_demanded_once_without_a_retry():
 def test_the_question_does_not_renew_the_retries():
     turns = [call("nothing", n=1), SHOWN, call("nothing", n=2)]
     assert agent_with(*turns).replace(retries=1).run("Go.").status == "limit"
+
+
+def test_a_final_result_beside_prose_is_demanded_once_without_a_retry():
+    result = '{"name": "final_result", "arguments": {"date": "2027-03-01", "hour": 9}}'
+    assert agent_with(f"So: {result}", result).run("Go.", output=When).output == When(date="2027-03-01", hour=9)
+
+
+@pytest.mark.parametrize(("prose", "status"), [("", "done"), ("Das führe ich nicht aus:\n", "waiting")])
+def test_a_write_beside_prose_asks_even_if_it_is_allowed(prose, status):
+    @tool(risk="write")
+    def lock():
+        """Locks the door."""
+
+    model = ScriptedModel([prose + '<tool_call>{"name": "lock"}</tool_call>', "Done."])
+    assert Agent(model, [lock], allow=["lock"], store=":memory:").run("Go.").status == status
