@@ -96,14 +96,13 @@ class Scanner(Tape):
             return self._quote(at + 1, _LINE_END)
         if text[at] == "~":
             return self._bracket()
-        if text[at] in self._initials:
-            start = text[at : at + 130]
-            if len(start) < 130 and not self._ended and any(word.startswith(start) for word in self._words):
-                raise Wait
-            if start.startswith(BARE_THOUGHTS) and not self._prose:
-                return self._bracket()
-            if self._tools.schemas and (start.startswith(_WORDS) or self._is_callee(start)):
-                return self._markup()
+        start = text[at : at + 130]
+        if len(start) < 130 and not self._ended and any(word.startswith(start) for word in self._words):
+            raise Wait
+        if start.startswith(BARE_THOUGHTS) and not self._prose:
+            return self._bracket()
+        if self._tools.schemas and (start.startswith(_WORDS) or self._is_callee(start)):
+            return self._markup()
         self._step = self._plain
 
     def _is_callee(self, start: str) -> bool:
@@ -210,9 +209,9 @@ class Scanner(Tape):
         markup, rest = self._read(self._at)
         quoted = bool(markup.calls) and markup.core in self._quotations
         # Untagged calls may stand in several blocks, and count only if no prose follows the last.
-        while not self._prose and markup.calls and markup.evidence < Evidence.SURE and self._more_follows(markup, rest):
+        while not self._prose and markup.calls and Evidence.NONE < markup.evidence < Evidence.SURE:
             more, after_more = self._read(rest.position)
-            if not more.calls or more.evidence in (Evidence.NONE, Evidence.SURE):
+            if markup.broken or not more.calls or more.evidence in (Evidence.NONE, Evidence.SURE):
                 break
             quoted = quoted or more.core in self._quotations
             markup.calls += more.calls
@@ -236,14 +235,6 @@ class Scanner(Tape):
         self._need(max(cursor.position, rest.position) + _LOOKAHEAD)
         return markup, rest
 
-    def _more_follows(self, markup: Markup, rest: Cursor) -> bool:
-        """Whether other markup begins on a later line, with no prose between."""
-        text, at = self._text, rest.position
-        if markup.broken or markup.fence or "\n" not in text[markup.end : at]:
-            return False
-        fence = FENCE.match(text, at)
-        return begins(text, _visible(text, fence.end()) if fence else at, self._tools)
-
     def _is_call(self, markup: Markup, after: str) -> bool:
         """`after` is how the reply goes on."""
         if after and (self._in_thought or (self._has_thought and _ORPHAN_END.match(after.lstrip()))):
@@ -258,10 +249,7 @@ class Scanner(Tape):
         return not after.strip(" \t\r\n.") or (markup.broken and markup.evidence == Evidence.LIKELY)
 
     def _show(self, markup: Markup) -> None:
-        before = self._before
         self._say(max(markup.end, self._at + 1))
-        if markup.evidence:
-            self._before = before + "…"  # the markup's own quotation marks open nothing
         self._shown, self._step = True, self._plain
         if markup.fence:
             self._quote(self._at, _closing(markup.fence))
@@ -279,10 +267,6 @@ class Scanner(Tape):
     @cached_property
     def _words(self) -> tuple[str, ...]:
         return (*_WORDS, *BARE_THOUGHTS, *self._tools.schemas)
-
-    @cached_property
-    def _initials(self) -> set[str]:
-        return {word[:1] for word in self._words}
 
 
 def _is_mention(before: str, after: str) -> bool:
