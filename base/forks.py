@@ -5,6 +5,7 @@ those registers here to start afresh in the child, which must neither use nor cl
 """
 
 import os
+import subprocess
 import threading
 import weakref
 from collections.abc import Callable
@@ -30,6 +31,37 @@ def reset_after_fork(owner: T, reset: Callable[[T], object]) -> None:
 def keep_inherited(*objects: object) -> None:
     """Keep the parent's objects from the garbage collector, whose finalizers would close them."""
     _inherited.extend(objects)
+
+
+def disown_after_fork(process: "subprocess.Popen[Any]") -> None:
+    """To a forked child, this process will seem to have ended, and its pipes will lead nowhere."""
+    reset_after_fork(process, _disown)
+
+
+def _disown(process: "subprocess.Popen[Any]") -> None:
+    process.returncode = 0  # so `kill` and `wait` do nothing
+    for pipe in (process.stdin, process.stdout, process.stderr):
+        if pipe and not pipe.closed:
+            _disconnect(pipe.fileno())
+    keep_inherited(process)
+
+
+def close_after_fork(descriptor: int) -> Callable[[], None]:
+    """Have forked children let go of a pipe whose closing is a signal. Returns the function that closes it here."""
+
+    def close() -> None:
+        _resets.pop(close, None)
+        os.close(descriptor)
+
+    reset_after_fork(close, lambda _: _disconnect(descriptor))
+    return close
+
+
+def _disconnect(descriptor: int) -> None:
+    """The number stays taken, since inherited objects still refer to it."""
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, descriptor, inheritable=False)
+    os.close(null)
 
 
 class Lock:

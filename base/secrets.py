@@ -36,6 +36,11 @@ def remember_key(key: str) -> None:
     _known.update([key, *re.findall(r"(?m)^\S{40,}(?=\r?$)", key)])
 
 
+def known_secrets() -> frozenset[str]:
+    """What has been remembered, for a worker process that has to hide it too."""
+    return frozenset(_known)
+
+
 def hide_known(text: str) -> str:
     """Mask the keys and passwords from settings. Anything else in the text stays as it is."""
     return _mask(text, _configured())

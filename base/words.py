@@ -1,11 +1,12 @@
 """The words of a text in English or German, and their stems, for searching."""
 
 import re
-import threading
 import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, Literal
+
+from handrail.base.forks import Lock
 
 Language = Literal["english", "german"]
 
@@ -32,7 +33,7 @@ _GERMAN = frozenset(
 )
 STOP_WORDS: dict[Language, frozenset[str]] = {"english": _ENGLISH, "german": _GERMAN}
 """By language, since "war" and "die" mean something in English."""
-_lock = threading.Lock()
+_lock = Lock()
 
 
 def words(text: str) -> list[str]:

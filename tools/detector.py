@@ -1,7 +1,6 @@
 """Runs an object detector of the Hugging Face hub, through transformers."""
 
 import logging
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from handrail.base.errors import ToolError
+from handrail.base.forks import Lock
 from handrail.base.secrets import describe
 from handrail.base.text import clip
 
@@ -22,7 +22,7 @@ _FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 # These choose one class for each box, and are sure of nearly all. Others score each class on its own, and lower.
 _THRESHOLDS = {"detr": 0.9, "yolos": 0.9, "table-transformer": 0.9}
 _USUAL_THRESHOLD = 0.5
-_lock = threading.Lock()
+_lock = Lock()
 log = logging.getLogger("handrail")
 
 

@@ -1,10 +1,10 @@
-import threading
 import time
 from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator
 
 from handrail.base.errors import ToolError
+from handrail.base.forks import Lock
 from handrail.base.settings import Settings
 from handrail.tools.declare import tool
 from handrail.tools.pages import check_page, pieces, with_footer
@@ -24,7 +24,7 @@ class _Read(NamedTuple):
 
 
 _kept: dict[tuple[object, ...], _Read] = {}
-_lock = threading.Lock()
+_lock = Lock()
 
 
 def _needs(settings: Settings) -> str | None:

@@ -1,6 +1,7 @@
 from handrail.base.settings import Settings
 from handrail.tools.core import Effect
 from handrail.tools.declare import tool
+from handrail.tools.sandbox.forked import run_code
 from handrail.tools.sandbox.program import Program
 
 
@@ -18,6 +19,4 @@ def _effect(code: str, settings: Settings) -> Effect:
 @tool(risk="write", effect=_effect, timeout=120)
 def run_python(code: str, *, settings: Settings) -> str:
     """Run Python code that prints a result, such as of a CSV file; no pandas, numpy or network."""
-    from handrail.tools.sandbox.running import run
-
-    return run(Program.of(code), settings)
+    return run_code(code, settings)

@@ -1,12 +1,12 @@
 """What is known of a history, worked out once for each message however many calls are judged by it."""
 
 import operator
-import threading
 import weakref
 from collections.abc import Mapping, Sequence
 
 from langchain_core.messages import AnyMessage
 
+from handrail.base.forks import Lock
 from handrail.base.memo import Memo
 from handrail.graph.hostile.sources import EXPOSURES, Exposure, Source, SourceReader
 from handrail.tools.core import AnyTool
@@ -19,7 +19,7 @@ class Digest:
 
     def __init__(self, tools: Mapping[str, AnyTool]) -> None:
         self.tools = tools
-        self.lock = threading.Lock()
+        self.lock = Lock()
         self.sources: list[Source] = []
         self._reader = SourceReader(tools)
         self._messages: list[weakref.ref[AnyMessage]] = []

@@ -18,6 +18,7 @@ import psutil
 from langchain_core.exceptions import ContextOverflowError
 
 from handrail.base.errors import ModelUnavailable
+from handrail.base.forks import Lock, disown_after_fork
 from handrail.models import repetition
 from handrail.models.guided.engine import Abandoned, Bound, Piece, Refused
 from handrail.models.local import grammar, room
@@ -45,7 +46,7 @@ class Engine:
         """Load the weights in `folder`. `read` and `write` name files of quantised weights."""
         self._ids = itertools.count()
         self._inboxes: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
-        self._writing = threading.Lock()
+        self._writing = Lock()
         self._remembered = [""]
         self._closed = False
         self._process = subprocess.Popen(
@@ -63,6 +64,7 @@ class Engine:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
+        disown_after_fork(self._process)
         atexit.register(self.close)
         threading.Thread(target=self._sort_replies, daemon=True).start()
         try:

@@ -12,6 +12,7 @@ from jinja2 import TemplateError
 
 from handrail.base.background import in_thread
 from handrail.base.errors import ModelUnavailable
+from handrail.base.forks import after_fork
 from handrail.models.guided.engine import Abandoned, Refused
 from handrail.models.guided.template import ChatTemplate
 from handrail.models.local import quantised, room, weights
@@ -29,6 +30,15 @@ class Loaded:
 _loads: dict[str, Future[Loaded]] = {}
 _borrowers: Counter[str] = Counter()
 _lock = threading.RLock()  # collecting a forgotten stream gives its model back, at any point in any thread
+
+
+@after_fork
+def _forget_models() -> None:
+    """Their workers are the parent's, and a load that was going on would never end here."""
+    global _lock
+    _lock = threading.RLock()
+    _loads.clear()
+    _borrowers.clear()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A forked child neither uses nor ends what its parent holds."""
 
 import asyncio
+import os
 import subprocess
 import sys
 import threading
@@ -14,11 +15,12 @@ from langchain_anthropic import ChatAnthropic
 from langchain_ollama import ChatOllama
 from langchain_openai import ChatOpenAI
 
-from handrail import Agent, ThreadBusy, tool
+from handrail import Agent, ThreadBusy, ToolError, tool
 from handrail.base.background import block_on
-from handrail.base.forks import Lock
+from handrail.base.forks import Lock, close_after_fork, disown_after_fork
 from handrail.store import Store
 from handrail.testing import ScriptedModel, call
+from handrail.tools import run_python
 from support import chat_server
 from support.documents import pdf
 from support.mcp_servers import Stage
@@ -145,6 +147,37 @@ def test_a_child_can_drop_a_stream_that_the_parent_is_reading(each_store):
     Child(child).result()
     release.set()
     assert list(stream)[-1].text == "Seen."
+
+
+def test_a_child_can_neither_write_to_nor_kill_a_worker():
+    def child():
+        os.write(worker.stdin.fileno(), b"child")
+        worker.kill()
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        disown_after_fork(worker)
+        Child(child).result()
+        with Child(threading.Event().wait):  # nor does it keep the worker's input open
+            assert worker.communicate(b"parent", timeout=30)[0] == b"parent"
+
+
+def test_a_child_does_not_keep_a_lifeline_open():
+    reading, writing = os.pipe()
+    close = close_after_fork(writing)
+    with Child(threading.Event().wait), open(reading, "rb") as pipe:  # noqa: PTH123 (a descriptor)
+        close()
+        assert pipe.read() == b""
+
+
+def test_the_sandbox_works_in_the_child_of_a_parent_that_has_used_it(tmp_path):
+    def work():
+        with pytest.raises(ToolError, match="ZeroDivisionError"):
+            run("1 / 0")
+        return run("print(open('a.txt').read())")
+
+    (tmp_path / "a.txt").write_text("walrus")
+    run = run_python.using(workspace=tmp_path)
+    assert [work(), Child(work).result(), work()] == ["walrus"] * 3
 
 
 PROGRAM = """

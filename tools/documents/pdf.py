@@ -10,6 +10,7 @@ from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 from handrail.base.errors import ToolError
+from handrail.base.forks import disown_after_fork
 from handrail.tools.documents import limits
 from handrail.tools.documents.limits import MOST_CHARACTERS, too_large, too_slow
 
@@ -67,7 +68,9 @@ def _worker() -> Popen[bytes]:
             return worker
         _end(worker)
     # In a session of its own, or Ctrl-C would end it, and the index would keep the file as damaged.
-    return Popen([sys.executable, "-P", _WORKER], stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
+    worker = Popen([sys.executable, "-P", _WORKER], stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
+    disown_after_fork(worker)
+    return worker
 
 
 def _end(worker: Popen[bytes]) -> None:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -26,6 +26,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from handrail.base.background import in_thread
 from handrail.base.errors import SetupError
+from handrail.base.forks import close_after_fork
 from handrail.base.secrets import redact
 from handrail.base.text import clip, revealed
 from handrail.tools.servers.address import Address
@@ -68,8 +69,8 @@ class Process:
                         await asyncio.wrap_future(guard)
                     yield streams
                 finally:
-                    if (lifeline := guard.result()) is not None:
-                        os.close(lifeline)
+                    if close_lifeline := guard.result():
+                        close_lifeline()
 
     def _read(self, descriptor: int) -> None:
         with open(descriptor, encoding="utf-8", errors="replace") as lines:
@@ -137,11 +138,12 @@ def _find(address: Address) -> str:
     return str(Path(found).absolute())
 
 
-def _guard(mark: str) -> int | None:
-    """Returns a descriptor whose closing ends the server and its children. On Windows the SDK's job object does."""
+def _guard(mark: str) -> Callable[[], None] | None:
+    """Returns a function that ends the server and its children. On Windows the SDK's job object does."""
     if sys.platform == "win32" or (group := _child_with(mark)) is None:
         return None
     reading, writing = os.pipe()
+    close = close_after_fork(writing)
     quiet: dict[str, Any] = {
         "stdout": subprocess.DEVNULL,
         "stderr": subprocess.DEVNULL,
@@ -152,7 +154,7 @@ def _guard(mark: str) -> int | None:
             subprocess.Popen(["/bin/sh", "-c", _GUARD, str(group)], stdin=reading, start_new_session=True, **quiet).wait
         )
     os.close(reading)
-    return writing
+    return close
 
 
 def _child_with(mark: str) -> int | None:
