@@ -69,7 +69,8 @@ class Asking:
         chat, messages = self._connection.prepare(self._sent, self._offer, self._fallback)
         on_text = self._on_text if visit.watcher.on_event and self._demands.allow_prose else None
         config = visit.config if self._demands.allow_prose else unheard(visit.config)
-        return Request(chat, messages, self._sent, self._demands.schemas, config, on_text, self._on_restart)
+        schemas, untagged = self._demands.schemas, not self._connection.calls_natively(self._offer)
+        return Request(chat, messages, self._sent, schemas, config, on_text, self._on_restart, untagged=untagged)
 
     def pause_after(self, error: Exception) -> float | None:
         """Seconds until the next attempt, or None if there is to be none."""

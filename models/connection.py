@@ -38,6 +38,14 @@ class Connection:
     def sees(self) -> bool:
         return "images" not in self._lacks and self._profile.get("image_inputs") is not False
 
+    def calls_natively(self, offer: Offer) -> bool:
+        """Whether the provider's own field can be relied on for calls, so that untagged text is never one.
+
+        That holds for a model that only its maker serves. Open weights depend on the server's template and parser.
+        """
+        is_hosted = self._profile.get("open_weights") is False
+        return is_hosted and bool(self._profile.get("tool_calling")) and not self._in_prose(offer)
+
     def prepare(
         self, history: Sequence[AnyMessage], offer: Offer, fallback: Fallback | None = None
     ) -> tuple[Chat, list[BaseMessage]]:

@@ -36,12 +36,16 @@ class Request:
         config: RunnableConfig,
         on_text: OnText | None,
         on_restart: Callable[[], None],
+        *,
+        untagged: bool = True,
     ) -> None:
         """`schemas` holds the parameters of each tool that may be called, by its name.
 
         `history` is `messages` before they were rewritten for the server, so that its results are still results.
         `on_restart` is called when the text so far has turned out to be no part of the answer.
+        `untagged` says whether to search the text for calls outside a model family's tags.
         """
+        self._untagged = untagged
         self._messages, self._history, self._schemas = messages, history, schemas
         self._chat, self._options = _unbound(chat)
         self._guard = RepetitionGuard(history)
@@ -49,7 +53,11 @@ class Request:
         tags = []
         if on_text or listeners(config):
             self._tap = _StreamingTap(
-                self._guard, lambda: Scanner(Toolset(schemas), Quotations(history)), config, on_text, on_restart
+                self._guard,
+                lambda: Scanner(Toolset(schemas), Quotations(history), untagged=untagged),
+                config,
+                on_text,
+                on_restart,
             )
             tags = [TAG_NOSTREAM] if listeners(config) else []
         callbacks = _own_copy(config.get("callbacks"))
@@ -69,7 +77,7 @@ class Request:
         return self._finish(self._read(message) if message else stopped_reply())
 
     def _read(self, message: AIMessage) -> Reply:
-        reply = read_reply(message, self._tap.pieces, self._schemas, self._history)
+        reply = read_reply(message, self._tap.pieces, self._schemas, self._history, untagged=self._untagged)
         if reply.cut_off:  # a loop that was not streamed ends at the server's limit of tokens
             last = reply.calls[-1].arguments if reply.calls else ""
             if self._guard.ends_in_loop(str(message.text), "text") or self._guard.ends_in_loop(last, "arguments"):

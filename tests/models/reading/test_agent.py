@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
+from langchain_openai import ChatOpenAI
 
 from handrail import Agent
 from handrail.models.reading.calls import BESIDE_PROSE
@@ -112,3 +113,11 @@ def test_the_messages_stream_has_prose_and_our_own_calls_while_callbacks_get_eve
     ]
     assert len(chunks) > 20
     assert HERMES in "".join(tokens)
+
+
+@pytest.mark.parametrize("open_weights", [False, True])
+def test_the_profile_says_whether_untagged_text_can_be_a_call(server, open_weights):
+    server.turns += [S, "Done."]
+    model = ChatOpenAI(model="test", api_key="test", profile={"tool_calling": True, "open_weights": open_weights})
+    run, shown = streamed(new_agent(model))
+    assert run.text == shown == ("Done." if open_weights else S)
