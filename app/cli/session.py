@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.agent import Agent
-from handrail.base.errors import AlreadyDecided, InvalidDecision, UsageError
+from handrail.base.errors import AlreadyDecided, InvalidDecision, UsageError, resume_can_help
 from handrail.base.settings import MEMORY, Settings
 from handrail.cli.asking import ask
 from handrail.cli.editing import show_changes
@@ -186,7 +186,8 @@ class Session:
             say(f"         To refuse:  {invocation('reject', approval.id)}")
         if run.error:
             say(f"{'Limit' if run.status == 'limit' else 'Error'}: {run.error}", "red")
-            say(f"To try again: {self._resumption()}", "dim")
+            if resume_can_help(run.error):
+                say(f"To try again: {self._resumption()}", "dim")
         elif run.status == "done" and sys.stderr.isatty() and not self.chatting:
             say(f"thread {run.thread}", "dim")
 

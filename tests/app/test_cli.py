@@ -117,6 +117,12 @@ def test_a_users_agent_with_its_own_store_is_found_from_any_folder(server, folde
     assert (folder / "ledger.txt").read_text() == "20.0 ['late']"
 
 
+def test_a_refusal_is_not_followed_by_advice_to_resume(server, folder):
+    server.turns.append(Failure(400, "Output blocked by content filtering policy"))
+    said = handrail("run", "go", code=1).stderr
+    assert ("Output blocked" in said, "resume" in said) == (True, False)
+
+
 def test_failure_limit_and_rejection_have_their_exit_codes(server, folder):
     server.turns += [
         Failure(401, "unauthorized"),
