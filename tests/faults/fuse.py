@@ -1,5 +1,6 @@
 """Counts the lines that a process runs in Handrail and smtplib, by stage, and SIGKILLs it at a chosen one."""
 
+import inspect
 import os
 import signal
 import smtplib
@@ -7,23 +8,33 @@ import sys
 import threading
 from collections import Counter
 
-STAGES = {
-    ("handrail.store.calls", "claim"): "claim",
-    ("handrail.store.checkpoints", "put"): "checkpoint",
-    ("handrail.store.leases", "hold"): "lease",
-    ("handrail.graph.decisions", "record"): "decision",
-    ("handrail.graph.model", "_read"): "storing the reply",
-    ("handrail.graph.model", "begin"): "before the request",
-    ("handrail.graph.tools", "_doubt"): "asking about an unknown",
-    ("handrail.graph.tools", "_write"): "between claim and mail",
-    ("handrail.graph.tools", "_settle"): "recording the result",
-    ("handrail.graph.tools", "tools"): "before and between writes",
-    ("handrail.tools.smtp", "send"): "SMTP dialogue",
-    ("handrail.tools.smtp", "_deliver"): "SMTP DATA",
-    ("handrail.tools.smtp", "_hang_up"): "SMTP QUIT",
-    ("handrail.runner", "opening"): "taking the thread",
-    ("handrail.run", "read_run"): "reading the run",
+from handrail.graph import decisions, model, tools
+from handrail.run import read_run
+from handrail.runner import Runner
+from handrail.store.calls import Calls
+from handrail.store.checkpoints import Checkpoints
+from handrail.store.leases import Leases
+from handrail.tools import smtp
+
+# The functions themselves, so that a rename fails here and cannot move the kills elsewhere.
+_STAGES = {
+    Calls.claim: "claim",
+    Checkpoints.put: "checkpoint",
+    Leases.hold: "lease",
+    decisions.record: "decision",
+    model._Step._read: "storing the reply",
+    model._Step.begin: "before the request",
+    tools._Batch._doubt: "asking about an unknown",
+    tools._Batch._write: "between claim and mail",
+    tools._Batch._settle: "recording the result",
+    tools.tools: "before and between writes",
+    smtp.send: "SMTP dialogue",
+    smtp._deliver: "SMTP DATA",
+    smtp._hang_up: "SMTP QUIT",
+    Runner._hold: "taking the thread",
+    read_run: "reading the run",
 }
+STAGES = {inspect.unwrap(function).__code__: stage for function, stage in _STAGES.items()}
 ELSEWHERE = "elsewhere"
 
 
@@ -51,7 +62,7 @@ def light(stage=None, line=0):
 
 def _stage_of(frame):
     while frame:
-        if stage := STAGES.get((frame.f_globals.get("__name__"), frame.f_code.co_name)):
+        if stage := STAGES.get(frame.f_code):
             return stage
         frame = frame.f_back
     return ELSEWHERE
