@@ -53,7 +53,9 @@ class ModelClient:
             if loop not in self._connections:
                 window = self._context_window
                 if (chat := self._chats.get(loop)) is None:
-                    chat = providers.connect(model, window) if isinstance(model, str) else providers.adopt(model)
+                    chat = (
+                        providers.connect(model, window) if isinstance(model, str) else providers.adopt(model, window)
+                    )
                 self._chats[loop] = chat
                 for by_loop in (self._chats, self._connections):
                     for closed in [other for other in by_loop if other and other.is_closed()]:

@@ -33,6 +33,8 @@ RATE_LIMIT_SECONDS = (*BACKOFF_SECONDS, 4.0, 8.0, 16.0)
 LONGEST_PAUSE = 60.0
 PATIENCE = 900.0
 """Seconds after which a request is not tried again."""
+PATIENCE_AFTER_TIMEOUT = 120.0
+"""The same, for one that timed out. It would only take as long again."""
 
 _MOST_SAID, _MOST_SHOWN = 2000, 500
 _OVERFLOW = re.compile(
@@ -75,6 +77,8 @@ _FEATURES = {
     "strict": r"\bstrict\b|invalid schema for function|schema is too complex|grammar is too large",
     "grammar": r"response_format|json.schema|grammar",
     "stream usage": r"stream_options",
+    "streams": r"\bstream(ing)?\W+(mode )?(is )?(not supported|unsupported)"
+    r"|not support stream(ing)?\b|verified to stream",
     "tools": r"does not support (tools|function)|requires --jinja|--enable-auto-tool-choice|tools? (use |calling )?"
     r"(is |are )?not supported|unsupported param(eter)?: '?tools|no endpoints found that support tool use",
     "tool choice": r"tool.?choice|forces? tool use",
@@ -94,6 +98,8 @@ def backoff(error: Exception, failures: int, spent: float) -> float | None:
     lasting = lasting or (
         is_overflow(error) and (failures > 0 or (status or 0) < 500)
     )  # a 500 may only mention the context
+    timed_out = "Timeout" in _kinds(error) or status in (408, 504, 524)
+    lasting = lasting or (timed_out and spent >= PATIENCE_AFTER_TIMEOUT)
     pauses = RATE_LIMIT_SECONDS if status in (429, 529) else BACKOFF_SECONDS
     if not _is_transient(error) or lasting or headers.get("x-should-retry") == "false" or failures >= len(pauses):
         return None

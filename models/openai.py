@@ -21,6 +21,7 @@ from handrail.base.memo import Memo
 from handrail.models import llama_cpp, portable, provider_fields
 from handrail.models.encoding import Encoded, EncodedTools, past_the_sdk
 from handrail.models.openai_client import AsyncClient, Client
+from handrail.models.openai_slow import StreamsWhenSlow, clients_without_default_retries
 from handrail.models.providers import as_subclass
 from handrail.models.reply import RAW_CALLS, joined_calls
 from handrail.models.request import Chat
@@ -37,7 +38,7 @@ _offers_tools = ContextVar("offers_tools", default=False)
 """Whether the request that is under way has tools."""
 
 
-class OpenAIChat(ChatOpenAI):
+class OpenAIChat(StreamsWhenSlow):
     """Makes tools strict where it can, keeps the raw text of arguments, and encodes each message once."""
 
     _encoded: Memo[Encoded] = PrivateAttr(default_factory=Memo)
@@ -270,4 +271,5 @@ def adopt(model: ChatOpenAI) -> OpenAIChat:
         OpenAIChat,
         require_finish_signal=model.require_finish_signal is not False,
         may_use_responses=model.use_responses_api is not False,
+        **clients_without_default_retries(model),
     )

@@ -60,14 +60,14 @@ class _Lean:
         return headers
 
     def _plain(self: Any, payload: dict[str, Any]) -> httpx2.Request:
-        extra = payload.pop("extra_body")
+        extra, timeout = payload.pop("extra_body"), payload.pop("timeout", self.timeout)
         return httpx2.Request(
             "POST",
             _url(self.base_url, _COMPLETIONS),
             headers=self._headers,
             cookies=self._client.cookies,
             content=body_of(payload | extra),
-            extensions={"timeout": self.timeout.as_dict()},
+            extensions={"timeout": httpx2.Timeout(timeout).as_dict()},
         )
 
     def _completion(self: Any, response: httpx2.Response) -> _Completion:

@@ -56,7 +56,7 @@ def connect(spec: str, context_window: int | None = None) -> "BaseChatModel":
     return model
 
 
-def adopt(model: Any) -> Any:
+def adopt(model: Any, context_window: int | None = None) -> Any:
     """The user's own chat model; as our subclass of it, with the same settings, where there is one."""
     for value in vars(model).values():
         if hasattr(value, "get_secret_value"):
@@ -64,7 +64,11 @@ def adopt(model: Any) -> Any:
     package, kind = type(model).__module__.partition(".")[0], type(model).__name__
     provider = package.removeprefix("langchain_")
     is_plain = provider in PROVIDERS and package != provider and kind.lower() == f"chat{provider}"
-    return import_module(PROVIDERS[provider]).adopt(model) if is_plain else model
+    if not is_plain:
+        return model
+    module = import_module(PROVIDERS[provider])
+    # Only Ollama's server has to be asked for a context length.
+    return module.adopt(model, context_window) if provider == "ollama" else module.adopt(model)
 
 
 def as_subclass(model: "BaseChatModel", subclass: type[M], **changes: Any) -> M:

@@ -40,6 +40,12 @@ def test_the_users_own_context_length_holds(local, of_server, of_modelfile, give
     assert (sent["truncate"], sent["shift"]) == (False, False)
 
 
+def test_an_agents_window_is_asked_for_a_model_that_was_passed_in(local):
+    local.turns = ["Hi"]
+    Agent(ChatOllama(model="test"), context_window=40000).run("Hi")
+    assert local.requests[0]["options"]["num_ctx"] == 40000
+
+
 def test_the_variable_tells_a_chosen_4096_from_the_default(local, monkeypatch):
     monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", "4096")
     assert ollama.connect("test").profile["max_input_tokens"] == 4096

@@ -4,18 +4,20 @@ import json
 import random
 from pathlib import Path
 
+import httpx2
 import pytest
 from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_ollama import ChatOllama
 from langchain_openai import ChatOpenAI
 
 from handrail import Agent
-from handrail.models import repetition
+from handrail.models import openai_slow, repetition
+from handrail.models.failures import backoff
 from handrail.models.repetition import MIN_SPAN, EndlessRepetition, RepetitionGuard, stopped_reply
 from handrail.prompts import render
 from handrail.testing import call
 from support.agents import Driver
-from support.chat_server import CutOff
+from support.chat_server import CutOff, Failure
 from support.local_servers import Endless, as_local
 
 ROW = "widget,0,0.00,none\n"
@@ -86,7 +88,7 @@ def finished(driver, method):
 
 
 @pytest.mark.parametrize("part", ["text", "reasoning", "arguments"])
-@pytest.mark.parametrize(("provider", "method"), [("ollama", "run"), ("ollama", "stream")])
+@pytest.mark.parametrize(("provider", "method"), [("ollama", "run"), ("ollama", "stream"), ("openai", "stream")])
 @pytest.mark.parametrize(("by_name", "asynchronous"), [(True, False), (False, True)])
 def test_a_loop_is_hung_up_on_and_the_model_is_told(local, shop, part, provider, method, by_name, asynchronous):
     local.turns = [loop := Endless(part), "Shipped."]
@@ -94,6 +96,32 @@ def test_a_loop_is_hung_up_on_and_the_model_is_told(local, shop, part, provider,
     assert (run.text, shop.ran, loop.hung_up.wait(10)) == ("Shipped.", [], True)
     assert local.requests[-1]["messages"][-1]["content"] == render("feedback/endless")
     assert loop.unit not in json.dumps(local.requests[-1])
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(openai_slow, "WHOLE_REPLY_TIMEOUT", httpx2.Timeout(0.3, connect=10))
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+@pytest.mark.parametrize("by_name", [True, False])
+def test_a_whole_reply_that_takes_long_is_asked_for_as_a_stream(local, shop, impatient, by_name, asynchronous):
+    local.turns = [*(loops := [Endless(), Endless("arguments")]), "Shipped."]
+    run = Driver(Agent(model_for(local, "openai", by_name), shop.tools), None, asynchronous).run("Where is A?")
+    assert (run.text, [loop.hung_up.wait(10) for loop in loops]) == ("Shipped.", [True, True])
+    assert [bool(request.get("stream")) for request in local.requests] == [False, True, True]
+    assert local.requests[-1]["messages"][-1]["content"] == render("feedback/endless")
+
+
+def test_a_slow_server_that_cannot_stream_gets_its_full_time(local, impatient):
+    local.turns = [Endless(), Failure(400, "Streaming is not supported."), "Shipped."]
+    assert Agent("openai:test").run("Where is A?").text == "Shipped."
+    assert [bool(request.get("stream")) for request in local.requests] == [False, True, False]
+
+
+def test_a_request_that_timed_out_after_minutes_is_not_sent_again():
+    assert backoff(httpx2.ReadTimeout("timed out"), 0, spent=600) is None
+    assert backoff(httpx2.ConnectTimeout("timed out"), 0, spent=10) is not None
 
 
 def test_the_streamed_text_of_a_loop_is_taken_back(local):
