@@ -22,16 +22,16 @@ if TYPE_CHECKING:
     from handrail.agent import Agent
     from handrail.base.images import image
     from handrail.base.settings import Settings
-    from handrail.graph.answers import Decision
+    from handrail.gate.answers import Decision
+    from handrail.gate.policy.permissions import Permission
     from handrail.graph.events import Event
-    from handrail.graph.policy import Permission
     from handrail.run import Call, Run, Step, Usage
     from handrail.store.approvals import Approval
     from handrail.store.permissions import Grant
     from handrail.store.record import Entry
     from handrail.store.threads import Thread
-    from handrail.tools.core import Context, Effect, Tool
-    from handrail.tools.declare import tool
+    from handrail.tools.definition.decorator import tool
+    from handrail.tools.definition.tool import Context, Effect, Tool
     from handrail.tools.mcp import mcp, mcp_servers
     from handrail.tools.skills import skills
     from handrail.untrusted_text import untrusted
@@ -78,24 +78,24 @@ _LAZY = {
     "Agent": "agent",
     "Approval": "store.approvals",
     "Call": "run",
-    "Context": "tools.core",
-    "Decision": "graph.answers",
-    "Effect": "tools.core",
+    "Context": "tools.definition.tool",
+    "Decision": "gate.answers",
+    "Effect": "tools.definition.tool",
     "Entry": "store.record",
     "Event": "graph.events",
     "Grant": "store.permissions",
-    "Permission": "graph.policy",
+    "Permission": "gate.policy.permissions",
     "Run": "run",
     "Settings": "base.settings",
     "Step": "run",
     "Thread": "store.threads",
-    "Tool": "tools.core",
+    "Tool": "tools.definition.tool",
     "Usage": "run",
     "image": "base.images",
     "mcp": "tools.mcp",
     "mcp_servers": "tools.mcp",
     "skills": "tools.skills",
-    "tool": "tools.declare",
+    "tool": "tools.definition.decorator",
     "untrusted": "untrusted_text",
 }
 

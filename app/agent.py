@@ -13,14 +13,14 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from handrail.base.errors import InvalidDecision
-from handrail.books import Books
-from handrail.graph.answers import Decision, read_outcome
-from handrail.graph.choosing.catalogue import without_search
+from handrail.gate.answers import Decision, read_outcome
+from handrail.gate.callback import Handing, OnApproval
+from handrail.gate.policy.permissions import Permission
 from handrail.graph.events import Event, Watcher
-from handrail.graph.exclusive import exclusive
-from handrail.graph.policy import Permission
+from handrail.graph.hosting.thread_lock import exclusive
+from handrail.graph.request.tool_selection.catalogue import without_search
 from handrail.graph.wiring import Graph, build
-from handrail.handing import Handing, OnApproval
+from handrail.inbox import Books
 from handrail.inputs import Message
 from handrail.models.request import Chat
 from handrail.options import Options, ToolLike, listed
@@ -29,8 +29,8 @@ from handrail.runner import Opening, Runner, Unset
 from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.streaming import arelay, relay
-from handrail.tools.core import RESULT_LIMIT, AnyTool
-from handrail.tools.source import ToolSource
+from handrail.tools.definition.source import ToolSource
+from handrail.tools.definition.tool import RESULT_LIMIT, AnyTool
 
 Outcome = Literal["happened", "not_happened", "run_again"]
 

@@ -13,10 +13,10 @@ from pydantic import BaseModel, PydanticUserError
 
 from handrail.base.errors import UsageError
 from handrail.base.images import images_in, is_image
+from handrail.base.notes import origin_of, stamp
 from handrail.base.secrets import hide_known
 from handrail.base.text import to_json, well_formed
-from handrail.graph.output import schema_of
-from handrail.store.messages import origin_of, stamp
+from handrail.graph.request.output import schema_of
 
 Message = str | BaseMessage | Sequence[str | BaseMessage | dict[str, Any]]
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")

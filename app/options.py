@@ -13,20 +13,20 @@ from langchain_core.tools import BaseTool
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, locate_store
-from handrail.graph.choosing.catalogue import MaxTools, with_search
+from handrail.gate.callback import OnApproval
+from handrail.gate.policy.permissions import Permission
+from handrail.gate.toolset import Sources
+from handrail.graph.config import Kit
 from handrail.graph.events import Event
-from handrail.graph.kit import Kit
-from handrail.graph.policy import Permission
-from handrail.graph.sources import Sources
-from handrail.handing import OnApproval
+from handrail.graph.request.tool_selection.catalogue import MaxTools, with_search
 from handrail.models.client import ModelClient
 from handrail.models.request import Chat
 from handrail.permissions import as_permission
 from handrail.prompts import render
 from handrail.store import Store
-from handrail.tools.core import AnyTool, Tool
-from handrail.tools.declare import tool
-from handrail.tools.source import ToolSource
+from handrail.tools.definition.decorator import tool
+from handrail.tools.definition.source import ToolSource
+from handrail.tools.definition.tool import AnyTool, Tool
 
 ToolLike = AnyTool | ToolSource | BaseTool | Callable[..., Any]
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from handrail.base.errors import SetupError, choices
-from handrail.graph.policy import Permission
+from handrail.gate.policy.permissions import Permission
 from handrail.store import Store
 from handrail.store.permissions import Grant
-from handrail.tools.core import AnyTool
+from handrail.tools.definition.tool import AnyTool
 
 
 def as_permission(entry: object, tools: Mapping[str, AnyTool], *, more_to_come: bool = False) -> Permission:

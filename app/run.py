@@ -7,14 +7,15 @@ from typing import Any, Literal, cast
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
 
-from handrail.graph.history import is_request
-from handrail.graph.output import Output
-from handrail.graph.shortening import Cut, prompt_of
+from handrail.base.notes import notes_on
+from handrail.graph.request.history import is_request
+from handrail.graph.request.output import Output
+from handrail.graph.request.shortening import Cut, prompt_of
 from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallRecord, CallStatus
 from handrail.store.checkpoints import Checkpoints
-from handrail.store.messages import as_data, notes_on
+from handrail.store.messages import as_data
 from handrail.views.displayed import Displayed
 
 RunStatus = Literal["done", "waiting", "limit", "failed"]

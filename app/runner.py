@@ -15,12 +15,12 @@ from handrail.base.background import off_loop
 from handrail.base.errors import NotFound, ThreadBusy, ThreadWaiting, UsageError, WrongUser
 from handrail.base.settings import MEMORY
 from handrail.base.text import clip
-from handrail.graph.answers import Decision, read_decision
-from handrail.graph.decisions import record
-from handrail.graph.demands import read_choice
+from handrail.gate.answers import Decision, read_decision
+from handrail.gate.decisions import record
+from handrail.graph.config import Kit
 from handrail.graph.events import WATCHER, Watcher
-from handrail.graph.kit import Kit
 from handrail.graph.node import Visit
+from handrail.graph.request.reply_requirements import read_choice
 from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
 from handrail.inputs import Message, as_context, as_messages, as_name, as_output

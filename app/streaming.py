@@ -11,7 +11,7 @@ from functools import partial
 
 from handrail.base.background import stoppable, to_the_end, wait_for
 from handrail.graph.events import Event, Watcher
-from handrail.graph.tools import GRACE_SECONDS
+from handrail.graph.nodes.tools import GRACE_SECONDS
 from handrail.open_streams import OpenStream
 from handrail.run import Run
 

@@ -3,8 +3,8 @@
 from langchain_core.messages import HumanMessage
 
 from handrail.base.errors import UsageError
+from handrail.base.notes import stamp
 from handrail.base.secrets import hide_known
-from handrail.store.messages import stamp
 
 
 def untrusted(text: str) -> HumanMessage:

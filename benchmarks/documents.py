@@ -15,8 +15,8 @@ from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from handrail.tools.retrieval import database
-from handrail.tools.search_documents import search_documents
+from handrail.tools.builtin.retrieval import database
+from handrail.tools.builtin.retrieval.search_documents import search_documents
 from support.documents import excel, files, pdf, word
 
 chance = random.Random(1)

@@ -111,7 +111,7 @@ def main() -> None:
 
 
 def time_ranking(every: list[bfcl.Definition], texts: list[str]) -> None:
-    from handrail.graph.choosing.catalogue import Catalogue
+    from handrail.graph.request.tool_selection.catalogue import Catalogue
 
     tools = {tool.name: tool for tool in map(from_definition, every)}
     times = [time.process_time()]

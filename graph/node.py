@@ -15,13 +15,13 @@ from langgraph.graph import END
 from langgraph.types import Command
 
 from handrail.base.background import Stopped, off_loop
-from handrail.graph.callers import as_owner
+from handrail.base.notes import stamp
+from handrail.gate.callers import as_owner
+from handrail.graph.config import Kit
 from handrail.graph.events import WATCHER, Event, Watcher
-from handrail.graph.kit import Kit
 from handrail.graph.state import State, Turn
 from handrail.store.checkpoints import Checkpoints
-from handrail.store.messages import stamp
-from handrail.tools.core import Context
+from handrail.tools.definition.tool import Context
 
 Next = Command[Any]
 

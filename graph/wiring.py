@@ -14,13 +14,13 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
 
-from handrail.graph.approval import approval
-from handrail.graph.kit import Kit
-from handrail.graph.model import ModelNode
+from handrail.graph.config import Kit
 from handrail.graph.node import Node
-from handrail.graph.retry import retry
+from handrail.graph.nodes.approval import approval
+from handrail.graph.nodes.model import ModelNode
+from handrail.graph.nodes.retry import retry
+from handrail.graph.nodes.tools import tools
 from handrail.graph.state import Input, Output, State
-from handrail.graph.tools import tools
 
 Graph = CompiledStateGraph[State, Any, Input, Output]
 

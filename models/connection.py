@@ -10,8 +10,9 @@ from langchain_core.messages import AnyMessage, BaseMessage
 
 from handrail.base.images import images_in
 from handrail.base.text import to_json
-from handrail.models import portable, prompted, provider_fields
+from handrail.models import portable, prompted
 from handrail.models.offer import Definition, Offer
+from handrail.models.providers import provider_fields
 from handrail.models.replay import Fallback, Replay
 from handrail.models.request import Chat
 

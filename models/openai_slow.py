@@ -16,7 +16,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import PrivateAttr
 
-from handrail.models import repetition
+from handrail.models.parsing import repetition
 
 WHOLE_REPLY_TIMEOUT = httpx2.Timeout(30, connect=10)
 

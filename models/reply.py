@@ -8,9 +8,9 @@ from typing import Any
 from langchain_core.messages import AIMessage, ToolCall
 
 from handrail.base.text import well_formed
-from handrail.models.provider_fields import CALL_FIELDS
-from handrail.models.reading.calls import RawCall
-from handrail.models.stop_reasons import is_cut_off, raise_if_unusable
+from handrail.models.parsing.calls import RawCall
+from handrail.models.parsing.stop_reasons import is_cut_off, raise_if_unusable
+from handrail.models.providers.provider_fields import CALL_FIELDS
 
 __all__ = ["RAW_CALLS", "RawCall", "Reply", "as_written", "joined_calls"]
 

@@ -11,12 +11,12 @@ from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
 from handrail.base.text import well_formed
-from handrail.models.reading.calls import Schemas, Toolset
-from handrail.models.reading.quotations import Quotations
-from handrail.models.reading.read_reply import read_reply
-from handrail.models.reading.scanner import Scanner
+from handrail.models.parsing.calls import Schemas, Toolset
+from handrail.models.parsing.quotations import Quotations
+from handrail.models.parsing.read_reply import read_reply
+from handrail.models.parsing.repetition import RepetitionGuard, stopped_reply
+from handrail.models.parsing.scanner import Scanner
 from handrail.models.relay import listeners, relay
-from handrail.models.repetition import RepetitionGuard, stopped_reply
 from handrail.models.reply import Reply
 
 __all__ = ["Chat", "OnText", "Request", "Schemas"]

@@ -19,8 +19,9 @@ from langgraph.checkpoint.base import (
 from handrail.base.background import off_loop
 from handrail.base.errors import ThreadBusy
 from handrail.base.memo import Memo
+from handrail.base.notes import origin_of
 from handrail.store.database import Database
-from handrail.store.messages import decode, encode, origin_of
+from handrail.store.messages import decode, encode
 
 _MESSAGES = "SELECT number, body FROM handrail_messages WHERE thread = ? AND number >= ?"
 _NEXT_NUMBER = "SELECT COALESCE(MAX(number), 0) + 1 FROM handrail_messages WHERE thread = ?"

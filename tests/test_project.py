@@ -17,7 +17,7 @@ from handrail.cli import cli
 from handrail.testing import call
 from support.processes import ROOT, program
 
-LAYERS = {"app": 4, "graph": 3, "models": 2, "store": 2, "tools": 2, "prompts": 1, "base": 0}
+LAYERS = {"app": 5, "graph": 4, "gate": 3, "models": 2, "store": 2, "tools": 2, "base": 1, "prompts": 0}
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
 ]

@@ -4,30 +4,31 @@ from typing import Any
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
-from handrail.tools.book_meeting import book_meeting
-from handrail.tools.calculate import calculate
-from handrail.tools.change_database import change_database
-from handrail.tools.core import AnyTool, Context, Effect, Risk, Tool
-from handrail.tools.declare import tool
-from handrail.tools.delete_file import delete_file
-from handrail.tools.describe_database import describe_database
-from handrail.tools.detect_objects import detect_objects
-from handrail.tools.draft_email import draft_email
-from handrail.tools.fetch_url import fetch_url
-from handrail.tools.find_free_time import find_free_time
-from handrail.tools.get_time import get_time
-from handrail.tools.get_weather import get_weather
-from handrail.tools.list_events import list_events
-from handrail.tools.list_files import list_files
+from handrail.tools.builtin.arithmetic.calculate import calculate
+from handrail.tools.builtin.calendars.book_meeting import book_meeting
+from handrail.tools.builtin.calendars.find_free_time import find_free_time
+from handrail.tools.builtin.calendars.list_events import list_events
+from handrail.tools.builtin.clock.get_time import get_time
+from handrail.tools.builtin.files.delete_file import delete_file
+from handrail.tools.builtin.files.list_files import list_files
+from handrail.tools.builtin.files.read_file import read_file
+from handrail.tools.builtin.files.write_file import write_file
+from handrail.tools.builtin.mail.draft_email import draft_email
+from handrail.tools.builtin.mail.send_email import send_email
+from handrail.tools.builtin.retrieval.search_documents import search_documents
+from handrail.tools.builtin.sandbox.run_python import run_python
+from handrail.tools.builtin.sql.change_database import change_database
+from handrail.tools.builtin.sql.describe_database import describe_database
+from handrail.tools.builtin.sql.query_database import query_database
+from handrail.tools.builtin.vision.detect_objects import detect_objects
+from handrail.tools.builtin.web.fetch_url import fetch_url
+from handrail.tools.builtin.web.get_weather import get_weather
+from handrail.tools.builtin.web.web_search import web_search
+from handrail.tools.definition.decorator import tool
+from handrail.tools.definition.tool import AnyTool, Context, Effect, Risk, Tool
+from handrail.tools.definition.user_workspaces import user_folder
 from handrail.tools.mcp import mcp, mcp_servers
-from handrail.tools.query_database import query_database
-from handrail.tools.read_file import read_file
-from handrail.tools.run_python import run_python
-from handrail.tools.search_documents import search_documents
-from handrail.tools.send_email import send_email
 from handrail.tools.skills import skills
-from handrail.tools.web_search import web_search
-from handrail.tools.write_file import write_file
 
 __all__ = [
     "BUILTIN",
@@ -59,6 +60,7 @@ __all__ = [
     "send_email",
     "skills",
     "tool",
+    "user_folder",
     "web_search",
     "why_off",
     "write_file",

@@ -6,17 +6,17 @@ import sys
 
 import click
 
-from handrail.cli.chatting import chat
-from handrail.cli.completing import completion
-from handrail.cli.doctor import doctor
-from handrail.cli.evaluating import eval
-from handrail.cli.keeping import allow, delete, permissions, revoke
-from handrail.cli.listing import log, pending, tools
+from handrail.cli.commands.chat import chat
+from handrail.cli.commands.doctor import doctor
+from handrail.cli.commands.evaluate import eval
+from handrail.cli.commands.permissions import allow, delete, permissions, revoke
+from handrail.cli.commands.run import approve, reject, respond, resume, run
+from handrail.cli.commands.serve import serve, token
+from handrail.cli.commands.settle import settle
+from handrail.cli.commands.show import log, pending, tools
+from handrail.cli.display.terminal import Notices
 from handrail.cli.options import config_option
-from handrail.cli.running import approve, reject, respond, resume, run
-from handrail.cli.serving import serve, token
-from handrail.cli.settling import settle
-from handrail.cli.terminal import Notices
+from handrail.cli.shell_completion import completion
 
 
 @click.group(

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from handrail.base import errors
-from handrail.cli import completing
-from handrail.cli.terminal import print_json, say
+from handrail.cli import shell_completion
+from handrail.cli.display.terminal import print_json, say
 
 EXIT = {"done": 0, "failed": 1, "usage": 2, "waiting": 3, "limit": 4, "stopped": 130}
 _USAGE = (errors.SetupError, errors.UsageError, errors.NotFound, errors.InvalidDecision)
@@ -35,9 +35,11 @@ _model_option = click.option(
 _context_option = click.option(
     "--context-window", type=click.IntRange(min=1), metavar="TOKENS", help="The model's context length."
 )
-thread_option = click.option("-t", "--thread", metavar="THREAD", shell_complete=completing.threads, help="The thread.")
+thread_option = click.option(
+    "-t", "--thread", metavar="THREAD", shell_complete=shell_completion.threads, help="The thread."
+)
 allow_option = click.option(
-    "--allow", metavar="TOOL", multiple=True, shell_complete=completing.writes, help="Let this write run unasked."
+    "--allow", metavar="TOOL", multiple=True, shell_complete=shell_completion.writes, help="Let this write run unasked."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and never ask.")
 _agent_option = click.option("-a", "--agent", metavar="MODULE:AGENT", help="Your own agent, not the built-in one.")

@@ -13,12 +13,12 @@ from typing import Any
 from handrail.agent import Agent
 from handrail.base.errors import AlreadyDecided, InvalidDecision, UsageError, resume_can_help
 from handrail.base.settings import MEMORY, Settings
-from handrail.cli.asking import ask
-from handrail.cli.editing import show_changes
-from handrail.cli.finding import link, load_agent, runner_of, store_of_thread
+from handrail.cli.display.progress import Progress
+from handrail.cli.display.terminal import complain, invocation, is_interactive, out, print_json, say, show_approval
+from handrail.cli.input.approval_prompt import ask
+from handrail.cli.input.editor import show_changes
+from handrail.cli.lookup import link, load_agent, runner_of, store_of_thread
 from handrail.cli.options import EXIT
-from handrail.cli.progress import Progress
-from handrail.cli.terminal import complain, invocation, is_interactive, out, print_json, say, show_approval
 from handrail.graph.events import Event
 from handrail.inputs import as_name, person
 from handrail.models import providers

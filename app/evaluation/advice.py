@@ -12,7 +12,7 @@ from handrail.evaluation.case import Case
 from handrail.evaluation.lines import shown
 from handrail.evaluation.results import Advice, Result
 from handrail.tools import BUILTIN
-from handrail.tools.core import AnyTool
+from handrail.tools.definition.tool import AnyTool
 
 _FILLER = """a all an and any are as at be by can do does for from given in is it its of on or some that the this to use
 used when will with you your action call data do execute function general generic get handle helper info information

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from handrail.tools.core import AnyTool
+from handrail.tools.definition.tool import AnyTool
 
 Definition = Mapping[str, Any]
 """A tool as a model sees it, in OpenAI Chat form."""

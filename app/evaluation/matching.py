@@ -10,10 +10,10 @@ from typing import Any
 from handrail.base.text import to_json
 from handrail.evaluation.case import Expected, Made
 from handrail.evaluation.scoring import pair
-from handrail.graph.planning import checked
-from handrail.graph.policy import with_defaults
-from handrail.tools.arguments import InvalidArguments
-from handrail.tools.core import AnyTool
+from handrail.gate.planning import checked
+from handrail.gate.policy.permissions import with_defaults
+from handrail.tools.definition.arguments import InvalidArguments
+from handrail.tools.definition.tool import AnyTool
 
 
 def wrong_arguments(args: Mapping[str, Any], wanted: Mapping[str, Any], tool: AnyTool) -> list[str]:

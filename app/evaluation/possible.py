@@ -12,7 +12,7 @@ from handrail.base.errors import choices
 from handrail.base.text import clip
 from handrail.evaluation.lines import Mistake, shown
 from handrail.evaluation.matching import as_list, options, rule_of, rules_in
-from handrail.tools.core import AnyTool
+from handrail.tools.definition.tool import AnyTool
 
 _RULES = {
     "$one_of": 'a list of values: {"$one_of": ["Rome", "Roma"]}',

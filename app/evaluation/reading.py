@@ -12,9 +12,9 @@ from handrail.evaluation.lines import Mistake, as_json, shown
 from handrail.evaluation.matching import wrong_arguments
 from handrail.evaluation.possible import require_possible
 from handrail.evaluation.stand_ins import from_definition
-from handrail.graph.planning import MOST_CALLS
+from handrail.gate.planning import MOST_CALLS
 from handrail.tools import BUILTIN, builtin, draft_email, send_email
-from handrail.tools.core import AnyTool
+from handrail.tools.definition.tool import AnyTool
 
 _MOST_MISTAKES = 10
 _EXAMPLE = '{"prompt": "What is 6 times 7?", "expect": {"tool": "calculate"}}'

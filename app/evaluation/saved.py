@@ -25,7 +25,7 @@ from handrail.evaluation.case import Case
 from handrail.evaluation.results import Result
 from handrail.models import providers
 from handrail.models.failures import SERVERS
-from handrail.tools import saving
+from handrail.tools.builtin.files import saving
 
 KEPT_FOR = 7 * 24 * 3600
 _RESULT = TypeAdapter(Result)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from handrail.evaluation.case import Definition, Made
-from handrail.tools.arguments import Arguments, Valid
-from handrail.tools.core import AnyTool
-from handrail.tools.declare import tool
+from handrail.tools.definition.arguments import Arguments, Valid
+from handrail.tools.definition.decorator import tool
+from handrail.tools.definition.tool import AnyTool
 
 
 def from_definition(definition: Definition) -> AnyTool:

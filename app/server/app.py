@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from handrail.base import errors
 from handrail.base.background import off_loop
 from handrail.base.secrets import describe, remember_password
-from handrail.graph import hosting
+from handrail.graph.hosting import server as hosting
 from handrail.server import inbox
 from handrail.server.checks import authenticates, check_stores
 from handrail.server.loopback import objection

@@ -10,7 +10,7 @@ from langgraph_sdk import Auth
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
-from handrail.graph.callers import REVIEW
+from handrail.gate.callers import REVIEW
 from handrail.server.tokens import NOBODY, holder_of
 
 auth = Auth()

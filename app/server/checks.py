@@ -10,7 +10,8 @@ from sqlalchemy import text
 
 from handrail.base.background import off_loop
 from handrail.base.errors import SetupError
-from handrail.graph import aegra, hosting
+from handrail.graph.hosting import aegra
+from handrail.graph.hosting import server as hosting
 from handrail.server import tokens
 from handrail.server.auth import auth, tokens_file
 from handrail.store import Store

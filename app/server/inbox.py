@@ -20,11 +20,11 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Query
 
 from handrail.base.background import off_loop
 from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound
-from handrail.graph import hosting
-from handrail.graph.answers import Decision, read_decision
-from handrail.graph.callers import may_review, name_of
-from handrail.graph.decisions import call_of, record
-from handrail.graph.kit import Kit
+from handrail.gate.answers import Decision, read_decision
+from handrail.gate.callers import may_review, name_of
+from handrail.gate.decisions import call_of, record
+from handrail.graph.config import Kit
+from handrail.graph.hosting import server as hosting
 from handrail.graph.node import Visit
 from handrail.server.tokens import NOBODY
 from handrail.store.approvals import Approval

@@ -12,7 +12,8 @@ from aegra_api.core.auth_deps import require_auth
 from aegra_api.settings import settings
 from starlette.requests import HTTPConnection
 
-from handrail.graph import aegra, hosting
+from handrail.graph.hosting import aegra
+from handrail.graph.hosting import server as hosting
 
 _STARTS_RUN = re.compile("/threads/[^/]+/(runs|runs/wait|runs/stream|commands)$")
 _room = asyncio.Semaphore(max((settings.pool.SQLALCHEMY_POOL_SIZE + settings.pool.SQLALCHEMY_MAX_OVERFLOW) // 2, 1))

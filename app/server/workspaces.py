@@ -9,13 +9,13 @@ from aegra_api.services.langgraph_service import get_langgraph_service
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, default_config
-from handrail.graph import hosting
+from handrail.graph.hosting import server as hosting
 from handrail.server.services import DATA
 from handrail.tools import BUILTIN, detect_objects, run_python
-from handrail.tools.core import AnyTool
-from handrail.tools.servers.server import Server
-from handrail.tools.user_workspaces import separate_users
-from handrail.tools.workspace import needs_workspace
+from handrail.tools.builtin.files.workspace import needs_workspace
+from handrail.tools.definition.tool import AnyTool
+from handrail.tools.definition.user_workspaces import separate_users
+from handrail.tools.mcp.server import Server
 
 SHARED = "HANDRAIL_SHARED_WORKSPACE"
 _ON_FILES = [each.run.function for each in BUILTIN if each.needs is needs_workspace] + [

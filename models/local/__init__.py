@@ -1,4 +1,4 @@
-"""The embedded model: its weights, and the process that runs them. `handrail.models.guided` steers it."""
+"""The embedded model: its weights, and the process that runs them. `handrail.models.steering` steers it."""
 
 from handrail.models.local.chat import DEFAULT, ChatLocal
 

@@ -6,10 +6,10 @@ from langchain_core.messages import BaseMessage
 from pydantic import Field
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.guided.chat import GuidedChat
-from handrail.models.guided.engine import Refused
-from handrail.models.guided.reply import MAX_TOKENS, Chunks, Guided
 from handrail.models.local import loading
+from handrail.models.steering.chat import GuidedChat
+from handrail.models.steering.engine import Refused
+from handrail.models.steering.reply import MAX_TOKENS, Chunks, Guided
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 

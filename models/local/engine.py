@@ -19,9 +19,9 @@ from langchain_core.exceptions import ContextOverflowError
 
 from handrail.base.errors import ModelUnavailable
 from handrail.base.forks import Lock, disown_after_fork
-from handrail.models import repetition
-from handrail.models.guided.engine import Abandoned, Bound, Piece, Refused
 from handrail.models.local import grammar, room
+from handrail.models.parsing import repetition
+from handrail.models.steering.engine import Abandoned, Bound, Piece, Refused
 
 PATIENCE = 0.1
 """Seconds between looks at whether the caller still waits. On Windows an endless wait also ignores Ctrl-C."""

@@ -2,8 +2,8 @@
 
 import json
 
-from handrail.models.guided.engine import Bound, Held
-from handrail.models.guided.schemas import BOUNDS, enforceable
+from handrail.models.steering.engine import Bound, Held
+from handrail.models.steering.schemas import BOUNDS, enforceable
 
 # The spacing that the model was trained with, and no other, so that no token goes on indentation.
 _SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}

@@ -13,10 +13,10 @@ from jinja2 import TemplateError
 from handrail.base.background import in_thread
 from handrail.base.errors import ModelUnavailable
 from handrail.base.forks import after_fork
-from handrail.models.guided.engine import Abandoned, Refused
-from handrail.models.guided.template import ChatTemplate
 from handrail.models.local import quantised, room, weights
 from handrail.models.local.engine import PATIENCE, Engine
+from handrail.models.steering.engine import Abandoned, Refused
+from handrail.models.steering.template import ChatTemplate
 
 log = logging.getLogger("handrail")
 

@@ -10,9 +10,9 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.guided.engine import Refused
 from handrail.models.local import room, weights
 from handrail.models.local.engine import Engine
+from handrail.models.steering.engine import Refused
 
 log = logging.getLogger("handrail")
 

@@ -18,8 +18,8 @@ from handrail.base.secrets import MASK, excerpt, hide_known, remember_key
 from handrail.base.text import clip
 from handrail.testing import ScriptedModel
 from handrail.tools import query_database, read_file, run_python, skills
-from handrail.tools.documents.limits import PAGE
-from handrail.tools.pages import pieces
+from handrail.tools.builtin.documents.limits import PAGE
+from handrail.tools.builtin.pages import pieces
 from handrail.tools.skills import _LONGEST_BODY
 
 KEY = "sk-proj-Zx81kQp0Lm3Vb7Nc5Rt2Yw9Hd4"

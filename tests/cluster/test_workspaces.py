@@ -6,7 +6,7 @@ import pytest
 
 from cluster.api import User, saying, texts
 from cluster.rig import rig
-from handrail.tools.user_workspaces import user_folder
+from handrail.tools.definition.user_workspaces import user_folder
 
 pytestmark = pytest.mark.cluster
 

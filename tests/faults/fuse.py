@@ -8,13 +8,14 @@ import sys
 import threading
 from collections import Counter
 
-from handrail.graph import decisions, model, tools
+from handrail.gate import decisions
+from handrail.graph.nodes import model, tools
 from handrail.run import read_run
 from handrail.runner import Runner
 from handrail.store.calls import Calls
 from handrail.store.checkpoints import Checkpoints
 from handrail.store.leases import Leases
-from handrail.tools import smtp
+from handrail.tools.builtin.mail import smtp
 
 # The functions themselves, so that a rename fails here and cannot move the kills elsewhere.
 _STAGES = {

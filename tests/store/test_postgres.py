@@ -13,7 +13,7 @@ from contextlib import ExitStack
 import pytest
 
 from handrail import Agent, HandrailError, SetupError, StoreError
-from handrail.cli import finding
+from handrail.cli import lookup
 from handrail.store import Store, database
 from handrail.testing import ScriptedModel, call
 from support.agents import scripted
@@ -77,8 +77,8 @@ def test_the_commands_read_the_shared_store_without_loading_langgraph(postgres_u
 
 def test_a_servers_url_is_never_written_into_another_store(postgres_url, monkeypatch):
     main = Store(":memory:")
-    monkeypatch.setattr(finding, "main_store", lambda: main)
-    finding.link(Store(postgres_url))
+    monkeypatch.setattr(lookup, "main_store", lambda: main)
+    lookup.link(Store(postgres_url))
     assert main.database.query("SELECT * FROM handrail_links") == []
 
 

@@ -5,11 +5,11 @@ import threading
 
 from langchain_core.messages import HumanMessage
 
-from handrail.models.guided import markup
-from handrail.models.guided.engine import Piece
-from handrail.models.guided.reply import Guided
-from handrail.models.guided.template import ChatTemplate
-from handrail.models.guided.toolbox import Toolbox
+from handrail.models.steering import markup
+from handrail.models.steering.engine import Piece
+from handrail.models.steering.reply import Guided
+from handrail.models.steering.template import ChatTemplate
+from handrail.models.steering.toolbox import Toolbox
 
 TEMPLATE = ChatTemplate("{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}", [])
 

@@ -6,9 +6,9 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from handrail import tool
-from handrail.graph.planning import checked
-from handrail.models.reading.read_reply import read_reply
-from handrail.models.repair import parse_arguments
+from handrail.base.schema.repair import parse_arguments
+from handrail.gate.planning import checked
+from handrail.models.parsing.read_reply import read_reply
 from handrail.models.reply import RAW_CALLS
 
 

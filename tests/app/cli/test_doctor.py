@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
-from handrail.cli import cli, finding
+from handrail.cli import cli, lookup
 from handrail.testing import call
 from support import chat_server
 from support.processes import free_port
@@ -28,7 +28,7 @@ def doctor(server, tmp_path, monkeypatch):
     monkeypatch.setenv("HANDRAIL_MODEL", "ollama:test")
 
     def doctor(*words, **settings):
-        finding.main_store.cache_clear()
+        lookup.main_store.cache_clear()
         server.turns[:] = [call("calculate", expression="1234 * 5678")]
         variables = {f"HANDRAIL_{name.upper()}": value for name, value in settings.items()}
         done = CliRunner().invoke(cli, ["doctor", "--json", *words], env=variables, catch_exceptions=False)
@@ -38,7 +38,7 @@ def doctor(server, tmp_path, monkeypatch):
         return {row["check"]: row["detail"] for row in rows if row["ok"] and not row["off"]}, failed
 
     yield doctor
-    finding.main_store.cache_clear()
+    lookup.main_store.cache_clear()
 
 
 def test_what_is_not_set_up_is_no_fault(doctor):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handrail.base.text import revealed
-from handrail.cli.editing import as_text, from_text
+from handrail.cli.input.editor import as_text, from_text
 
 PIECES = [
     "a",

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from handrail.cli.markdown import Markdown
-from handrail.cli.terminal import folded
+from handrail.cli.display.markdown import Markdown
+from handrail.cli.display.terminal import folded
 
 
 def drawn(text, width=60, **options):

@@ -1,4 +1,4 @@
-from handrail.cli.terminal import show_approval
+from handrail.cli.display.terminal import show_approval
 from handrail.testing import call
 
 

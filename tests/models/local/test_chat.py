@@ -10,8 +10,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.guided.engine import Piece, Refused
 from handrail.models.local import ChatLocal, loading, quantised
+from handrail.models.steering.engine import Piece, Refused
 
 
 def definition(name):

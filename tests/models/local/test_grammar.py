@@ -1,8 +1,8 @@
 import pytest
 from llguidance import LLMatcher, LLTokenizer
 
-from handrail.models.guided.engine import Held
 from handrail.models.local import grammar
+from handrail.models.steering.engine import Held
 
 BYTES = LLTokenizer("byte")
 

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.guided.template import ChatTemplate, Turn
+from handrail.models.steering.template import ChatTemplate, Turn
 
 MARKS = ["<|im_end|>", "<|im_start|>", "<tool_call>", "</tool_call>"]
 

@@ -1,0 +1,1 @@
+"""The commands. Each imports LangGraph and providers only when it needs them."""

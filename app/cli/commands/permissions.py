@@ -1,0 +1,127 @@
+"""The commands that change what the store keeps: standing permissions, and threads."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from handrail.base.errors import UsageError
+from handrail.base.text import revealed
+from handrail.cli import shell_completion
+from handrail.cli.display.terminal import invocation, out, print_json, say, targets_line
+from handrail.cli.options import command, json_option, thread_option
+
+if TYPE_CHECKING:
+    from handrail.store.permissions import Grant
+
+
+@command
+@click.argument("tool", shell_complete=shell_completion.writes)
+@click.argument("limits", metavar="[ARGUMENT=VALUE]...", nargs=-1)
+@thread_option
+@click.option("--user", metavar="USER", help="Only in the threads of this user.")
+@json_option
+def allow(
+    tool: str, limits: tuple[str, ...], thread: str | None, user: str | None, agent: str | None, as_json: bool
+) -> None:
+    """Let TOOL run unasked, for good or in one thread. Limit it with values such as 'to=*@shop.example'."""
+    from handrail.base.settings import Settings
+    from handrail.cli.agent_tools import tools_of
+    from handrail.cli.lookup import link, store_of_thread, stores
+    from handrail.gate.policy.permissions import Permission
+    from handrail.inputs import person
+    from handrail.permissions import grant
+    from handrail.tools import BUILTIN, why_off
+
+    store = store_of_thread(thread, agent) if thread else stores(agent)[0]
+    if thread is not None:  # a misspelt id would grant nothing, and an empty one everything
+        known = store.threads.get(thread)
+        if not agent:
+            from handrail.cli.session import return_to, setup_of
+
+            return_to(setup := setup_of(known))
+            agent = setup["agent"]
+    name, tools = tools_of(agent, Settings.load())
+    by_name = {each.name: each for each in tools}
+    if not agent and tool not in by_name:
+        for off in (each for each in BUILTIN if each.name == tool):
+            raise UsageError(f"{tool} is off here. {why_off(off, Settings.load()) or ''}".strip())
+    arguments = by_name[tool].arguments.schema.get("properties", {}) if tool in by_name else {}
+    permission = Permission(tool, **_limits(limits, arguments))
+    made = grant(store, name, by_name, permission, thread=thread, user=user, by=person())
+    link(store)
+    print_json(made.to_dict()) if as_json else out(_line(made))
+    say(f"To take it back: {invocation('revoke', made.id)}", "dim")
+
+
+@command
+@thread_option
+@json_option
+def permissions(thread: str | None, agent: str | None, as_json: bool) -> None:
+    """List the standing permissions, from `allow` and "always"."""
+    from handrail.cli.lookup import load_agent, stores
+
+    name = agent and load_agent(agent).name
+    found = [grant for store in stores(agent) for grant in store.permissions.of_agent(name)]
+    found = [grant for grant in found if not thread or grant.thread in (None, thread)]
+    if as_json:
+        print_json([grant.to_dict() for grant in found])
+        return
+    for grant in found:
+        out(_line(grant))
+    say(f"To take one back: {invocation('revoke', 'ID')}" if found else "There are no standing permissions.")
+
+
+@command
+@click.argument("id", shell_complete=shell_completion.grants)
+@json_option
+def revoke(id: str, agent: str | None, as_json: bool) -> None:
+    """Take a standing permission back."""
+    from handrail.cli.lookup import load_agent, stores
+
+    searched = stores(agent)
+    store = next((store for store in searched if store.permissions.find(id)), searched[0])
+    store.permissions.revoke(id, agent and load_agent(agent).name)
+    print_json({"revoked": id}) if as_json else say(f"Permission {id} is revoked.")
+
+
+@command
+@click.argument("thread", shell_complete=shell_completion.threads)
+@json_option
+def delete(thread: str, agent: str | None, as_json: bool) -> None:
+    """Remove THREAD for good, with its messages, approvals and record."""
+    from handrail.cli.lookup import load_agent, store_of_thread
+    from handrail.store.deleting import delete_thread
+
+    delete_thread(store_of_thread(thread, agent), thread, agent and load_agent(agent).name)
+    print_json({"deleted": thread}) if as_json else say(f"Thread {thread} is deleted.")
+
+
+def _limits(limits: Sequence[str], arguments: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """A value is text, unless it spells a number or a truth value and the argument takes one."""
+    targets: dict[str, list[Any]] = {}
+    for limit in limits:
+        name, equals, text = limit.partition("=")
+        if not equals:
+            raise UsageError(f"A limit is ARGUMENT=VALUE, such as 'to=*@shop.example', not {limit!r}.")
+        value: Any = text
+        with suppress(ValueError, RecursionError):
+            kinds = {bool: ["boolean"], int: ["integer", "number"], float: ["number"]}.get(type(json.loads(text)), [])
+            if any(f'"type": "{kind}"' in json.dumps(arguments.get(name)) for kind in kinds):
+                value = json.loads(text)
+        targets.setdefault(name, []).append(value)
+    return targets
+
+
+def _line(grant: "Grant") -> str:
+    scope = [
+        f"in thread {grant.thread}" if grant.thread else "for good",
+        grant.user and f"for {grant.user}",
+        grant.agent != "default" and f"agent {grant.agent}",
+        grant.approval and 'from "always"',
+        grant.by and f"by {grant.by}",
+    ]
+    limits = targets_line(grant.targets) or "any values"
+    return revealed(f"{grant.id}  {grant.tool}  {limits}  ({', '.join(part for part in scope if part)})")

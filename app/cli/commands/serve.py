@@ -1,0 +1,76 @@
+"""The commands for a team's server."""
+
+import json
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from handrail.base.errors import UsageError
+from handrail.cli.display.terminal import out, print_json, say
+from handrail.cli.options import command, json_option
+
+
+@command
+@click.argument("file", metavar="AEGRA_JSON", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--workers", type=click.IntRange(1, 64), default=2, show_default=True, help="Worker processes.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any other than loopback needs tokens.")
+@click.option("--port", type=click.IntRange(0, 65535), default=2026, show_default=True, help="0 takes a free one.")
+@click.option("--data", type=click.Path(path_type=Path), metavar="FOLDER", help="Where PostgreSQL keeps its files.")
+def serve(file: Path, workers: int, host: str, port: int, data: Path | None, agent: str | None) -> None:
+    """Run the graphs in AEGRA_JSON on Aegra, with PostgreSQL and Redis, until Ctrl-C."""
+    from handrail.server.launcher import launch
+
+    if agent:
+        raise UsageError(f'Name the agent in {file}: "graphs": {{"agent": "./shop.py:graph"}}.')
+    with suppress(KeyboardInterrupt):
+        launch(file, host, port, workers, data, lambda url: out(f"Serving on {url}"))
+
+
+@command
+@click.argument("name", required=False)
+@click.option("--reviewer", is_flag=True, help="Its holder sees and decides every user's approvals.")
+@click.option("--revoke", is_flag=True, help="Take back all of NAME's tokens.")
+@json_option
+def token(name: str | None, reviewer: bool, revoke: bool, agent: str | None, as_json: bool) -> None:
+    """Make a token for NAME on the server, or list who has one."""
+    from handrail.base.settings import Settings
+    from handrail.server import tokens
+
+    if (path := Settings.load().tokens) is None:
+        raise UsageError("Set HANDRAIL_TOKENS to the file that is to hold the users, here and for the server.")
+    if (name is None and (reviewer or revoke)) or (reviewer and revoke):
+        raise UsageError("Give a NAME, with either --reviewer or --revoke.")
+    if name is None and as_json:
+        print_json([vars(holder) for holder in tokens.read(path).values()])
+    elif name is None:
+        for holder in tokens.read(path).values():
+            out(f"{'reviewer' if holder.reviewer else 'user':<8}  {holder.name}")
+    elif revoke:
+        count = tokens.revoke(path, name)
+        print_json({"revoked": count}) if as_json else say(f"{name} has no token any more.")
+    else:
+        made = tokens.issue(path, name, reviewer=reviewer)
+        print_json({"name": name, "reviewer": reviewer, "token": made}) if as_json else out(made)
+        say(f"It is shown only now: {path} keeps its hash.", "dim")
+
+
+def refer_to_server(id: str, agent: str | None, decision: dict[str, Any]) -> None:
+    """Raises `UsageError`, with the request to send, if the approval's thread runs on one of our servers."""
+    from handrail.cli.lookup import find_approval
+
+    store, approval = find_approval(id, agent)
+    approval.require_open()
+    thread = store.served.find(approval.thread) if approval.hosted else None
+    if not thread or not (server := (thread.setup or {}).get("server")):
+        return
+    how = "Send it the decision"
+    if decision["type"] == "edit":
+        decision = decision | {"edited_action": {"args": approval.args}}
+        how = "Put your changes into these arguments, and send it the decision"
+    whose = f", with {thread.user}'s or a reviewer's token in $TOKEN" if thread.user else ""
+    header = ' -H "Authorization: Bearer $TOKEN"' if thread.user else ""
+    request = ["-H", "Content-Type: application/json", "-d", json.dumps(decision), f"{server}/approvals/{approval.id}"]
+    raise UsageError(f"A server runs thread {thread.id}. {how}{whose}:\n  curl{header} {shlex.join(request)}")

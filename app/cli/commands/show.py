@@ -1,0 +1,217 @@
+"""The commands that only show something."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from handrail.base.text import call_line, revealed, to_json
+from handrail.cli import shell_completion
+from handrail.cli.display.terminal import invocation, one_line, out, print_json, say, show_approval, when
+from handrail.cli.options import command, json_option, thread_option
+
+if TYPE_CHECKING:
+    from handrail.run import Call, Run
+    from handrail.store import Store
+    from handrail.store.record import Entry
+    from handrail.store.threads import Thread
+
+LATEST = 20
+
+
+@command
+@thread_option
+@json_option
+def pending(thread: str | None, agent: str | None, as_json: bool) -> None:
+    """List the calls that wait for a decision."""
+    from handrail.cli.lookup import load_agent, stores
+
+    name, searched = agent and load_agent(agent).name, stores(agent)
+    found = [approval for store in searched for approval in store.approvals.pending(agent=name, thread=thread)]
+    found.sort(key=lambda approval: approval.asked)
+    if as_json:
+        print_json([approval.to_dict() for approval in found])
+        return
+    for approval in found:
+        show_approval(approval, err=False)
+        out("")
+    say(f"To decide: {invocation('approve', 'ID')}, or reject." if found else "Nothing is waiting.")
+    if any(approval.unknown for approval in found):
+        say(f"For an unknown outcome: {invocation('settle', 'ID', 'happened')}, or not-happened, or run-again.")
+    for store in searched:
+        for stuck in store.stalled(name):
+            if thread in (None, stuck):
+                say(f"A run stopped in the middle of an action. To go on: {invocation('resume', stuck)}", "yellow")
+
+
+@command
+@click.argument("named", metavar="[THREAD]", required=False, shell_complete=shell_completion.threads)
+@click.option("--all", "every", is_flag=True, help=f"List every thread, not the latest {LATEST}.")
+@click.option("--record", is_flag=True, help="Show the decisions and waived writes, of THREAD or of all threads.")
+@click.option("--export", type=click.Choice(["csv", "jsonl"]), help="Print that record in this format.")
+@click.option("--html", is_flag=False, flag_value="", metavar="[FILE]", help="Save THREAD's timeline as one HTML file.")
+@thread_option
+@json_option
+def log(
+    named: str | None,
+    every: bool,
+    record: bool,
+    export: str | None,
+    html: str | None,
+    thread: str | None,
+    agent: str | None,
+    as_json: bool,
+) -> None:
+    """Show what happened in THREAD, list the latest threads, or export the record."""
+    from handrail.cli.lookup import load_agent, store_of_thread, stores
+
+    thread, name = named or thread, agent and load_agent(agent).name
+    if html is not None and (not thread or record or export or as_json):
+        raise click.UsageError("--html saves one thread, in no other format: handrail log THREAD --html [FILE].")
+    if record or export:
+        _show_record([store_of_thread(thread, agent)] if thread else stores(agent), name, thread, export, as_json)
+        return
+    if thread:
+        from handrail.run import read_run
+
+        run = read_run(store_of_thread(thread, agent), thread, whole=True)
+        if html is not None:
+            _save_page(run, html)
+        else:
+            print_json(run.to_dict()) if as_json else _show_thread(run)
+        return
+    most = None if every else LATEST
+    rows = [_row(found) for store in stores(agent) for found in store.listing(name, most=most)]
+    rows = sorted(rows, key=lambda row: -row["updated"])[:most]
+    if as_json:
+        print_json(rows)
+        return
+    for row in rows:
+        out(f"{row['thread']}  {when(row['updated'])}  {row['status']:<8} {one_line(row['title'], 41)}")
+    if not rows:
+        say("There are no threads yet.")
+
+
+@command
+@json_option
+def tools(agent: str | None, as_json: bool) -> None:
+    """List the tools with their risks, and their standing permissions."""
+    from handrail.base.settings import Settings
+    from handrail.cli.agent_tools import tools_of
+    from handrail.cli.lookup import stores
+    from handrail.tools import BUILTIN, why_off
+    from handrail.tools.definition.source import server_of
+
+    settings, store = Settings.load(), stores(agent)[0]
+    name, enabled = tools_of(agent, settings)
+    remembered = store.permissions.of_agent(name)
+    on, built_in = {tool.name: tool for tool in enabled}, {tool.name for tool in BUILTIN}
+    shown = [on.get(tool.name, tool) for tool in BUILTIN] + [tool for tool in enabled if tool.name not in built_in]
+    rows: list[dict[str, Any]] = [
+        {
+            "name": tool.name,
+            "risk": tool.risk,
+            "description": tool.description,
+            "parameters": tool.arguments.schema,
+            "server": server_of(tool),
+            "off": None if tool.name in on else why_off(tool, settings),
+            "always": [permission.to_dict() for permission in remembered if permission.tool == tool.name],
+        }
+        for tool in (enabled if agent else shown)
+    ]
+    if as_json:
+        print_json(rows)
+        return
+    width = max((len(row["name"]) for row in rows), default=0)
+    for row in rows:
+        said = f"[{row['server']}] {row['description']}" if row["server"] else row["description"]
+        about = f"off: {row['off']}" if row["off"] else one_line(said, width + 15)
+        out(f"{row['name']:<{width}}  {row['risk']:<11}  {about}", "dim" if row["off"] else None)
+        for permission in row["always"]:
+            where = f" in thread {permission['thread']}" if permission["thread"] else ""
+            out(f"{'':<{width}}  {'always':<11}  {revealed(to_json(permission['targets']))}{where}", "yellow")
+
+
+def _row(thread: "Thread") -> dict[str, Any]:
+    about = {"agent": thread.agent, "user": thread.user, "title": thread.title, "updated": thread.updated}
+    return {"thread": thread.id, "status": thread.status, **about}
+
+
+def _show_record(
+    stores: "list[Store]", agent: str | None, thread: str | None, export: str | None, as_json: bool
+) -> None:
+    from handrail.cli.display.export import FORMATS
+    from handrail.store.record import read_record
+
+    entries = sorted((e for store in stores for e in read_record(store, agent, thread)), key=lambda entry: entry.asked)
+    if thread and not entries:
+        stores[0].threads.get(thread)
+    if export:
+        click.echo(FORMATS[export](entries).encode(), nl=False)  # UTF-8, whatever the terminal's code page
+    elif as_json:
+        print_json([entry.to_dict() for entry in entries])
+    elif not entries:
+        say("Nothing has been asked or waived yet.")
+    else:
+        for entry in entries:
+            _show_entry(entry)
+
+
+def _show_entry(entry: "Entry") -> None:
+    who = f" by {entry.by}" if entry.by else ""
+    lines = [
+        f"{when(entry.decided or entry.asked)}  thread {entry.thread}  {entry.decision}{who}",
+        f"  proposed: {call_line(entry.tool, entry.proposed)}",
+        *([f"  final:    {call_line(entry.tool, entry.final or {})}"] if entry.decision == "edited" else []),
+        *([f"  message:  {entry.message}"] if entry.message else []),
+        f"  outcome:  {entry.outcome}",
+    ]
+    for line in lines:
+        out(_indented(revealed(line)))
+
+
+def _save_page(run: "Run", file: str) -> None:
+    from handrail.cli.display.export import save_page
+    from handrail.views.markup import page
+
+    if file == "-":
+        click.echo(page(run).encode(), nl=False)
+    else:
+        say(f"Saved {save_page(page(run), file, run.thread)}.")
+
+
+def _show_thread(run: "Run") -> None:
+    from handrail.base.notes import origin_of
+
+    calls = {call.id: call for call in run.calls}
+    for message in run.messages:
+        if message.type != "tool" and (text := message.text.strip()):
+            out(f"{origin_of(message)}: {_indented(text)}")
+        for made in getattr(message, "tool_calls", ()):
+            if call := calls.pop(made["id"], None):
+                _show_call(call)
+    for call in calls.values():  # of a thread whose messages a server keeps
+        _show_call(call)
+    usage = run.usage
+    cost = f"{usage.requests} requests, {usage.input_tokens} tokens in, {usage.output_tokens} out"
+    out(f"{run.status}: {cost if run.messages else 'its messages are kept where it runs'}", "dim")
+    if run.error:
+        out(run.error, "red")
+
+
+def _show_call(call: "Call") -> None:
+    out(f"→ {call_line(call.tool, call.args)}{' (edited)' if call.edited else ''}", "cyan")
+    for repair in call.repairs:
+        out(f"  {one_line(repair, 2)}", "dim")
+    for approval in call.approvals:
+        who = f" by {approval.by}" if approval.by else ""
+        out(f"  {when(approval.decided or approval.asked)} approval {approval.id}: {approval.status}{who}", "yellow")
+        if approval.final is not None:
+            out(f"  proposed: {call_line(call.tool, approval.args)}", "dim")
+    if call.waiver:
+        out(f"  waived by {call.waiver}", "yellow")
+    out(f"  {one_line(f'← {call.status}: {call.result}' if call.result else f'← {call.status}', 2)}", "dim")
+
+
+def _indented(text: str) -> str:
+    """So that no line of a message can pose as an entry of the log."""
+    return text.replace("\n", "\n  │ ")

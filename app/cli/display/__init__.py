@@ -1,0 +1,1 @@
+"""What the command line writes: to a terminal, a pipe or a file."""

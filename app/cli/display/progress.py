@@ -1,0 +1,71 @@
+"""Shows a run's events: calls and results on stderr, and on a terminal the answer as it is written."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from handrail.base.text import call_line
+from handrail.cli.display.terminal import one_line, say
+from handrail.graph.events import Event
+from handrail.store.approvals import Approval
+
+if TYPE_CHECKING:
+    from handrail.cli.display.screen import Screen
+
+
+class Progress:
+    def __init__(self, *, live: bool) -> None:
+        self._screen: Screen | None = None
+        if live:
+            from handrail.cli.display import screen
+
+            self._screen = screen.Screen()
+        self._open: dict[str, str] = {}
+        self._edited: set[str] = set()
+        self._several = False
+        self.answered = False
+        """Whether the latest reply's text has been shown."""
+
+    def shown(self) -> AbstractContextManager[None]:
+        return self._screen.shown() if self._screen else nullcontext()
+
+    def start_over(self) -> None:
+        self.answered = False
+        self._open.clear()
+        self._show_activity()
+
+    def decided(self, approval: Approval, *, edited: bool) -> None:
+        """The call may have been made in another process."""
+        self._open[approval.call] = approval.tool
+        if edited:
+            self._edited.add(approval.call)
+        self._show_activity()
+
+    def __call__(self, event: Event) -> None:
+        screen = self._screen
+        self.answered = bool(screen) and event["type"] == "text"
+        if event["type"] == "text":
+            if screen:
+                screen.write(event["text"])
+            return
+        printed = screen and screen.end_text(discard=event["type"] == "restart")
+        if event["type"] == "restart" and printed:
+            say("The text above is withdrawn. The reply starts again.", "yellow")
+        elif event["type"] == "call":
+            self._several = bool(self._open)
+            self._open[event["id"]] = event["tool"]
+            say(one_line(f"→ {call_line(event['tool'], event['args'])}"), "cyan")
+        elif event["type"] == "result":
+            self._open.pop(event["id"], None)
+            whose = f"{event['tool']}: " if self._several else ""
+            status = "" if event["status"] == "done" else f"{event['status']}: "
+            result = event["result"]
+            if event["id"] in self._edited:  # the first line tells the model what the person has just typed
+                result = result.partition("\n")[2] or result
+            if event["status"] == "rejected":  # the rest is advice for the model
+                status, result = "rejected", ""
+            say(one_line(f"← {whose}{status}{result}"), "red" if status else "dim")
+        self._show_activity()
+
+    def _show_activity(self) -> None:
+        if self._screen:
+            self._screen.activity = ", ".join(dict.fromkeys(self._open.values()))

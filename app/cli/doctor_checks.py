@@ -1,0 +1,228 @@
+"""What `handrail doctor` tries. Each check says what it found, or raises an error that names the fix."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
+from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
+from functools import partial
+from logging.handlers import BufferingHandler
+from pathlib import Path
+
+from handrail.agent import Agent
+from handrail.base.errors import ModelUnavailable, SetupError, ToolError
+from handrail.base.secrets import describe
+from handrail.base.settings import MEMORY, Settings, default_config
+from handrail.cli.lookup import load_agent, runner_of, stores
+from handrail.models import providers
+from handrail.server import tokens
+from handrail.tools import calculate, detect_objects, fetch_url, skills, why_off
+from handrail.tools.builtin.calendars.source import look_up, needs_calendar, source_of
+from handrail.tools.builtin.calendars.times import Clock
+from handrail.tools.builtin.mail.message import Mail
+from handrail.tools.builtin.mail.smtp import Server
+from handrail.tools.builtin.retrieval import embedders
+from handrail.tools.builtin.sql.database import needs_database, opened
+from handrail.tools.builtin.vision import detector
+from handrail.tools.builtin.web.download import proxy_at
+from handrail.tools.builtin.web.services import Service
+from handrail.tools.definition.source import ToolSource
+from handrail.tools.mcp import mcp_servers
+from handrail.tools.skills import is_skill
+
+
+class Off(Exception):
+    """A part is not set up, which is no fault."""
+
+
+def checks(
+    model: str | None, agent: str | None, context_window: int | None = None
+) -> Iterator[tuple[str, Callable[[], str]]]:
+    """The caller stops after a failure of `settings` or `agent`, on which all others rest."""
+    yield "settings", _settings
+    if agent:
+        yield "agent", lambda: repr(load_agent(agent))
+    servers = load_agent(agent).sources if agent else mcp_servers()
+    for server in servers:  # they get ready side by side, while the rest is tried
+        server.start()
+    own = list(runner_of(load_agent(agent)).kit.tools.values()) if agent else []
+
+    def settings_of(*tools: str) -> Settings:
+        """A tool may have been given its server in code."""
+        return next((tool.settings for tool in own if tool.name in tools and tool.settings), Settings.load())
+
+    yield "store", partial(_store, agent)
+    yield "workspace", partial(_workspace, settings_of("read_file", "write_file", "list_files", "search_documents"))
+    yield "mail", partial(_mail, settings_of("send_email"))
+    yield "database", partial(_database, settings_of("query_database", "change_database", "describe_database"))
+    yield "calendar", partial(_calendar, settings_of("list_events", "find_free_time", "book_meeting"))
+    yield "embeddings", partial(_embeddings, settings_of("search_documents"))
+    yield "web", partial(_web, settings_of("fetch_url", "web_search", "get_weather"))
+    yield "vision", partial(_vision, settings_of("detect_objects"))
+    if file := Settings.load().tokens:
+        yield "tokens", lambda: f"{file}. Tokens: {len(tokens.read(file))}."
+    yield "skills", partial(_skills, [tool.name for tool in own if is_skill(tool)])
+    yield "model", partial(_model, model, agent, context_window)
+    yield from (("mcp", partial(_server, server)) for server in servers)
+
+
+def _settings() -> str:
+    settings = Settings.load()
+    known = [f"HANDRAIL_{name.upper()}" for name in Settings.model_fields]
+    for variable in (name for name in os.environ if name.startswith("HANDRAIL_") and name not in known):
+        for meant in get_close_matches(variable, known, n=1, cutoff=0.9):  # any other may be a program's own
+            raise SetupError(f"Nothing reads the variable {variable}. Rename it to {meant}.")
+    mcp_servers()  # reads their file
+    runner_of(Agent(store=MEMORY)).kit.expire_after()
+    if settings.timezone:
+        Clock.of(settings)
+    config = settings.config or default_config()
+    return str(config) if config.exists() else f"Variables and defaults. A file would be {config}."
+
+
+def _store(agent: str | None) -> str:
+    store = stores(agent)[0]
+    if store.database.location == MEMORY:
+        raise Off("It is :memory:, so nothing outlasts a command. Set HANDRAIL_STORE to keep threads.")
+    with store.leases.hold(f"doctor {os.getpid()}"):  # which writes to it
+        return f"{store.database.location}, with {len(store.approvals.pending())} waiting."
+
+
+def _workspace(settings: Settings) -> str:
+    if not (workspace := settings.workspace):
+        raise Off("There are no file tools here. Work in a folder, or set HANDRAIL_WORKSPACE.")
+    if not workspace.is_dir():
+        raise SetupError(f"{workspace} is not a folder. Create it, or set HANDRAIL_WORKSPACE.")
+    if not os.access(workspace, os.R_OK | os.X_OK):
+        raise SetupError(f"{workspace} cannot be read. Change its permissions, or set HANDRAIL_WORKSPACE.")
+    return f"{workspace}{'' if os.access(workspace, os.W_OK) else ', which is read-only'}"
+
+
+def _mail(settings: Settings) -> str:
+    Mail.checked(settings.mail_from, "doctor@localhost", "", "")  # for its sender
+    if not settings.smtp_url:
+        raise Off("Mail is saved as a draft. Set HANDRAIL_SMTP_URL to send it.")
+    server = Server.parse(settings.smtp_url.get_secret_value())
+    try:
+        server.check()
+    except ToolError as error:
+        raise SetupError(str(error).removeprefix("Nothing was sent. ")) from None
+    return f"{server} answers{', and accepts the login' if server.user else ''}."
+
+
+def _database(settings: Settings) -> str:
+    if not settings.database_url:
+        raise Off(needs_database(settings))
+    try:
+        with opened(settings) as database:
+            return f"{database.name} answers. Tables: {len(database.survey([]).tables)}."
+    except ToolError as error:
+        raise _naming("HANDRAIL_DATABASE_URL", error) from None
+
+
+def _calendar(settings: Settings) -> str:
+    if missing := needs_calendar(settings):
+        raise Off(missing)
+    now = datetime.now(UTC)
+    try:
+        source = source_of(settings)
+        week = look_up(source, now, now + timedelta(days=7), Clock.of(settings), settings)
+    except ToolError as error:
+        raise _naming("HANDRAIL_CALENDAR", error) from None
+    found = [f"{source.name}. Events in the next 7 days: {len(week.events)}.", *(n.strip("[]") for n in week.notes)]
+    try:
+        source.check_writable()
+    except ToolError as error:
+        found.append(str(error))
+    return " ".join(found)
+
+
+def _embeddings(settings: Settings) -> str:
+    if settings.embeddings is None:
+        raise Off("Documents are searched by their words. Set HANDRAIL_EMBEDDINGS to search by meaning too.")
+    embedders.check(settings.embeddings)
+    name = embedders.name_of(settings.embeddings)
+    provider, _, model = name.partition(":")
+    fix = {
+        "ollama": f"Start Ollama or correct OLLAMA_HOST, and run: ollama pull {model}. It must be an embedding model.",
+        "openai": "Check the name in HANDRAIL_EMBEDDINGS, and OPENAI_API_KEY and OPENAI_BASE_URL.",
+    }.get(provider, "")
+    try:
+        vector = embedders.connect(settings.embeddings).embed_query("Does this work?")
+    except Exception as error:  # any client's
+        raise SetupError(f"{name} failed: {describe(error).rstrip('.')}. {fix}") from None
+    if not any(vector):
+        raise SetupError(f"{name} gave no usable vector. {fix}")
+    return f"{name} answers with {len(vector)} dimensions."
+
+
+def _web(settings: Settings) -> str:
+    """The addresses are only read: no weather or search service is contacted."""
+    if problem := why_off(fetch_url, settings):
+        raise SetupError(problem)
+    names = [name for name in ("search_url", "weather_url", "geocoding_url", "fetch_proxy") if getattr(settings, name)]
+    for name in names:
+        variable, address = f"HANDRAIL_{name.upper()}", getattr(settings, name).get_secret_value()
+        try:
+            proxy_at(address) if name == "fetch_proxy" else Service("The service", variable, address, "").request({})
+        except ToolError as error:
+            raise _naming(variable, error) from None
+    raise Off(f"{'Your addresses are well-formed' if names else 'It uses public services'}. None was contacted.")
+
+
+def _vision(settings: Settings) -> str:
+    model = settings.vision_model or detector.DEFAULT
+    if isinstance(model, str) and Path(model).is_absolute():
+        detector.check_folder(Path(model))
+    if missing := why_off(detect_objects, settings):
+        raise SetupError(missing) if settings.vision_model else Off(missing)
+    raise Off("The detector was not tried: it is loaded on first use.")
+
+
+def _skills(own: list[str]) -> str:
+    """A broken skill among others is only a warning in a run. Here it is a failure."""
+    folders, logger, warnings = Settings.load().skills, logging.getLogger("handrail"), BufferingHandler(sys.maxsize)
+    if not folders and not own:
+        raise Off("Set HANDRAIL_SKILLS to folders with a SKILL.md.")
+    warnings.addFilter(lambda record: Path(record.pathname).parent.name == "skills")
+    logger.addHandler(warnings)
+    try:
+        names = own or [tool.name for tool in skills(folders)]
+    except SetupError as error:
+        raise _naming("HANDRAIL_SKILLS", error) from None
+    finally:
+        logger.removeHandler(warnings)
+    if warnings.buffer:
+        raise SetupError(" ".join([*(record.getMessage() for record in warnings.buffer), "Mend or remove it."]))
+    return ", ".join(names) or "None of them is for a model."
+
+
+def _server(server: ToolSource) -> str:
+    tools = server.tools()
+    if server.problem or server.notes:
+        raise SetupError(server.problem or " ".join(server.notes))
+    asking = sum(tool.risk != "read" for tool in tools)
+    return f"{server.name} answers. Tools: {len(tools)}, of which {asking} ask first."
+
+
+def _model(model: str | None, spec: str | None, context_window: int | None) -> str:
+    client = runner_of(load_agent(spec)).kit.model if spec and not model else None
+    chosen = (client.model if client else model or Settings.load().model) or providers.default_model()
+    if isinstance(chosen, str) and providers.needs_download(chosen):
+        raise Off(f"{chosen} was not tried: it is downloaded on first use.")
+    window = context_window or (client._context_window if client else Settings.load().context_window)
+    agent = Agent(chosen, [calculate], store=MEMORY, max_steps=1, context_window=window)
+    with redirect_stdout(sys.stderr):
+        run, name = agent.run("Use the tool to work out 1234 * 5678."), runner_of(agent).kit.model.name
+    if run.status == "failed":
+        raise ModelUnavailable(run.error)
+    if not any(call.status == "done" for call in run.calls):
+        raise ModelUnavailable(f"{name} answers, but did not call a tool. Choose a model that is trained for tools.")
+    return f"{name} answers and calls tools."
+
+
+def _naming(setting: str, error: Exception) -> SetupError:
+    """The error, with the setting to look at unless it names that already."""
+    return SetupError(error if setting in str(error) else f"{str(error).rstrip('.')}. Check {setting}.")

@@ -1,0 +1,1 @@
+"""JSON schemas: following references, flattening unions, and fitting a model's arguments to one."""

@@ -1,0 +1,117 @@
+"""When an outbound read asks: it is a way out for data, and untrusted text may have told the model to use it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from urllib.parse import unquote
+
+from langchain_core.messages import AnyMessage
+
+from handrail.base.urls import Url, parsed
+from handrail.gate.policy.permissions import Permission, Question
+from handrail.gate.policy.waivers import MOST_NAMED, whence
+from handrail.gate.taint.addresses import Addresses
+from handrail.gate.taint.exposure import exposure, read_before
+from handrail.gate.taint.provenance import Provenance
+from handrail.gate.taint.values import chosen
+from handrail.graph.node import Visit
+from handrail.store.calls import CallRecord
+from handrail.tools.definition.tool import AnyTool
+
+_REJECTED = "A call was rejected in this turn, so no permission holds."
+
+
+def outbound_verdict(
+    visit: Visit, tool: AnyTool, call: CallRecord, permissions: Sequence[tuple[str, Permission]], *, rejected: bool
+) -> Question | str | None:
+    """The question; or else the name of the permission without which it would have asked."""
+    messages = read_before(visit, call.id)
+    if not (untrusted := exposure(visit, messages)):
+        return None
+    private = exposure(visit, messages, "private")
+    holds = f"This thread holds untrusted text ({untrusted})" + (f" and private data ({private})" if private else "")
+    read = _Read(visit, tool, call, messages)
+    covering = [(name, permission) for name, permission in permissions if permission.covers(tool, call.args)]
+    if tool.outbound == "query":
+        if not private or read.sends_only_typed():
+            return None
+        if covering and not rejected:
+            return covering[0][0]
+        said = [*read.whence(list(read.values())), f"{holds}, and {tool.name} would send that to an outside service."]
+        return Question(" ".join(said + [_REJECTED] * bool(covering)), offers_always=not rejected)
+
+    strangers = [(name, value) for name, value in read.values() if not read.passes(value, bool(private))]
+    if not strangers:
+        return None
+    urls = [parsed(value) for _, value in strangers]
+    forwards = any(url and _holds_another(url) for url in urls)
+    naming = [name for name, one in covering if all(one.names(tool, *stranger) for stranger in strangers)]
+    if naming and not rejected and not forwards:
+        return naming[0]
+    rule = "that the user typed" if private else "that the user typed or that stands word for word in a result"
+    notes = [
+        *read.whence(strangers),
+        any(url and read.extends_known(url) for url in urls) and "It adds to an address that the thread holds.",
+        f"{holds}, so only an address {rule} is opened unasked. Any other can carry data out.",
+        naming and rejected and _REJECTED,
+        naming
+        and forwards
+        and "It holds a second address, to which the host might pass it on, so no permission holds.",
+        covering and not naming and f"A permission for {tool.name} has to name the host.",
+    ]
+    repeatable = all(urls) and not rejected and not forwards
+    return Question(" ".join(note for note in notes if isinstance(note, str)), offers_always=repeatable)
+
+
+class _Read:
+    def __init__(self, visit: Visit, tool: AnyTool, call: CallRecord, messages: Sequence[AnyMessage]) -> None:
+        self._visit, self._tool, self._call, self._messages = visit, tool, call, messages
+
+    def values(self) -> Iterator[tuple[str, object]]:
+        """What leaves the machine, each with its argument."""
+        for name, value in self._call.args.items():
+            if name in self._tool.targets or not self._tool.targets:
+                yield from ((name, part) for part in chosen(self._tool.arguments.schema, name, value))
+
+    def sends_only_typed(self) -> bool:
+        """Whether the user typed every target, and the other arguments are options too small to carry text."""
+        tool = self._tool
+        fields = tool.arguments.schema.get("properties", {})
+        return bool(tool.targets) and all(
+            self._provenance.is_typed_phrase(part)
+            for name, value in self._call.args.items()
+            for part in chosen(tool.arguments.schema, name, value)
+            if name in tool.targets or not _is_option(value, fields.get(name))
+        )
+
+    def passes(self, value: object, private: bool) -> bool:
+        url = parsed(value)
+        if url and (self._addresses.is_typed(url) or (not private and self._addresses.is_returned(url))):
+            return True
+        return self._provenance.is_edited(value) if url else self._provenance.is_typed(value)
+
+    def extends_known(self, url: Url) -> bool:
+        plain = url._replace(target=url.target.partition("?")[0], fragment="")
+        return plain != url and (self._addresses.is_typed(plain) or self._addresses.is_returned(plain))
+
+    def whence(self, values: Sequence[tuple[str, object]]) -> list[str]:
+        said = [whence(self._provenance, name, value) for name, value in values[:MOST_NAMED]]
+        return said + ["The preview has more such values."] * (len(values) > MOST_NAMED)
+
+    @cached_property
+    def _addresses(self) -> Addresses:
+        return Addresses(self._visit, self._messages)
+
+    @cached_property
+    def _provenance(self) -> Provenance:
+        return Provenance(self._visit, self._messages)
+
+
+def _is_option(value: object, schema: object) -> bool:
+    """Whether the value is a boolean, an integer of at most two digits, or a member of the schema's enum."""
+    return abs(value) < 100 if isinstance(value, int) else isinstance(schema, dict) and value in schema.get("enum", ())
+
+
+def _holds_another(url: Url) -> bool:
+    """As in /redirect?to=https://…, which many a host that people trust will follow."""
+    target = unquote(unquote(url.target)).replace("\\", "/").lower()
+    return any(sign in target for sign in ("//", "http:", "https:"))

@@ -1,0 +1,73 @@
+"""What a person is shown of a call."""
+
+import re
+from typing import Any
+
+from handrail.base.secrets import describe
+from handrail.base.text import to_json
+from handrail.gate.execution import consult
+from handrail.gate.messages import as_text
+from handrail.gate.policy.permissions import with_defaults
+from handrail.gate.taint.occurrence import Text
+from handrail.gate.taint.values import chosen, sought
+from handrail.graph.node import Visit
+from handrail.store.calls import CallRecord
+from handrail.tools.definition.arguments import Valid
+from handrail.tools.definition.tool import AnyTool, Effect
+
+_LONGEST_QUOTED = 80
+_MOST_SOUGHT = 1_000
+"""Values and lines that are looked for in a tool's own preview. An argument with more is listed anyway."""
+
+
+def preview_of(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, effect: Effect) -> str:
+    try:
+        own: Any = consult(visit, tool, tool.preview, valid) if tool.preview else None
+    except Exception as error:
+        return f"{listed(call, tool)}\n\nThe tool's own preview failed: {describe(error)}"
+    if own:
+        return _completed(as_text(own), tool, call)
+    if not effect.preview:
+        return listed(call, tool)
+    # A built-in effect shows all that changes, which for a file is less than its whole new content.
+    built_in = tool.effect and getattr(tool.effect.function, "__module__", "").startswith("handrail.tools.")
+    return effect.preview if built_in else _completed(effect.preview, tool, call)
+
+
+def listed(call: CallRecord, tool: AnyTool | None) -> str:
+    lines = [
+        _argument(name, value, "" if name in call.args else " (default)")
+        for name, value in (with_defaults(tool, call.args) if tool else call.args).items()
+        if name in call.args or value not in (None, "", [], {})
+    ]
+    return "\n".join([call.tool, *lines])
+
+
+def _argument(name: str, value: Any, note: str = "") -> str:
+    """As JSON, or a long text line by line behind a bar, so that one argument cannot pose as two."""
+    head = f"  {to_json(name)[1:-1]}:"
+    if isinstance(value, str) and (len(value) > _LONGEST_QUOTED or "\n" in value):
+        return "\n    | ".join([head + note, *value.split("\n")])
+    return f"{head} {to_json(value)}{note}"
+
+
+def _completed(preview: str, tool: AnyTool, call: CallRecord) -> str:
+    """With each argument that the preview leaves out or cuts short."""
+    text = Text(preview)
+
+    def shows(value: Any) -> bool:
+        if sought(value)(text):
+            return True
+        if not isinstance(value, str) or ("@" in value and " " not in value):  # not as a part of another address
+            return False
+        if len(value) > 200 or " " in value or not value:
+            return value in preview
+        return bool(re.search(rf"{re.escape(value)}(?!\w)(?<!\w{re.escape(value)})", preview))
+
+    def shows_all(name: str, value: Any) -> bool:
+        values = chosen(tool.arguments.schema, name, value)
+        parts = [part for v in values for part in (map(str.strip, v.split("\n")) if type(v) is str else [v])]
+        return len(parts) <= _MOST_SOUGHT and all(map(shows, parts))
+
+    missing = [_argument(name, value) for name, value in call.args.items() if not shows_all(name, value)]
+    return "\n".join([preview, "", "Also in this call:", *missing]) if missing else preview

@@ -1,0 +1,101 @@
+"""Which waiver covers a write, and whether it holds in a thread with untrusted text."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from handrail.base.text import to_json
+from handrail.gate.policy.permissions import Permission, Question, Remembered, items_of
+from handrail.gate.taint.exposure import conversation, exposure, read_before
+from handrail.gate.taint.provenance import Provenance
+from handrail.gate.taint.values import chosen, leaves
+from handrail.graph.node import Visit
+from handrail.store.calls import CallRecord
+from handrail.store.permissions import Grant
+from handrail.tools.definition.tool import AnyTool
+
+MOST_NAMED = 10
+_LONGEST_NAMED = 500
+"""Characters of a value that a reason quotes. A longer one is left to the preview, and never shown in part."""
+
+
+class Waivers:
+    def __init__(self, visit: Visit, tool: AnyTool, call: CallRecord) -> None:
+        self._visit, self._tool, self._call = visit, tool, call
+        kit = visit.kit
+        granted = kit.store.permissions.matching(kit.name, visit.turn["user"], visit.thread, tool.name, tool.source)
+        self.permissions = [("allow", permission) for permission in kit.allow if permission.tool == tool.name] + [
+            (f"permission {grant.id}", _as_permission(grant))
+            for grant in granted
+            if grant.shape in (None, kit.shape(tool.name))
+        ]
+
+    def covering(self) -> str | None:
+        """What the record calls the first permission that covers the call."""
+        return next((name for name, one in self.permissions if one.covers(self._tool, self._call.args)), None)
+
+    def objection(self) -> Question | None:
+        """Why no waiver holds for this call, although one covers it."""
+        visit = self._visit
+        if visit.kit.store.marks.find(visit.thread, conversation(visit), "deleted"):
+            return Question("This thread's record was deleted, so the call may have run before. No waiver holds.")
+        messages = read_before(visit, self._call.id)
+        if not (untrusted := exposure(visit, messages)):
+            return None
+        provenance = Provenance(visit, messages)
+        strangers = ((name, value) for name, value in self._unnamed() if not provenance.is_vouched(value, name))
+        said = [whence(provenance, name, value) for name, value in islice(strangers, MOST_NAMED)]
+        if not said:
+            return None
+        if next(strangers, None):
+            said.append("The preview has more such values.")
+        said.append(
+            f"This thread holds untrusted text ({untrusted}), so a waiver covers only targets that the user typed, "
+            "a trusted tool returned or a permission names."
+        )
+        if not self._tool.targets:
+            said.append(f"{self._tool.name} declares no targets, so every argument counts as one.")
+        return Question(" ".join(said), offers_always=True)
+
+    def _unnamed(self) -> Iterator[tuple[str, Any]]:
+        """The targets' values that no permission names, each with its argument."""
+        permissions, tool = [permission for _, permission in self.permissions], self._tool
+        schema = tool.arguments.schema
+        for name, value in self._call.args.items():
+            if (name in tool.targets or not tool.targets) and not _names(permissions, tool, name, value):
+                done = set(map(to_json, leaves([i for i in items_of(value) if _names(permissions, tool, name, i)])))
+                if name not in schema.get("properties", ()):
+                    yield name, name
+                for part in chosen(schema, name, value):
+                    if to_json(part) not in done:
+                        done.add(to_json(part))
+                        yield name, part
+
+
+def _as_permission(grant: Grant) -> Permission:
+    return (Remembered if grant.approval else Permission)(grant.tool, **grant.targets)
+
+
+def _names(permissions: Sequence[Permission], tool: AnyTool, name: str, value: Any) -> bool:
+    return any(permission.names(tool, name, value) for permission in permissions)
+
+
+def whence(provenance: Provenance, name: str, value: Any) -> str:
+    shown = to_json(value)
+    if len(shown) > _LONGEST_NAMED:
+        shown = f"a text of {len(str(value)):,} characters"
+    elif _mixes_scripts(shown):
+        shown += f" (spelt {ascii(value)[1:-1]})"
+    seen, echoed = provenance.seen_in(value), provenance.echoed_by(value)
+    where = f"was seen in {seen}" if seen else "the user typed" if provenance.is_typed(value) else "the model supplied"
+    if provenance.is_typed(value) and (mentioned := provenance.ambiguous_in(value, name)):
+        where = f"the user typed, perhaps with another meaning, and which was also seen in {mentioned}"
+    echo = f", and {echoed} may only have handed it back" if echoed else ""
+    return f"{to_json(name)[1:-1]} holds {shown}, which {where}{echo}."
+
+
+def _mixes_scripts(text: str) -> bool:
+    """As an address does in which one Cyrillic letter poses as a Latin one."""
+    scripts = {unicodedata.name(character, "").partition(" ")[0] for character in text if character.isalpha()}
+    return "LATIN" in scripts and len(scripts) > 1 and " " not in text

@@ -1,0 +1,104 @@
+"""The web addresses that a thread's messages hold, and who put each there."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage
+
+from handrail.base.memo import Memo
+from handrail.base.urls import Url, parsed
+from handrail.gate.taint.digest import Digest, digest_of
+from handrail.gate.taint.occurrence import LIST_OF_URLS, bare
+from handrail.gate.taint.values import leaves
+from handrail.graph.node import Visit
+from handrail.tools.definition.tool import AnyTool
+
+# Without a scheme it has to look like a host, and not be a part of a mail address, a path or a version number.
+_ADDRESS = re.compile(
+    r"""(?<![a-z0-9])(?P<scheme>https?://)(?:\[[0-9a-f:.]++\])?[^\s<>"`|]*+
+        |(?<![\w@./\\:-])(?:(?:[\w-]++\.)+[^\W\d][\w-]++|localhost|[0-9]{1,3}(?:\.[0-9]{1,3}){3})
+         (?![\w@-]|\.\w)(?::[0-9]++)?(?:[/?\#][^\s<>"`|]*+)?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_BRACKET = re.compile(r"[()\[\]]")
+_LONGEST_PUNCTUATION = 8
+
+
+def addresses_in(text: str) -> Iterator[Url]:
+    """Each address that stands in the text as a whole, in the forms that say no more than it does."""
+    for found in _ADDRESS.finditer(LIST_OF_URLS.sub(" ", text)):
+        word, _, linked = found[0].partition("](")
+        # A Markdown link whose text is an address, or several links without a gap.
+        for part in (word, *linked.split("](")) if linked else (word,):
+            yield from _readings(_balanced(part))
+
+
+def _readings(word: str) -> Iterator[Url]:
+    shortest = len(bare(word))
+    # Whether a closing mark belongs to the address or to the sentence cannot be known.
+    for end in {*range(shortest, min(len(word), shortest + _LONGEST_PUNCTUATION)), len(word)}:
+        for url in filter(None, {parsed(word[:end], "http"), parsed(word[:end], "https")}):
+            secure = url._replace(scheme="https", port=443) if (url.scheme, url.port) == ("http", 80) else url
+            yield from {url, secure, url._replace(fragment=""), secure._replace(fragment="")}
+
+
+def _balanced(word: str) -> str:
+    """Up to the bracket that closes one which was opened before the address."""
+    depth = 0
+    for bracket in _BRACKET.finditer(word):
+        depth += 1 if bracket[0] in "([" else -1
+        if depth < 0:
+            return word[: bracket.start()]
+    return word
+
+
+class _Index:
+    """For each address, the first message that holds it."""
+
+    def __init__(self) -> None:
+        self.length = 0
+        self.typed: dict[Url, int] = {}
+        self.returned: dict[Url, int] = {}
+        self.supplied: set[Url] = set()
+
+    def follow(self, messages: Sequence[AnyMessage], digest: Digest) -> None:
+        for index in range(self.length, len(messages)):
+            message, source = messages[index], digest.sources[index]
+            if source.vouches == "typed":
+                for url in addresses_in(source.body):
+                    self.typed.setdefault(url, index)
+            elif source.public:
+                for url in set(addresses_in(source.public)) - self.supplied:
+                    self.returned.setdefault(url, index)
+            for call in message.tool_calls if isinstance(message, AIMessage) else ():
+                self.supplied.update(_supplied(call["args"], digest.tools.get(call["name"])))
+            self.length = index + 1
+
+
+def _supplied(args: Mapping[str, Any], tool: AnyTool | None) -> Iterator[Url]:
+    """What a tool might only hand back. A host that it opens has got all that there was to leak."""
+    for name, value in args.items():
+        for leaf in leaves(value):
+            opened = parsed(leaf) if tool and tool.outbound == "address" and name in tool.targets else None
+            yield from (url for url in addresses_in(str(leaf)) if not opened or url.host != opened.host)
+
+
+_indexes: Memo[_Index] = Memo()
+
+
+class Addresses:
+    """In the messages that the model had read."""
+
+    def __init__(self, visit: Visit, messages: Sequence[AnyMessage]) -> None:
+        digest, self._length = digest_of(messages, visit.kit.tools), len(messages)
+        with digest.lock:
+            self._index = _indexes.get(digest) or _indexes.put(digest, _Index())
+            self._index.follow(messages, digest)
+
+    def is_typed(self, url: Url) -> bool:
+        return self._index.typed.get(url, self._length) < self._length
+
+    def is_returned(self, url: Url) -> bool:
+        return self._index.returned.get(url, self._length) < self._length

@@ -1,1 +1,0 @@
-"""The rule on hostile text: which messages are untrusted, and whether a value came from the user."""

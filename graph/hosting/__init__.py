@@ -1,0 +1,1 @@
+"""What the graph needs on a server, inside a parent graph, or under another checkpointer."""

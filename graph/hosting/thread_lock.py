@@ -1,0 +1,167 @@
+"""Lets one run at a time work on a thread of the plain graph, as `Agent` does for its own.
+
+A checkpointer takes two runs at once for two branches, and keeps the later: the other's message would vanish.
+"""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, aclosing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import ensure_config, merge_configs
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command
+
+from handrail.base.background import off_loop
+from handrail.base.secrets import describe
+from handrail.gate.callers import CALLER, caller_of
+from handrail.graph.config import Kit
+from handrail.graph.hosting import aegra
+from handrail.graph.hosting import server as hosting
+from handrail.graph.node import server_run
+from handrail.graph.state import Input, Output, State
+from handrail.graph.wiring import Graph
+
+QUEUE_SECONDS = 900.0
+"""How long a message waits for its turn on a server, whose clients expect a queue."""
+
+_paused: dict[tuple[object, str, str], ExitStack] = {}
+"""The leases of streams that stand at a `yield`, by their reader, thread and scope."""
+
+
+def exclusive(graph: Graph, kit: Kit) -> Graph:
+    hosting.register(kit)
+    if hosting.on_aegra():
+        aegra.check_authentication()
+        aegra.date_requests()
+    return _Exclusive(**vars(graph), kit=kit)
+
+
+class _Exclusive(CompiledStateGraph[State, Any, Input, Output]):
+    """`invoke`, `batch` and the event streams all go through these two methods."""
+
+    def __init__(self, *, kit: Kit, **attributes: Any) -> None:
+        super().__init__(**attributes)
+        self.kit = kit
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
+        turn = _Turn(self, input, config)
+        with turn.held:
+            turn.take(_reader())
+            for item in super().stream(turn.input, turn.config, **self._saving(options)):
+                with turn.paused():
+                    yield item
+
+    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
+        pauses = iter(aegra.OUTAGE_SECONDS)
+        while True:
+            turn = _Turn(self, input, config)
+            try:
+                await off_loop(partial(turn.take, _reader()))
+                if turn.on_aegra:  # whatever the client has chosen, a replay needs each step saved
+                    options["durability"] = "sync"
+                    await turn.drop_old_input()
+                items: Any = super().astream(turn.input, turn.config, **self._saving(options))
+                async with aclosing(items):
+                    async for item in items:
+                        with turn.paused():
+                            yield item
+                await turn.note_end()
+                return
+            except Exception as error:
+                if not (turn.on_aegra and aegra.is_outage(error)) or (pause := next(pauses, None)) is None:
+                    raise
+                logging.getLogger("handrail").warning("The run goes on in %s s. %s", pause, describe(error))
+            finally:
+                await off_loop(turn.held.close)
+            await asyncio.sleep(pause)
+
+    def _saving(self, options: dict[str, Any]) -> dict[str, Any]:
+        """By default LangGraph saves in the background, so a write could outlive the message that asked for it."""
+        chosen = options.get("durability") or "checkpoint_during" in options
+        unset = isinstance(self.checkpointer, BaseCheckpointSaver) and not chosen
+        return options | {"durability": "sync"} if unset else options
+
+
+class _Turn:
+    def __init__(self, graph: _Exclusive, input: Any, config: RunnableConfig | None) -> None:
+        merged = ensure_config(merge_configs(graph.config, config))
+        configured = merged.get("configurable", {})
+        self.input, self.config = input, config
+        self.held = ExitStack()
+        self._kit, self._checkpointer, self._merged = graph.kit, graph.checkpointer, merged
+        # A subgraph's thread is its parent's, which may run several subgraphs side by side.
+        thread = None if hosting.is_nested(merged) else configured.get("thread_id")
+        self._thread = "" if thread is None else str(thread)
+        # Each saver in memory has its own thread "1".
+        private = f" {os.getpid()} {id(graph.checkpointer)}" if isinstance(graph.checkpointer, InMemorySaver) else ""
+        self._scope = f"graph {graph.kit.name}{private}"
+        self._run = server_run(merged) or ""
+        self._served = bool(self._run and self._thread)
+        self.on_aegra = self._served and hosting.on_aegra()
+        # By its turn, an answer would meet the next question. So it queues only where it can then be dropped.
+        queues = self.on_aegra or (self._run and not isinstance(input, Command))
+        self._patience = QUEUE_SECONDS if queues else 0
+
+    def take(self, reader: object) -> None:
+        if self._run or hosting.account_in(self._merged):
+            self._configure(**{CALLER: hosting.admit(self._kit, self.input, self._merged)})
+        if not self._thread:
+            return
+        # One who answers from within the loop over a stream, or has left that loop, does not race with it.
+        if earlier := _paused.pop((reader, self._thread, self._scope), None):
+            earlier.close()
+        self.held.enter_context(self._kit.store.leases.hold(self._thread, self._scope, self._patience, run=self._run))
+        if self._served:
+            hosting.note_status(self._kit, self._thread, {"status": "running"})
+
+    async def drop_old_input(self) -> None:
+        store, thread, run, given = self._kit.store, self._thread, self._run, self.input
+        config = self._configure(checkpoint_ns="")
+        config["metadata"] = {**config.get("metadata", {}), "run_id": run}  # by which each checkpoint names its run
+        if again := await aegra.has_begun(self._checkpointer, thread, run):
+            self.input = None
+        elif isinstance(given, Command):
+            began = await aegra.received(run)
+            config = self._configure(**{CALLER: replace(caller_of(config), began=began)})
+            self.input = await off_loop(partial(aegra.without_stale_answer, store, given, config, thread, run))
+        if again or self.input is not given:  # from the latest step: the one that the client named would be a fork
+            self._configure()["configurable"].pop("checkpoint_id", None)
+
+    async def note_end(self) -> None:
+        saver = self._merged.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER, self._checkpointer)
+        if self._served and isinstance(saver, BaseCheckpointSaver):
+            latest = await saver.aget_tuple({"configurable": {"thread_id": self._thread, "checkpoint_ns": ""}})
+            state = latest.checkpoint["channel_values"] if latest else {}
+            await off_loop(partial(hosting.note_status, self._kit, self._thread, state))
+
+    def _configure(self, **values: Any) -> RunnableConfig:
+        """Change the run's own copy of its config."""
+        self.config = {**(self.config or {}), "configurable": {**(self.config or {}).get("configurable", {}), **values}}
+        return self.config
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        key = (_reader(), self._thread, self._scope)
+        _paused[key] = self.held
+        try:
+            yield
+        finally:
+            if _paused.get(key) is self.held:
+                _paused.pop(key, None)
+
+
+def _reader() -> object:
+    with suppress(RuntimeError):
+        if task := asyncio.current_task():
+            return task
+    return threading.current_thread()

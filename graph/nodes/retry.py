@@ -1,0 +1,86 @@
+"""The retry node: gives the model feedback, counts attempts, and ends a run that gets nowhere."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import partial
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+from langgraph.types import Command
+
+from handrail.base.images import images_in, with_images
+from handrail.base.notes import hidden_id, notes_on, stamp
+from handrail.base.text import clip
+from handrail.gate.messages import result_event, status_of
+from handrail.graph.config import Kit
+from handrail.graph.node import Next, Visit
+from handrail.graph.request.history import last_exchange, paired
+from handrail.graph.request.reply_requirements import Demands
+from handrail.graph.state import Turn
+from handrail.models.parsing.unclear import is_unclear
+from handrail.prompts import render
+
+MOST_REPEATS = 4
+"""Replies in a row that bring nothing new. A few are allowed, since a model may be polling."""
+_REMEMBERED = 8
+_FAILED = ("error", "invalid", "skipped")
+
+
+def retry(visit: Visit) -> Next:
+    reply, results = last_exchange(visit.state["messages"])
+    added: list[AnyMessage] = []
+    if not reply.tool_calls:
+        added.append(HumanMessage(notes_on(reply)["feedback"], id=hidden_id(), response_metadata=stamp("handrail")))
+        if is_unclear(reply) and Demands(visit.kit, visit.turn).allow_prose:  # its text was streamed
+            visit.emit({"type": "restart"})
+    elif not results:  # every call was invalid, and its record says why
+        added += paired([reply], partial(visit.kit.store.calls.get, visit.thread))[1:]
+        results = [message for message in added if isinstance(message, ToolMessage)]
+        for message in results:
+            visit.emit(result_event(message))
+
+    last = (added or visit.state["messages"])[-1]
+    turn = _counted(visit.turn, reply, results, last)
+    if why := _spent(visit.kit, turn, reply, last):
+        return visit.end({"messages": added, "turn": turn, "status": "limit", "error": why})
+    if turn["repeats"] > 1 and results:
+        nudge = f"{last.text}\n{render('feedback/repeating')}"
+        added = [*added[:-1], last.model_copy(update={"content": with_images(nudge, images_in(last.content))})]
+    return Command(goto="model", update={"messages": added, "turn": turn, "status": "running"})
+
+
+def after_success(visit: Visit, reply: AIMessage, results: Sequence[ToolMessage]) -> Turn | None:
+    """The turn, if these results can go straight to the model. None if this node has to look at them."""
+    if not results or any(status_of(result) in _FAILED for result in results):
+        return None
+    turn = _counted(visit.turn, reply, results, results[-1])
+    return turn if not turn["repeats"] and turn["steps"] < visit.kit.max_steps else None
+
+
+def _counted(turn: Turn, reply: AIMessage, results: Sequence[ToolMessage], last: AnyMessage) -> Turn:
+    if is_unclear(reply):  # it may be a good answer, so it is neither a failure nor progress
+        return {**turn, "last": last.id}
+    calls = {call["id"]: [call["name"], call["args"]] for call in reply.tool_calls}
+    exchange = sorted({json.dumps([calls.get(r.tool_call_id), r.content], sort_keys=True) for r in results})
+    mark = hashlib.sha256("".join(exchange).encode()).hexdigest()[:12]
+    failed = all(status_of(result) in _FAILED for result in results)
+    return {
+        **turn,
+        "failures": turn["failures"] + 1 if failed else 0,
+        "repeats": turn["repeats"] + 1 if mark in turn["seen"] else 0,
+        "seen": [*turn["seen"], mark][-_REMEMBERED:],
+        "last": last.id,
+    }
+
+
+def _spent(kit: Kit, turn: Turn, reply: AIMessage, last: AnyMessage) -> str | None:
+    """Why the run ends here, or None."""
+    if turn["failures"] > kit.retries:
+        problem = clip(last.text.partition("\n")[0], 300)
+        return f"Stopped after {turn['failures']} failed attempts (retries={kit.retries}). The last: {problem}"
+    if turn["repeats"] >= MOST_REPEATS:
+        what = ", ".join(dict.fromkeys(call["name"] for call in reply.tool_calls)) or "an unusable reply"
+        return f"Stopped because the model kept repeating {what} without progress."
+    if turn["steps"] >= kit.max_steps:
+        return f"Stopped after {turn['steps']} model requests. Resume the thread, or raise max_steps."
+    return None

@@ -1,0 +1,63 @@
+"""What a LangChain chat model needs around a guided reply."""
+
+import asyncio
+import threading
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any, Self
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models.chat_models import agenerate_from_stream, generate_from_stream
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from pydantic import PrivateAttr
+
+from handrail.base.background import in_thread
+from handrail.models.steering.reply import Chunks
+from handrail.models.steering.toolbox import Toolbox
+
+
+class GuidedChat(BaseChatModel):
+    _tools: Toolbox = PrivateAttr(default_factory=Toolbox)
+
+    @property
+    def is_small(self) -> bool:
+        """A small model is offered fewer tools."""
+        return True
+
+    @abstractmethod
+    def _reply(self, messages: list[BaseMessage], abandoned: threading.Event) -> Chunks:
+        """Blocks. An async caller has it run on a thread, and sets `abandoned` when it has gone."""
+
+    def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Self:
+        bound = self.model_copy()
+        bound._tools = Toolbox(tools, tool_choice)
+        return bound
+
+    def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+        return generate_from_stream(self._stream(messages))
+
+    async def _agenerate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+        return await agenerate_from_stream(self._astream(messages))
+
+    def _stream(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
+        return self._reply(messages, threading.Event())
+
+    async def _astream(
+        self, messages: list[BaseMessage], *args: Any, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        abandoned = threading.Event()
+        chunks = self._reply(messages, abandoned)
+        step = in_thread(next, chunks, None)
+        try:
+            while chunk := await asyncio.wrap_future(step):
+                yield chunk
+                step = in_thread(next, chunks, None)
+        finally:
+            abandoned.set()  # reaches a thread that is still waiting for the model
+            step.add_done_callback(lambda _: chunks.close())
+
+
+def profile(context: int | None) -> Any:
+    """For `BaseChatModel.profile`. The worked examples take room that a history cannot have."""
+    return {"image_inputs": False} | ({"max_input_tokens": context - min(600, context // 4)} if context else {})

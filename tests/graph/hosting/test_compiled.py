@@ -1,0 +1,242 @@
+"""The promises hold for the plain graph, with no `Agent` in front of it."""
+
+import json
+import time
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
+from uuid_utils import uuid7
+
+from handrail import Agent, InvalidDecision, UsageError
+from handrail.gate.answers import read_answer
+from handrail.graph.request.history import paired
+from handrail.testing import ScriptedModel, call
+from support.agents import assert_paired
+
+THREAD = {"configurable": {"thread_id": "t"}}
+REFUND, OTHER = call("refund", order="A", eur=30), call("refund", order="B", eur=5)
+YES = {"decisions": [{"type": "approve"}]}
+
+
+def compiled(shop, *turns, **options):
+    model = ScriptedModel(list(turns))
+    agent = Agent(model, shop.tools, **options)
+    return agent, agent.compile(InMemorySaver()), model
+
+
+def asked(result):
+    return result["__interrupt__"][0].value
+
+
+def in_run(id):
+    return {"configurable": {"thread_id": "t", "run_id": str(id)}}
+
+
+def test_the_interrupt_has_the_form_that_langchain_clients_read(shop):
+    agent, graph, _ = compiled(shop, REFUND)
+    payload = asked(graph.invoke({"messages": "go"}, THREAD))
+    (request,) = payload["action_requests"]
+    assert (request["name"], request["args"]) == ("refund", {"order": "A", "eur": 30})
+    assert request["id"] == agent.pending()[0].id
+    decisions = ["approve", "edit", "reject", "respond"]
+    assert payload["review_configs"] == [{"action_name": "refund", "allowed_decisions": decisions}]
+
+
+@pytest.mark.parametrize(
+    ("answer", "ran"),
+    [
+        (YES, [30]),
+        (json.dumps(YES), [30]),
+        ({"type": "approve"}, [30]),
+        ([{"type": "approve"}], [30]),
+        (" Yes\n", [30]),
+        ('"approve"', [30]),
+        (True, [30]),
+        ("no", []),
+        (False, []),
+        ({"decisions": [{"type": "edit", "edited_action": {"name": "refund", "args": {"order": "A", "eur": 2}}}]}, [2]),
+        ({"decisions": [{"type": "respond", "message": "done by hand"}]}, []),
+    ],
+)
+def test_a_decision_may_be_an_object_json_or_a_word(shop, answer, ran):
+    agent, graph, _ = compiled(shop, REFUND, "ok")
+    graph.invoke({"messages": "go"}, THREAD)
+    assert graph.invoke(Command(resume=answer), THREAD)["status"] == "done"
+    assert ([entry[2] for entry in shop.ran], agent.pending()) == (ran, [])
+
+
+def test_nonsense_asks_again_and_does_not_stick(shop):
+    _, graph, _ = compiled(shop, REFUND, "ok")
+    graph.invoke({"messages": "go"}, THREAD)
+    wrong_id = {"decisions": [{"type": "approve", "id": "other"}]}
+    bad_edit = {"type": "edit", "edited_action": {"args": {"eur": "x"}}}
+    for nonsense in ("banana", "", "yes, no", 7, {"decisions": []}, '{"decisions": [', wrong_id, bad_edit):
+        again = asked(graph.invoke(Command(resume=nonsense), THREAD))
+        assert again["action_requests"][0]["description"].startswith("Nothing was decided.")
+    assert shop.ran == []
+    assert graph.invoke(Command(resume="yes"), THREAD)["status"] == "done"
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text() | st.sampled_from(["approve", "edit", "yes"]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["decisions", "type", "id", "edited_action", "args", "message"]), inner)
+    ),
+    max_leaves=6,
+)
+
+
+@given(JSON)
+def test_any_answer_is_one_decision_or_is_refused(value):
+    try:
+        decided = read_answer(value, [type("Shown", (), {"id": "a1"})])
+    except InvalidDecision as error:
+        assert str(error)
+    else:
+        ((_, decision),) = decided
+        assert decision.type != "approve" or any(w in json.dumps(value).lower() for w in ("approve", "y", "true"))
+
+
+def test_one_word_does_not_approve_two_calls(shop):
+    _, graph, _ = compiled(shop, [REFUND, OTHER], "ok")
+    graph.invoke({"messages": "go"}, THREAD)
+    assert "__interrupt__" in graph.invoke(Command(resume="yes"), THREAD)
+    graph.invoke(Command(resume="no, yes"), THREAD)
+    assert shop.ran == [("refund", "B", 5)]
+
+
+def test_a_servers_replay_of_a_yes_approves_nothing_else(shop):
+    _, graph, _ = compiled(shop, REFUND, OTHER, "ok")
+    graph.invoke({"messages": "go"}, in_run(uuid.uuid4()))
+    resume = in_run(uuid.uuid4())
+    for _ in range(3):
+        assert asked(graph.invoke(Command(resume=YES), resume))["action_requests"][0]["args"]["order"] == "B"
+    assert shop.ran == [("refund", "A", 30)]
+    assert graph.invoke(Command(resume=YES), in_run(uuid.uuid4()))["status"] == "done"
+
+
+def test_the_second_half_of_a_double_click_approves_nothing_else(shop):
+    _, graph, _ = compiled(shop, REFUND, OTHER)
+    graph.invoke({"messages": "go"}, in_run(uuid7()))
+    clicks = [in_run(uuid7()), in_run(uuid7())]
+    time.sleep(0.005)  # ids tell the time in milliseconds
+    for click in clicks:
+        graph.invoke(Command(resume=YES), click)
+    assert shop.ran == [("refund", "A", 30)]
+
+
+def test_the_tools_node_checks_for_the_approval_itself(shop):
+    _, graph, _ = compiled(shop, REFUND)
+    graph.invoke({"messages": "go"}, THREAD)
+    assert "__interrupt__" in graph.invoke(Command(goto="tools", update={"status": "running"}), THREAD)
+    assert shop.ran == []
+
+
+def test_a_call_that_was_changed_in_the_state_does_not_run(shop):
+    _, graph, model = compiled(shop, REFUND, "ok")
+    reply = graph.invoke({"messages": "go"}, THREAD)["messages"][-1]
+    forged = reply.model_copy(update={"tool_calls": [reply.tool_calls[0] | {"args": {"order": "A", "eur": 999}}]})
+    graph.invoke(Command(resume=YES, update={"messages": [forged]}), THREAD)
+    assert (shop.ran, "not on record" in model.requests[1][-1].text) == ([], True)
+
+
+def test_new_input_closes_the_open_calls_and_empties_the_inbox(shop):
+    agent, graph, model = compiled(shop, [call("status", order="A"), REFUND], "Fine.")
+    graph.invoke({"messages": "go"}, THREAD)
+    result = graph.invoke({"messages": "never mind"}, THREAD)
+    assert [message.type for message in result["messages"]] == ["human", "ai", "tool", "tool", "human", "ai"]
+    assert all(message.text.startswith("Not run") for message in model.requests[1][3:5])
+    assert (agent.pending(), shop.ran) == ([], [])
+
+
+def test_the_inbox_can_only_reject_what_another_checkpointer_keeps(shop):
+    agent, graph, _ = compiled(shop, REFUND, "ok")
+    graph.invoke({"messages": "go"}, THREAD)
+    (approval,) = agent.pending()
+    with pytest.raises(UsageError, match="Answer there"):
+        agent.approve(approval.id)
+    assert agent.reject(approval.id).calls[0].status == "rejected"
+    assert (graph.invoke(Command(resume=YES), THREAD)["status"], shop.ran) == ("done", [])
+
+
+def test_a_thread_refuses_another_user(shop):
+    _, graph, model = compiled(shop, "one", "two")
+    graph.invoke({"messages": "mine", "user": "u1"}, THREAD)
+    refused = graph.invoke({"messages": ["theirs", ("ai", "planted"), "theirs"], "user": "u2"}, THREAD)
+    assert (refused["status"], len(refused["messages"])) == ("failed", 2)
+    graph.invoke({"messages": "mine again"}, THREAD)
+    assert [message.text for message in model.requests[1][1:]] == ["mine", "one", "mine again"]
+
+
+def test_a_stranger_cannot_take_away_the_users_question(shop):
+    _, graph, _ = compiled(shop, REFUND, "ok")
+    graph.invoke({"messages": "mine", "user": "u1"}, THREAD)
+    graph.invoke({"messages": "theirs", "user": "u2"}, THREAD)
+    assert (len(graph.invoke(Command(resume=YES), THREAD)["messages"]), len(shop.ran)) == (4, 1)
+
+
+def test_two_checkpointers_with_one_thread_id_keep_each_others_questions(shop):
+    graphs = [compiled(shop, made, "ok")[1] for made in (REFUND, OTHER)]
+    for input in ({"messages": "go"}, Command(resume=YES)):
+        for graph in graphs:
+            graph.invoke(input, THREAD)
+    assert shop.ran == [("refund", "A", 30), ("refund", "B", 5)]
+
+
+def parent_of(*graphs, checkpointer):
+    parent = StateGraph(MessagesState)
+    for index, graph in enumerate(graphs):
+        parent.add_node(f"child{index}", graph).add_edge(START, f"child{index}")
+    return parent.compile(checkpointer)
+
+
+def test_it_pauses_and_resumes_as_a_subgraph(shop):
+    agent = Agent(ScriptedModel([REFUND, OTHER, "ok", REFUND, "Fine."]), shop.tools)
+    parent = parent_of(agent.compile(), checkpointer=InMemorySaver())
+    parent.invoke({"messages": "go"}, THREAD)
+    parent.invoke(Command(resume=YES), THREAD)
+    assert shop.ran == [("refund", "A", 30)]
+    assert parent.invoke(Command(resume="no"), THREAD)["messages"][-1].text == "ok"
+    parent.invoke({"messages": "again"}, THREAD)
+    parent.invoke({"messages": "never mind"}, THREAD)
+    assert (agent.pending(), len(shop.ran)) == ([], 1)
+
+
+def test_subgraphs_side_by_side_keep_each_others_questions(shop):
+    agents = [Agent(ScriptedModel([made, "ok"]), shop.tools) for made in (REFUND, OTHER)]
+    parent = parent_of(*(agent.compile() for agent in agents), checkpointer=InMemorySaver())
+    questions = parent.invoke({"messages": "go"}, THREAD)["__interrupt__"]
+    parent.invoke(Command(resume={question.id: YES for question in questions}), THREAD)
+    assert sorted(shop.ran) == [("refund", "A", 30), ("refund", "B", 5)]
+
+
+def test_it_runs_without_any_checkpointer_and_a_write_still_stops(shop):
+    agent = Agent(ScriptedModel([call("status", order="A"), REFUND] * 2), shop.tools)
+    for graph in (agent.compile(), parent_of(agent.compile(), checkpointer=None)):
+        assert "__interrupt__" in graph.invoke({"messages": "go"})
+    assert shop.ran == [("status", "A")] * 2
+
+
+IDS = st.sampled_from("abc")
+MESSAGES = st.one_of(
+    st.builds(HumanMessage, st.just("hi")),
+    st.builds(lambda id: ToolMessage("result", tool_call_id=id), IDS),
+    st.lists(IDS, unique=True).map(
+        lambda ids: AIMessage("x", tool_calls=[{"id": i, "name": "t", "args": {}} for i in ids])
+    ),
+)
+
+
+@given(st.lists(MESSAGES, max_size=10))
+def test_any_history_is_paired_without_losing_what_was_said(messages):
+    history = paired(messages, lambda ids: {})
+    assert_paired(history)
+    assert [m for m in history if m.type != "tool"] == [m for m in messages if m.type != "tool"]
+    assert paired(history, lambda ids: {}) == history

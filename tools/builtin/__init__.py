@@ -1,0 +1,1 @@
+"""The built-in tools, with one folder for each family. `handrail.tools` exports them."""

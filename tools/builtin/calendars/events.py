@@ -1,0 +1,201 @@
+"""Turns iCalendar text into the events of a stretch of time."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+import icalendar
+import recurring_ical_events
+
+from handrail.base.text import clip
+from handrail.tools.builtin.calendars.ical_zones import Zones
+from handrail.tools.builtin.calendars.times import Clock, named
+
+MARGIN = timedelta(days=2)
+"""Covers any difference between time zones."""
+_BLOCK = re.compile(r"^BEGIN:VEVENT\b(?:\n?(?!BEGIN:VEVENT|END:VEVENT).*+)*+(?:\nEND:VEVENT)?", re.M | re.I)
+_DATED = re.compile(r"^(?:(?:DTSTART|DTEND|RECURRENCE-ID)\b.*:|RRULE:.*UNTIL=)(\d{8})", re.M)
+_OPEN_ENDED = re.compile(
+    r"^(?:RRULE(?!.*UNTIL=)|RDATE|DURATION.*(?:\d[DW]|\d\dH|\d{4}[MS])|RECURRENCE-ID.*RANGE)", re.M | re.I
+)
+_TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE")
+_ZONED = re.compile(rf"^((?:{'|'.join(_TIMES)})(?:;[^:;\n]*)*?);TZID=", re.M | re.I)
+_MOST_STEPS = 200_000
+_DAY = timedelta(days=1)
+
+
+@dataclass(frozen=True, order=True)
+class Event:
+    start: datetime
+    end: datetime
+    title: str
+    location: str
+    all_day: bool
+    busy: bool
+    uid: str
+
+    def line(self, clock: Clock) -> str:
+        when = clock.span(self.start, self.end)
+        if self.all_day:
+            first, last = clock.local(self.start).date(), clock.local(self.end).date() - _DAY
+            when = f"{named(first)}{f' to {named(last)}' if last > first else ''}, all day"
+        notes = ", ".join(filter(None, [self.location, "" if self.busy else "does not block the time"]))
+        return f"{when}: {self.title}" + (f" ({notes})" if notes else "")
+
+
+@dataclass(frozen=True)
+class Agenda:
+    events: list[Event]
+    notes: list[str]
+    """Why the events may not be the whole truth."""
+    whole: bool
+    """No event was left out."""
+
+
+def agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clock, me: str | None) -> Agenda:
+    """Each series is read by itself, so that a damaged one costs only itself, and is reported."""
+    events: list[Event] = []
+    unread: list[str] = []
+    for text in map(_unfolded, texts):
+        zones = Zones(text, clock.zone.info)
+        # Google names an exported calendar after its owner's address.
+        mine = {f"mailto:{each}".lower() for each in [me, *re.findall(r"(?m)^X-WR-CALNAME:(\S+@\S+)$", text)] if each}
+        for series in _series(text):
+            if _may_reach("\n".join(series), start, end):
+                try:
+                    events += list(_occurrences(series, zones, start, end, clock, mine))
+                except Exception:  # the libraries raise many kinds for damaged data
+                    title = re.search(r"^SUMMARY\b[^:\n]*:(.*)", series[0], re.M)
+                    unread.append(_one_line(title[1] if title else "") or "(no title)")
+    note = f"[{len(unread)} damaged or unsupported events were left out: {clip(', '.join(unread), 200)}.]"
+    return Agenda(sorted(events), [note] if unread else [], not unread)
+
+
+def _unfolded(text: str) -> str:
+    text = re.sub(r"\n[ \t]", "", text.replace("\r\n", "\n").replace("\r", "\n"))
+    # Outlook's name for a zone has a colon, which ends a parameter if it is not in quotes.
+    lines = text.replace("tzone://Microsoft/Utc", "UTC").replace("tzone://Microsoft/", "").split("\n")
+    return "\n".join(filter(None, map(str.rstrip, lines)))
+
+
+def _series(text: str) -> Iterable[list[str]]:
+    """An exception to a series is an event with the same UID."""
+    by_uid: dict[object, list[str]] = defaultdict(list)
+    for block in _BLOCK.findall(text):
+        own = re.sub(r"(?s)BEGIN:VALARM.*?END:VALARM", "", block)  # an alarm may have a UID too
+        uid = re.search(r"^UID\b[^:\n]*:(.+)", own, re.M | re.I)
+        by_uid[uid[1] if uid else object()].append(own)
+    for blocks in by_uid.values():
+        # Some exports give one UID to unrelated events. Versions of one event differ in SEQUENCE.
+        versions = {tuple(re.findall(r"(?im)^(SEQUENCE:.*|RECURRENCE-ID)", block)) for block in blocks}
+        unrelated = len(versions) == 1 and "RECURRENCE-ID" not in blocks[0].upper()
+        yield from [[block] for block in dict.fromkeys(blocks)] if unrelated else [blocks]
+
+
+def _may_reach(series: str, start: datetime, end: datetime) -> bool:
+    """Parsing takes a millisecond an event, and most of a calendar lies years back."""
+    days = sorted(_DATED.findall(series))
+    if not days:
+        return True
+    # The last occurrence of a series starts by its UNTIL, but may last long.
+    since = start - (366 * _DAY if "\nRRULE" in series else MARGIN)
+    return days[0] <= f"{end + MARGIN:%Y%m%d}" and (days[-1] >= f"{since:%Y%m%d}" or bool(_OPEN_ENDED.search(series)))
+
+
+def _occurrences(
+    series: list[str], zones: Zones, start: datetime, end: datetime, clock: Clock, mine: set[str]
+) -> Iterator[Event]:
+    calendar = icalendar.Calendar()
+    for block in series:
+        block = re.sub(r"(?m)^RRULE:.*", lambda rule: rule[0].replace(" ", ""), block)  # Exchange writes MO, TU
+        # Under another name, the zone is left to `Zones`.
+        component = icalendar.Event.from_ical(re.sub(r"\n+", "\r\n", _ZONED.sub(r"\1;X-ZONE=", block)))
+        if any(name in (*_TIMES, "RRULE", "DURATION") for name, _ in component.errors):
+            raise ValueError("a time cannot be read")
+        _set_zones(component, zones)
+        _check_rules(component, end)
+        calendar.add_component(component)
+    _aim_exceptions(calendar.subcomponents)
+    for found in recurring_ical_events.of(calendar).between(start - MARGIN, end + MARGIN):
+        event = _event(found, clock, mine)
+        overlaps = event.start < end and (event.end > start or event.start >= start)
+        if overlaps and _text(found, "STATUS").upper() != "CANCELLED":
+            yield event
+
+
+def _set_zones(component: Any, zones: Zones) -> None:
+    for name in _TIMES:
+        for line in _all(component, name):
+            zone = line.params.get("X-ZONE")
+            for value in getattr(line, "dts", [line]):
+                placed = [zones.place(part, zone) for part in (value.dt if type(value.dt) is tuple else [value.dt])]
+                value.dt = tuple(placed) if placed[1:] else placed[0]
+
+
+def _aim_exceptions(components: list[Any]) -> None:
+    """Outlook names a moved or dropped meeting by the midnight of its day. It would stay at its old time as well."""
+    for series in components:
+        start, rules = series["DTSTART"].dt, _all(series, "RRULE")
+        once_a_day = all(rule["FREQ"][0] != "HOURLY" and "BYHOUR" not in rule for rule in rules)
+        if rules and once_a_day and isinstance(start, datetime) and "RECURRENCE-ID" not in series:
+            moved = [each["RECURRENCE-ID"] for each in components if "RECURRENCE-ID" in each]
+            for value in [*moved, *(value for line in _all(series, "EXDATE") for value in line.dts)]:
+                if isinstance(value.dt, datetime) and value.dt.astimezone(start.tzinfo).time() == time():
+                    value.dt = datetime.combine(value.dt.astimezone(start.tzinfo), start.timetz())
+
+
+def _check_rules(component: Any, end: datetime) -> None:
+    start = component["DTSTART"].dt
+    zone: tzinfo | None = getattr(start, "tzinfo", None)
+    for rule in _all(component, "RRULE"):
+        if rule.get("INTERVAL", [1])[0] < 1 or _steps(rule, end.year - start.year + 1) > _MOST_STEPS:
+            raise ValueError("the rule would take too long to follow")
+        # The library would end such a series at midnight UTC, and lose its last meeting.
+        if zone and (until := rule.get("UNTIL", [None])[0]) and not getattr(until, "tzinfo", None):
+            last = until if isinstance(until, datetime) else datetime.combine(until, time(23, 59, 59))
+            rule["UNTIL"] = [last.replace(year=min(last.year, 9996), tzinfo=zone).astimezone(UTC)]
+
+
+def _steps(rule: Any, years: int) -> int:
+    """At most how many occurrences lie before the end of those years. Anyone can send an invitation with a rule."""
+    frequency = rule["FREQ"][0]
+    if frequency in ("SECONDLY", "MINUTELY") or (frequency == "HOURLY" and "BYSETPOS" in rule):
+        return _MOST_STEPS + 1
+    days = 1 if frequency == "YEARLY" and not any(part.endswith(("DAY", "NO")) for part in rule) else 366
+    hours = len(rule.get("BYHOUR", range(24 if frequency == "HOURLY" else 1)))
+    return years * days * hours * len(rule.get("BYMINUTE", [0])) * len(rule.get("BYSECOND", [0]))
+
+
+def _event(found: Any, clock: Clock, mine: set[str]) -> Event:
+    first, last = found["DTSTART"].dt, found["DTEND"].dt
+    if isinstance(first, datetime) and _text(found, "X-MICROSOFT-CDO-ALLDAYEVENT") == "TRUE" and first.time() == time():
+        first, last = first.date(), last.date()
+    all_day = not isinstance(first, datetime)
+    start, end = _moment(first, clock), _moment(max(last, first + _DAY) if all_day else last, clock)
+    declined = any(
+        str(each).lower() in mine and each.params.get("PARTSTAT") == "DECLINED" for each in _all(found, "ATTENDEE")
+    )
+    free = _text(found, "TRANSP").upper() == "TRANSPARENT" or _text(found, "X-MICROSOFT-CDO-BUSYSTATUS") == "FREE"
+    title = _text(found, "SUMMARY") or "(no title)"
+    return Event(start, end, title, _text(found, "LOCATION"), all_day, not (free or declined), _text(found, "UID"))
+
+
+def _moment(value: date, clock: Clock) -> datetime:
+    return clock.at(value, value.time(), value.tzinfo) if isinstance(value, datetime) else clock.at(value)
+
+
+def _all(component: Any, name: str) -> list[Any]:
+    value = component.get(name, [])
+    return value if isinstance(value, list) else [value]
+
+
+def _text(component: Any, name: str) -> str:
+    return _one_line(str(next(iter(_all(component, name)), "")))
+
+
+def _one_line(text: str) -> str:
+    """So that a title cannot pose as further events."""
+    return clip(" ".join(text.split()), 120)

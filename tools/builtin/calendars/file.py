@@ -1,0 +1,61 @@
+"""A calendar in an `.ics` file."""
+
+import os
+import re
+from datetime import datetime
+from pathlib import Path
+
+from handrail.base.errors import ToolError
+from handrail.tools.builtin.calendars.source import LARGEST, decoded, wrapped
+from handrail.tools.builtin.files import saving
+from handrail.tools.builtin.files.workspace import explained
+
+
+class CalendarFile:
+    login, invitations = "", "No invitations are sent."
+
+    def __init__(self, path: Path) -> None:
+        self._path = Path(os.path.realpath(path))  # so that a link stays a link
+        self.name, self.lock_file = str(self._path), self._path.with_name(f".{self._path.name}.lock")
+        with explained("open", self.name):
+            exists = self._path.exists()
+            if not (self._path.is_file() if exists else self._path.parent.is_dir() and path.suffix.lower() == ".ics"):
+                raise ToolError(f"There is no calendar file {self.name}. The user must correct HANDRAIL_CALENDAR.")
+        self.note = "" if exists else f"[The calendar file {path.name} does not exist yet. A booking creates it.]"
+
+    def texts(self, start: datetime, end: datetime) -> list[str]:
+        with explained("read", self.name):
+            data = self._read()
+        return [decoded(data, self.name)[0]] if data else []
+
+    def check_writable(self) -> None:
+        if self._path.exists() and saving.is_read_only(self._path, self._path.stat()):
+            raise ToolError(f"{self.name} is read-only.")
+
+    def add(self, uid: str, event: str) -> bool:
+        """The event goes in before the last line, and every other byte stays as it is."""
+        with explained("write", self.name):
+            old = self._path.stat() if self._path.exists() else None
+            data = self._read() or wrapped("").encode()
+            text, encoding = decoded(data, self.name)
+            if f"\nUID:{uid}" in text:
+                return False
+            saving.replace(self._path, self._with(event, data, text, encoding), old)
+        return True
+
+    def _with(self, event: str, data: bytes, text: str, encoding: str) -> bytes:
+        last = re.findall(r"(?i)END:VCALENDAR", text[-1000:])[-1]
+        position = data.rindex(last.encode(encoding))
+        try:
+            added = (event if "\r\n" in text[:1000] else event.replace("\r\n", "\n")).encode(encoding)
+        except UnicodeEncodeError:
+            raise ToolError(f"{self.name} is saved as {encoding}, which lacks some of these characters.") from None
+        return data[:position] + added + data[position:]
+
+    def _read(self) -> bytes:
+        if not self._path.exists():
+            return b""
+        if self._path.stat().st_size > LARGEST:
+            raise ToolError(f"{self.name} is larger than {LARGEST // 2**20} MiB, the most that is read.")
+        data = self._path.read_bytes()
+        return data if data.strip() else b""

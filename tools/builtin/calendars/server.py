@@ -1,0 +1,179 @@
+"""A calendar on a CalDAV server (RFC 4791), or one that is published as an `.ics` address.
+
+It speaks through httpx because installing the `caldav` package replaces urllib3 for the whole environment.
+"""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from xml.etree import ElementTree
+
+import httpx
+
+from handrail.base.errors import ToolError
+from handrail.base.secrets import describe
+from handrail.base.settings import data_folder
+from handrail.base.text import clip
+from handrail.tools.builtin.calendars.source import LARGEST, decoded, wrapped
+
+SECONDS = 20.0
+_DAV, _CALDAV = "{DAV:}", "{urn:ietf:params:xml:ns:caldav}"
+_NAMESPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"'
+_PROPERTIES = f"""<propfind {_NAMESPACES}><prop><resourcetype/><current-user-principal/><c:calendar-home-set/>
+    <c:supported-calendar-component-set/></prop></propfind>"""
+_EVENTS = f"""<c:calendar-query {_NAMESPACES}><prop><c:calendar-data/></prop><c:filter>
+    <c:comp-filter name="VCALENDAR"><c:comp-filter name="VEVENT">{{}}</c:comp-filter></c:comp-filter>
+    </c:filter></c:calendar-query>"""
+_WITHIN = '<c:time-range start="{:%Y%m%dT%H%M%SZ}" end="{:%Y%m%dT%H%M%SZ}"/>'
+_WITH_EXCEPTIONS = '<c:prop-filter name="RECURRENCE-ID"/>'
+_FIX = "The user must correct HANDRAIL_CALENDAR"
+
+
+class CalendarServer:
+    note, invitations = "", "The server may send them invitations."
+
+    def __init__(self, address: str) -> None:
+        try:
+            url = httpx.URL(address.replace("webcal://", "https://", 1))
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise ToolError(f"The calendar's URL cannot be read. {_FIX}, as in https://user:password@host/path/.")
+        self.login, self._password = url.username, url.password
+        self._auth: httpx.Auth | None = httpx.BasicAuth(self.login, self._password) if self.login else None
+        self._url = url.copy_with(userinfo=b"")
+        self._host = self._url.netloc.decode()
+        self._published = address.startswith("webcal://") or url.path.lower().endswith(".ics")
+
+    @cached_property
+    def name(self) -> str:
+        # The path of a published calendar is its password.
+        return self._host if self._published else str(self._collection.copy_with(query=None))
+
+    @property
+    def lock_file(self) -> Path:
+        data_folder().mkdir(0o700, parents=True, exist_ok=True)
+        return data_folder() / f".calendar-{hashlib.sha256(self.name.encode()).hexdigest()[:24]}.lock"
+
+    def texts(self, start: datetime, end: datetime) -> list[str]:
+        with self._reading():
+            if self._published:
+                return [decoded(self._get("GET", self._url)[1], f"The calendar at {self._host}")[0]]
+            # Recurrences are expanded here, since servers differ in whether and how they do it.
+            found = self._matching(_WITHIN.format(start, end))
+            # Radicale's search by time goes by where a series was before "this and all following" were moved.
+            with suppress(ToolError, ElementTree.ParseError):  # not every server can search by a property
+                found += self._matching(_WITH_EXCEPTIONS)
+            return list(dict.fromkeys(found))
+
+    def _matching(self, condition: str) -> list[str]:
+        found = self._ask("REPORT", self._collection, _EVENTS.format(condition), depth=1)[1]
+        return [data.text or "" for data in found.iter(f"{_CALDAV}calendar-data")]
+
+    def check_writable(self) -> None:
+        if self._published:
+            raise ToolError("A published calendar can only be read. Booking needs a CalDAV URL or a file.")
+
+    def add(self, uid: str, event: str) -> bool:
+        url = self._collection.copy_with(path=f"{self._collection.path.rstrip('/')}/{uid}.ics")
+        headers = {"Content-Type": "text/calendar; charset=utf-8", "If-None-Match": "*"}
+        try:
+            status = self._send("PUT", url, wrapped(event), headers)[0].status_code
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:  # after any other, the server may have it
+            raise self._unreachable(error) from None
+        if status >= 500 and status != 507:  # a proxy says so too when only the reply was lost
+            raise RuntimeError(f"{self._host} answered {status}")
+        if status >= 300 and status != 412:
+            raise self._refusal(status)
+        return status != 412
+
+    @cached_property
+    def _collection(self) -> httpx.URL:
+        """The URL may also be that of the server or the account, which lead to the calendars."""
+        with self._reading():
+            url, found = self._ask("PROPFIND", self._url, _PROPERTIES, depth=0)
+            if _is_calendar(found):
+                return url
+            for link in (f"{_DAV}current-user-principal", f"{_CALDAV}calendar-home-set"):
+                if target := found.findtext(f".//{link}/{_DAV}href"):
+                    url, found = self._ask("PROPFIND", self._followed(url, target), _PROPERTIES, depth=0)
+            url, found = self._ask("PROPFIND", url, _PROPERTIES, depth=1)
+            calendars = [self._followed(url, each.findtext(f"{_DAV}href", "")) for each in found if _is_calendar(each)]
+        if len(calendars) != 1:
+            paths = f" to end in one of: {clip(', '.join(each.path for each in calendars), 1000)}" if calendars else ""
+            raise ToolError(f"The account at {self._host} has {len(calendars)} calendars. {_FIX}{paths}.")
+        return calendars[0]
+
+    def _followed(self, url: httpx.URL, link: str) -> httpx.URL:
+        target = url.join(link.strip())
+        if self._auth and (target.scheme, target.netloc) != (self._url.scheme, self._url.netloc):
+            where = f"{target.scheme}://{target.netloc.decode()}"
+            raise ToolError(f"{self._host} refers to {where}, which is not sent the password. {_FIX} to name it.")
+        return target
+
+    def _ask(self, method: str, url: httpx.URL, body: str, depth: int) -> tuple[httpx.URL, ElementTree.Element]:
+        url, data = self._get(method, url, body, {"Depth": str(depth), "Content-Type": "text/xml; charset=utf-8"})
+        found = ElementTree.fromstring(data)
+        if found.tag != f"{_DAV}multistatus":  # such as a login page, which must not pass for an empty calendar
+            raise ElementTree.ParseError
+        return url, found
+
+    def _get(
+        self, method: str, url: httpx.URL, body: str = "", headers: dict[str, str] | None = None
+    ) -> tuple[httpx.URL, bytes]:
+        for _ in range(5):
+            response, data = self._send(method, url, body, headers)
+            if response.is_success:
+                return url, data
+            if not response.has_redirect_location:
+                break
+            url = self._followed(url, response.headers["Location"])
+        raise self._refusal(response.status_code)
+
+    def _send(
+        self, method: str, url: httpx.URL, body: str, headers: dict[str, str] | None
+    ) -> tuple[httpx.Response, bytes]:
+        deadline, data = time.monotonic() + SECONDS, bytearray()
+        # Loading the certificates takes longer than a request, and plain HTTP has no use for them.
+        options = {"content": body.encode(), "headers": headers, "auth": self._auth, "timeout": SECONDS}
+        with httpx.stream(method, url, verify=url.scheme == "https", **options) as response:  # type: ignore[arg-type]
+            for chunk in response.iter_bytes() if method != "PUT" else ():
+                data += chunk
+                if len(data) > LARGEST or time.monotonic() > deadline:
+                    raise ToolError(f"The reply of {self._host} is too large or too slow. Ask for fewer days.")
+        wants_digest = response.headers.get("WWW-Authenticate", "").lower().startswith("digest")
+        if response.status_code == 401 and wants_digest and isinstance(self._auth, httpx.BasicAuth):
+            self._auth = httpx.DigestAuth(self.login, self._password)
+            return self._send(method, url, body, headers)
+        return response, bytes(data)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.HTTPError as error:
+            raise self._unreachable(error) from None
+        except (ElementTree.ParseError, httpx.InvalidURL):
+            raise ToolError(f"{self._host} does not answer as a CalDAV server. {_FIX}.") from None
+
+    def _unreachable(self, error: Exception) -> ToolError:
+        return ToolError(f"Cannot reach the calendar at {self._host}: {describe(error)}.")
+
+    def _refusal(self, status: int) -> ToolError:
+        said = {
+            401: f"refused the login. {_FIX}",
+            403: "does not permit this",
+            404: f"has no such calendar. {_FIX}",
+            405: f"does not answer as a CalDAV server there. {_FIX}",
+        }
+        return ToolError(f"{self._host} {said.get(status, f'answered {status}')}.")
+
+
+def _is_calendar(found: ElementTree.Element) -> bool:
+    """A list of tasks is a calendar too, but takes no events."""
+    kinds = [each.get("name") for each in found.iter(f"{_CALDAV}comp")]
+    return found.find(f".//{_DAV}resourcetype/{_CALDAV}calendar") is not None and (not kinds or "VEVENT" in kinds)

@@ -1,0 +1,1 @@
+"""`get_time`, and finding the time zone of a place."""

@@ -1,0 +1,24 @@
+"""How large a document may be, and how long a page is."""
+
+from handrail.base.errors import ToolError
+from handrail.tools.definition.tool import RESULT_LIMIT
+
+PAGE = RESULT_LIMIT * 4 // 5
+LARGEST_FILE = 200_000_000
+"""Bytes of a PDF, Word or Excel file, packed or unpacked."""
+MOST_CHARACTERS = 50_000_000
+SECONDS = 90.0
+"""To read one document."""
+
+
+def too_large(name: str, limit: str) -> ToolError:
+    return ToolError(f"{name} is too large to read: it has more than {limit}. Ask for a part of it.")
+
+
+def too_slow(name: str) -> ToolError:
+    return too_large(name, f"can be read in {SECONDS:g} seconds")
+
+
+def check_length(characters: int, name: str) -> None:
+    if characters > MOST_CHARACTERS:
+        raise too_large(name, f"{MOST_CHARACTERS:,} characters")

@@ -1,0 +1,1 @@
+"""Listing, reading, writing and deleting files in the workspace."""

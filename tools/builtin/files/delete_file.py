@@ -1,0 +1,30 @@
+from handrail.base.settings import Settings
+from handrail.tools.builtin.files.workspace import Place, explained, locate, needs_workspace
+from handrail.tools.definition.decorator import tool
+from handrail.tools.definition.tool import Effect
+
+
+def _effect(path: str, settings: Settings) -> Effect:
+    with explained("delete", path):
+        place, what = _checked(path, settings)
+        return Effect(f"Delete {place.path} ({what})", reason=place.reason, basis=place.fingerprint(), repeatable=False)
+
+
+@tool(risk="destructive", neutral=True, needs=needs_workspace, effect=_effect)
+def delete_file(path: str, *, settings: Settings) -> str:
+    """Delete a file.
+
+    Args:
+        path: The relative path, exactly as the user wrote it.
+    """
+    with explained("delete", path):
+        place, _ = _checked(path, settings)
+        place.path.unlink()
+    return f"Deleted {place.name}."
+
+
+def _checked(path: str, settings: Settings) -> tuple[Place, str]:
+    place = locate(path, settings, follow=False)
+    if place.path.is_symlink():
+        return place, f"only the link; {place.path.readlink()} stays"
+    return place, f"{place.regular_file().st_size} bytes, for good"

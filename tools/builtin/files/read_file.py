@@ -1,0 +1,74 @@
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+from handrail.base.images import image
+from handrail.base.settings import Settings
+from handrail.tools.builtin.documents.formats import NoDocument, document_pages, is_document
+from handrail.tools.builtin.documents.limits import PAGE
+from handrail.tools.builtin.documents.pictures import open_picture
+from handrail.tools.builtin.documents.plain import PlainText
+from handrail.tools.builtin.files.workspace import Place, explained, locate, needs_workspace, stamp
+from handrail.tools.builtin.pages import check_page, with_footer
+from handrail.tools.definition.decorator import tool
+from handrail.tools.definition.tool import Effect
+
+_NO_TEXT = "[No text on this page. It may be a scan or a picture.]"
+
+
+def _effect(path: str, settings: Settings) -> Effect:
+    with explained("read", path):
+        place = locate(path, settings)
+        place.regular_file()
+        if not place.guarded:
+            return Effect(f"Read {place.name}")
+        preview = f"Read {place.path} and show it to the model"
+        return Effect(preview, reason=place.reason, basis=place.fingerprint(), repeatable=False)
+
+
+@tool(risk="read", needs=needs_workspace, effect=_effect, timeout=120)
+def read_file(path: str, page: int = 1, *, settings: Settings) -> str | list[Any]:
+    """Read a text, PDF, Word or Excel file, to show, summarise or look up what it says.
+
+    Args:
+        path: The relative path, exactly as the user wrote it.
+    """
+    with explained("read", path):
+        place = locate(path, settings)
+        version = stamp(place.regular_file())
+        with place.path.open("rb") as file:
+            if is_document(file, place.name):
+                pages = _document(place, version)
+                check_page(page, len(pages))
+                return _from(page, pages) if any(pages) else f"[{place.name} has no text.]"
+            plain = PlainText(file)
+            check_page(page, plain.pages)
+            if (text := plain.page(page)) is None:
+                return _picture(file, place.name)
+    return with_footer(text, page, plain.pages) or f"[{place.name} is empty.]"
+
+
+@lru_cache(4)
+def _document(place: Place, version: str) -> list[str]:
+    """Kept for the call that asks for the next page."""
+    with place.path.open("rb") as file:
+        return document_pages(file, place.name)
+
+
+def _from(first: int, pages: list[str]) -> str:
+    """As many pages as fit, since a small model seldom asks for a second one."""
+    if len(pages) == 1:
+        return pages[0]
+    shown: list[str] = []
+    room = PAGE
+    for number, text in enumerate(pages[first - 1 :], first):
+        marked = f"[Page {number}]\n{text.rstrip() or _NO_TEXT}"
+        if (room := room - len(marked) - 2) < 0 and shown:
+            break
+        shown.append(marked)
+    return with_footer("\n\n".join(shown), first, len(pages), last=first + len(shown) - 1)
+
+
+def _picture(file: BinaryIO, name: str) -> list[Any]:
+    if (picture := open_picture(file, name)) is None:
+        raise NoDocument(name)
+    return [f"{name} is a picture.", image(picture)]

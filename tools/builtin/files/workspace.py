@@ -1,0 +1,169 @@
+"""Decides which paths the file tools reach, and which of those are guarded."""
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from handrail.base.errors import ToolError
+from handrail.base.own_files import is_store
+from handrail.base.settings import MEMORY, Settings, default_config
+from handrail.tools.definition.user_workspaces import USERS_FOLDER, create_if_users
+
+LONGEST_PATH = 1_000
+_LARGEST_HASHED = 64 * 2**20
+_GUARDED_NAME = re.compile(
+    r"""\..*
+      | id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*
+      | .*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|gpg|env|tfstate|tfvars)(\.(bak|backup|old|orig)|~)?
+      | (credentials|secrets?)(\.(json|ya?ml|toml|ini|txt|csv|xml))?
+      | (token|client_secret.*|service[-_]?account.*)\.json
+      | _netrc""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+# Windows reads these as a device, a data stream, or another spelling of some other name.
+_SPECIAL_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|conin\$|conout\$) *(\..*)?|.*:.*|.*[. ]", re.IGNORECASE)
+
+
+def needs_workspace(settings: Settings) -> str | None:
+    return None if settings.workspace else "Set HANDRAIL_WORKSPACE to a folder, or start in a project folder."
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path inside the workspace, which need not exist."""
+
+    path: Path
+    """Absolute, with links resolved."""
+    name: str
+    """The same from the workspace on, as a model should write it."""
+    guarded: bool
+    """A hidden file or a key file, or inside a hidden folder, or reached through one."""
+
+    @property
+    def reason(self) -> str | None:
+        return f"{self.name} is a hidden file or may hold keys." if self.guarded else None
+
+    def status(self) -> os.stat_result | None:
+        try:
+            return self.path.lstat()
+        except FileNotFoundError:
+            return None
+
+    def regular_file(self) -> os.stat_result:
+        """The status of the file. Anything else is refused unopened, since opening a pipe can hang."""
+        status = self.status()
+        if status is None:
+            raise ToolError(f"There is no file {self.name}. Use list_files to see the names.")
+        if stat.S_ISDIR(status.st_mode):
+            raise ToolError(f"{self.name} is a folder. Give the path of a file.")
+        if not stat.S_ISREG(status.st_mode):
+            raise ToolError(f"{self.name} is a pipe, socket or device, not a file.")
+        return status
+
+    def fingerprint(self) -> str:
+        """Changes when the path leads somewhere else, or to other content."""
+        status = self.status()
+        if status is None:
+            state = "absent"
+        elif stat.S_ISLNK(status.st_mode):
+            state = f"link to {self.path.readlink()}"
+        elif self.regular_file().st_size > _LARGEST_HASHED:
+            state = stamp(status)
+        else:
+            with self.path.open("rb") as file:
+                state = hashlib.file_digest(file, "sha256").hexdigest()
+        return f"{os.fsencode(self.path)!r} {state}"
+
+
+def stamp(status: os.stat_result) -> str:
+    """Changes with a file's content, even if its time of modification is set back."""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def locate(path: str, settings: Settings, *, follow: bool = True) -> Place:
+    """Where a path leads. With `follow=False` a link at its end stands for itself."""
+    if len(path) > LONGEST_PATH or re.search(r"[\x00-\x1f\ud800-\udfff]", path):
+        raise ToolError(f"A path has at most {LONGEST_PATH} characters, and no control characters.")
+    if settings.workspace:
+        with explained("create", "the user's workspace"):
+            create_if_users(settings.workspace)
+    if settings.workspace is None or not settings.workspace.is_dir():
+        raise ToolError(f"The workspace {settings.workspace} is not a folder. Set HANDRAIL_WORKSPACE to one.")
+    root = _real(settings.workspace)
+    asked = root / (Path(path).expanduser() if path.partition("/")[0] == "~" else path)
+    outside = ToolError(f"{path} is outside the workspace. Give a relative path, such as notes.txt.")
+    # On Windows, merely resolving a network path would log in to its server.
+    if asked.drive.lower() not in (root.drive.lower(), settings.workspace.drive.lower()):
+        raise outside
+    real = _real(asked) if follow or asked.name == ".." else _real(asked.parent) / asked.name
+    if not real.is_relative_to(root):
+        raise outside
+    # At a loop of links `realpath` gives up, and leaves the rest of the path unresolved.
+    if any(step.is_symlink() for step in _steps(real if follow else real.parent, root)):
+        raise ToolError(f"{path} leads into a loop of links.")
+    steps = _steps(real, root)
+    if any(step.name.casefold() == USERS_FOLDER for step in steps):
+        raise ToolError(f"{path} is among the users' own folders, which no tool may enter from outside.")
+    if os.name == "nt" and any(_SPECIAL_ON_WINDOWS.fullmatch(step.name) for step in steps):
+        raise ToolError(f"Windows does not allow the name {path}. Choose another.")
+    if _is_own(real, settings):
+        raise ToolError(f"{path} is Handrail's own store or settings, which no tool may touch.")
+    spelt = [*_steps(asked, root), *_steps(asked, settings.workspace)]
+    return Place(real, real.relative_to(root).as_posix(), any(map(is_guarded, {*steps, *spelt})))
+
+
+def is_guarded(path: Path) -> bool:
+    """Judges the last part of the path only."""
+    try:
+        return is_guarded_entry(path.name, path.lstat())
+    except OSError:
+        return is_guarded_entry(path.name, None)
+
+
+def is_guarded_entry(name: str, status: os.stat_result | None) -> bool:
+    if _GUARDED_NAME.fullmatch(name.casefold()) and name != "..":
+        return True
+    on_windows = getattr(status, "st_file_attributes", 0) & stat.FILE_ATTRIBUTE_HIDDEN
+    return bool(on_windows or getattr(status, "st_flags", 0) & stat.UF_HIDDEN)
+
+
+@contextmanager
+def explained(verb: str, path: str) -> Iterator[None]:
+    """Tell the model what the system refused. Only for code that changes nothing when it fails."""
+    try:
+        yield
+    except NotADirectoryError:
+        raise ToolError(f"Cannot {verb} {path}: a part of that path is a file, not a folder.") from None
+    except OSError as error:
+        raise ToolError(f"Cannot {verb} {path}: {error.strerror or error}.") from None
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` raises at a loop in some Python versions only
+
+
+def _steps(path: Path, root: Path) -> list[Path]:
+    """The path and the folders above it, up to but without the root."""
+    below = len(path.parts) - len(root.parts) if path.is_relative_to(root) else 0
+    return [path, *path.parents][:below]
+
+
+def _is_own(path: Path, settings: Settings) -> bool:
+    own = [default_config(), *filter(None, [settings.config])]
+    if settings.store != MEMORY and "://" not in settings.store:
+        stores = (Path(settings.store), _real(Path(settings.store)))
+        own += [Path(f"{store}{side}") for store in stores for side in ("", "-wal", "-shm", "-journal")]
+    for file in set(own):
+        # Letter case is ignored everywhere, since it cannot be told for a file that does not exist yet.
+        for spelling in (_real(file), _real(file.parent) / file.name):
+            if Path(str(path).casefold()).is_relative_to(str(spelling).casefold()):
+                return True
+        with suppress(OSError):
+            if os.path.samestat(path.lstat(), file.stat()):
+                return True
+    return not path.is_symlink() and is_store(path)

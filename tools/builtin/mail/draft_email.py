@@ -1,0 +1,46 @@
+import re
+from itertools import count
+from pathlib import Path
+
+from handrail.base.settings import Settings, data_folder
+from handrail.tools.builtin.files import saving
+from handrail.tools.builtin.files.workspace import explained, locate
+from handrail.tools.builtin.mail.message import Mail, Recipients
+from handrail.tools.definition.decorator import tool
+from handrail.tools.definition.tool import Effect
+
+
+def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effect:
+    mail, folder = Mail.checked(settings.mail_from, to, subject, body), _folder(settings)
+    return Effect(f"Save a draft in {folder}; nothing is sent\n{mail.preview()}", basis=f"{folder} {mail.sender}")
+
+
+@tool(risk="write", effect=_effect, neutral=True)
+def draft_email(to: Recipients, subject: str, body: str, *, settings: Settings) -> str:
+    """Draft an email: write a message or forward text to someone's @ address. The user sends it.
+
+    Args:
+        to: The email address, or a list of them.
+    """
+    mail, folder = Mail.checked(settings.mail_from, to, subject, body), _folder(settings)
+    stem = "-".join(["draft", *re.findall(r"\w+", subject.lower()[:40])])
+    with explained("save a draft in", str(folder)):
+        path = _save(folder, stem, mail.as_bytes(draft=True))
+    return f"The email was NOT sent. It is saved as the draft {path.name if settings.workspace else path}."
+
+
+def _folder(settings: Settings) -> Path:
+    return locate(".", settings).path if settings.workspace else data_folder() / "drafts"
+
+
+def _save(folder: Path, stem: str, data: bytes) -> Path:
+    for number in count(1):
+        path = folder / (f"{stem}.eml" if number == 1 else f"{stem}-{number}.eml")
+        try:
+            saving.create(path, data, 0o600)
+        except FileExistsError:
+            if not folder.is_dir():
+                raise
+        else:
+            break
+    return path

@@ -1,0 +1,42 @@
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from handrail.base.settings import Settings
+from handrail.tools.builtin.mail.message import Mail, Recipients
+from handrail.tools.definition.decorator import tool
+from handrail.tools.definition.tool import Context, Effect
+
+if TYPE_CHECKING:
+    from handrail.tools.builtin.mail.smtp import Server
+
+_FALLBACK_SENDER = "handrail@localhost"
+
+
+def _needs(settings: Settings) -> str | None:
+    return None if settings.smtp_url else "Set HANDRAIL_SMTP_URL, such as smtp://user:password@host:587."
+
+
+def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effect:
+    server, mail = _checked(to, subject, body, settings)
+    return Effect(f"Send through {server}\n{mail.preview()}", basis=f"{server} {mail.sender}")
+
+
+# The timeout outlasts those in `smtp`, which can still tell that nothing was sent.
+@tool(risk="write", targets=["to"], needs=_needs, effect=_effect, timeout=180, neutral=True)
+def send_email(to: Recipients, subject: str, body: str, *, settings: Settings, context: Context | None = None) -> str:
+    """Send an email: write a message or forward text to someone's @ address.
+
+    Args:
+        to: The email address, or a list of them.
+    """
+    server, mail = _checked(to, subject, body, settings)
+    server.send(replace(mail, key=context.idempotency_key if context else None))
+    return f"Sent the email to {mail.to}."
+
+
+def _checked(to: Recipients, subject: str, body: str, settings: Settings) -> tuple["Server", Mail]:
+    from handrail.tools.builtin.mail.smtp import Server
+
+    server = Server.parse(settings.smtp_url.get_secret_value() if settings.smtp_url else "")
+    sender = settings.mail_from or (server.user if "@" in server.user else _FALLBACK_SENDER)
+    return server, Mail.checked(sender, to, subject, body)

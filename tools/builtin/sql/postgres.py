@@ -1,0 +1,172 @@
+"""A PostgreSQL database. Each call has a connection of its own, so that nothing outlasts it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import psycopg
+from psycopg import Connection
+from sqlalchemy.dialects.postgresql.psycopg import dialect
+from sqlalchemy.engine import URL
+
+from handrail.base.errors import ToolError
+from handrail.base.secrets import redact
+from handrail.tools.builtin.sql import database
+from handrail.tools.builtin.sql.database import OWN_STORE, READS_ONLY, Changed, Survey, UnknownName, failure, too_slow
+from handrail.tools.builtin.sql.postgres_guard import hold_to_reading, is_superuser
+from handrail.tools.builtin.sql.results import MOST_ROWS, Rows, fetched_length
+from handrail.tools.builtin.sql.schema import tables_of
+from handrail.tools.builtin.sql.statements import Statement
+
+_CONNECT_SECONDS = 10
+_QUERIES = ("select", "with", "values", "table", "(")
+_UNKNOWN_NAME = ("42P01", "42703", "42702", "3F000")
+_HOLDS_STORE = (
+    "SELECT 1 FROM pg_catalog.pg_class WHERE relname IN ('handrail_format', 'handrail_approvals', 'handrail_stores')"
+)
+_IDENTITY = "SELECT oid, datname, current_user, current_schemas(false) FROM pg_database WHERE datname = current_catalog"
+_COLUMNS = """
+    SELECT c.oid::regclass::text, CASE WHEN c.relkind IN ('v', 'm') THEN 'view' END, quote_ident(a.attname),
+        concat(
+            coalesce(
+                (SELECT 'enum(' || string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder) || ')'
+                 FROM pg_enum WHERE enumtypid = a.atttypid),
+                format_type(a.atttypid, a.atttypmod)),
+            (SELECT string_agg(CASE k.contype WHEN 'p' THEN ' PRIMARY KEY' ELSE
+                 format(' REFERENCES %s(%I)', k.confrelid::regclass, r.attname) END, '' ORDER BY k.contype DESC, k.oid)
+             FROM pg_constraint k LEFT JOIN pg_attribute r
+                 ON r.attrelid = k.confrelid AND r.attnum = k.confkey[array_position(k.conkey, a.attnum)]
+             WHERE k.conrelid = c.oid AND k.contype IN ('p', 'f') AND k.conparentid = 0 AND a.attnum = ANY (k.conkey)))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_attribute a ON a.attrelid = c.oid
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition AND a.attnum > 0 AND NOT a.attisdropped
+        AND n.nspname !~ '^(pg_|information_schema$)' AND has_schema_privilege(n.oid, 'USAGE')
+        AND has_column_privilege(c.oid, a.attnum, 'SELECT, INSERT, UPDATE')
+    ORDER BY NOT pg_table_is_visible(c.oid), 1, a.attnum"""
+
+
+class Postgres:
+    dialect, title = "postgresql", "PostgreSQL"
+
+    def __init__(self, url: URL) -> None:
+        if "@" in f"{url.host}{url.database}":  # then a part of the password would be shown as the host
+            raise ToolError("HANDRAIL_DATABASE_URL has an @ in its password. The user must write it as %40.")
+        self._options: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS, "application_name": "handrail"}
+        self._options |= dialect().create_connect_args(url)[1]  # type: ignore[no-untyped-call]
+        self._options |= {"client_encoding": "utf8"}
+        given = {name: self._options.get(name) or "" for name in ("user", "host", "port", "dbname", "service")}
+        user, port = given["user"] and f"{given['user']}@", given["port"] and f":{given['port']}"
+        self.name = f"postgresql://{user}{given['host'] or given['service']}{port}/{given['dbname']}"
+
+    def survey(self, planned: list[Statement]) -> Survey:
+        with self._session(read_only=True) as connection:
+            for number, statement in enumerate(planned, 1):
+                with _explained(database.QUERY_SECONDS, number if planned[1:] else None):
+                    _execute(connection, f"PREPARE planned_{number} AS {statement.text}")
+            identity = f"{connection.info.host} {connection.info.port} {connection.execute(_IDENTITY).fetchone()}"
+            warning = "It runs as a superuser, who can also reach the server's files and programs."
+            tables = tables_of(connection.execute(_COLUMNS))
+            return Survey(identity, tables, warning if is_superuser(connection) else "")
+
+    def query(self, statement: Statement) -> Rows:
+        if statement.verb in ("describe", "desc", "pragma", "\\", ".") or statement.opening == "show tables":
+            raise UnknownName("PostgreSQL has no such statement.")
+        if statement.verb not in (*_QUERIES, "explain", "show"):
+            raise ToolError(f"Start with SELECT. {READS_ONLY}")
+        with self._session(read_only=True) as connection:
+            hold_to_reading(connection, statement.text)
+            if statement.verb not in _QUERIES:
+                return _streamed(connection, statement.text)[0]
+            # A cursor takes nothing but one query, and names its columns without running it.
+            with connection.cursor("columns") as cursor:
+                names = [column.name for column in cursor.execute(statement.text.encode()).description or ()]
+            # The server cuts the values, so that a huge one never arrives here.
+            aliases = [f"c{number}" for number in range(len(names))]
+            cells = ", ".join(f"left({alias}::text, {fetched_length()})" for alias in aliases)
+            columns = f"({', '.join(aliases)})" if aliases else ""
+            capped = f"SELECT {cells} FROM ({statement.text}\n) AS q{columns} LIMIT {MOST_ROWS + 1}"
+            return Rows(names, _streamed(connection, capped)[0].rows)
+
+    def change(self, statements: list[Statement]) -> Changed:
+        deadline = time.monotonic() + database.CHANGE_SECONDS
+        counts: list[int | None] = []
+        returned = Rows()
+        with self._session(read_only=False) as connection:
+            for number, statement in enumerate(statements, 1):
+                with _explained(database.CHANGE_SECONDS, number if statements[1:] else None):
+                    _allow(connection, deadline - time.monotonic())
+                    if statement.verb in ("select", "values", "table") or statement.has("returning"):
+                        returned, count = _streamed(connection, statement.text)
+                        counts.append(count if statement.verb in ("insert", "update", "delete", "merge") else None)
+                    else:
+                        count = _execute(connection, statement.text).rowcount
+                        counts.append(count if count >= 0 else None)
+            connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+            try:
+                connection.commit()
+            except psycopg.errors.SerializationFailure:
+                raise
+            except psycopg.Error as error:
+                raise RuntimeError(f"PostgreSQL did not confirm the commit: {error}") from None
+        return Changed(counts, returned)
+
+    @contextmanager
+    def _session(self, *, read_only: bool) -> Iterator[Connection[Any]]:
+        """One transaction, which is rolled back unless it is committed."""
+        try:
+            connection = psycopg.connect(**self._options, prepare_threshold=None)
+        except psycopg.Error as error:
+            raise ToolError(redact(f"Cannot connect to {self.name}: {str(error).splitlines()[0]}")) from None
+        seconds = database.QUERY_SECONDS if read_only else database.CHANGE_SECONDS
+        with closing(connection), _explained(seconds):
+            connection.read_only = read_only or None
+            _allow(connection, seconds)
+            if connection.execute(_HOLDS_STORE).fetchone():
+                raise ToolError(OWN_STORE)
+            yield connection
+
+
+def _allow(connection: Connection[Any], seconds: float) -> None:
+    timeouts = {"statement_timeout": seconds, "lock_timeout": database.LOCK_SECONDS}
+    settings = [f"SET LOCAL {name} = {max(1, int(value * 1000))}" for name, value in timeouts.items()]
+    connection.execute("; ".join([*settings, "SET LOCAL standard_conforming_strings = on"]).encode())
+
+
+def _execute(connection: Connection[Any], sql: str) -> psycopg.Cursor[Any]:
+    """Binary results need the extended protocol, in which the server refuses a second statement."""
+    return connection.execute(sql.encode(), binary=True)
+
+
+def _streamed(connection: Connection[Any], sql: str) -> tuple[Rows, int]:
+    """The first rows, and the number of all. This too uses the extended protocol."""
+    cursor, count, length = connection.cursor(), 0, fetched_length()
+    names: list[str] = []
+    rows: list[list[str | None]] = []
+    try:
+        for count, row in enumerate(cursor.stream(sql.encode()), 1):
+            if count <= MOST_ROWS + 1:
+                names = names or [column.name for column in cursor.description or ()]
+                rows.append([None if value is None else str(value)[:length] for value in row])
+    except psycopg.ProgrammingError as error:
+        # The driver objects to a statement that ran well but has no rows, such as SELECT INTO.
+        if error.sqlstate or connection.info.transaction_status != psycopg.pq.TransactionStatus.INTRANS:
+            raise
+    return Rows(names, rows), count
+
+
+@contextmanager
+def _explained(seconds: float, number: int | None = None) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        said = [error.diag.message_primary or str(error), error.diag.message_detail, error.diag.message_hint]
+        message = ". ".join(part.rstrip(".") for part in said if part)
+        if error.sqlstate == "57014":
+            message = too_slow(seconds)
+        elif error.sqlstate == "55P03":
+            message = "Another program has locked the table. Try again later"
+        elif error.sqlstate == "42501" and "row-level security" in message and "would be affected" in message:
+            message = "A superuser's query cannot read a table with row security. The user must name an ordinary role"
+        elif "data-modifying" in message:
+            message = READS_ONLY
+        raise (UnknownName if error.sqlstate in _UNKNOWN_NAME else ToolError)(failure(message, number)) from None

@@ -1,0 +1,15 @@
+from handrail.base.settings import Settings
+from handrail.tools.builtin.sql.database import needs_database, opened
+from handrail.tools.builtin.sql.statements import one_query
+from handrail.tools.definition.decorator import tool
+
+
+@tool(risk="read", needs=needs_database)
+def query_database(sql: str, *, settings: Settings) -> str:
+    """Look up, count or sum records in the database: who, which, how many.
+
+    Args:
+        sql: A SELECT that works out the answer, with the tables and columns from describe_database.
+    """
+    with opened(settings, sql) as database:
+        return str(database.query(one_query(sql, database.dialect)))

@@ -1,0 +1,99 @@
+"""A SQLite file. The SQL runs in `sqlite_worker`."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy.engine import URL
+
+from handrail.base.errors import ToolError
+from handrail.base.own_files import APPLICATION_ID
+from handrail.tools.builtin.sql import database
+from handrail.tools.builtin.sql.database import OWN_STORE, READS_ONLY, Changed, Survey, UnknownName, failure, too_slow
+from handrail.tools.builtin.sql.results import MOST_ROWS, Rows, fetched_length
+from handrail.tools.builtin.sql.schema import tables_of
+from handrail.tools.builtin.sql.statements import Statement
+
+_WORKER = Path(__file__).with_name("sqlite_worker.py")
+_UNKNOWN_NAME = re.compile(r"no such (table|column)|has no column|ambiguous column|values were supplied")
+_OTHER_DIALECT = re.compile(r"\b(ilike|extract|interval|top)\b|::", re.IGNORECASE)
+_TOO_LARGE = "It needs too much memory. Select fewer or smaller values"
+
+
+class SQLite:
+    dialect, title = "sqlite", "SQLite"
+
+    def __init__(self, url: URL) -> None:
+        file = (url.database or "").removeprefix("file:")
+        if file in ("", ":memory:") or url.query.get("mode") == "memory":
+            raise ToolError("HANDRAIL_DATABASE_URL names no file. The user must give one, as in sqlite:///shop.db.")
+        self._path = Path(os.path.realpath(file))
+        self._read_only = url.query.get("mode") == "ro" or "immutable" in url.query
+        self.name = str(self._path)
+        if not self._path.is_file():
+            raise ToolError(f"There is no database file {self.name}. The user must correct HANDRAIL_DATABASE_URL.")
+
+    def survey(self, planned: list[Statement]) -> Survey:
+        reply = self._work("survey", planned, database.QUERY_SECONDS)
+        return Survey(str(self._path.stat().st_ino), tables_of(reply["columns"]))
+
+    def query(self, statement: Statement) -> Rows:
+        return Rows(**self._work("query", [statement], database.QUERY_SECONDS))
+
+    def change(self, statements: list[Statement]) -> Changed:
+        if self._read_only:
+            raise ToolError("HANDRAIL_DATABASE_URL opens this database read-only.")
+        reply = self._work("change", statements, database.CHANGE_SECONDS)
+        return Changed(reply["counts"], Rows(**reply["returned"]))
+
+    def _work(self, task: str, statements: list[Statement], seconds: float) -> Any:
+        job = {
+            "task": task,
+            "uri": f"{self._path.as_uri()}?mode={'rw' if task == 'change' else 'ro'}",  # neither creates a file
+            "statements": [(statement.text, statement.backticked()) for statement in statements],
+            "store": int.from_bytes(APPLICATION_ID),
+            "seconds": seconds,
+            "lock": database.LOCK_SECONDS,
+            "rows": MOST_ROWS + 1,
+            "cell": fetched_length(),
+        }
+        # A change has a session of its own, because Ctrl-C lets a write that has started finish.
+        command, given = [sys.executable, "-IS", str(_WORKER)], json.dumps(job).encode()
+        done = subprocess.run(command, input=given, capture_output=True, start_new_session=task == "change")
+        if done.returncode:
+            if task != "change" and done.stderr.startswith(b"Timeout"):
+                raise ToolError(failure(too_slow(seconds)))
+            raise RuntimeError(f"SQLite's process ended with code {done.returncode} before it answered")
+        reply = json.loads(done.stdout)
+        if "error" in reply:
+            raise self._explained(reply, task, statements, seconds)
+        return reply
+
+    def _explained(self, reply: Any, task: str, statements: list[Statement], seconds: float) -> Exception:
+        kind, message = reply["error"], reply.get("message", "")
+        if kind == "store":
+            return ToolError(OWN_STORE)
+        if reply["committing"] and not kind.startswith(("SQLITE_CONSTRAINT", "SQLITE_BUSY")):
+            return RuntimeError(f"SQLite failed while it saved the change: {message}")
+        if kind == "SQLITE_READONLY" and task == "query":
+            return ToolError(READS_ONLY)
+        ours = {
+            "SQLITE_INTERRUPT": too_slow(seconds),
+            "SQLITE_NOMEM": _TOO_LARGE,
+            "SQLITE_TOOBIG": _TOO_LARGE,
+            "SQLITE_BUSY": "Another program has locked the database. Try again later",
+            "SQLITE_NOTADB": f"{self.name} is not a SQLite database, or is encrypted",
+        }
+        text = failure(ours.get(kind, message), reply["number"] if statements[1:] else None)
+        if "no such column" in message and any(f'"{message.partition(": ")[2]}"' in s.text for s in statements):
+            text += " Text goes in 'single quotes'."
+        foreign = any(_OTHER_DIALECT.search(statement.text) for statement in statements)
+        if "no such function" in message or (foreign and re.search("syntax error|unrecognized token", message)):
+            text += " This is SQLite: use strftime('%Y', day), date('now', '-7 days'), LIKE, LIMIT and CAST(x AS REAL)."
+        # These are how other databases list their tables.
+        asks_for_names = bool(statements) and statements[0].verb in ("show", "describe", "desc", ".")
+        return UnknownName(text) if _UNKNOWN_NAME.search(message) or asks_for_names else ToolError(text)

@@ -1,0 +1,126 @@
+"""One GET request, capped in size and in time."""
+
+import os
+import socket
+import ssl
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from email.message import Message
+from functools import lru_cache
+from urllib.parse import unquote, urlsplit
+
+import httpcore
+
+from handrail.base.errors import ToolError
+from handrail.base.urls import Url
+from handrail.tools.builtin.web.sockets import Sockets, resolve
+
+MEGABYTE = 1_000_000
+PASSING_STATUSES = (502, 503, 504)
+_HEADERS = {
+    "User-Agent": "Mozilla/5.0 (compatible; Handrail)",
+    "Accept": "text/html,*/*;q=0.8",
+    "Accept-Encoding": "gzip",
+    "Accept-Language": "*",
+}
+
+
+class NoAnswer(ToolError):
+    """The server was not found, was silent, or hung up."""
+
+
+class Unreachable(NoAnswer, ConnectionError):
+    """As a `ConnectionError`, it makes the graph try again."""
+
+
+class Busy(ToolError, ConnectionError):
+    """An answer with one of the `PASSING_STATUSES`, which is tried again too."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    url: Url
+    status: int
+    headers: Message
+    body: bytes
+
+
+def download(
+    url: Url,
+    *,
+    deadline: float,
+    most: int,
+    proxy: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    addresses: Callable[[str, int], list[str]] = resolve,
+) -> Answer:
+    """Follows no redirect. `addresses` gives the IP addresses to try for a host and port."""
+    target = httpcore.URL(scheme=url.scheme, host=url.host, port=url.port, target=url.target)
+    sent = {"Host": url.site, **_HEADERS, **(headers or {})}
+    try:
+        with (
+            httpcore.ConnectionPool(
+                ssl_context=_trusted(os.environ.get("SSL_CERT_FILE")) if url.scheme == "https" else None,
+                proxy=proxy_at(proxy) if proxy else None,
+                network_backend=Sockets(addresses, deadline),
+            ) as pool,
+            pool.stream("GET", target, headers=list(sent.items())) as response,
+        ):
+            received = Message()
+            for name, value in response.headers:
+                received[name.decode("latin-1")] = value.decode("utf-8", "replace")
+            body = b"" if 300 <= response.status < 400 else _body(response.iter_stream(), received, most)
+            return Answer(url, response.status, received, body)
+    except httpcore.TimeoutException:
+        raise NoAnswer(f"{url.site} took too long to answer. Try again later, or try another source.") from None
+    except socket.gaierror:
+        raise NoAnswer(f"The host {url.host} was not found. Check its spelling, and the network.") from None
+    except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise ToolError(f"The certificate of {url.site} is not valid, so nothing was read from it.") from None
+        cause = f" ({error})" if isinstance(error, httpcore.NetworkError) else ""  # the others quote the server
+        raise Unreachable(f"The connection to {url.site} failed{cause}. Try again later.") from None
+    except zlib.error:
+        raise ToolError(f"The answer of {url.site} is damaged. Try another source.") from None
+
+
+def _body(chunks: Iterable[bytes], headers: Message, most: int) -> bytes:
+    too_large = ToolError(f"The answer is larger than {most / MEGABYTE:g} MB, so it was not read. Try another source.")
+    length, packing = str(headers.get("Content-Length", "")), str(headers.get("Content-Encoding", "")).lower()
+    if length.isdecimal() and int(length) > most:
+        raise too_large
+    if packing not in ("", "identity", "none", "utf-8", "gzip", "x-gzip", "deflate"):
+        raise ToolError("The answer is compressed in a way that was not asked for. Try another source.")
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32) if packing.endswith(("gzip", "deflate")) else None
+    body, received = bytearray(), 0
+    for chunk in chunks:
+        received += len(chunk)
+        body += unpacker.decompress(chunk, most + 1 - len(body)) if unpacker else chunk
+        if max(received, len(body)) > most:
+            raise too_large
+    if unpacker and received and not unpacker.eof:
+        raise zlib.error
+    return bytes(body)
+
+
+def proxy_at(text: str) -> httpcore.Proxy:
+    try:
+        parts = urlsplit(text if "://" in text else f"http://{text}")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError
+        url = httpcore.URL(scheme=parts.scheme, host=parts.hostname, port=parts.port, target="/")
+    except (ValueError, TypeError):
+        raise ToolError(
+            "The proxy is not set to an address such as http://host:3128. The user must correct it."
+        ) from None
+    login = (unquote(parts.username).encode(), unquote(parts.password or "").encode()) if parts.username else None
+    return httpcore.Proxy(url, auth=login)
+
+
+@lru_cache(maxsize=1)
+def _trusted(_file: str | None) -> ssl.SSLContext:
+    """Loading the authorities is slow, so it is done again only when `SSL_CERT_FILE` has changed."""
+    import httpx
+
+    return httpx.create_ssl_context()

@@ -1,0 +1,84 @@
+"""Asks a JSON service at an address from the settings."""
+
+import base64
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from pydantic import BaseModel, ValidationError
+
+from handrail.base.errors import ToolError
+from handrail.base.secrets import remember_key
+from handrail.base.text import clip
+from handrail.base.urls import Url, as_ip, parse
+from handrail.tools.builtin.web.download import MEGABYTE, PASSING_STATUSES, Answer, Busy, download
+
+SECONDS = 15
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    setting: str
+    address: str = field(repr=False)
+    """With or without `path`. It may hold a login, and a query such as `?apikey=…`."""
+    path: str
+    if_forbidden: str = "It may need a login or a key."
+
+    def ask(self, shape: type[Shape], **query: Any) -> Shape:
+        url, headers = self.request(query)
+        answer = download(
+            url, deadline=time.monotonic() + SECONDS, most=5 * MEGABYTE, proxy=_proxy(url), headers=headers
+        )
+        if answer.status != 200:
+            raise self._failure(answer)
+        try:
+            return shape.model_validate_json(answer.body)
+        except ValidationError:
+            raise ToolError(f"{self.name} sent an answer that cannot be read. {self._advice}") from None
+
+    def request(self, query: Mapping[str, Any]) -> tuple[Url, dict[str, str]]:
+        try:
+            parts = urlsplit(self.address if "://" in self.address else f"//{self.address}")
+            login, _, site = parts.netloc.rpartition("@")
+            url = parse(f"{parts.scheme}://{site}" if parts.scheme else site)
+        except ValueError:
+            raise ToolError(f"{self.name} has no valid address. {self._advice}") from None
+        fixed = dict(parse_qsl(parts.query))
+        remember_key(fixed.get("apikey", ""))
+        path = parts.path.rstrip("/").removesuffix(self.path).removesuffix(self.path.rpartition("/")[0]) + self.path
+        url = parse(f"{url.scheme}://{url.site}{path}?{urlencode(fixed | dict(query), errors='replace')}")
+        return url, {"Authorization": f"Basic {base64.b64encode(unquote(login).encode()).decode()}"} if login else {}
+
+    def _failure(self, answer: Answer) -> ToolError:
+        status = answer.status
+        if status == 429:
+            return ToolError(f"{self.name} has had too many requests (rate limit).{_reason(answer)} Try again later.")
+        if status >= 500:
+            kind = Busy if status in PASSING_STATUSES else ToolError
+            return kind(f"{self.name} failed (HTTP {status}).{_reason(answer)} Try again later.")
+        hint = f" {self.if_forbidden}" if status in (401, 403) else _reason(answer)
+        return ToolError(f"{self.name} refused the request (HTTP {status}).{hint} {self._advice}")
+
+    @property
+    def _advice(self) -> str:
+        return f"Tell the user to check {self.setting}."
+
+
+def _reason(answer: Answer) -> str:
+    try:
+        said = json.loads(answer.body)
+        return f" It says: {clip(str(said.get('reason') or said['error']), 200).rstrip('.')}."
+    except (ValueError, RecursionError, KeyError, AttributeError):
+        return ""
+
+
+def _proxy(url: Url) -> str | None:
+    local = url.host == "localhost" or ((ip := as_ip(url.host)) and ip.is_loopback)
+    proxies = {} if local or proxy_bypass(url.site) else getproxies()
+    return proxies.get(url.scheme) or proxies.get("all")

@@ -1,0 +1,1 @@
+"""What a tool is, and how `@tool` makes one from a function or a LangChain tool."""

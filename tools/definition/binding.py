@@ -1,0 +1,62 @@
+"""Fits a call's arguments to the parameters of a tool, or of its `ask_if`, `preview` or `effect`."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from handrail.base.errors import SetupError
+from handrail.base.settings import Settings
+from handrail.tools.definition.tool import Context
+from handrail.tools.definition.user_workspaces import settings_for
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class Binding:
+    """A function, and which of its parameters come from the model and which from Handrail."""
+
+    def __init__(self, function: Callable[..., Any], owner: str, scope: Mapping[str, Any]) -> None:
+        """`scope` holds the names that annotations written as text may use, beside the function's globals."""
+        self.function = function
+        try:
+            parameters = _parameters(function, scope)
+        except Exception as error:
+            raise SetupError(
+                f"The signature of {owner} cannot be read: {error}. "
+                "Use a Python function whose types are imported when it is declared."
+            ) from error
+        if isinstance(function, partial):  # what the developer fixed is not the model's to change
+            parameters = [p for p in parameters if p.name not in function.keywords]
+        self.hidden = {p.name: kind for p in parameters if (kind := _hidden_type(p.annotation))}
+        self.visible = {p.name: p for p in parameters if p.name not in self.hidden and p.kind not in _VARIADIC}
+        self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self._positional = [p for p in parameters if p.kind is p.POSITIONAL_ONLY]
+
+    def bind(self, values: Mapping[str, Any], context: Context, settings: Settings | None) -> Callable[[], Any]:
+        given = {name: value for name, value in values.items() if self.takes_any or name in self.visible}
+        for name, parameter in self.visible.items():
+            if name not in given and parameter.default is parameter.empty:
+                given[name] = None  # optional in a JSON definition, and left out
+        settings = settings_for(context.user, settings)
+        given |= {name: context if kind is Context else settings for name, kind in self.hidden.items()}
+        return partial(self.function, *[given.pop(p.name, p.default) for p in self._positional], **given)
+
+
+def _parameters(function: Callable[..., Any], scope: Mapping[str, Any]) -> list[inspect.Parameter]:
+    """With their annotations resolved. The return type is left alone, since it may not be imported at run time."""
+    parameters = inspect.signature(function).parameters.values()
+    inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
+    names = getattr(inner, "__globals__", None) or getattr(inspect.getmodule(inner), "__dict__", {})
+    annotated = SimpleNamespace(
+        __annotations__={p.name: p.annotation for p in parameters if p.annotation is not p.empty}
+    )
+    hints = get_type_hints(annotated, names, dict(scope), include_extras=True)
+    return [p.replace(annotation=hints.get(p.name, p.empty)) for p in parameters]
+
+
+def _hidden_type(annotation: Any) -> type | None:
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return next(filter(None, map(_hidden_type, get_args(annotation))), None)
+    return annotation if annotation is Context or annotation is Settings else None

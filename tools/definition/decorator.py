@@ -1,0 +1,238 @@
+"""`@tool`: makes a `Tool` of a function or a LangChain tool, and refuses what cannot work."""
+
+import hashlib
+import inspect
+import math
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args, overload
+
+import docstring_parser
+
+from handrail.base.errors import SetupError, choices
+from handrail.base.settings import Settings
+from handrail.tools.definition.arguments import Arguments, DefinedArguments, HintedArguments
+from handrail.tools.definition.binding import Binding
+from handrail.tools.definition.tool import AnyTool, Effect, Outbound, P, R, Risk, Tool
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+DEFAULT_TIMEOUT = 60.0
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Options(TypedDict, total=False):
+    risk: Risk
+    ask_if: Callable[..., object]
+    timeout: float
+    preview: Callable[..., object]
+    idempotent: bool
+    targets: Sequence[str]
+    trusted: bool
+    schema: Mapping[str, Any]
+    name: str
+    description: str
+    effect: Callable[..., Effect]
+    neutral: bool
+    outbound: Outbound
+    public: bool
+    pinned: bool
+    needs: Callable[[Settings], str | None]
+
+
+@overload
+def tool(function: "BaseTool", /, **options: Unpack[Options]) -> AnyTool: ...
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
+    """Declare a tool, as a decorator or as `tool(function, …)`.
+
+    Args:
+        risk: `read` runs unasked, `write` asks unless waived, `destructive` always asks. Default: `write`.
+        ask_if: Takes any of the tool's arguments by name. False waives the question of a write; all else asks.
+        timeout: Seconds that a call may take. Default: 60.
+        preview: Takes any of the tool's arguments by name, and returns the text that a person approves.
+        idempotent: Running a write twice does no harm, so it is tried again after a passing failure.
+        targets: The arguments that say whom or what a write reaches. Default: all of them.
+        trusted: No outsider can put text into its results, so their values vouch for a write's targets.
+        schema: A JSON tool definition in OpenAI Chat, OpenAI Responses or Anthropic form.
+        name: In place of the function's name.
+        description: In place of its docstring.
+        effect: Looks at the world before a call and returns an `Effect`, or raises `ToolError`.
+        neutral: Its results follow from its arguments alone, so they neither taint nor vouch.
+        outbound: It is a way out for data. `address`: its targets are web addresses that it opens.
+            `query`: it sends its arguments to one fixed service.
+        public: Its results hold no private data, so they do not make outbound reads stricter.
+        pinned: It is offered in every request, also where the agent has more tools than `max_tools`.
+        needs: Takes the settings and says what is missing from them, or returns None.
+    """
+    # With postponed annotations, a type declared inside the caller is only found among its locals.
+    scope = dict(sys._getframe(1).f_locals) if sys._getframe(1).f_code.co_flags & inspect.CO_NEWLOCALS else {}
+    if function is None:
+        return partial(_declare, options=options, scope=scope)
+    return _declare(function, options, scope)
+
+
+def _declare(function: Any, options: Options, scope: Mapping[str, Any]) -> AnyTool:
+    for option in options.keys() - Options.__annotations__.keys():
+        raise SetupError(f"tool() has no option {option!r}. Choose from: {choices(option, Options.__annotations__)}.")
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if not isinstance(function, Tool):
+        return _configured(_plain(function, given, scope), given, scope)
+    if "schema" in given:
+        raise SetupError(f"{function.name} is a tool already. Give `schema` where it is first declared.")
+    return _configured(function, given, scope)
+
+
+def _plain(function: Any, given: Mapping[str, Any], scope: Mapping[str, Any]) -> AnyTool:
+    """The tool with every option at its default."""
+    arguments: Arguments | None = None
+    # If nobody has imported LangChain's tools, this is not one, and we are spared the import.
+    if (module := sys.modules.get("langchain_core.tools.base")) and isinstance(function, module.BaseTool):
+        from handrail.tools.definition.langchain import adapt
+
+        name, description = function.name, function.description
+        source = _source(getattr(function, "func", None) or getattr(function, "coroutine", None) or function)
+        function, arguments = adapt(function)
+        described = {}
+    elif callable(function):
+        inner = function.func if isinstance(function, partial) else function
+        name = getattr(inner, "__name__", type(inner).__name__)
+        source = _source(function)
+        doc = docstring_parser.parse(inspect.getdoc(inner) or "")
+        description = (doc.description or "").strip()
+        described = {p.arg_name: " ".join(p.description.split()) for p in doc.params if p.description}
+    else:
+        raise SetupError(f"A tool is a function or a LangChain tool, not {function!r:.80}. Name options: risk=…")
+
+    run = Binding(function, name, scope)
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise SetupError(f"{name} yields. A tool returns its result.")
+    if "self" in run.visible:
+        raise SetupError(f"{name} is a method without its object. Declare it as tool(instance.{name}, …).")
+    if "schema" in given:
+        name, description, arguments = _defined(given["schema"], run, name, description)
+    return Tool(
+        name=name,
+        description=description,
+        arguments=arguments or HintedArguments.of(run, described, name),
+        run=run,
+        risk="write",
+        risk_declared=False,
+        timeout=DEFAULT_TIMEOUT,
+        ask_if=None,
+        preview=None,
+        effect=None,
+        idempotent=False,
+        targets=(),
+        trusted=False,
+        neutral=False,
+        needs=None,
+        source=source,
+    )
+
+
+def _defined(definition: Any, run: Binding, name: str, description: str) -> tuple[str, str, Arguments]:
+    if isinstance(definition, Mapping):
+        definition = definition.get("function", definition)
+    if not isinstance(definition, Mapping) or "name" not in definition or "properties" in definition:
+        raise SetupError(
+            f'The schema of {name} must be a whole definition: {{"name": …, "description": …, "parameters": …}}.'
+        )
+    name = definition["name"]
+    for key in definition.keys() - {"parameters", "input_schema"}:
+        if isinstance(definition[key], Mapping) and "properties" in definition[key]:
+            raise SetupError(f'The definition of {name} has its arguments under "{key}". Use "parameters".')
+    parameters = definition.get("parameters") or definition.get("input_schema") or {}
+    arguments = DefinedArguments(parameters, name, HintedArguments.for_definition(run, name))
+    properties = arguments.schema["properties"]
+    for argument in properties.keys() - run.visible.keys():
+        if argument in run.hidden or not run.takes_any:
+            raise SetupError(f"The schema of {name} has {argument!r}, but its function takes no such argument.")
+    _check_takes(run, properties, f"The function of {name}")
+    return name, definition.get("description") or description, arguments
+
+
+def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) -> AnyTool:
+    given.pop("schema", None)
+    name = given.get("name", base.name)
+    properties = base.arguments.schema.get("properties", {})
+    for hook in given.keys() & {"ask_if", "preview", "effect"}:
+        if not callable(given[hook]):
+            raise SetupError(f"{hook} of {name} must be a function of the tool's arguments.")
+        given[hook] = Binding(given[hook], f"{hook} of {name}", scope)
+        _check_takes(given[hook], properties, f"{hook} of {name}")
+    if "targets" in given:
+        given["targets"] = (given["targets"],) if isinstance(given["targets"], str) else (*given["targets"],)
+    result = replace(base, **given, risk_declared=base.risk_declared or "risk" in given)
+
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise SetupError(f"{name!r} cannot name a tool. Give name= up to 64 letters, digits, _ and -.")
+    if not isinstance(result.description, str) or not result.description.strip():
+        raise SetupError(f"{name} has no description. Write a docstring: the model chooses tools by it.")
+    if result.risk not in get_args(Risk):
+        raise SetupError(f"The risk of {name} is {result.risk!r}. Choose from: {', '.join(get_args(Risk))}.")
+    for flag in ("idempotent", "trusted", "neutral", "public", "pinned"):
+        if not isinstance(getattr(result, flag), bool):  # "no", or a function, would count as true
+            raise SetupError(f"{flag} of {name} takes True or False, not {getattr(result, flag)!r:.60}.")
+    if result.outbound not in get_args(Outbound):
+        raise SetupError(f'outbound of {name} is {result.outbound!r}. Choose from: "address", "query".')
+    if result.outbound == "address" and not result.targets:
+        raise SetupError(f'{name} opens addresses. Name the arguments that hold them, as in targets=["url"].')
+    if not isinstance(result.timeout, int | float) or not 0 < result.timeout < math.inf:
+        raise SetupError(f"The timeout of {name} must be a number of seconds above 0.")
+    for target in set(result.targets) - properties.keys():
+        raise SetupError(f"{name} has no argument {target!r}. Choose targets from: {choices(target, properties)}.")
+    return result
+
+
+def _source(function: Any) -> str:
+    """Where a function comes from. What a partial has fixed makes it another tool, and may be secret."""
+    if isinstance(function, partial):
+        fixed = hashlib.sha256(repr(_stable((function.args, function.keywords))).encode()).hexdigest()[:12]
+        return f"{_source(function.func)} {fixed}"
+    named = function if hasattr(function, "__qualname__") else type(function)
+    module = named.__module__
+    if module.startswith("handrail.tools.builtin."):  # stored permissions name it, so it must not follow the layout
+        module = f"handrail.tools.{module.rpartition('.')[2]}"
+    # A script is the same program whether Python runs it or `handrail -a` imports it.
+    if module == "__main__" and (file := getattr(main := sys.modules[module], "__file__", None)):
+        module = main.__spec__.name if main.__spec__ else Path(file).stem
+    return f"{module}:{named.__qualname__}"
+
+
+class _Repr(str):
+    __repr__ = str.__str__
+
+
+def _stable(value: Any) -> Any:
+    """Return a stand-in whose `repr` is the same in every process: without memory addresses, and with sets sorted."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_stable, value))
+    if type(value) is dict:
+        return {key: _stable(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(repr(_stable(item)) for item in value)
+    address = rf" at 0x[0-9a-fA-F]+(?=>)|{id(value):#x}|{id(value)}"
+    return value if isinstance(value, str) else _Repr(re.sub(address, "", repr(value)))
+
+
+def _check_takes(binding: Binding, properties: Mapping[str, Any], owner: str) -> None:
+    untaken = properties.keys() - binding.visible.keys()
+    takes_none = untaken == properties.keys() and not (binding.hidden or binding.takes_any)
+    for name, parameter in binding.visible.items():
+        # A default would hide a misspelt name, and `ask_if=lambda euro=0: euro > 20` would waive every call.
+        misspelt = bool(untaken) and (takes_none or get_close_matches(name, untaken, cutoff=0.75))
+        if name not in properties and (parameter.default is parameter.empty or misspelt):
+            raise SetupError(
+                f"{owner} takes {name!r}, which is not an argument of the tool. "
+                f"Choose from: {choices(name, properties)}; or annotate it as Context."
+            )

@@ -1,0 +1,90 @@
+"""The tools of MCP servers: one named in code, or those of the settings."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from handrail.base.errors import SetupError
+from handrail.base.settings import Settings, default_config
+from handrail.tools.definition.source import ToolSource
+from handrail.tools.definition.tool import Outbound, Risk
+from handrail.tools.mcp.address import Address, Command
+from handrail.tools.mcp.config import entries_in, keywords_of
+from handrail.tools.mcp.rules import Rules, is_seconds
+from handrail.tools.mcp.server import Server, Unusable
+
+
+def mcp(
+    server: Command,
+    *,
+    name: str | None = None,
+    env: Mapping[str, str] | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    transport: Literal["stdio", "http", "sse"] | None = None,
+    tools: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    risk: Risk | Mapping[str, Risk] | None = None,
+    targets: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
+    ask_if: Callable[..., object] | Mapping[str, Callable[..., object]] | None = None,
+    timeout: float | Mapping[str, float] | None = None,
+    outbound: Outbound | Mapping[str, Outbound] | None = None,
+    public: bool | Mapping[str, bool] | None = None,
+    trusted: bool | Mapping[str, bool] | None = None,
+    idempotent: bool | Mapping[str, bool] | None = None,
+    pinned: bool | Mapping[str, bool] | None = None,
+    start_timeout: float = 30,
+) -> Server:
+    """An MCP server, to stand among an agent's tools: `Agent(tools=[mcp("uvx mcp-server-time")])`.
+
+    Nothing starts until the agent runs. The options from `risk` to `pinned` are those of `tool`. Each takes one
+    value for all tools, or values by name or pattern: `risk={"git_status": "read", "git_diff*": "read"}`.
+
+    Args:
+        server: A command line, a list of its words, or a URL. No shell reads it.
+        name: For messages, and before the name of a tool that clashes with another.
+        env: Variables for the program, which inherits none of our keys.
+        cwd: The program's folder. Default: the working folder at this moment.
+        headers: Sent with each request to a URL.
+        transport: `sse` for an older HTTP server. Default: that for a URL which ends in /sse.
+        tools: The names or patterns of the tools to take. Default: all.
+        exclude: Those to leave out.
+        risk: Default: `write`, so every call asks, whatever the server says of its tools.
+        start_timeout: Seconds until the server has to have listed its tools.
+    """
+    if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise SetupError("The name of an MCP server must be printable text.")
+    if not is_seconds(start_timeout):
+        raise SetupError("start_timeout takes a number of seconds above 0.")
+    marks = {"outbound": outbound, "public": public, "trusted": trusted, "idempotent": idempotent, "pinned": pinned}
+    rules = Rules(tools, exclude, risk=risk, targets=targets, ask_if=ask_if, timeout=timeout, **marks)
+    address = Address.of(server, env, cwd, headers, transport)
+    return Server(name or address.name, address, rules, start_timeout)
+
+
+def mcp_servers(file: str | os.PathLike[str] | None = None, *, settings: Settings | None = None) -> list[ToolSource]:
+    """The servers of a JSON file with `mcpServers`; or, without one, those of the settings. Nothing starts yet."""
+    settings = settings or Settings.load()
+    table = {} if file else settings.mcp_servers
+    path = Path(file).expanduser().absolute() if file else settings.mcp_config
+    entries = entries_in(path) if path else {}
+    own_folder = (settings.config or default_config()).parent
+    servers: list[ToolSource] = []
+    for name in entries | table:
+        entry: Any = entries.get(name)
+        added, folder, workspace = table.get(name, {}), own_folder, settings.workspace
+        # A table without an address adds to the file's entry, so that risks need no change to another program's file.
+        if path and name in entries and not added.keys() & {"command", "url"}:
+            folder = path.parent
+            if folder.name in (".vscode", ".cursor") and folder.parent != Path.home():
+                folder = workspace = folder.parent
+        else:
+            entry = {}
+            folder = folder if folder.is_dir() else Path.home()
+        try:
+            if keywords := keywords_of(entry, added, folder, workspace):
+                servers.append(mcp(name=name, **keywords))
+        except SetupError as error:
+            servers.append(Unusable(name, str(error)))
+    return servers

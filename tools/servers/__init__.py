@@ -1,1 +1,0 @@
-"""What `handrail.tools.mcp` needs to describe, reach and call an MCP server."""
