@@ -121,7 +121,8 @@ class Connection:
         """A call that is required is held to a grammar. One that is not has to leave room for prose."""
         if offer.choice != "required" or "grammar" in self._lacks or not hasattr(self._model, "bind_schema"):
             return self._model
-        return self._model.bind_schema(prompted.schema_of_a_call(replace(offer, narrow=True).among(self._definitions)))
+        allowed = replace(offer, narrow=True).among(self._definitions)
+        return self._model.bind_schema(prompted.call_schema_with_definitions(allowed))
 
     def _with_tools(self, offer: Offer) -> Any:
         # LangChain's models share no way to say "none", and to some it is a tool's name.

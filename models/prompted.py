@@ -1,11 +1,12 @@
 """Tools for a model whose server has none: they stand in the prompt, and its calls are read from its text."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 
+from handrail.base.schema.references import rebase_references
+from handrail.base.schema.walk import Schema
 from handrail.base.text import to_json
 from handrail.models.offer import Definition
 from handrail.models.portable import merged
@@ -13,29 +14,29 @@ from handrail.prompts import render
 
 
 def in_prose(messages: Sequence[AnyMessage], definitions: Sequence[Definition]) -> list[AnyMessage]:
-    """The history with only system, user and assistant messages, and no tool-call fields."""
+    """Return the history with only system, user and assistant messages, and no tool-call fields."""
     instructions = [str(message.text) for message in messages if message.type == "system"]
     if definitions:
         instructions.append(render("prompted/tools", tools="\n".join(to_json(d["function"]) for d in definitions)))
     system = [SystemMessage("\n\n".join(instructions))] if instructions else []
-    return [*system, *merged([_written_out(message) for message in messages if message.type != "system"])]
+    return [*system, *merged([_as_text(message) for message in messages if message.type != "system"])]
 
 
-def schema_of_a_call(definitions: Sequence[Definition]) -> dict[str, Any]:
-    calls, parts = [], {}
-    for function in (definition["function"] for definition in definitions):
-        # Each tool's references must point at its own parts, once all stand in one schema.
-        name, home = function["name"], f'"$ref": "#/$defs/{function["name"]}'
-        arguments = json.loads(json.dumps(function["parameters"]).replace('"$ref": "#', home))
-        parts[name] = arguments
-        properties = {"name": {"const": name}, "arguments": {"$ref": f"#/$defs/{name}"}}
-        calls.append(
-            {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-        )
-    return {"anyOf": calls, "$defs": parts}
+def call_schema(arguments: Mapping[str, Schema]) -> dict[str, Any]:
+    """Return the schema of `{"name": …, "arguments": …}`, given the schema of each tool's arguments by its name."""
+    calls = [{"name": {"enum": [name]}, "arguments": schema} for name, schema in arguments.items()]
+    closed = {"type": "object", "required": ["name", "arguments"], "additionalProperties": False}
+    return {"anyOf": [closed | {"properties": properties} for properties in calls]}
 
 
-def _written_out(message: AnyMessage) -> AnyMessage:
+def call_schema_with_definitions(definitions: Sequence[Definition]) -> dict[str, Any]:
+    """Return `call_schema` with each tool's parameters under `$defs`, where their own references still work."""
+    parameters = {each["function"]["name"]: each["function"]["parameters"] for each in definitions}
+    moved = {name: rebase_references(schema, f"#/$defs/{name}") for name, schema in parameters.items()}
+    return call_schema({name: {"$ref": f"#/$defs/{name}"} for name in moved}) | {"$defs": moved}
+
+
+def _as_text(message: AnyMessage) -> AnyMessage:
     if isinstance(message, ToolMessage):
         # In the user's role, a result that closed its own frame would pass for the user's words.
         result = message.text.replace("</tool_response", "<\\/tool_response")

@@ -1,1 +1,1 @@
-"""JSON schemas: following references, flattening unions, and fitting a model's arguments to one."""
+"""JSON schemas: walking one, following references, flattening unions, and fitting a model's arguments to one."""

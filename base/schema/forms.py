@@ -6,17 +6,16 @@ from itertools import islice, product
 from typing import Any
 
 from handrail.base.schema.references import target_of
+from handrail.base.schema.walk import Schema as Schema
 
-Schema = Mapping[str, Any]
-
-_MOST_DEPTH, _MOST_FORMS = 16, 4096
+_MAX_DEPTH, _MAX_FORMS = 16, 4096
 _COMBINING = ("$ref", "allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas", "dependencies", "const")
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
 
 def forms_of(schema: Any, root: Schema, within: tuple[int, ...] = ()) -> list[Schema]:
     """Return one flat schema for each branch of the unions in `schema`. An empty one allows anything."""
-    if not isinstance(schema, Mapping) or id(schema) in within or len(within) > _MOST_DEPTH:
+    if not isinstance(schema, Mapping) or id(schema) in within or len(within) > _MAX_DEPTH:
         return [{}]
     if schema.keys().isdisjoint(_COMBINING):
         return [schema]
@@ -36,7 +35,7 @@ def forms_of(schema: Any, root: Schema, within: tuple[int, ...] = ()) -> list[Sc
     conditional = flatten(schema.get("then"), schema.get("else"), *dependent.values())
     if names := [name for form in conditional for name in form.get("properties", ())]:
         parts.append([{"properties": dict.fromkeys(names, True)}])
-    return [reduce(_merge, combination) for combination in islice(product(*parts), _MOST_FORMS)]
+    return [reduce(_merge, combination) for combination in islice(product(*parts), _MAX_FORMS)]
 
 
 def is_typed(form: Schema) -> bool:

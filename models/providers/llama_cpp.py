@@ -6,7 +6,7 @@ from contextlib import suppress
 import httpx
 
 from handrail.base.background import in_thread
-from handrail.models.providers.template_probe import Shown, probe_request
+from handrail.models.providers.template_probe import TemplateSupport, probe_request
 
 _NO_ANSWER = (httpx.HTTPError, ValueError, LookupError, TypeError)
 
@@ -20,8 +20,8 @@ class ToolsIgnored(Exception):
         super().__init__("The model's chat template does not support tools.")
 
 
-def is_its_fingerprint(fingerprint: object) -> bool:
-    """Its replies carry its build and commit, so no other server has to be asked what it is."""
+def matches_fingerprint(fingerprint: object) -> bool:
+    """Whether a reply's `system_fingerprint` is llama.cpp's build and commit. No other server is probed."""
     return isinstance(fingerprint, str) and bool(re.fullmatch(r"b\d+-(unknown|[0-9a-f]{7,})", fingerprint))
 
 
@@ -36,7 +36,7 @@ def ignores_tools(base_url: str, key: str, model: str) -> bool:
         with httpx.Client(base_url=root, headers=headers, timeout=10) as client:
             with suppress(*_NO_ANSWER):
                 rendered = client.post("/apply-template", json=probe_request(arguments_as_text=True) | {"model": model})
-                shown = Shown.in_prompt(rendered.json()["prompt"])
+                shown = TemplateSupport.in_prompt(rendered.json()["prompt"])
                 if not (shown.calls and shown.earlier_calls and shown.beside_text and shown.results):
                     return True
                 if shown.tools:

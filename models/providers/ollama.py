@@ -1,4 +1,4 @@
-"""`ollama:NAME`, through langchain-ollama."""
+"""`ollama:NAME`, through langchain-ollama. Only this file uses private parts of that package."""
 
 import json
 import threading
@@ -13,26 +13,25 @@ from langchain_core.runnables import Runnable
 from langchain_ollama import ChatOllama
 from pydantic import PrivateAttr
 
-from handrail.base.memo import Memo
 from handrail.base.schema.repair import parse_arguments
+from handrail.models.prompted import call_schema
 from handrail.models.providers import as_subclass, ollama_context, ollama_engine, ollama_schemas, ollama_server
 from handrail.models.providers.ollama_server import Part, astreamed, streamed
-from handrail.models.providers.template_probe import Shown
+from handrail.models.providers.template_probe import TemplateSupport
 from handrail.models.providers.tool_choice import offered
 from handrail.models.steering.chat import GuidedChat, profile
 from handrail.models.steering.reply import MAX_TOKENS, Chunks, Guided
 from handrail.prompts import render
 
 Chat = Runnable[LanguageModelInput, AIMessage]
-_SMALL = 10**10
-"""Parameters. A model with fewer is offered fewer tools."""
+_SMALL_MODEL_PARAMETERS = 10**10
+"""A model with fewer is offered fewer tools."""
 
 
 class OllamaChat(ChatOllama):
-    """Gets all of a request through to the model, leaves arguments as it wrote them, and encodes each message once."""
+    """A `ChatOllama` that drops nothing from a request, and leaves arguments as the model wrote them."""
 
-    _encoded: Memo[dict[str, Any]] = PrivateAttr(default_factory=Memo)
-    _shown: Shown = PrivateAttr(Shown())
+    _template: TemplateSupport = PrivateAttr(TemplateSupport())
     _lacks_tools: bool = PrivateAttr(False)
     _size: int | None = PrivateAttr(None)
     _is_remote: bool = PrivateAttr(False)
@@ -40,7 +39,7 @@ class OllamaChat(ChatOllama):
 
     @property
     def is_small(self) -> bool:
-        return self._size < _SMALL if self._size else not self._is_remote
+        return self._size < _SMALL_MODEL_PARAMETERS if self._size else not self._is_remote
 
     def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Chat:
         if self._lacks_tools:
@@ -49,13 +48,14 @@ class OllamaChat(ChatOllama):
         if not callable_now:
             return self.bind(**kwargs)
         # All stay in the prompt, so that it begins as it does in the other steps.
-        shown = [ollama_schemas.for_prompt(each, nested=self._shown.nested) for each in offered(tools, None)[0]]
+        shown = [ollama_schemas.for_prompt(each, nested=self._template.nested) for each in offered(tools, None)[0]]
         if must_call:
-            kwargs["format"] = {"anyOf": [_call_to(each["function"]) for each in callable_now]}
+            parameters = {each["function"]["name"]: each["function"].get("parameters") or {} for each in callable_now}
+            kwargs["format"] = call_schema({name: ollama_schemas.for_grammar(s) for name, s in parameters.items()})
         return self.bind(tools=shown, **kwargs)
 
     def bind_schema(self, schema: Mapping[str, Any]) -> Chat:
-        """Holds the whole reply to a schema."""
+        """Hold the whole reply to a schema."""
         return self.bind(format=ollama_schemas.for_grammar(schema))
 
     def _create_chat_stream(
@@ -74,27 +74,29 @@ class OllamaChat(ChatOllama):
         return _Reader(options, keep_logprobs=bool(self._chat_params([], **options).get("logprobs")))
 
     def _body(self, messages: list[BaseMessage], stop: list[str] | None = None, **kwargs: Any) -> dict[str, Any]:
-        encoded = self._encoded
-        new = [message for message in messages if encoded.get(message) is None]
-        params = self._chat_params(new, stop, **kwargs)
-        for message, wire in zip(new, params["messages"], strict=True):
-            if wire.get("tool_calls") and not self._shown.beside_text:
-                wire["content"] = ""  # the template shows only one of the two, and the calls matter more
-            encoded.put(message, self._result(message, wire) if isinstance(message, ToolMessage) else wire)
-        wires = [encoded.get(message) or {} for message in messages]
+        params = self._chat_params(messages, stop, **kwargs)
+        wires = [self._for_template(message, wire) for message, wire in zip(messages, params["messages"], strict=True)]
         if self._streams_logprobs and params.get("tools") and not params.get("format"):
             params["logprobs"] = True  # the only view of a call whose arguments never end
         return {name: value for name, value in params.items() if value is not None} | {
-            "messages": wires if self._shown.system or not params.get("tools") else _without_system_role(wires)
+            "messages": wires if self._template.system or not params.get("tools") else _without_system_role(wires)
         }
 
-    def _result(self, message: ToolMessage, wire: dict[str, Any]) -> dict[str, Any]:
-        """The server has no field for a result's status, and many templates leave out its tool."""
+    def _for_template(self, message: BaseMessage, wire: dict[str, Any]) -> dict[str, Any]:
+        """Rewrite a message so that its calls, or a result's tool and status, get through the model's template."""
+        if wire.get("tool_calls") and not self._template.beside_text:
+            return wire | {"content": ""}  # the template shows only one of the two, and the calls matter more
+        if not isinstance(message, ToolMessage):
+            return wire
         text = wire["content"]
-        if not (self._shown.names and self._shown.results) or message.status == "error":
+        if not (self._template.names and self._template.results) or message.status == "error":
             frame = "ollama/failure" if message.status == "error" else "ollama/result"
             text = render(frame, tool=message.name, result=text)
-        return wire | {"role": "tool" if self._shown.results else "user", "content": text, "tool_name": message.name}
+        return wire | {
+            "role": "tool" if self._template.results else "user",
+            "content": text,
+            "tool_name": message.name,
+        }
 
 
 class GuidedOllamaChat(GuidedChat, OllamaChat):
@@ -133,14 +135,8 @@ class _Reader:
         return part
 
 
-def _call_to(function: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = ollama_schemas.for_grammar(function.get("parameters") or {})
-    properties = {"name": {"enum": [function["name"]]}, "arguments": arguments}
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
 def _without_system_role(wires: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The instructions open the user's first message instead."""
+    """Move the system messages into the user's first message."""
     instructions = [wire["content"] for wire in wires if wire["role"] == "system"]
     rest = [wire for wire in wires if wire["role"] != "system"]
     if not instructions:
@@ -155,7 +151,7 @@ def connect(name: str, context_window: int | None = None) -> OllamaChat:
 
 
 def adopt(model: ChatOllama, context_window: int | None = None) -> OllamaChat:
-    """A model with the same settings and clients, fitted to what the server says of it."""
+    """Return a model with the same settings and clients, configured by what the server reports of it."""
     about = ollama_server.about(model._client, model.model)
     given = model.num_ctx or context_window
     context, num_ctx = ollama_context.context_length(model._client, _settings(model), about, given)
@@ -171,9 +167,9 @@ def adopt(model: ChatOllama, context_window: int | None = None) -> OllamaChat:
         guided._guided = Guided(model.model, engine, ollama_engine.template(about), ollama_engine.drafts(about), most)
         return guided
     if not (about.lacks("tools") or about.is_remote) and (about.has_renderer or about.template):
-        chat._shown = ollama_server.shown(model._client, body)
+        chat._template = ollama_server.shown(model._client, body)
     # A model that is not shown its own calls makes them again, so its tools and calls go into the text instead.
-    chat._lacks_tools = about.lacks("tools") or not (chat._shown.calls and chat._shown.earlier_calls)
+    chat._lacks_tools = about.lacks("tools") or not (chat._template.calls and chat._template.earlier_calls)
     chat._size, chat._is_remote = about.size, about.is_remote
     # The server refuses them beside tools under a Jinja template, and they would slow down its MLX runner.
     renders_itself = about.has_renderer or ".Tools" in about.template
@@ -182,6 +178,6 @@ def adopt(model: ChatOllama, context_window: int | None = None) -> OllamaChat:
 
 
 def _settings(model: ChatOllama) -> dict[str, Any]:
-    """The part of each request that decides how the server loads the model."""
+    """Return the part of a request that decides how the server loads the model."""
     params = model._chat_params([])
     return {name: params[name] for name in ("model", "options", "keep_alive") if params.get(name) is not None}

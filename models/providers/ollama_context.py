@@ -23,7 +23,7 @@ class ContextLength(NamedTuple):
 
 
 def context_length(client: ollama.Client, body: Mapping[str, Any], about: About, given: int | None) -> ContextLength:
-    """`body` holds the model's name and the user's options. It may load the model."""
+    """Return the context length to use. This may load the model, with the name and options in `body`."""
     if own := given or about.num_ctx:
         return ContextLength(min(own, about.max_context or own), own)
     if about.is_remote or not about.max_context:

@@ -182,7 +182,7 @@ class OpenAIChat(StreamsWhenSlow):
         return converted
 
     def _check_server(self, reply: dict[str, Any]) -> None:
-        if not llama_cpp.is_its_fingerprint(reply.get("system_fingerprint")) or not _offers_tools.get():
+        if not llama_cpp.matches_fingerprint(reply.get("system_fingerprint")) or not _offers_tools.get():
             return
         if self._ignores_tools is None:
             client = self.root_client or self.root_async_client

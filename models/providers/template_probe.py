@@ -6,7 +6,7 @@ from typing import Any, Self
 
 
 @dataclass(frozen=True)
-class Shown:
+class TemplateSupport:
     """Which parts of a request with tools get through a model's template."""
 
     system: bool = True
@@ -28,7 +28,7 @@ class Shown:
 
 
 def probe_request(*, arguments_as_text: bool) -> dict[str, Any]:
-    """`messages` and `tools`, with a mark for each field of `Shown`."""
+    """Return `messages` and `tools` with a marker for each field of `TemplateSupport`."""
 
     def step(id: str, mark: str, text: str = "") -> list[dict[str, Any]]:
         arguments = {"b": {"a": mark}}

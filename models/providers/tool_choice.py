@@ -7,7 +7,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 
 def offered(tools: Sequence[Any], choice: Any) -> tuple[list[dict[str, Any]], bool]:
-    """The definitions of the tools that may be called, and whether one has to be."""
+    """Return the definitions of the tools that may be called, and whether one has to be."""
     definitions = [convert_to_openai_tool(tool) for tool in tools]
     if choice in (None, False, "auto"):
         return definitions, False
