@@ -33,11 +33,19 @@ _GERMAN = frozenset(
 )
 STOP_WORDS: dict[Language, frozenset[str]] = {"english": _ENGLISH, "german": _GERMAN}
 """By language, since "war" and "die" mean something in English."""
+QUESTION_WORDS = frozenset({"when", "where", "many", "much", "wann", "wo", "warum", "viel", "viele", "steht"})
+"""Further stop words for a search of documents."""
 _lock = Lock()
 
 
 def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def strip_accents(text: str) -> str:
+    if text.isascii():
+        return text
+    return "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
 
 
 def language_of(found: Iterable[str]) -> Language:

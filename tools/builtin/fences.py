@@ -1,4 +1,4 @@
-"""Models put code into Markdown fences, even inside an argument."""
+"""Strips the Markdown fence that models put around code, even inside an argument."""
 
 import re
 

@@ -1,13 +1,13 @@
-"""Long results come in pages, which end by saying how to get the next one."""
+"""Splits long results into pages, each with a footer that says how to get the next."""
 
 from collections.abc import Iterator, Sequence
 
 from handrail.base.errors import ToolError
 from handrail.base.secrets import hide_known
 
-Breaks = Sequence[Sequence[str]]
-"""Where text may be cut, the strongest kind first."""
-_AS_A_READER_WOULD = (("\n\n",), ("\n",), (". ", "? ", "! ", "。"), (" ", "\t", ","))
+Separators = Sequence[Sequence[str]]
+"""Groups of separators at which text may be split, the preferred group first."""
+_DEFAULT_SEPARATORS = (("\n\n",), ("\n",), (". ", "? ", "! ", "。"), (" ", "\t", ","))
 
 
 def check_page(page: int, pages: int) -> None:
@@ -16,7 +16,7 @@ def check_page(page: int, pages: int) -> None:
 
 
 def with_footer(text: str, page: int, pages: int, *, last: int | None = None) -> str:
-    """`last` is for a text that runs from `page` over several."""
+    """Append the page number and how to get more. Pass `last` if the text covers `page` to `last`."""
     if pages == 1:
         return text
     last = last or page
@@ -25,18 +25,18 @@ def with_footer(text: str, page: int, pages: int, *, last: int | None = None) ->
     return text.removesuffix("\n") + f"\n[{shown} of {pages}.{more}]"
 
 
-def pieces(text: str, most: int, breaks: Breaks = _AS_A_READER_WOULD) -> Iterator[str]:
-    """Split the text, each piece at the strongest break in its second half. Secrets are masked before the cuts."""
+def pieces(text: str, max_chars: int, separators: Separators = _DEFAULT_SEPARATORS) -> Iterator[str]:
+    """Split into chunks, each at the best separator in its second half. Masks secrets first, so none is cut in two."""
     text, start = hide_known(text), 0
-    while len(text) - start > most:
-        end = _last_break(text, start + most // 2, start + most, breaks)
+    while len(text) - start > max_chars:
+        end = _split_position(text, start + max_chars // 2, start + max_chars, separators)
         yield text[start:end]
         start = end
     yield text[start:]
 
 
-def _last_break(text: str, start: int, end: int, breaks: Breaks) -> int:
-    for marks in breaks:
+def _split_position(text: str, start: int, end: int, separators: Separators) -> int:
+    for marks in separators:
         if found := [at + len(mark) for mark in marks if (at := text.rfind(mark, start, end)) >= 0]:
             return max(found)
     return end

@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import filterfalse, islice
@@ -15,6 +14,7 @@ from handrail.base.decoding import decode
 from handrail.base.errors import SetupError, ToolError
 from handrail.base.secrets import excerpt
 from handrail.base.settings import Settings
+from handrail.base.words import strip_accents
 from handrail.prompts import render
 from handrail.tools.builtin.files.read_file import read_file
 from handrail.tools.builtin.files.workspace import explained, is_guarded, locate
@@ -24,25 +24,25 @@ from handrail.tools.skills.skill_file import SkillText, parse
 
 Folder = str | os.PathLike[str]
 
-_PREFIX, _LONGEST_NAME = "skill_", 64
-_LARGEST = 2**20
+_PREFIX, _MAX_NAME_CHARS = "skill_", 64
+_MAX_FILE_BYTES = 2**20
 _LONGEST_BODY = RESULT_LIMIT * 3 // 4
-_MOST_FILES, _DEEPEST = 40, 3
-_NOT_CONTENT = ("__pycache__", "node_modules")
+_MAX_LISTED_FILES, _MAX_DEPTH = 40, 3
+_IGNORED_FOLDERS = ("__pycache__", "node_modules")
 
 
 @dataclass(frozen=True)
 class _Skill:
     file: Path
     settings: Settings
-    """With the skill's folder as the workspace, so that it is confined as the file tools are."""
+    """Has the skill's folder as the workspace, so that reads are confined as for the file tools."""
 
     def text(self) -> SkillText:
-        """Read anew each time, so that an edit needs no restart."""
+        """Read and parse `SKILL.md`. It is not cached, so that an edit needs no restart."""
         if not self.file.resolve().is_relative_to(self.file.parent):
             raise ToolError(f"{self.file.name} is a link that leads out of the skill's folder.")
         with explained("read", self.file.name):
-            if not self.file.is_file() or self.file.stat().st_size > _LARGEST:
+            if not self.file.is_file() or self.file.stat().st_size > _MAX_FILE_BYTES:
                 raise ToolError(f"{self.file.name} must be a file of at most 1 MB.")
             decoded = decode(self.file.read_bytes())
         try:
@@ -51,12 +51,12 @@ class _Skill:
             raise ToolError(f"{self.file.name} {error}.") from None
 
     def files(self) -> list[str]:
-        """Beside the instructions, the nearest first, and one more than are shown."""
-        return list(islice(self._walk(), _MOST_FILES + 1))
+        """Return the skill's other files, breadth first. One more than is listed, to tell that there are more."""
+        return list(islice(self._walk(), _MAX_LISTED_FILES + 1))
 
     def listing(self) -> str:
         files = self.files()
-        return ", ".join([*files[:_MOST_FILES], *(["…"] if files[_MOST_FILES:] else [])]) or "none"
+        return ", ".join([*files[:_MAX_LISTED_FILES], *(["…"] if files[_MAX_LISTED_FILES:] else [])]) or "none"
 
     def read(self, path: str, page: int) -> Any:
         with explained("read", path):
@@ -87,7 +87,7 @@ def skills(*folders: Folder | Iterable[Folder]) -> list[AnyTool]:
     tools: list[AnyTool] = []
     for given in (each for entry in folders for each in ([entry] if isinstance(entry, str | os.PathLike) else entry)):
         for skill, text in _skills_in(Path(given).expanduser()):
-            name = _plain(text.name) or _plain(skill.file.parent.name) or _coded(text.name or skill.file.parent.name)
+            name = _slug(text.name) or _slug(skill.file.parent.name) or _short_hash(text.name or skill.file.parent.name)
             if not text.for_model or (name in found and found[name].file == skill.file):
                 continue
             if name in found:
@@ -119,20 +119,20 @@ def _as_tool(name: str, text: SkillText, skill: _Skill) -> AnyTool:
         """
         return skill.read(resource, page) if resource.strip() else load_skill()
 
-    # A small model fills in arguments that it has no use for.
+    # Offer the arguments only if there is more to read: a small model fills in arguments that it does not need.
     function: Callable[..., Any] = load_skill_or_file if skill.files() or text.body[_LONGEST_BODY:] else load_skill
-    # It is not trusted, neutral or public. Skills are passed around, so their text counts as an outsider's.
+    # Not trusted, neutral or public: skills are shared between people, so their text counts as untrusted.
     return tool(function, name=name, description=render("skills/tool", description=text.description), risk="read")
 
 
 def _skills_in(folder: Path) -> list[tuple[_Skill, SkillText]]:
-    """One broken skill among others is left out with a warning. If none is left, that is an error."""
+    """Load the skills in a folder. A broken one is skipped with a warning; raises if none is usable."""
     if folder.name.lower() == "skill.md" and folder.is_file():
         folder = folder.parent
     if not folder.is_dir():
         raise SetupError(f"The skills folder {folder.absolute()} does not exist.")
     skills, problems = [], []
-    for file in _skill_files(folder.resolve(), _DEEPEST):
+    for file in _skill_files(folder.resolve(), _MAX_DEPTH):
         skill = _Skill(file, Settings.model_validate({"workspace": file.parent}))
         try:
             skills.append((skill, skill.text()))
@@ -156,19 +156,17 @@ def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
 
 def _entries(folder: Path) -> list[Path]:
     try:
-        return sorted(path for path in folder.iterdir() if path.name not in _NOT_CONTENT and path.name[0] != ".")
+        return sorted(path for path in folder.iterdir() if path.name not in _IGNORED_FOLDERS and path.name[0] != ".")
     except OSError as error:
         logging.getLogger("handrail").warning("The folder %s cannot be read: %s.", folder, error.strerror)
         return []
 
 
-def _plain(name: str) -> str:
-    """As it stands in a tool's name."""
-    letters = unicodedata.normalize("NFKD", name.casefold())
-    letters = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    return re.sub(r"[^a-z0-9]+", "_", letters).strip("_")[: _LONGEST_NAME - len(_PREFIX)]
+def _slug(name: str) -> str:
+    """Reduce a name to the characters and length that a tool's name allows."""
+    return re.sub(r"[^a-z0-9]+", "_", strip_accents(name.casefold())).strip("_")[: _MAX_NAME_CHARS - len(_PREFIX)]
 
 
-def _coded(name: str) -> str:
-    """For a name without Latin letters, which a tool's name cannot hold."""
+def _short_hash(name: str) -> str:
+    """Return a short hash, for a name that has no Latin letters and so no slug."""
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]

@@ -1,4 +1,4 @@
-"""Reads a `SKILL.md` as the Agent Skills specification has it, and as people really write it."""
+"""Parses a `SKILL.md` by the Agent Skills specification, tolerating front matter that is not valid YAML."""
 
 import re
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from typing import Any
 from handrail.base.secrets import hide_known
 from handrail.base.text import clip
 
-_LONGEST_DESCRIPTION, _LONGEST_FRONT = 1024, 20_000
-_FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_MAX_DESCRIPTION_CHARS, _MAX_FRONT_MATTER_CHARS = 1024, 20_000
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?![\w-]+[ \t]*:|#).*)*)", re.MULTILINE)
 
 
@@ -23,13 +23,13 @@ class SkillText:
 
 
 def parse(text: str) -> SkillText:
-    """Raises `ValueError`, whose message completes "SKILL.md …". Every other field, `allowed-tools` too, is ignored."""
+    """Parse the file, ignoring other fields such as `allowed-tools`. A `ValueError` completes "SKILL.md …"."""
     text = re.sub(r"\r\n?", "\n", text)
-    if not (front := _FRONT.match(text[:_LONGEST_FRONT])):
+    if not (front := _FRONT_MATTER.match(text[:_MAX_FRONT_MATTER_CHARS])):
         raise ValueError("must begin with its name and description, between two lines of ---")
     lines = front[1].lstrip("\n")
-    margin = lines[: len(lines) - len(lines.lstrip(" \t"))]
-    fields = {key.lower(): value for key, value in _FIELD.findall(re.sub(f"(?m)^{margin}", "", lines))}
+    indent = lines[: len(lines) - len(lines.lstrip(" \t"))]
+    fields = {key.lower(): value for key, value in _FIELD.findall(re.sub(f"(?m)^{indent}", "", lines))}
     name, description, hidden = (
         _value(fields.get(key, "")) for key in ("name", "description", "disable-model-invocation")
     )
@@ -37,12 +37,12 @@ def parse(text: str) -> SkillText:
         raise ValueError("has no description. Write what the skill does and when to use it")
     body = text[front.end() :].strip()
     return SkillText(
-        name, clip(hide_known(description), _LONGEST_DESCRIPTION), body, hidden.lower() not in ("true", "yes")
+        name, clip(hide_known(description), _MAX_DESCRIPTION_CHARS), body, hidden.lower() not in ("true", "yes")
     )
 
 
 def _value(written: str) -> str:
-    """On one line. Each field is read by itself, and what YAML would refuse, such as a colon, stays as it is."""
+    """Return a field's value on one line. Text that YAML would refuse, such as a bare colon, is kept as written."""
     import yaml
 
     value: Any = None

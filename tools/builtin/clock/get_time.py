@@ -5,7 +5,7 @@ from handrail.tools.builtin.clock.zones import WEEKDAYS, default_zone, find_zone
 from handrail.tools.definition.decorator import tool
 
 # What models write when they want no particular zone.
-_HERE = {"", "local", "localtime", "local time", "here", "now", "current", "default", "none", "null"}
+_LOCAL_ALIASES = {"", "local", "localtime", "local time", "here", "now", "current", "default", "none", "null"}
 
 
 @tool(risk="read", neutral=True)
@@ -15,7 +15,7 @@ def get_time(timezone: str = "", *, settings: Settings) -> str:
     Args:
         timezone: A city or time zone. Empty for local time.
     """
-    zone = default_zone(settings) if timezone.strip().lower() in _HERE else find_zone(timezone)
+    zone = default_zone(settings) if timezone.strip().lower() in _LOCAL_ALIASES else find_zone(timezone)
     now = datetime.now(zone.info)
     offset = f"UTC{now.isoformat(timespec='seconds')[-6:]}"
     where = zone.name if zone.name in ("UTC", offset) else f"{zone.name} ({offset})"

@@ -1,24 +1,24 @@
 """The names and time zones of cities, countries and US states, from GeoNames."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from handrail.base.errors import ToolError
+from handrail.base.words import strip_accents
 
 _DOMINANCE = 3
-"""A city answers for its name if it is this many times as large as any namesake with another time."""
+"""A name means its largest city if that is this many times as large as any namesake with another UTC offset."""
 _MAJORITY = 0.9
-"""A time answers for a country if this share of its townspeople keep it."""
+"""A country has one time zone if this share of its city population has the same UTC offset."""
 
 
-class Found(NamedTuple):
-    description: str
-    zone: str
+class Zone(NamedTuple):
+    name: str
+    info: tzinfo
 
 
 class _City(NamedTuple):
@@ -30,7 +30,7 @@ class _City(NamedTuple):
 
 
 class _Gazetteer(NamedTuple):
-    """Cities, the largest first."""
+    """Indexes of cities. Each list is sorted by population, the largest first."""
 
     by_name: dict[str, list[_City]]
     by_other_name: dict[str, list[_City]]
@@ -38,14 +38,12 @@ class _Gazetteer(NamedTuple):
 
 
 def key(name: str) -> str:
-    """Without case, accents and punctuation."""
-    if not name.isascii():
-        name = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return " ".join(re.findall(r"[^\W_]+|[+-](?=[0-9])", name.casefold().replace(".", "")))
+    """Normalise a name for lookup: drop case, accents and punctuation."""
+    return " ".join(re.findall(r"[^\W_]+|[+-](?=[0-9])", strip_accents(name).casefold().replace(".", "")))
 
 
-def find_place(text: str) -> Found | None:
-    """Reads "Munich", "Portland, Maine", "India", and made-up zones such as Europe/Munich."""
+def find_place(text: str) -> Zone | None:
+    """Find the zone of "Munich", "Portland, Maine", "India", or a made-up zone such as Europe/Munich."""
     area, _, rest = text.rpartition("/")
     place, *regions = map(key, rest.split(","))
     regions = list(filter(None, [*regions, key(area.partition("/")[0])]))
@@ -55,13 +53,13 @@ def find_place(text: str) -> Found | None:
 
 
 def english_name(name: str) -> str | None:
-    """Of the large city that has this name in another language, as Munich has München."""
+    """Return the English name of a large city that is named in another language: Munich for München."""
     cities = _gazetteer().by_other_name.get(key(name), [])
     return cities[0].name if cities and key(cities[0].name) != key(name) else None
 
 
 def region_names(name: str) -> set[str]:
-    """The keys that a state or country may go by: TX is also Texas, and USA also US."""
+    """Return the normalised names of a state or country: TX is also Texas, and USA also US."""
     return {key(name), *_short_names().get(key(name), ())}
 
 
@@ -78,7 +76,7 @@ def _short_names() -> dict[str, set[str]]:
     return names
 
 
-def _region(place: str) -> Found | None:
+def _region(place: str) -> Zone | None:
     known = _gazetteer()
     cities = known.by_region.get(place)
     if not cities or any(city.population > 500_000 for city in known.by_name.get(place, [])):
@@ -86,31 +84,31 @@ def _region(place: str) -> Found | None:
     people: Counter[timedelta | None] = Counter()
     for city in cities:
         people[_offset(city)] += city.population
-    zone = cities[0].zone if people[_offset(cities[0])] >= _MAJORITY * people.total() else _agreed(cities).zone
-    return Found(zone, zone)
+    zone = cities[0].zone if people[_offset(cities[0])] >= _MAJORITY * people.total() else _unambiguous(cities).zone
+    return Zone(zone, ZoneInfo(zone))
 
 
-def _city(place: str, regions: list[str]) -> Found | None:
+def _city(place: str, regions: list[str]) -> Zone | None:
     known = _gazetteer()
     # Other names include former and local ones, so they count for less than a city's own.
     weighted = [(city.population, city) for city in known.by_name.get(place, [])]
     weighted += [(city.population // 10, city) for city in known.by_other_name.get(place, [])]
     weighted.sort(key=lambda pair: -pair[0])
     if inside := [pair for pair in weighted if pair[1].regions.issuperset(regions)]:
-        city = _agreed([city for weight, city in inside if weight * _DOMINANCE >= inside[0][0]])
+        city = _unambiguous([city for weight, city in inside if weight * _DOMINANCE >= inside[0][0]])
     elif weighted and not any(region in known.by_region for region in regions):
-        city = _agreed([city for _, city in weighted])  # "London, Ontario" must not pass for the largest London
+        city = _unambiguous([city for _, city in weighted])  # "London, Ontario" must not pass for the largest London
     else:
         return None
-    return Found(f"{city.name}, {city.country}, {city.zone}", city.zone)
+    return Zone(f"{city.name}, {city.country}, {city.zone}", ZoneInfo(city.zone))
 
 
 def _offset(city: _City) -> timedelta | None:
     return datetime.now(ZoneInfo(city.zone)).utcoffset()
 
 
-def _agreed(cities: list[_City]) -> _City:
-    """The first city, if the clocks of all show the same time."""
+def _unambiguous(cities: list[_City]) -> _City:
+    """Return the first city if all have the same UTC offset. Otherwise raise an error that lists the choices."""
     firsts: dict[timedelta | None, _City] = {}
     for city in cities:
         firsts.setdefault(_offset(city), city)

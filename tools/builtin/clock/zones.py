@@ -1,22 +1,22 @@
 """Finds the time zone that a person means by a zone name, an offset, a city or a country."""
 
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone
 from functools import cache
-from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
+from handrail.tools.builtin.clock.places import Zone as Zone
 from handrail.tools.builtin.clock.places import find_place, key
 
 # `strftime` would follow the process's locale.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_LONGEST = 100
+_MAX_NAME_CHARS = 100
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([+-]) ?([0-9]{1,2})(?::?([0-5][0-9]))?")
 # People say EST all year, while the zone of that name has no summer time. CST, IST and BST are
 # missing because each stands for several zones.
-_SPOKEN = {
+_ALIASES = {
     "America/New_York": ("new york", "et", "est", "edt", "eastern", "eastern standard", "eastern daylight"),
     "America/Chicago": ("ct", "cdt", "central", "central standard", "central daylight"),
     "America/Denver": ("mt", "mst", "mdt", "mountain", "mountain standard", "mountain daylight"),
@@ -26,11 +26,6 @@ _SPOKEN = {
     "Asia/Tokyo": ("jst",),
     "Asia/Seoul": ("kst",),
 }
-
-
-class Zone(NamedTuple):
-    name: str
-    info: tzinfo
 
 
 def default_zone(settings: Settings) -> Zone:
@@ -48,7 +43,7 @@ def default_zone(settings: Settings) -> Zone:
 
 
 def find_zone(text: str) -> Zone:
-    text = text.strip()[:_LONGEST]
+    text = text.strip()[:_MAX_NAME_CHARS]
     # Before zone names, because the database's own GMT+5 lies five hours west.
     if match := _OFFSET.fullmatch(text.lower().replace("\u2212", "-")):
         offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
@@ -59,7 +54,7 @@ def find_zone(text: str) -> Zone:
     if name := _zone_names().get(key(text).removesuffix(" time")):
         return _named(name)
     if found := find_place(text):
-        return Zone(found.description, ZoneInfo(found.zone))
+        return found
     if name := next((name for name in _zone_names().values() if key(name.rpartition("/")[2]) == key(text)), None):
         return _named(name)
     raise ToolError(f"Unknown time zone {text!r}. Give a large city, a zone like Europe/Berlin, or UTC+2.")
@@ -77,5 +72,5 @@ def _zone_names() -> dict[str, str]:
     return (
         {key(name.partition("/")[2]): name for name in cities}
         | {key(name): name for name in names}
-        | {spoken: name for name, words in _SPOKEN.items() for spoken in words}
+        | {spoken: name for name, words in _ALIASES.items() for spoken in words}
     )

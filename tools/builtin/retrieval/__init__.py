@@ -1,1 +1,1 @@
-"""The index behind `search_documents`. `searching.py` tells the whole story."""
+"""`search_documents` and its index. Start reading at `hybrid_search.py`."""

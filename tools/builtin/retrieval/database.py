@@ -1,4 +1,4 @@
-"""The index's file: one for each workspace, in the user's data folder."""
+"""The index's SQLite file: one for each workspace, in the user's data folder."""
 
 import hashlib
 import os
@@ -13,8 +13,8 @@ from handrail.base.own_files import APPLICATION_ID, register_store
 from handrail.base.settings import data_folder
 
 FORMAT = 1
-"""Raise it when the tables, the passages or their terms change. An index is then built anew."""
-_PATIENCE = 30
+"""Increment this when the tables, the passages or their terms change, so that indexes are rebuilt."""
+_LOCK_TIMEOUT = 30
 _TABLES = """
 CREATE TABLE files (name TEXT PRIMARY KEY, stamp TEXT NOT NULL, problem TEXT) WITHOUT ROWID;
 CREATE TABLE passages (id INTEGER PRIMARY KEY, file TEXT NOT NULL, page INTEGER NOT NULL, digest BLOB, text TEXT);
@@ -34,7 +34,7 @@ def index_path(root: Path) -> Path:
 
 
 def lock(path: Path, purpose: str) -> FileLock:
-    """Between threads and processes. The system frees it when its holder dies."""
+    """Return a lock between threads and processes. The system releases it when its holder dies."""
     return FileLock(path.with_name(f".{path.name}.{purpose}"), mode=0o600)
 
 
@@ -43,7 +43,7 @@ def connected(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.exists():
         _create(path)
     register_store(path)
-    with closing(sqlite3.connect(path, timeout=_PATIENCE, isolation_level="IMMEDIATE")) as database:
+    with closing(sqlite3.connect(path, timeout=_LOCK_TIMEOUT, isolation_level="IMMEDIATE")) as database:
         for setting in ("synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON", "cache_size = -64000"):
             database.execute(f"PRAGMA {setting}")
         yield database
@@ -55,10 +55,10 @@ def discard(path: Path) -> None:
 
 
 def _create(path: Path) -> None:
-    """Under another name, so that nobody meets half an index."""
+    """Create the index under a temporary name and rename it, so that no reader sees it half made."""
     for folder in (path.parent.parent, path.parent):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-    with lock(path, "creating").acquire(_PATIENCE):
+    with lock(path, "creating").acquire(_LOCK_TIMEOUT):
         if path.exists():
             return
         for leftover in (draft := path.with_name(f".{path.name}"), path):

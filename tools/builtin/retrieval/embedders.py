@@ -1,4 +1,4 @@
-"""The embedding model that the setting `embeddings` names."""
+"""Validates the `embeddings` setting and builds the model that it names."""
 
 import os
 from typing import TYPE_CHECKING, Any

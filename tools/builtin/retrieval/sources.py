@@ -1,4 +1,4 @@
-"""Which files are searched, and the passages that each gives."""
+"""Finds the files to index and splits them into passages."""
 
 import os
 import stat
@@ -18,13 +18,13 @@ from handrail.tools.builtin.documents.plain import PlainText
 from handrail.tools.builtin.files.workspace import Place, is_guarded_entry, locate, stamp
 from handrail.tools.builtin.pages import pieces
 
-MOST_FILES = 200_000
-LARGEST_TEXT = 20_000_000
-PASSAGE = 600
-"""Characters. Small embedding models read little more, and five hits stay quick for a small language model."""
-_LONGEST_HEADING = 200
-_PROGRAMS = {"node_modules", "__pycache__", "site-packages"}
-_MARKS_OF_PROGRAMS = {"pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"}
+MAX_FILES = 200_000
+MAX_TEXT_CHARS = 20_000_000
+PASSAGE_CHARS = 600
+"""Small embedding models read little more, and five passages stay quick for a small language model."""
+_MAX_HEADING_CHARS = 200
+_PACKAGE_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
+_ENVIRONMENT_MARKERS = {"pyvenv.cfg", "CACHEDIR.TAG", "conda-meta"}
 
 
 class Source(NamedTuple):
@@ -38,7 +38,7 @@ class Passage(NamedTuple):
 
 
 def sources(root: Path) -> dict[str, Source]:
-    """By their names in the workspace. No link is followed: what one may lead to is found under its own name."""
+    """List the workspace's files by relative name. Links are skipped: a target is listed under its own name."""
     found: dict[str, Source] = {}
     folders = [""]
     while folders:
@@ -47,8 +47,8 @@ def sources(root: Path) -> dict[str, Source]:
                 folders.append(f"{name}/")
             elif stat.S_ISREG(status.st_mode):
                 found[name] = Source(status.st_size, stamp(status))
-        if len(found) > MOST_FILES:
-            raise ToolError(f"The workspace has more than {MOST_FILES:,} files. Set HANDRAIL_WORKSPACE to a part.")
+        if len(found) > MAX_FILES:
+            raise ToolError(f"The workspace has more than {MAX_FILES:,} files. Set HANDRAIL_WORKSPACE to a part.")
     return found
 
 
@@ -58,17 +58,17 @@ def _entries(root: Path, folder: str) -> Iterator[tuple[str, os.stat_result]]:
             entries = {entry.name: entry for entry in listing}
     except OSError:
         return
-    if folder and not _MARKS_OF_PROGRAMS.isdisjoint(entries):
+    if folder and not _ENVIRONMENT_MARKERS.isdisjoint(entries):
         return
     for name, entry in entries.items():
         with suppress(OSError):
             status = entry.stat(follow_symlinks=False)
-            if name not in _PROGRAMS and name == well_formed(name) and not is_guarded_entry(name, status):
+            if name not in _PACKAGE_FOLDERS and name == well_formed(name) and not is_guarded_entry(name, status):
                 yield folder + name, status
 
 
-def reachable(name: str, settings: Settings) -> Place | None:
-    """The file, if `read_file` would read it without asking. Raises `OSError` if the system refuses."""
+def readable_file(name: str, settings: Settings) -> Place | None:
+    """Return the file if `read_file` would read it without approval. Raises `OSError` if the system refuses."""
     with suppress(ToolError):
         place = locate(f"./{name}", settings)  # a folder may be called ~
         if place.name == name and not place.guarded and place.regular_file():
@@ -77,18 +77,18 @@ def reachable(name: str, settings: Settings) -> Place | None:
 
 
 def passages(place: Place) -> list[Passage]:
-    """Raises `ToolError` or `OSError` for a document that cannot be read."""
+    """Split a file into passages. Raises `ToolError` or `OSError` if it cannot be read."""
     pages = _pages(place)
-    if sum(map(len, pages)) > LARGEST_TEXT:
-        raise too_large(place.name, f"{LARGEST_TEXT:,} characters")
+    if sum(map(len, pages)) > MAX_TEXT_CHARS:
+        raise too_large(place.name, f"{MAX_TEXT_CHARS:,} characters")
     is_table = bool(pages) and place.path.suffix.lower() in (".csv", ".tsv")
     found = []
     for number, page in enumerate(pages, 1):
         heading = ""
         if is_table or page.startswith(SHEET):  # rows mean little without the names of their columns
             top = (pages[0] if is_table else page.partition("\n")[2]).split("\n", 6)
-            heading = clip(hide_known(column_names(top)), _LONGEST_HEADING)
-        for piece in pieces(page, PASSAGE):
+            heading = clip(hide_known(column_names(top)), _MAX_HEADING_CHARS)
+        for piece in pieces(page, PASSAGE_CHARS):
             if text := well_formed(piece).replace("\0", " ").strip():
                 found.append(Passage(number, text if heading in text else f"{heading}\n{text}"))
     return found
@@ -100,7 +100,7 @@ def _pages(place: Place) -> list[str]:
             return document_pages(file, place.name)
         plain = PlainText(file)
         if first := plain.page(1):
-            if place.regular_file().st_size > LARGEST_TEXT:
-                raise too_large(place.name, f"{LARGEST_TEXT // 10**6} MB")
+            if place.regular_file().st_size > MAX_TEXT_CHARS:
+                raise too_large(place.name, f"{MAX_TEXT_CHARS // 10**6} MB")
             return [first, *(plain.page(number) or "" for number in range(2, plain.pages + 1))]
     return []

@@ -1,1 +1,1 @@
-"""What the three SQL tools share: the database, its statements, and how rows are shown."""
+"""The tools `describe_database`, `query_database` and `change_database`, for SQLite and PostgreSQL."""

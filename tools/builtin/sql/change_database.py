@@ -5,22 +5,22 @@ from itertools import takewhile, zip_longest
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.tools.builtin.sql.database import CHANGE_SECONDS, Database, needs_database, opened
-from handrail.tools.builtin.sql.schema import mentioned
-from handrail.tools.builtin.sql.statements import Statement, one_query, one_transaction
+from handrail.tools.builtin.sql.schema import tables_in
+from handrail.tools.builtin.sql.statements import Statement, parse_query, parse_transaction
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import Effect
 
-_ON_ROWS = ("insert", "update", "delete")
-_MOST_CHECKED = 50
-_MOST_COUNTED = 5
+_DML_VERBS = ("insert", "update", "delete")
+_MAX_CHECKED = 50
+_MAX_COUNTED = 5
 
 
 def _effect(sql: str, settings: Settings) -> Effect:
     with opened(settings, sql) as database:
-        statements = one_transaction(sql, database.dialect)
-        # Any other statement may make the names that later ones use.
-        survey = database.survey(list(takewhile(lambda each: each.verb in _ON_ROWS, statements[:_MOST_CHECKED])))
-        counts = [_count(database, statement) for statement in statements[:_MOST_COUNTED]]
+        statements = parse_transaction(sql, database.dialect)
+        # Check only the leading INSERT, UPDATE and DELETE statements: others may create names that later ones use.
+        survey = database.survey(list(takewhile(lambda each: each.verb in _DML_VERBS, statements[:_MAX_CHECKED])))
+        counts = [_count(database, statement) for statement in statements[:_MAX_COUNTED]]
     lines = [f"Change the {database.title} database {database.name}, in one transaction", survey.warning]
     for number, (statement, count) in enumerate(zip_longest(statements, counts)):
         lines.append(f"{statement.text};")
@@ -28,17 +28,17 @@ def _effect(sql: str, settings: Settings) -> Effect:
             lines.append("-- No WHERE: this reaches every row.")
         if count is not None:
             lines.append(f"-- Matches {_rows(count)} now{', before the statements above' * bool(number)}.")
-    # Not the counts themselves, or a table in use would ask again for ever.
+    # Hash only the counts' magnitudes, or every change to a busy table would void the approval.
     sizes = [count and count.bit_length() for count in counts]
-    state = f"{database.name} {survey.identity} {mentioned(survey.tables, sql)} {sizes}"
+    state = f"{database.name} {survey.identity} {tables_in(survey.tables, sql)} {sizes}"
     return Effect("\n".join(filter(None, lines)), basis=hashlib.sha256(state.encode()).hexdigest())
 
 
 def _count(database: Database, statement: Statement) -> int | None:
-    """By a query, since trying the change itself would take locks and fire triggers before the yes."""
+    """Count the affected rows with a SELECT. A trial run would take locks and fire triggers before approval."""
     with suppress(ToolError):  # as for a table that an earlier statement makes
-        if sql := statement.counting():
-            return int(database.query(one_query(sql, database.dialect)).rows[0][0] or 0)
+        if sql := statement.count_query():
+            return int(database.query(parse_query(sql, database.dialect)).rows[0][0] or 0)
     return None
 
 
@@ -46,7 +46,7 @@ def _rows(count: int) -> str:
     return f"{count} row{'s' * (count != 1)}"
 
 
-# The timeout outlasts the database's own, which can still tell that nothing was changed.
+# Longer than the database's timeout, whose error can still say that nothing was changed.
 @tool(risk="destructive", needs=needs_database, effect=_effect, timeout=CHANGE_SECONDS + 60)
 def change_database(sql: str, *, settings: Settings) -> str:
     """Add, set or delete records or tables in the database.
@@ -56,7 +56,7 @@ def change_database(sql: str, *, settings: Settings) -> str:
     """
     try:
         with opened(settings, sql) as database:
-            changed = database.change(one_transaction(sql, database.dialect))
+            changed = database.change(parse_transaction(sql, database.dialect))
     except ToolError as error:
         raise ToolError(f"Nothing was changed. {error}") from None
     counts = [count for count in changed.counts if count is not None]

@@ -1,4 +1,4 @@
-"""What the SQL tools need of a database, and which one the settings name."""
+"""The interface that the SQL tools need of a database, and opening the one that the settings name."""
 
 import re
 from collections.abc import Iterator
@@ -10,15 +10,15 @@ from typing import Protocol
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.base.text import clip
-from handrail.tools.builtin.sql.results import Rows
-from handrail.tools.builtin.sql.schema import Table, hint
+from handrail.tools.builtin.sql.rows import Rows
+from handrail.tools.builtin.sql.schema import Table, names_hint
 from handrail.tools.builtin.sql.statements import Statement
 
 QUERY_SECONDS = 20.0
 CHANGE_SECONDS = 120.0
 LOCK_SECONDS = 5.0
-OWN_STORE = "This database holds Handrail's own store, which no tool may touch. The user must name another one."
-READS_ONLY = "query_database only reads. Use change_database for a change."
+OWN_STORE_ERROR = "This database holds Handrail's own store, which no tool may touch. The user must name another one."
+READ_ONLY_ERROR = "query_database only reads. Use change_database for a change."
 _DIALECTS = {"sqlite": "sqlite", "postgresql": "postgresql", "postgres": "postgresql"}
 _EXAMPLES = "such as sqlite:///shop.db or postgresql://user:password@host/shop"
 
@@ -28,36 +28,36 @@ class UnknownName(ToolError):
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What a change would meet."""
+class SchemaInfo:
+    """A database's identity and tables, and any warning for the approver."""
 
     identity: str
-    """Differs for another database under the same name."""
+    """Changes if the same URL comes to point at another database."""
     tables: list[Table]
     warning: str = ""
 
 
 @dataclass(frozen=True)
-class Changed:
+class ChangeResult:
     counts: list[int | None]
-    """Rows, for each statement that counts them."""
+    """The number of affected rows for each statement, or None if it has no such count."""
     returned: Rows = field(default_factory=Rows)
-    """By the last statement that returns any."""
+    """The rows of the last statement that returns any."""
 
 
 class Database(Protocol):
     dialect: str
     title: str
     name: str
-    """For a person, without the password."""
+    """The name to display, without the password."""
 
-    def survey(self, planned: list[Statement]) -> Survey:
-        """Also checks the names in the planned statements, without running them."""
+    def survey(self, planned: list[Statement]) -> SchemaInfo:
+        """Read the schema, and check the names in the planned statements without running them."""
 
     def query(self, statement: Statement) -> Rows: ...
 
-    def change(self, statements: list[Statement]) -> Changed:
-        """A `ToolError` means that nothing was changed."""
+    def change(self, statements: list[Statement]) -> ChangeResult:
+        """Run the statements in one transaction. A `ToolError` means that nothing was changed."""
 
 
 def needs_database(settings: Settings) -> str | None:
@@ -73,24 +73,24 @@ def needs_database(settings: Settings) -> str | None:
 
 @contextmanager
 def opened(settings: Settings, sql: str = "") -> Iterator[Database]:
-    """An error about a name in `sql` gains the real names."""
-    database = _named(settings)
+    """Open the configured database. An `UnknownName` error is extended with the real tables and columns."""
+    database = _from_settings(settings)
     try:
         yield database
     except UnknownName as error:
-        raise ToolError(f"{error}\n{hint(database.survey([]).tables, sql)}") from None
+        raise ToolError(f"{error}\n{names_hint(database.survey([]).tables, sql)}") from None
 
 
-def failure(message: str, number: int | None = None) -> str:
-    """The database's own words. `number` counts the statements of a change that has several."""
+def format_error(message: str, number: int | None = None) -> str:
+    """Format a database's error message. `number` says which of several statements failed."""
     return (f"Statement {number} failed: " if number else "") + clip(message.strip().rstrip("."), 600) + "."
 
 
-def too_slow(seconds: float) -> str:
+def timeout_message(seconds: float) -> str:
     return f"It was stopped after {seconds:g} seconds. Narrow it with WHERE or LIMIT, and check the joins"
 
 
-def _named(settings: Settings) -> Database:
+def _from_settings(settings: Settings) -> Database:
     from sqlalchemy.engine import make_url
     from sqlalchemy.exc import ArgumentError
 
@@ -111,6 +111,6 @@ def _named(settings: Settings) -> Database:
 
 
 def _dialect(url: str) -> str | None:
-    """The driver after a plus sign is ignored, so that an application's own URL works as it is."""
+    """Return the URL's dialect. A `+driver` is ignored, so that an application's own URL works unchanged."""
     match = re.match(r"(\w+)(\+\w+)?://", url)
     return _DIALECTS.get(match[1]) if match else None

@@ -1,4 +1,4 @@
-"""A PostgreSQL database. Each call has a connection of its own, so that nothing outlasts it."""
+"""The PostgreSQL backend. Each call has its own connection, so that no session state outlives it."""
 
 import time
 from collections.abc import Iterator
@@ -13,10 +13,18 @@ from sqlalchemy.engine import URL
 from handrail.base.errors import ToolError
 from handrail.base.secrets import redact
 from handrail.tools.builtin.sql import database
-from handrail.tools.builtin.sql.database import OWN_STORE, READS_ONLY, Changed, Survey, UnknownName, failure, too_slow
-from handrail.tools.builtin.sql.postgres_guard import hold_to_reading, is_superuser
-from handrail.tools.builtin.sql.results import MOST_ROWS, Rows, fetched_length
-from handrail.tools.builtin.sql.schema import tables_of
+from handrail.tools.builtin.sql.database import (
+    OWN_STORE_ERROR,
+    READ_ONLY_ERROR,
+    ChangeResult,
+    SchemaInfo,
+    UnknownName,
+    format_error,
+    timeout_message,
+)
+from handrail.tools.builtin.sql.postgres_guard import enforce_read_only, is_superuser
+from handrail.tools.builtin.sql.rows import MAX_ROWS, Rows, fetched_length
+from handrail.tools.builtin.sql.schema import group_tables
 from handrail.tools.builtin.sql.statements import Statement
 
 _CONNECT_SECONDS = 10
@@ -58,25 +66,25 @@ class Postgres:
         user, port = given["user"] and f"{given['user']}@", given["port"] and f":{given['port']}"
         self.name = f"postgresql://{user}{given['host'] or given['service']}{port}/{given['dbname']}"
 
-    def survey(self, planned: list[Statement]) -> Survey:
-        with self._session(read_only=True) as connection:
+    def survey(self, planned: list[Statement]) -> SchemaInfo:
+        with self._transaction(read_only=True) as connection:
             for number, statement in enumerate(planned, 1):
-                with _explained(database.QUERY_SECONDS, number if planned[1:] else None):
+                with _translate_errors(database.QUERY_SECONDS, number if planned[1:] else None):
                     _execute(connection, f"PREPARE planned_{number} AS {statement.text}")
             identity = f"{connection.info.host} {connection.info.port} {connection.execute(_IDENTITY).fetchone()}"
             warning = "It runs as a superuser, who can also reach the server's files and programs."
-            tables = tables_of(connection.execute(_COLUMNS))
-            return Survey(identity, tables, warning if is_superuser(connection) else "")
+            tables = group_tables(connection.execute(_COLUMNS))
+            return SchemaInfo(identity, tables, warning if is_superuser(connection) else "")
 
     def query(self, statement: Statement) -> Rows:
-        if statement.verb in ("describe", "desc", "pragma", "\\", ".") or statement.opening == "show tables":
+        if statement.verb in ("describe", "desc", "pragma", "\\", ".") or statement.first_words == "show tables":
             raise UnknownName("PostgreSQL has no such statement.")
         if statement.verb not in (*_QUERIES, "explain", "show"):
-            raise ToolError(f"Start with SELECT. {READS_ONLY}")
-        with self._session(read_only=True) as connection:
-            hold_to_reading(connection, statement.text)
+            raise ToolError(f"Start with SELECT. {READ_ONLY_ERROR}")
+        with self._transaction(read_only=True) as connection:
+            enforce_read_only(connection, statement.text)
             if statement.verb not in _QUERIES:
-                return _streamed(connection, statement.text)[0]
+                return _fetch(connection, statement.text)[0]
             # A cursor takes nothing but one query, and names its columns without running it.
             with connection.cursor("columns") as cursor:
                 names = [column.name for column in cursor.execute(statement.text.encode()).description or ()]
@@ -84,19 +92,19 @@ class Postgres:
             aliases = [f"c{number}" for number in range(len(names))]
             cells = ", ".join(f"left({alias}::text, {fetched_length()})" for alias in aliases)
             columns = f"({', '.join(aliases)})" if aliases else ""
-            capped = f"SELECT {cells} FROM ({statement.text}\n) AS q{columns} LIMIT {MOST_ROWS + 1}"
-            return Rows(names, _streamed(connection, capped)[0].rows)
+            capped = f"SELECT {cells} FROM ({statement.text}\n) AS q{columns} LIMIT {MAX_ROWS + 1}"
+            return Rows(names, _fetch(connection, capped)[0].rows)
 
-    def change(self, statements: list[Statement]) -> Changed:
+    def change(self, statements: list[Statement]) -> ChangeResult:
         deadline = time.monotonic() + database.CHANGE_SECONDS
         counts: list[int | None] = []
         returned = Rows()
-        with self._session(read_only=False) as connection:
+        with self._transaction(read_only=False) as connection:
             for number, statement in enumerate(statements, 1):
-                with _explained(database.CHANGE_SECONDS, number if statements[1:] else None):
-                    _allow(connection, deadline - time.monotonic())
+                with _translate_errors(database.CHANGE_SECONDS, number if statements[1:] else None):
+                    _set_timeouts(connection, deadline - time.monotonic())
                     if statement.verb in ("select", "values", "table") or statement.has("returning"):
-                        returned, count = _streamed(connection, statement.text)
+                        returned, count = _fetch(connection, statement.text)
                         counts.append(count if statement.verb in ("insert", "update", "delete", "merge") else None)
                     else:
                         count = _execute(connection, statement.text).rowcount
@@ -108,43 +116,43 @@ class Postgres:
                 raise
             except psycopg.Error as error:
                 raise RuntimeError(f"PostgreSQL did not confirm the commit: {error}") from None
-        return Changed(counts, returned)
+        return ChangeResult(counts, returned)
 
     @contextmanager
-    def _session(self, *, read_only: bool) -> Iterator[Connection[Any]]:
-        """One transaction, which is rolled back unless it is committed."""
+    def _transaction(self, *, read_only: bool) -> Iterator[Connection[Any]]:
+        """Connect and begin a transaction, which is rolled back unless the caller commits it."""
         try:
             connection = psycopg.connect(**self._options, prepare_threshold=None)
         except psycopg.Error as error:
             raise ToolError(redact(f"Cannot connect to {self.name}: {str(error).splitlines()[0]}")) from None
         seconds = database.QUERY_SECONDS if read_only else database.CHANGE_SECONDS
-        with closing(connection), _explained(seconds):
+        with closing(connection), _translate_errors(seconds):
             connection.read_only = read_only or None
-            _allow(connection, seconds)
+            _set_timeouts(connection, seconds)
             if connection.execute(_HOLDS_STORE).fetchone():
-                raise ToolError(OWN_STORE)
+                raise ToolError(OWN_STORE_ERROR)
             yield connection
 
 
-def _allow(connection: Connection[Any], seconds: float) -> None:
+def _set_timeouts(connection: Connection[Any], seconds: float) -> None:
     timeouts = {"statement_timeout": seconds, "lock_timeout": database.LOCK_SECONDS}
     settings = [f"SET LOCAL {name} = {max(1, int(value * 1000))}" for name, value in timeouts.items()]
     connection.execute("; ".join([*settings, "SET LOCAL standard_conforming_strings = on"]).encode())
 
 
 def _execute(connection: Connection[Any], sql: str) -> psycopg.Cursor[Any]:
-    """Binary results need the extended protocol, in which the server refuses a second statement."""
+    """Execute one statement. Binary results force the extended protocol, in which the server refuses a second."""
     return connection.execute(sql.encode(), binary=True)
 
 
-def _streamed(connection: Connection[Any], sql: str) -> tuple[Rows, int]:
-    """The first rows, and the number of all. This too uses the extended protocol."""
+def _fetch(connection: Connection[Any], sql: str) -> tuple[Rows, int]:
+    """Return the first rows and the total row count. Like `_execute`, this uses the extended protocol."""
     cursor, count, length = connection.cursor(), 0, fetched_length()
     names: list[str] = []
     rows: list[list[str | None]] = []
     try:
         for count, row in enumerate(cursor.stream(sql.encode()), 1):
-            if count <= MOST_ROWS + 1:
+            if count <= MAX_ROWS + 1:
                 names = names or [column.name for column in cursor.description or ()]
                 rows.append([None if value is None else str(value)[:length] for value in row])
     except psycopg.ProgrammingError as error:
@@ -155,18 +163,18 @@ def _streamed(connection: Connection[Any], sql: str) -> tuple[Rows, int]:
 
 
 @contextmanager
-def _explained(seconds: float, number: int | None = None) -> Iterator[None]:
+def _translate_errors(seconds: float, number: int | None = None) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
-        said = [error.diag.message_primary or str(error), error.diag.message_detail, error.diag.message_hint]
-        message = ". ".join(part.rstrip(".") for part in said if part)
+        parts = [error.diag.message_primary or str(error), error.diag.message_detail, error.diag.message_hint]
+        message = ". ".join(part.rstrip(".") for part in parts if part)
         if error.sqlstate == "57014":
-            message = too_slow(seconds)
+            message = timeout_message(seconds)
         elif error.sqlstate == "55P03":
             message = "Another program has locked the table. Try again later"
         elif error.sqlstate == "42501" and "row-level security" in message and "would be affected" in message:
             message = "A superuser's query cannot read a table with row security. The user must name an ordinary role"
         elif "data-modifying" in message:
-            message = READS_ONLY
-        raise (UnknownName if error.sqlstate in _UNKNOWN_NAME else ToolError)(failure(message, number)) from None
+            message = READ_ONLY_ERROR
+        raise (UnknownName if error.sqlstate in _UNKNOWN_NAME else ToolError)(format_error(message, number)) from None

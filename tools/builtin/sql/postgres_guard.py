@@ -1,4 +1,4 @@
-"""What a read-only transaction of PostgreSQL still permits, and how a query is kept from it.
+"""Blocks the side effects that a read-only transaction of PostgreSQL still permits.
 
 Such a transaction stops changes to tables. It does not stop functions that read the server's files, end other
 sessions or open a second connection. A superuser's query therefore runs as a role that can only read. Any role
@@ -28,7 +28,7 @@ _WITH_PASSWORDS = re.compile(
 )
 
 
-def hold_to_reading(connection: Connection[Any], sql: str) -> None:
+def enforce_read_only(connection: Connection[Any], sql: str) -> None:
     text = sql.lower()
     if 'u&"' in text:
         raise ToolError('Write names in plain letters, not as U&"…".')
@@ -47,7 +47,7 @@ def is_superuser(connection: Connection[Any]) -> bool:
 
 
 def _may_call(text: str, name: str) -> bool:
-    """Errs towards yes: a call is `name(x)` or `(x).name`, and a comment may stand anywhere in either."""
+    """Return whether the SQL may call the function, as `name(x)` or `(x).name`. With comments, any mention counts."""
     if "--" in text or "/*" in text:
         return bool(re.search(rf"(?<![a-z_]){name}(?![a-z_0-9])", text))
     return bool(re.search(rf'(?<![a-z_]){name}"?\s*\(|\.\s*"?{name}(?![a-z_0-9])', text))

@@ -1,6 +1,6 @@
 from handrail.base.settings import Settings
 from handrail.tools.builtin.sql.database import needs_database, opened
-from handrail.tools.builtin.sql.statements import one_query
+from handrail.tools.builtin.sql.statements import parse_query
 from handrail.tools.definition.decorator import tool
 
 
@@ -12,4 +12,4 @@ def query_database(sql: str, *, settings: Settings) -> str:
         sql: A SELECT that works out the answer, with the tables and columns from describe_database.
     """
     with opened(settings, sql) as database:
-        return str(database.query(one_query(sql, database.dialect)))
+        return str(database.query(parse_query(sql, database.dialect)))

@@ -1,4 +1,4 @@
-"""A SQLite file. The SQL runs in `sqlite_worker`."""
+"""The SQLite backend. The SQL runs in a child process, `sqlite_worker`."""
 
 import json
 import os
@@ -13,9 +13,17 @@ from sqlalchemy.engine import URL
 from handrail.base.errors import ToolError
 from handrail.base.own_files import APPLICATION_ID
 from handrail.tools.builtin.sql import database
-from handrail.tools.builtin.sql.database import OWN_STORE, READS_ONLY, Changed, Survey, UnknownName, failure, too_slow
-from handrail.tools.builtin.sql.results import MOST_ROWS, Rows, fetched_length
-from handrail.tools.builtin.sql.schema import tables_of
+from handrail.tools.builtin.sql.database import (
+    OWN_STORE_ERROR,
+    READ_ONLY_ERROR,
+    ChangeResult,
+    SchemaInfo,
+    UnknownName,
+    format_error,
+    timeout_message,
+)
+from handrail.tools.builtin.sql.rows import MAX_ROWS, Rows, fetched_length
+from handrail.tools.builtin.sql.schema import group_tables
 from handrail.tools.builtin.sql.statements import Statement
 
 _WORKER = Path(__file__).with_name("sqlite_worker.py")
@@ -37,20 +45,20 @@ class SQLite:
         if not self._path.is_file():
             raise ToolError(f"There is no database file {self.name}. The user must correct HANDRAIL_DATABASE_URL.")
 
-    def survey(self, planned: list[Statement]) -> Survey:
-        reply = self._work("survey", planned, database.QUERY_SECONDS)
-        return Survey(str(self._path.stat().st_ino), tables_of(reply["columns"]))
+    def survey(self, planned: list[Statement]) -> SchemaInfo:
+        reply = self._run_worker("survey", planned, database.QUERY_SECONDS)
+        return SchemaInfo(str(self._path.stat().st_ino), group_tables(reply["columns"]))
 
     def query(self, statement: Statement) -> Rows:
-        return Rows(**self._work("query", [statement], database.QUERY_SECONDS))
+        return Rows(**self._run_worker("query", [statement], database.QUERY_SECONDS))
 
-    def change(self, statements: list[Statement]) -> Changed:
+    def change(self, statements: list[Statement]) -> ChangeResult:
         if self._read_only:
             raise ToolError("HANDRAIL_DATABASE_URL opens this database read-only.")
-        reply = self._work("change", statements, database.CHANGE_SECONDS)
-        return Changed(reply["counts"], Rows(**reply["returned"]))
+        reply = self._run_worker("change", statements, database.CHANGE_SECONDS)
+        return ChangeResult(reply["counts"], Rows(**reply["returned"]))
 
-    def _work(self, task: str, statements: list[Statement], seconds: float) -> Any:
+    def _run_worker(self, task: str, statements: list[Statement], seconds: float) -> Any:
         job = {
             "task": task,
             "uri": f"{self._path.as_uri()}?mode={'rw' if task == 'change' else 'ro'}",  # neither creates a file
@@ -58,37 +66,37 @@ class SQLite:
             "store": int.from_bytes(APPLICATION_ID),
             "seconds": seconds,
             "lock": database.LOCK_SECONDS,
-            "rows": MOST_ROWS + 1,
+            "rows": MAX_ROWS + 1,
             "cell": fetched_length(),
         }
-        # A change has a session of its own, because Ctrl-C lets a write that has started finish.
+        # A change runs in its own process session, so that Ctrl-C does not kill a write that has started.
         command, given = [sys.executable, "-IS", str(_WORKER)], json.dumps(job).encode()
         done = subprocess.run(command, input=given, capture_output=True, start_new_session=task == "change")
         if done.returncode:
             if task != "change" and done.stderr.startswith(b"Timeout"):
-                raise ToolError(failure(too_slow(seconds)))
+                raise ToolError(format_error(timeout_message(seconds)))
             raise RuntimeError(f"SQLite's process ended with code {done.returncode} before it answered")
         reply = json.loads(done.stdout)
         if "error" in reply:
-            raise self._explained(reply, task, statements, seconds)
+            raise self._translate_error(reply, task, statements, seconds)
         return reply
 
-    def _explained(self, reply: Any, task: str, statements: list[Statement], seconds: float) -> Exception:
+    def _translate_error(self, reply: Any, task: str, statements: list[Statement], seconds: float) -> Exception:
         kind, message = reply["error"], reply.get("message", "")
         if kind == "store":
-            return ToolError(OWN_STORE)
+            return ToolError(OWN_STORE_ERROR)
         if reply["committing"] and not kind.startswith(("SQLITE_CONSTRAINT", "SQLITE_BUSY")):
             return RuntimeError(f"SQLite failed while it saved the change: {message}")
         if kind == "SQLITE_READONLY" and task == "query":
-            return ToolError(READS_ONLY)
-        ours = {
-            "SQLITE_INTERRUPT": too_slow(seconds),
+            return ToolError(READ_ONLY_ERROR)
+        messages = {
+            "SQLITE_INTERRUPT": timeout_message(seconds),
             "SQLITE_NOMEM": _TOO_LARGE,
             "SQLITE_TOOBIG": _TOO_LARGE,
             "SQLITE_BUSY": "Another program has locked the database. Try again later",
             "SQLITE_NOTADB": f"{self.name} is not a SQLite database, or is encrypted",
         }
-        text = failure(ours.get(kind, message), reply["number"] if statements[1:] else None)
+        text = format_error(messages.get(kind, message), reply["number"] if statements[1:] else None)
         if "no such column" in message and any(f'"{message.partition(": ")[2]}"' in s.text for s in statements):
             text += " Text goes in 'single quotes'."
         foreign = any(_OTHER_DIALECT.search(statement.text) for statement in statements)

@@ -11,8 +11,8 @@ import sys
 import time
 from typing import Any
 
-_MEMORY = 512 * 2**20
-_LONGEST_VALUE = 128 * 2**20
+_MAX_HEAP_BYTES = 512 * 2**20
+_MAX_VALUE_BYTES = 128 * 2**20
 _HARMLESS_PRAGMAS = {
     *("table_info", "table_xinfo", "table_list", "index_list", "index_info", "index_xinfo", "foreign_key_list"),
     *("foreign_key_check", "integrity_check", "quick_check", "defer_foreign_keys"),
@@ -32,8 +32,8 @@ class Session:
         self.connection = db = sqlite3.connect(job["uri"], uri=True, timeout=job["lock"], isolation_level=None)
         try:
             db.text_factory = lambda data: data.decode(errors="replace")
-            db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)
-            db.execute(f"PRAGMA hard_heap_limit = {_MEMORY}")
+            db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
+            db.execute(f"PRAGMA hard_heap_limit = {_MAX_HEAP_BYTES}")
             if db.execute("PRAGMA application_id").fetchone()[0] == job["store"]:
                 return {"error": "store"}
             db.execute("PRAGMA foreign_keys = ON")
@@ -54,17 +54,17 @@ class Session:
         return {"columns": columns}
 
     def columns(self, table: str) -> list[tuple[str, str]]:
-        ask = self.connection.execute
+        execute = self.connection.execute
         try:
-            found = ask("SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1", [table]).fetchall()
+            found = execute("SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden != 1", [table]).fetchall()
         except sqlite3.OperationalError:  # a view of a dropped table, or a table of an extension
             return []
-        keys = ask('SELECT "from", "table", "to" FROM pragma_foreign_key_list(?)', [table])
+        keys = execute('SELECT "from", "table", "to" FROM pragma_foreign_key_list(?)', [table])
         links = {own: f" REFERENCES {other}" + (f"({to})" if to else "") for own, other, to in keys}
         return [(self.quoted(name), kind + " PRIMARY KEY" * bool(pk) + links.get(name, "")) for name, kind, pk in found]
 
     def quoted(self, name: str) -> str:
-        """SQLite is asked, since it has no list of its keywords."""
+        """Quote a name if it needs it. A trial query decides, since `sqlite3` exposes no list of keywords."""
         try:
             if name.isidentifier() and self.connection.execute(f'SELECT {name} FROM (SELECT 7 AS "{name}")').fetchone():
                 return name
@@ -119,24 +119,22 @@ class Session:
         return None if value is None else str(value)[: self.job["cell"]]
 
     def authorize(self, action: int, first: str | None, second: str | None, *_: str | None) -> int:
-        """SQLite asks while it compiles a statement. These reach past the file, or past the transaction."""
+        """SQLite's authorizer callback. Denies whatever reaches outside the file or the transaction."""
         name = (first or "").lower()
+        allowed_pragma = name in _HARMLESS_PRAGMAS or (name in _READABLE_PRAGMAS and second is None)
         if action == sqlite3.SQLITE_ATTACH:  # VACUUM INTO attaches too
             self.refusal = "No other database file can be reached"
         elif action == sqlite3.SQLITE_TRANSACTION:
             self.refusal = "Leave out BEGIN, COMMIT and ROLLBACK"
         elif action == sqlite3.SQLITE_FUNCTION and second in ("load_extension", "fts3_tokenizer"):
             self.refusal = f"{second} is not available"
-        elif action == sqlite3.SQLITE_PRAGMA and not self.allows_pragma(name, second):
+        elif action == sqlite3.SQLITE_PRAGMA and not allowed_pragma:
             self.refusal = f"PRAGMA {name} is not available. Use describe_database to see the tables"
         elif action == sqlite3.SQLITE_DROP_TABLE and name in self.cascading:
             self.refusal = f"Dropping {first} would also change the tables that refer to it. Drop those first"
         else:
             return sqlite3.SQLITE_OK
         return sqlite3.SQLITE_DENY
-
-    def allows_pragma(self, name: str, value: str | None) -> bool:
-        return name in _HARMLESS_PRAGMAS or (name in _READABLE_PRAGMAS and value is None)
 
 
 def main() -> None:

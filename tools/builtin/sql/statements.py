@@ -1,4 +1,4 @@
-"""Cuts a model's SQL into statements. What they may do is for the database to enforce."""
+"""Splits a model's SQL into statements. Permissions are enforced by the database, not here."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from handrail.base.errors import ToolError
 from handrail.tools.builtin.fences import unfenced
 
-LONGEST = 1_000_000
+MAX_SQL_CHARS = 1_000_000
 _SHARED = r"""'[^']*'? | (?:"[^"]*"?)+ | [\w$\x80-\U0010ffff]+ | \S"""
 _TOKENS = {
     "sqlite": re.compile(rf"--[^\n]* | /\*.*?(?:\*/|\Z) | `[^`]*`? | \[[^\]]*\]? | {_SHARED}", re.X | re.S | re.A),
@@ -29,7 +29,7 @@ _TRANSACTION = re.compile(r"(begin|start|commit|end|abort|prepare transaction|ro
 @dataclass(frozen=True)
 class Statement:
     text: str
-    """From its first token to its last, so that the database sees the same first word as we do."""
+    """Without leading or trailing comments, so that the database sees the same first word as `verb`."""
     tokens: tuple[re.Match[str], ...]
 
     @property
@@ -37,7 +37,7 @@ class Statement:
         return self.tokens[0][0].lower()
 
     @property
-    def opening(self) -> str:
+    def first_words(self) -> str:
         return " ".join(token[0].lower() for token in self.tokens[:5])
 
     def has(self, word: str) -> bool:
@@ -50,7 +50,7 @@ class Statement:
         return [token for token, depth in zip(self.tokens, depths, strict=True) if not depth]
 
     def _find(self, *words: str) -> re.Match[str] | None:
-        """The first of these keywords outside brackets. The FROM of IS DISTINCT FROM starts no clause."""
+        """Find the first of these keywords outside brackets, skipping the FROM of IS DISTINCT FROM."""
         for before, token in pairwise([self.tokens[0], *self._outer]):
             if token[0].lower() in words and before[0].lower() not in ("distinct", "."):
                 return token
@@ -58,7 +58,7 @@ class Statement:
 
     @property
     def _row_verb(self) -> re.Match[str] | None:
-        """The UPDATE or DELETE that this is, also after a WITH."""
+        """The UPDATE or DELETE token of such a statement, also after a WITH."""
         verb = self._find("update", "delete", "insert", "replace", "select", "merge")
         is_one = verb and self.verb in ("update", "delete", "with") and verb[0].lower() in ("update", "delete")
         return verb if is_one else None
@@ -67,8 +67,8 @@ class Statement:
     def lacks_where(self) -> bool:
         return bool(self._row_verb) and not self._find("where")
 
-    def counting(self) -> str | None:
-        """A query for the number of rows that this would update, delete or drop, if it is of a plain form."""
+    def count_query(self) -> str | None:
+        """Return a query that counts the rows this would update, delete or drop, or None if it is too complex."""
         source, end = self.tokens[0].string, self.tokens[-1].end()
         if whole := _WHOLE_TABLE.fullmatch(self.text):
             return f"SELECT count(*) FROM {whole[1]}"
@@ -87,7 +87,7 @@ class Statement:
         return f"{source[self.tokens[0].start() : verb.start()]}SELECT count(*) FROM {table}\n{condition}"
 
     def backticked(self) -> str:
-        """SQLite reads a misspelt "name" as text, so that `WHERE "nmae" != ''` holds for every row. A `name` fails."""
+        """Return the text with "name" as `name`. SQLite reads a misspelt "name" as a string, but `name` fails."""
         parts, done, shift = [], 0, self.tokens[0].start()
         for token in self.tokens:
             if len(token[0]) > 1 and token[0][0] == token[0][-1] == '"':
@@ -97,28 +97,28 @@ class Statement:
         return "".join(parts) + self.text[done:]
 
 
-def one_query(sql: str, dialect: str) -> Statement:
+def parse_query(sql: str, dialect: str) -> Statement:
     first, *others = split(sql, dialect)
     if others:
         raise ToolError("Give one statement in each call.")
     return first
 
 
-def one_transaction(sql: str, dialect: str) -> list[Statement]:
-    """A BEGIN and a COMMIT around the whole are dropped, since they say what happens anyway."""
+def parse_transaction(sql: str, dialect: str) -> list[Statement]:
+    """Split SQL that will run as one transaction. An enclosing BEGIN and COMMIT are redundant and dropped."""
     statements = split(sql, dialect)
-    if statements[1:] and _PLAIN_BEGIN.fullmatch(statements[0].opening):
+    if statements[1:] and _PLAIN_BEGIN.fullmatch(statements[0].first_words):
         del statements[0]
-    if statements[1:] and _PLAIN_COMMIT.fullmatch(statements[-1].opening):
+    if statements[1:] and _PLAIN_COMMIT.fullmatch(statements[-1].first_words):
         del statements[-1]
-    if any(_TRANSACTION.match(statement.opening) for statement in statements):
+    if any(_TRANSACTION.match(statement.first_words) for statement in statements):
         raise ToolError("All statements run as one transaction. Leave out BEGIN, COMMIT and ROLLBACK.")
     return statements
 
 
 def split(sql: str, dialect: str) -> list[Statement]:
-    if len(sql) > LONGEST or re.search(r"[\x00\ud800-\udfff]", sql):
-        raise ToolError(f"The SQL must be plain text of at most {LONGEST} characters.")
+    if len(sql) > MAX_SQL_CHARS or re.search(r"[\x00\ud800-\udfff]", sql):
+        raise ToolError(f"The SQL must be plain text of at most {MAX_SQL_CHARS} characters.")
     sql = unfenced(sql)
     groups: list[list[re.Match[str]]] = [[]]
     depth, in_body, in_trigger, before = 0, False, False, ""

@@ -12,8 +12,8 @@ from handrail.tools.definition.decorator import tool
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MOST_LISTED = 100
-_MOST_STRETCHED = 100
+MAX_LISTED = 100
+_MAX_ASPECT_RATIO = 100
 
 
 def _needs(settings: Settings) -> str | None:
@@ -29,20 +29,20 @@ def detect_objects(path: str, *, settings: Settings) -> dict[str, Any]:
     Args:
         path: The photo's relative path, exactly as the user wrote it.
     """
-    photo, model = _photo(path, settings), settings.vision_model or detector.DEFAULT
+    photo, model = _load_photo(path, settings), settings.vision_model or detector.DEFAULT
     found = model(photo) if callable(model) else detector.detect(photo, model)
     if not isinstance(found, list) or not all(isinstance(each, dict) and "name" in each for each in found):
         raise ToolError("The function in vision_model must return a list like that of Ultralytics' Results.summary().")
     found = sorted(found, key=lambda each: -each.get("confidence", 0))
-    result: dict[str, Any] = {"objects": found[:MOST_LISTED]}
-    if len(found) > MOST_LISTED:
-        result["note"] = f"All {len(found)} are counted, and the {MOST_LISTED} surest are listed."
+    result: dict[str, Any] = {"objects": found[:MAX_LISTED]}
+    if len(found) > MAX_LISTED:
+        result["note"] = f"All {len(found)} are counted, and the {MAX_LISTED} surest are listed."
     # The counts come last. A small model answers from what it has just read, and counts a list badly.
     return result | {"counts": dict(Counter(each["name"] for each in found).most_common())}
 
 
-def _photo(path: str, settings: Settings) -> "Image":
-    """As a viewer shows it: upright, and on white where it is transparent."""
+def _load_photo(path: str, settings: Settings) -> "Image":
+    """Load the photo as a viewer shows it: upright, and on white where it is transparent."""
     from PIL import Image, ImageOps
 
     with explained("read", path):
@@ -54,7 +54,7 @@ def _photo(path: str, settings: Settings) -> "Image":
             if (picture := open_picture(file, place.name)) is None:
                 raise ToolError(f"{place.name} is no picture. Give a JPEG or PNG file, or use read_file.")
             picture = ImageOps.exif_transpose(picture)
-    if max(picture.size) > _MOST_STRETCHED * min(picture.size):
+    if max(picture.size) > _MAX_ASPECT_RATIO * min(picture.size):
         raise ToolError(f"{place.name} is too narrow to show objects: {picture.width} by {picture.height} pixels.")
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))

@@ -19,20 +19,20 @@ if TYPE_CHECKING:
 DEFAULT = "facebook/detr-resnet-50"
 LIBRARIES = ("transformers", "torch", "torchvision", "timm")
 _FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
-# These choose one class for each box, and are sure of nearly all. Others score each class on its own, and lower.
+# These models take a softmax over the classes and score high. Others score each class on its own, and lower.
 _THRESHOLDS = {"detr": 0.9, "yolos": 0.9, "table-transformer": 0.9}
-_USUAL_THRESHOLD = 0.5
+_DEFAULT_THRESHOLD = 0.5
 _lock = Lock()
 log = logging.getLogger("handrail")
 
 
 def detect(picture: "Image", name: str) -> list[dict[str, Any]]:
-    """What Ultralytics' `Results.summary()` gives, with boxes in the picture's pixels."""
+    """Detect objects, in the format of Ultralytics' `Results.summary()`. Boxes are in the picture's pixels."""
     with _lock:  # one picture takes all cores, and the model is loaded once
         processor, model = _load(name)
         with import_module("torch").inference_mode():
             outputs = model(**processor(images=picture, return_tensors="pt"))
-    threshold = _THRESHOLDS.get(model.config.model_type, _USUAL_THRESHOLD)
+    threshold = _THRESHOLDS.get(model.config.model_type, _DEFAULT_THRESHOLD)
     [found] = processor.post_process_object_detection(outputs, threshold, [(picture.height, picture.width)])
     return [
         {
@@ -72,7 +72,7 @@ def check_folder(folder: Path) -> None:
 
 
 def _folder(name: str) -> Path:
-    """transformers itself would prefer a folder of the hub's name in the working folder."""
+    """Return the model's folder, downloading it if needed. transformers would prefer a local folder of that name."""
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     if (folder := Path(name)).is_absolute():
@@ -95,7 +95,7 @@ def _folder(name: str) -> Path:
 
 @contextmanager
 def _quiet(logs: Any) -> Iterator[None]:
-    """Loading draws a bar and reports harmless spare weights."""
+    """Silence transformers' progress bar and its warnings about unused weights."""
     level, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
     logs.set_verbosity_error()
     logs.disable_progress_bar()

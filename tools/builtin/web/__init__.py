@@ -1,1 +1,1 @@
-"""What the weather, search and fetch tools share."""
+"""The tools `fetch_url`, `web_search` and `get_weather`."""

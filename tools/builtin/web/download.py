@@ -14,10 +14,10 @@ import httpcore
 
 from handrail.base.errors import ToolError
 from handrail.base.urls import Url
-from handrail.tools.builtin.web.sockets import Sockets, resolve
+from handrail.tools.builtin.web.network_backend import CheckedBackend, resolve
 
 MEGABYTE = 1_000_000
-PASSING_STATUSES = (502, 503, 504)
+TRANSIENT_STATUSES = (502, 503, 504)
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; Handrail)",
     "Accept": "text/html,*/*;q=0.8",
@@ -26,20 +26,20 @@ _HEADERS = {
 }
 
 
-class NoAnswer(ToolError):
-    """The server was not found, was silent, or hung up."""
+class NoResponse(ToolError):
+    """The host was not found, timed out, or closed the connection."""
 
 
-class Unreachable(NoAnswer, ConnectionError):
-    """As a `ConnectionError`, it makes the graph try again."""
+class Unreachable(NoResponse, ConnectionError):
+    """A failed connection. It is a `ConnectionError` so that the call is retried."""
 
 
-class Busy(ToolError, ConnectionError):
-    """An answer with one of the `PASSING_STATUSES`, which is tried again too."""
+class ServerBusy(ToolError, ConnectionError):
+    """A response with one of the `TRANSIENT_STATUSES`. It is a `ConnectionError` so that the call is retried."""
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
     url: Url
     status: int
     headers: Message
@@ -50,32 +50,32 @@ def download(
     url: Url,
     *,
     deadline: float,
-    most: int,
+    max_bytes: int,
     proxy: str | None = None,
     headers: Mapping[str, str] | None = None,
     addresses: Callable[[str, int], list[str]] = resolve,
-) -> Answer:
-    """Follows no redirect. `addresses` gives the IP addresses to try for a host and port."""
+) -> Response:
+    """Send a GET request without following redirects. `addresses` resolves a host and port to the IPs to try."""
     target = httpcore.URL(scheme=url.scheme, host=url.host, port=url.port, target=url.target)
     sent = {"Host": url.site, **_HEADERS, **(headers or {})}
     try:
         with (
             httpcore.ConnectionPool(
-                ssl_context=_trusted(os.environ.get("SSL_CERT_FILE")) if url.scheme == "https" else None,
+                ssl_context=_ssl_context(os.environ.get("SSL_CERT_FILE")) if url.scheme == "https" else None,
                 proxy=proxy_at(proxy) if proxy else None,
-                network_backend=Sockets(addresses, deadline),
+                network_backend=CheckedBackend(addresses, deadline),
             ) as pool,
-            pool.stream("GET", target, headers=list(sent.items())) as response,
+            pool.stream("GET", target, headers=list(sent.items())) as stream,
         ):
             received = Message()
-            for name, value in response.headers:
+            for name, value in stream.headers:
                 received[name.decode("latin-1")] = value.decode("utf-8", "replace")
-            body = b"" if 300 <= response.status < 400 else _body(response.iter_stream(), received, most)
-            return Answer(url, response.status, received, body)
+            body = b"" if 300 <= stream.status < 400 else _read_body(stream.iter_stream(), received, max_bytes)
+            return Response(url, stream.status, received, body)
     except httpcore.TimeoutException:
-        raise NoAnswer(f"{url.site} took too long to answer. Try again later, or try another source.") from None
+        raise NoResponse(f"{url.site} took too long to answer. Try again later, or try another source.") from None
     except socket.gaierror:
-        raise NoAnswer(f"The host {url.host} was not found. Check its spelling, and the network.") from None
+        raise NoResponse(f"The host {url.host} was not found. Check its spelling, and the network.") from None
     except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise ToolError(f"The certificate of {url.site} is not valid, so nothing was read from it.") from None
@@ -85,21 +85,23 @@ def download(
         raise ToolError(f"The answer of {url.site} is damaged. Try another source.") from None
 
 
-def _body(chunks: Iterable[bytes], headers: Message, most: int) -> bytes:
-    too_large = ToolError(f"The answer is larger than {most / MEGABYTE:g} MB, so it was not read. Try another source.")
-    length, packing = str(headers.get("Content-Length", "")), str(headers.get("Content-Encoding", "")).lower()
-    if length.isdecimal() and int(length) > most:
+def _read_body(chunks: Iterable[bytes], headers: Message, max_bytes: int) -> bytes:
+    too_large = ToolError(
+        f"The answer is larger than {max_bytes / MEGABYTE:g} MB, so it was not read. Try another source."
+    )
+    length, encoding = str(headers.get("Content-Length", "")), str(headers.get("Content-Encoding", "")).lower()
+    if length.isdecimal() and int(length) > max_bytes:
         raise too_large
-    if packing not in ("", "identity", "none", "utf-8", "gzip", "x-gzip", "deflate"):
+    if encoding not in ("", "identity", "none", "utf-8", "gzip", "x-gzip", "deflate"):
         raise ToolError("The answer is compressed in a way that was not asked for. Try another source.")
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32) if packing.endswith(("gzip", "deflate")) else None
+    decompressor = zlib.decompressobj(zlib.MAX_WBITS | 32) if encoding.endswith(("gzip", "deflate")) else None
     body, received = bytearray(), 0
     for chunk in chunks:
         received += len(chunk)
-        body += unpacker.decompress(chunk, most + 1 - len(body)) if unpacker else chunk
-        if max(received, len(body)) > most:
+        body += decompressor.decompress(chunk, max_bytes + 1 - len(body)) if decompressor else chunk
+        if max(received, len(body)) > max_bytes:
             raise too_large
-    if unpacker and received and not unpacker.eof:
+    if decompressor and received and not decompressor.eof:
         raise zlib.error
     return bytes(body)
 
@@ -119,8 +121,8 @@ def proxy_at(text: str) -> httpcore.Proxy:
 
 
 @lru_cache(maxsize=1)
-def _trusted(_file: str | None) -> ssl.SSLContext:
-    """Loading the authorities is slow, so it is done again only when `SSL_CERT_FILE` has changed."""
+def _ssl_context(_file: str | None) -> ssl.SSLContext:
+    """Return the TLS context. Loading certificates is slow, so it is cached by the value of `SSL_CERT_FILE`."""
     import httpx
 
     return httpx.create_ssl_context()

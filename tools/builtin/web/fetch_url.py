@@ -8,28 +8,28 @@ from handrail.base.forks import Lock
 from handrail.base.settings import Settings
 from handrail.base.urls import Url, parse
 from handrail.tools.builtin.pages import check_page, pieces, with_footer
-from handrail.tools.builtin.web.reach import Reach
+from handrail.tools.builtin.web.address_policy import AddressPolicy
 from handrail.tools.definition.decorator import tool
 
-PAGE = 8_000
-"""Characters. A small model on a CPU reads that many in a minute or two."""
-_BREAKS = (["\n"], [" "])  # so that no link is cut in two
-_MOST_KEPT, _KEPT_SECONDS = 8, 900
+PAGE_CHARS = 8_000
+"""Characters per page. A small model on a CPU reads that many in a minute or two."""
+_SEPARATORS = (["\n"], [" "])  # so that no link is cut in two
+_CACHE_SIZE, _CACHE_SECONDS = 8, 900
 
 
-class _Read(NamedTuple):
+class _Document(NamedTuple):
     url: Url
     pages: list[str]
-    at: float
+    fetched_at: float
 
 
-_kept: dict[tuple[object, ...], _Read] = {}
+_cache: dict[tuple[object, ...], _Document] = {}
 _lock = Lock()
 
 
 def _needs(settings: Settings) -> str | None:
     try:
-        Reach(settings.fetch_allow)
+        AddressPolicy(settings.fetch_allow)
     except ValueError as error:
         return f"Correct HANDRAIL_FETCH_ALLOW: {error}."
     return None
@@ -48,26 +48,26 @@ def fetch_url(
         wanted = parse(url)._replace(fragment="")
     except ValueError as error:
         raise ToolError(f"That address is refused: {error}.") from None
-    read = _read(wanted, settings, fresh=page == 1)
-    if not read.pages:
-        return f"{read.url}\n[The page shows no text. It may need JavaScript, which fetch_url does not run.]"
-    check_page(page, len(read.pages))
-    return with_footer(f"{read.url}\n\n{read.pages[page - 1]}", page, len(read.pages))
+    document = _load(wanted, settings, fresh=page == 1)
+    if not document.pages:
+        return f"{document.url}\n[The page shows no text. It may need JavaScript, which fetch_url does not run.]"
+    check_page(page, len(document.pages))
+    return with_footer(f"{document.url}\n\n{document.pages[page - 1]}", page, len(document.pages))
 
 
-def _read(url: Url, settings: Settings, *, fresh: bool) -> _Read:
-    """Later pages come from the same download as the first, so that they fit together."""
-    from handrail.tools.builtin.web.reading import read
+def _load(url: Url, settings: Settings, *, fresh: bool) -> _Document:
+    """Download and paginate. Later pages come from a cache, so that they belong to the same version as page 1."""
+    from handrail.tools.builtin.web.page_reader import read_page
 
     key = (url, settings.fetch_allow, settings.fetch_proxy)
-    if not fresh and (kept := _kept.get(key)) and time.monotonic() < kept.at + _KEPT_SECONDS:
-        return kept
-    final, text = read(url, settings)
-    found = _Read(final, list(filter(None, pieces(text.strip(), PAGE, _BREAKS))), time.monotonic())
+    if not fresh and (cached := _cache.get(key)) and time.monotonic() < cached.fetched_at + _CACHE_SECONDS:
+        return cached
+    final, text = read_page(url, settings)
+    found = _Document(final, list(filter(None, pieces(text.strip(), PAGE_CHARS, _SEPARATORS))), time.monotonic())
     with _lock:
-        _kept.pop(key, None)
+        _cache.pop(key, None)
         if len(found.pages) > 1:
-            _kept[key] = found
-        if len(_kept) > _MOST_KEPT:
-            del _kept[next(iter(_kept))]
+            _cache[key] = found
+        if len(_cache) > _CACHE_SIZE:
+            del _cache[next(iter(_cache))]
     return found

@@ -1,4 +1,4 @@
-"""Finds the place that a name means, with Open-Meteo's geocoding service."""
+"""Resolves a place name to coordinates with Open-Meteo's geocoding service."""
 
 import re
 
@@ -10,10 +10,10 @@ from handrail.tools.builtin.clock.places import english_name, key, region_names
 from handrail.tools.builtin.web.invisible import one_line
 from handrail.tools.builtin.web.services import Service
 
-PUBLIC = "https://geocoding-api.open-meteo.com"
+DEFAULT_URL = "https://geocoding-api.open-meteo.com"
 _COORDINATES = re.compile(r"([-+]?[0-9]{1,2}(?:\.[0-9]+)?)\s*[,; ]\s*([-+]?[0-9]{1,3}(?:\.[0-9]+)?)")
-_TOWN = 15_000
-"""Inhabitants. A smaller place may be the namesake of a city that has another name in English."""
+_MIN_POPULATION = 15_000
+"""Below this, a match may only share its name with a large city whose English name differs."""
 
 
 class Place(BaseModel):
@@ -36,30 +36,32 @@ class Place(BaseModel):
         return not own.isdisjoint(region_names(region))
 
 
-class _Found(BaseModel):
+class _SearchResults(BaseModel):
     results: list[Place] = []
 
 
-def find(location: str, settings: Settings) -> Place:
+def geocode(location: str, settings: Settings) -> Place:
     if point := _COORDINATES.fullmatch(location):
         latitude, longitude = map(float, point.groups())
         if abs(latitude) > 90 or abs(longitude) > 180:
             raise ToolError("Give the latitude (-90 to 90) first, and then the longitude (-180 to 180).")
         return Place(name=f"latitude {point[1]}, longitude {point[2]}", latitude=latitude, longitude=longitude)
-    address = settings.geocoding_url.get_secret_value() if settings.geocoding_url else PUBLIC
+    address = settings.geocoding_url.get_secret_value() if settings.geocoding_url else DEFAULT_URL
     service = Service("The service that finds places", "HANDRAIL_GEOCODING_URL", address, "/v1/search")
 
     def search(name: str, regions: list[str]) -> list[Place]:
-        places = service.ask(_Found, name=name, count=100 if regions else 10, language="en", format="json").results
+        places = service.get(
+            _SearchResults, name=name, count=100 if regions else 10, language="en", format="json"
+        ).results
         return [place for place in places if all(map(place.lies_in, regions))]
 
     def within(name: str, regions: list[str]) -> list[Place]:
-        """The service knows regions by more names than it reports, such as Bayern."""
+        """Search within the regions. Else let the service match the region: it knows more names, such as Bayern."""
         return search(name, regions) or (search(f"{name}, {regions[0]}", []) if regions else [])
 
     name, *regions = [part.strip() for part in location.split(",") if part.strip()] or [""]
     places = within(name, regions)
-    if not (places and (regions or (places[0].population or 0) >= _TOWN)) and (other := english_name(name)):
+    if not (places and (regions or (places[0].population or 0) >= _MIN_POPULATION)) and (other := english_name(name)):
         places = sorted([*places[:1], *within(other, regions)[:1]], key=lambda place: -(place.population or 0))
     words = name.split()
     for cut in range(len(words) - 1, max(len(words) - 3, 0), -1):  # as in "Paris Texas"

@@ -7,10 +7,10 @@ from handrail.base.settings import Settings
 from handrail.tools.builtin.web.invisible import one_line
 from handrail.tools.definition.decorator import tool
 
-MOST_DAYS = 16
+MAX_DAYS = 16
 _UNITS = {"celsius": ("", "c", "centigrade", "metric"), "fahrenheit": ("f", "imperial")}
 # What models write when the user has named no place. There is a town called Here.
-_NOWHERE = {"", "here", "local", "current", "current location", "my location", "unknown", "none", "null"}
+_PLACEHOLDERS = {"", "here", "local", "current", "current location", "my location", "unknown", "none", "null"}
 
 
 def _unit(given: object) -> object:
@@ -32,11 +32,11 @@ def get_weather(
         location: A city, with its state or country if the user gave one.
     """
     from handrail.tools.builtin.web.forecast import report
-    from handrail.tools.builtin.web.geocoding import find
+    from handrail.tools.builtin.web.geocoding import geocode
 
-    if (location := one_line(location)).lower() in _NOWHERE or len(location) > 200:
+    if (location := one_line(location)).lower() in _PLACEHOLDERS or len(location) > 200:
         raise ToolError("Give the name of a town as the location. If the user has named none, ask which.")
-    if days > MOST_DAYS:
-        raise ToolError(f"The forecast reaches {MOST_DAYS} days. Use days={MOST_DAYS} or fewer.")
+    if days > MAX_DAYS:
+        raise ToolError(f"The forecast reaches {MAX_DAYS} days. Use days={MAX_DAYS} or fewer.")
     # A model that is asked about tomorrow often writes days=1.
-    return report(find(location, settings), str(_unit(unit)), max(days, 2), settings)
+    return report(geocode(location, settings), str(_unit(unit)), max(days, 2), settings)

@@ -1,4 +1,4 @@
-"""Characters that a model reads and a person does not see."""
+"""Removes characters that a model reads but a person cannot see."""
 
 import re
 
@@ -7,12 +7,12 @@ _INVISIBLE = re.compile(
     "\ufe00-\ufe0f\ufeff\ufff9-\ufffb\U000e0000-\U000e0fff]"
 )
 _JOINERS = re.compile("(?<![^\x00-\x7f])[\u200c\u200d]+|[\u200c\u200d]{2,}")
-"""One after a letter of Persian or Hindi, or in an emoji, is part of the spelling."""
+"""Zero-width joiners, except a single one after a non-ASCII character: Persian, Hindi and emoji need those."""
 
 
-def without_invisible(text: str) -> str:
+def strip_invisible(text: str) -> str:
     return _JOINERS.sub("", _INVISIBLE.sub("", text))
 
 
 def one_line(text: str) -> str:
-    return " ".join(without_invisible(text).split())
+    return " ".join(strip_invisible(text).split())

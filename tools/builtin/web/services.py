@@ -1,4 +1,4 @@
-"""Asks a JSON service at an address from the settings."""
+"""A client for a JSON API whose URL comes from the settings."""
 
 import base64
 import json
@@ -15,10 +15,10 @@ from handrail.base.errors import ToolError
 from handrail.base.secrets import remember_key
 from handrail.base.text import clip
 from handrail.base.urls import Url, as_ip, parse
-from handrail.tools.builtin.web.download import MEGABYTE, PASSING_STATUSES, Answer, Busy, download
+from handrail.tools.builtin.web.download import MEGABYTE, TRANSIENT_STATUSES, Response, ServerBusy, download
 
-SECONDS = 15
-Shape = TypeVar("Shape", bound=BaseModel)
+TIMEOUT_SECONDS = 15
+ResponseModel = TypeVar("ResponseModel", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,19 @@ class Service:
     name: str
     setting: str
     address: str = field(repr=False)
-    """With or without `path`. It may hold a login, and a query such as `?apikey=…`."""
+    """The base URL, with or without `path`. It may hold credentials, and a query such as `?apikey=…`."""
     path: str
     if_forbidden: str = "It may need a login or a key."
 
-    def ask(self, shape: type[Shape], **query: Any) -> Shape:
+    def get(self, model: type[ResponseModel], **query: Any) -> ResponseModel:
         url, headers = self.request(query)
-        answer = download(
-            url, deadline=time.monotonic() + SECONDS, most=5 * MEGABYTE, proxy=_proxy(url), headers=headers
+        response = download(
+            url, deadline=time.monotonic() + TIMEOUT_SECONDS, max_bytes=5 * MEGABYTE, proxy=_proxy(url), headers=headers
         )
-        if answer.status != 200:
-            raise self._failure(answer)
+        if response.status != 200:
+            raise self._http_error(response)
         try:
-            return shape.model_validate_json(answer.body)
+            return model.model_validate_json(response.body)
         except ValidationError:
             raise ToolError(f"{self.name} sent an answer that cannot be read. {self._advice}") from None
 
@@ -55,14 +55,16 @@ class Service:
         url = parse(f"{url.scheme}://{url.site}{path}?{urlencode(fixed | dict(query), errors='replace')}")
         return url, {"Authorization": f"Basic {base64.b64encode(unquote(login).encode()).decode()}"} if login else {}
 
-    def _failure(self, answer: Answer) -> ToolError:
-        status = answer.status
+    def _http_error(self, response: Response) -> ToolError:
+        status = response.status
         if status == 429:
-            return ToolError(f"{self.name} has had too many requests (rate limit).{_reason(answer)} Try again later.")
+            return ToolError(
+                f"{self.name} has had too many requests (rate limit).{_error_detail(response)} Try again later."
+            )
         if status >= 500:
-            kind = Busy if status in PASSING_STATUSES else ToolError
-            return kind(f"{self.name} failed (HTTP {status}).{_reason(answer)} Try again later.")
-        hint = f" {self.if_forbidden}" if status in (401, 403) else _reason(answer)
+            kind = ServerBusy if status in TRANSIENT_STATUSES else ToolError
+            return kind(f"{self.name} failed (HTTP {status}).{_error_detail(response)} Try again later.")
+        hint = f" {self.if_forbidden}" if status in (401, 403) else _error_detail(response)
         return ToolError(f"{self.name} refused the request (HTTP {status}).{hint} {self._advice}")
 
     @property
@@ -70,10 +72,10 @@ class Service:
         return f"Tell the user to check {self.setting}."
 
 
-def _reason(answer: Answer) -> str:
+def _error_detail(response: Response) -> str:
     try:
-        said = json.loads(answer.body)
-        return f" It says: {clip(str(said.get('reason') or said['error']), 200).rstrip('.')}."
+        body = json.loads(response.body)
+        return f" It says: {clip(str(body.get('reason') or body['error']), 200).rstrip('.')}."
     except (ValueError, RecursionError, KeyError, AttributeError):
         return ""
 

@@ -10,11 +10,11 @@ from typing import Any
 import cssselect2
 import tinycss2
 
-from handrail.tools.builtin.web.trees import check_time, too_complex
+from handrail.tools.builtin.web.html_tree import check_deadline, too_complex
 
 Style = dict[str, str]
 _Declaration = tuple[bool, str, str]
-"""Whether it is important, the property, and the value."""
+"""Whether it is `!important`, the property, and the value."""
 
 SCREEN_WIDTH = 1280
 _RELEVANT = re.compile(
@@ -24,8 +24,8 @@ _RELEVANT = re.compile(
 )
 _WIDTH = re.compile(r"(?:(min|max)-width\s*:|width\s*([<>])=?)\s*([0-9]+)[0-9.]*(px|r?em)")
 _OTHER_MEDIUM = re.compile(r"print|speech|scheme\s*:\s*dark|portrait|forced-colors\s*:\s*active")
-_DEEPEST, _LONGEST_OUTER = 8, 500
-_MOST_CHARACTERS = 4_000_000
+_MAX_NESTING, _MAX_OUTER_SELECTOR = 8, 500
+_MAX_CSS_CHARS = 4_000_000
 # What browsers hide by themselves, and what the common frameworks do, whose style sheets are often on another host.
 _BUILT_IN = """
 [hidden], dialog:not([open]), .sr-only, .visually-hidden, .visuallyhidden, .screen-reader-text, .is-hidden,
@@ -39,7 +39,7 @@ class Styles:
     def __init__(self, deadline: float) -> None:
         self._deadline = deadline
         self._built_in, self._own = cssselect2.Matcher(), cssselect2.Matcher()
-        _add(self._built_in, tinycss2.parse_stylesheet(_BUILT_IN), 0, deadline)
+        _add_rules(self._built_in, tinycss2.parse_stylesheet(_BUILT_IN), 0, deadline)
         self._size = 0
         self.complete = True
         """False if a linked sheet was not read."""
@@ -47,15 +47,15 @@ class Styles:
 
     def add(self, sheet: str) -> None:
         self._size += len(sheet)
-        if self._size > _MOST_CHARACTERS:
+        if self._size > _MAX_CSS_CHARS:
             raise too_complex()
         with suppress(RecursionError):
-            _add(
+            _add_rules(
                 self._own, tinycss2.parse_stylesheet(sheet, skip_comments=True, skip_whitespace=True), 0, self._deadline
             )
 
     def of(self, element: Any) -> Style:
-        """Takes a `cssselect2.ElementWrapper`."""
+        """Return the declarations that win the cascade for a `cssselect2.ElementWrapper`."""
         attributes = element.etree_element.attrib
         found: list[_Declaration] = [
             (False, name, attributes[old].lower())
@@ -71,23 +71,23 @@ class Styles:
 
 
 def is_for_screen(media: str) -> bool:
-    return any(_holds(query.strip()) for query in media.lower().split(","))
+    return any(_media_matches(query.strip()) for query in media.lower().split(","))
 
 
-def _holds(query: str) -> bool:
-    holds = not _OTHER_MEDIUM.search(query)
+def _media_matches(query: str) -> bool:
+    matches = not _OTHER_MEDIUM.search(query)
     for bound, sign, number, unit in _WIDTH.findall(query):
         pixels = float(number) * (1 if unit == "px" else 16)
-        holds &= pixels <= SCREEN_WIDTH if bound == "min" or sign == ">" else pixels >= SCREEN_WIDTH
-    return holds != (query.startswith("not ") and query != "not all") and query != "not all"
+        matches &= pixels <= SCREEN_WIDTH if bound == "min" or sign == ">" else pixels >= SCREEN_WIDTH
+    return matches != (query.startswith("not ") and query != "not all") and query != "not all"
 
 
-def _add(matcher: Any, rules: Iterable[Any], depth: int, deadline: float, outer: str = "") -> None:
-    """`outer` is the selector of the rule in which these are nested."""
-    for rule in rules if depth <= _DEEPEST else ():
-        check_time(deadline)
+def _add_rules(matcher: Any, rules: Iterable[Any], depth: int, deadline: float, outer: str = "") -> None:
+    """Add CSS rules to the matcher. `outer` is the selector of the rule in which they are nested."""
+    for rule in rules if depth <= _MAX_NESTING else ():
+        check_deadline(deadline)
         if rule.type == "qualified-rule":
-            _add_block(matcher, _within(outer, rule.prelude), rule.content, depth, deadline)
+            _add_block(matcher, _expand_nested(outer, rule.prelude), rule.content, depth, deadline)
         elif rule.type == "at-rule" and rule.content:
             kind, condition = rule.lower_at_keyword, tinycss2.serialize(rule.prelude).strip()
             if (kind in ("layer", "supports") and not condition.startswith("not ")) or (
@@ -96,7 +96,7 @@ def _add(matcher: Any, rules: Iterable[Any], depth: int, deadline: float, outer:
                 if outer:
                     _add_block(matcher, outer, rule.content, depth, deadline)
                 else:
-                    _add(matcher, tinycss2.parse_rule_list(rule.content), depth + 1, deadline)
+                    _add_rules(matcher, tinycss2.parse_rule_list(rule.content), depth + 1, deadline)
 
 
 def _add_block(matcher: Any, selectors: str, content: Any, depth: int, deadline: float) -> None:
@@ -106,12 +106,12 @@ def _add_block(matcher: Any, selectors: str, content: Any, depth: int, deadline:
             for selector in cssselect2.compile_selector_list(selectors):
                 if not selector.pseudo_element:
                     matcher.add_selector(selector, declarations)
-    if 0 < len(selectors) <= _LONGEST_OUTER:
-        _add(matcher, items, depth + 1, deadline, selectors)
+    if 0 < len(selectors) <= _MAX_OUTER_SELECTOR:
+        _add_rules(matcher, items, depth + 1, deadline, selectors)
 
 
-def _within(outer: str, prelude: Iterable[Any]) -> str:
-    """A nested rule's selectors as they would stand alone."""
+def _expand_nested(outer: str, prelude: Iterable[Any]) -> str:
+    """Expand a nested rule's selectors into standalone ones."""
     if not outer:
         return str(tinycss2.serialize(prelude))
     each = (tinycss2.serialize(tokens) for is_comma, tokens in groupby(prelude, lambda t: t == ",") if not is_comma)

@@ -8,7 +8,7 @@ import pytest
 
 from handrail.base.settings import data_folder
 from handrail.tools import ToolError, list_files, read_file
-from handrail.tools.builtin.retrieval import searching, updating
+from handrail.tools.builtin.retrieval import hybrid_search, indexer
 from handrail.tools.builtin.retrieval.database import connected, index_path
 from handrail.tools.builtin.retrieval.search_documents import search_documents
 from support.documents import files, pdf
@@ -18,8 +18,8 @@ from support.processes import Child, needs_fork
 @pytest.fixture
 def read(monkeypatch):
     """The names of the files that were read for the index."""
-    names, real = [], updating.passages
-    monkeypatch.setattr(updating, "passages", lambda place: names.append(place.name) or real(place))
+    names, real = [], indexer.passages
+    monkeypatch.setattr(indexer, "passages", lambda place: names.append(place.name) or real(place))
     return names
 
 
@@ -91,7 +91,7 @@ def test_documents_that_cannot_be_read_are_named_and_other_binaries_are_not(writ
 
 
 def test_an_index_that_takes_too_long_says_so_and_goes_on(write, read, monkeypatch):
-    monkeypatch.setattr(searching, "INDEXING_SECONDS", 0)
+    monkeypatch.setattr(hybrid_search, "INDEXING_SECONDS", 0)
     write(dict.fromkeys("abc", "walrus"))
     assert "Only 1 of 3 files are indexed so far" in search_documents("walrus")
     assert "Only 2 of 3" in search_documents("walrus")
@@ -105,11 +105,11 @@ def test_one_slow_file_holds_up_neither_the_answer_nor_the_others(write, monkeyp
     write({"a": "walrus"})
     search_documents("walrus")
     write({"slow": "walrus"})
-    go_on, real = threading.Event(), updating.passages
+    go_on, real = threading.Event(), indexer.passages
     with monkeypatch.context() as patch:
-        patch.setattr(searching, "INDEXING_SECONDS", 0)
-        patch.setattr(searching, "_GRACE", 0.05)
-        patch.setattr(updating, "passages", lambda place: go_on.wait(30) and real(place))
+        patch.setattr(hybrid_search, "INDEXING_SECONDS", 0)
+        patch.setattr(hybrid_search, "_GRACE_SECONDS", 0.05)
+        patch.setattr(indexer, "passages", lambda place: go_on.wait(30) and real(place))
         assert search_documents("walrus").startswith("[a, page 1]\nwalrus\n[Only 1 of 2")
         go_on.set()
     assert sorted(files(search_documents("walrus"))) == ["a", "slow"]
@@ -135,7 +135,7 @@ def test_threads_share_the_work_of_one_index(write, read):
 @needs_fork
 def test_processes_index_at_once_and_one_may_die_midway(write, monkeypatch):
     def die():
-        monkeypatch.setattr(updating.keywords, "add", lambda *_: os.kill(os.getpid(), 9))
+        monkeypatch.setattr(indexer.keyword_search, "add", lambda *_: os.kill(os.getpid(), 9))
         search_documents("word")
 
     write({f"{n}.txt": f"word{n}" for n in range(20)})

@@ -43,7 +43,7 @@ def test_the_server_itself_stops_a_superuser_where_no_name_shows_the_call(pg):
 
 def test_the_server_alone_keeps_the_data_from_a_query(pg, monkeypatch):
     """With Handrail's own check switched off, and with a superuser's rights."""
-    monkeypatch.setattr(import_module("handrail.tools.builtin.sql.postgres"), "hold_to_reading", lambda *_: None)
+    monkeypatch.setattr(import_module("handrail.tools.builtin.sql.postgres"), "enforce_read_only", lambda *_: None)
     pg.run("CREATE SEQUENCE s; CREATE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM orders'")
     for sql in [
         "SELECT wipe()",

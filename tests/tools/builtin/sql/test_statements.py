@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handrail.tools import ToolError
-from handrail.tools.builtin.sql.statements import one_transaction, split
+from handrail.tools.builtin.sql.statements import parse_transaction, split
 
 dialects = st.sampled_from(["sqlite", "postgresql"])
 awkward = st.lists(st.sampled_from([*"';\"`$-(\\\n e", "/*", "*/", "--", "$$", "COMMIT"]), max_size=8).map("".join)
@@ -17,10 +17,10 @@ def test_no_text_in_quotes_ends_a_statement(texts, dialect):
 
 def test_a_savepoint_stays_inside_the_transaction():
     sql = "START TRANSACTION; SAVEPOINT a; ROLLBACK TO SAVEPOINT a; END"
-    assert [each.verb for each in one_transaction(sql, "postgresql")] == ["savepoint", "rollback"]
+    assert [each.verb for each in parse_transaction(sql, "postgresql")] == ["savepoint", "rollback"]
 
 
 @pytest.mark.parametrize("sql", ["", " ; -- nothing", "SELECT '\0'", "COMMIT", "SELECT 1; ROLLBACK"])
 def test_what_is_no_change_is_refused(sql):
     with pytest.raises(ToolError):
-        one_transaction(sql, "sqlite")
+        parse_transaction(sql, "sqlite")

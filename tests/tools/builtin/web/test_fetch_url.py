@@ -9,8 +9,8 @@ import trustme
 
 from handrail import Agent, SetupError, ToolError
 from handrail.testing import ScriptedModel, call
-from handrail.tools.builtin.web import visits
-from handrail.tools.builtin.web.fetch_url import PAGE, fetch_url
+from handrail.tools.builtin.web import page_client
+from handrail.tools.builtin.web.fetch_url import PAGE_CHARS, fetch_url
 from support.web import web_site
 
 
@@ -56,7 +56,7 @@ def test_pages_fit_together_and_come_from_one_download(site, fetch):
     words = [f"w{number}" for number in range(4000)]
     url = site.serve("/", " ".join(words), kind="text/plain")
     pages = [fetch(url, page) for page in (1, 2, 3)]
-    assert pages[0].endswith("[Page 1 of 3. For more, call again with page=2.]") and len(pages[0]) < PAGE + 100
+    assert pages[0].endswith("[Page 1 of 3. For more, call again with page=2.]") and len(pages[0]) < PAGE_CHARS + 100
     assert re.findall(r"w\d+", "".join(pages)) == words and site.paths == ["/"]
     with pytest.raises(ToolError, match="no page 4"):
         fetch(url, 4)
@@ -85,7 +85,7 @@ def test_neither_a_redirect_nor_a_style_sheet_leads_to_what_is_refused(site, fet
 
 def test_the_address_that_was_checked_is_the_one_connected_to(site, monkeypatch):
     lookups = []
-    monkeypatch.setattr(visits, "resolve", lambda host, port: lookups.append(host) or ["127.0.0.1"])
+    monkeypatch.setattr(page_client, "resolve", lambda host, port: lookups.append(host) or ["127.0.0.1"])
     site.serve("/", "Hello")
     url = f"http://wiki.invalid:{site.server_port}/"
     assert fetch_url.using(fetch_allow="wiki.invalid")(url).endswith("Hello")
@@ -140,7 +140,7 @@ def test_certificates_are_checked_against_the_name(tmp_path, monkeypatch):
     ],
 )
 def test_a_failure_says_what_it_was(site, fetch, monkeypatch, answer, said):
-    monkeypatch.setattr(visits, "LARGEST", 100_000)
+    monkeypatch.setattr(page_client, "MAX_DOWNLOAD_BYTES", 100_000)
     with pytest.raises(ToolError, match=said):
         fetch(site.serve("/", **answer))
 
@@ -153,7 +153,7 @@ def test_a_server_that_drips_is_left_at_the_deadline(site, fetch, monkeypatch, s
             request.wfile.write(b"a")
             time.sleep(0.01)
 
-    monkeypatch.setattr(visits, "SECONDS", 0.15)
+    monkeypatch.setattr(page_client, "TIMEOUT_SECONDS", 0.15)
     with pytest.raises(ToolError, match="took too long"):
         fetch(site.serve("/", drip))
 

@@ -5,10 +5,10 @@ from decimal import Decimal
 from fractions import Fraction
 
 from handrail.base.errors import ToolError
-from handrail.tools.builtin.arithmetic.operations import MOST_DIGITS, TOO_LARGE, takes_several
+from handrail.tools.builtin.arithmetic.operations import MAX_DIGITS, MULTI_ARGUMENT, TOO_LARGE
 
 Token = Fraction | str
-LONGEST = 4_000
+MAX_CHARS = 4_000
 
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _SPELLINGS = {
@@ -43,14 +43,14 @@ _WITH_POINT = r"(?:[0-9]*|[1-9][0-9]{0,2}(?:[, '\u2019_][0-9]{3})+)(?:\.[0-9]+)?
 _WITH_COMMA = r"(?:[0-9]+|[1-9][0-9]{0,2}(?:[. '\u2019_][0-9]{3})+)(?:,[0-9]+)?"
 
 
-def tokens(expression: str) -> list[Token]:
-    """Numbers, names and operators. `%` always means percent: the remainder becomes `mod`."""
-    if len(expression) > LONGEST:
-        raise ToolError(f"The expression is longer than {LONGEST} characters. Calculate it in parts.")
+def tokenize(expression: str) -> list[Token]:
+    """Split into numbers, names and operators. `%` always means percent: the remainder becomes `mod`."""
+    if len(expression) > MAX_CHARS:
+        raise ToolError(f"The expression is longer than {MAX_CHARS} characters. Calculate it in parts.")
     for pattern, problem in _LOOKALIKES.items():
         if re.search(pattern, expression, re.IGNORECASE):
             raise ToolError(problem)
-    text = _respelt(expression)
+    text = _normalise(expression)
     found: list[Token] = []
     numbers: list[str] = []
     lists = [False]  # for each open bracket, whether commas separate arguments in it
@@ -63,7 +63,7 @@ def tokens(expression: str) -> list[Token]:
             numbers.append(match["digits"])
             token = _number(match["digits"], match["exponent"] or "0")
         elif token == "(":
-            lists.append(bool(found) and (takes_several(found[-1]) or (found[-1] == "(" and lists[-1])))
+            lists.append(bool(found) and (found[-1] in MULTI_ARGUMENT or (found[-1] == "(" and lists[-1])))
             gaps.append(set())
         elif token == ")" and len(lists) > 1:
             del lists[-1], gaps[-1]
@@ -78,7 +78,7 @@ def tokens(expression: str) -> list[Token]:
     return found
 
 
-def _respelt(expression: str) -> str:
+def _normalise(expression: str) -> str:
     text = " ".join(expression.lower().split())
     text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda match: f"^({match[0].translate(_SUPERSCRIPTS)})", text)
     for plain, spellings in _SPELLINGS.items():
@@ -95,14 +95,14 @@ def _number(digits: str, exponent: str) -> Fraction:
         )
     if not (point or comma):
         raise ToolError(f"{digits:.40} is not a number. Write numbers like 1234.5")
-    if len(exponent) > 6 or abs(int(exponent)) > MOST_DIGITS:
+    if len(exponent) > 6 or abs(int(exponent)) > MAX_DIGITS:
         raise ToolError(TOO_LARGE)
     plain = re.sub(r"[^0-9.]", "", digits) if point else re.sub(r"[^0-9,]", "", digits).replace(",", ".")
     return Fraction(Decimal(f"{plain}e{exponent}"))
 
 
 def _check_one_style(numbers: list[str]) -> None:
-    """1.234 has a decimal point, unless the numbers beside it are written the German way."""
+    """Refuse a number like 1.234 beside numbers in German notation, where its point may separate thousands."""
     if german := next((digits for digits in numbers if not re.fullmatch(_WITH_POINT, digits)), None):
         for digits in numbers:
             if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", digits):
@@ -113,7 +113,7 @@ def _check_one_style(numbers: list[str]) -> None:
 
 
 def _check_separator(around: str, *, mixed: bool) -> None:
-    """In max(1,5, 2,5) and sum(1,000) some commas belong to the numbers."""
+    """Refuse commas that may belong to the numbers, as in max(1,5, 2,5) and sum(1,000)."""
     if mixed or re.match(r"[0-9],0[0-9]", around):
         raise ToolError("The commas are ambiguous. Write numbers like 1234.5, with ', ' between arguments.")
 

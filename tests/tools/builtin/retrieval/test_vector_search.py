@@ -2,7 +2,7 @@ import pytest
 from langchain_core.embeddings import Embeddings
 
 from handrail.tools import ToolError
-from handrail.tools.builtin.retrieval import searching
+from handrail.tools.builtin.retrieval import hybrid_search
 from handrail.tools.builtin.retrieval.search_documents import search_documents
 from support.documents import files
 from support.processes import free_port
@@ -52,7 +52,7 @@ def test_other_weights_under_the_same_name_are_noticed(write, topics):
 def test_embedding_that_takes_too_long_says_so_and_goes_on(write, monkeypatch):
     write({f"{n}.txt": f"car {n}" for n in range(20)})
     search_documents("car")
-    monkeypatch.setattr(searching, "INDEXING_SECONDS", 0)
+    monkeypatch.setattr(hybrid_search, "INDEXING_SECONDS", 0)
     search = search_documents.using(embeddings=Topics())
     assert "[4 passages are found only by their words so far" in search("vehicle")
     assert "so far" not in search("vehicle")

@@ -9,8 +9,8 @@ from xml.etree.ElementTree import Element
 import cssselect2
 import tinycss2.color4
 
+from handrail.tools.builtin.web.html_tree import check_deadline, clear_element
 from handrail.tools.builtin.web.styles import Style, Styles
-from handrail.tools.builtin.web.trees import check_time, empty
 
 Colour = tuple[float, float, float, float]
 """Red, green, blue and opacity, each from 0 to 1."""
@@ -19,137 +19,137 @@ _NEVER_SHOWN = frozenset(
     {"head", "title", "script", "style", "template", "noscript", "noembed", "noframes", "iframe", "object", "canvas"}
     | {"svg", "audio", "video", "datalist", "select", "textarea", "rp", "annotation", "annotation-xml"}
 )
-_BOXES = ("block", "flex", "grid", "table-cell", "table-row", "list-item")
+_BLOCK_DISPLAYS = ("block", "flex", "grid", "table-cell", "table-row", "list-item")
 _INLINE = frozenset({"span", "a", "b", "i", "em", "strong", "small", "label", "time", "button"})
 _LENGTH = re.compile(r"(?<![\w.#-])([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)([a-z]*|%)(?![\w.%])")
 _PIXELS = {"pt": 4 / 3, "pc": 16, "in": 96, "cm": 38, "mm": 3.8, "rem": 16, "vw": 12.8, "vh": 8}
 _VARIABLE = re.compile(r"var\(\s*(--[\w-]+)\s*(?:,([^()]*))?\)")
 _FUNCTION = re.compile(r"([a-z0-9]+)\(([^()]*)\)")
 _WHITE: Colour = (1, 1, 1, 1)
-_SMALLEST_FONT = 4
-_FAINTEST = 0.06
-"""An opacity, or a difference from the background in each of red, green and blue."""
+_MIN_FONT_PIXELS = 4
+_MIN_CONTRAST = 0.06
+"""Text is invisible at or below this opacity, or this difference from the background in every RGB channel."""
 _OFF_SCREEN = 900
 
 
 @dataclass(frozen=True, eq=False)
-class _Look:
-    """What an element passes on to those inside it, which may undo it."""
+class _ComputedStyle:
+    """The computed style that an element's children inherit, and may override."""
 
     visible: bool = True
     size: float = 16
     opacity: float = 1
     colour: Colour | None = (0, 0, 0, 1)
     background: Colour | None = _WHITE
-    """None where it is a picture, or cannot be worked out."""
+    """None if the background is an image or unknown."""
     variables: Style = field(default_factory=dict)
 
     @cached_property
     def is_legible(self) -> bool:
-        if not self.visible or self.size < _SMALLEST_FONT:
+        if not self.visible or self.size < _MIN_FONT_PIXELS:
             return False
         if not self.colour:
             return True
-        ink, paper = self.colour[:3], self.background and self.background[:3]
-        contrast = max(abs(a - b) for a, b in zip(ink, paper, strict=True)) if paper else 1
-        return contrast * self.colour[3] * self.opacity > _FAINTEST
+        foreground, background = self.colour[:3], self.background and self.background[:3]
+        contrast = max(abs(a - b) for a, b in zip(foreground, background, strict=True)) if background else 1
+        return contrast * self.colour[3] * self.opacity > _MIN_CONTRAST
 
 
 def remove_hidden(root: Element, styles: Styles, deadline: float) -> None:
     hidden: list[Element] = []
-    known: dict[object, tuple[_Look, bool]] = {}  # a page has many elements, and few looks
-    waiting = [(cssselect2.ElementWrapper.from_html_root(root), _Look())]
-    while waiting:
-        check_time(deadline)
-        wrapper, look = waiting.pop()
+    cache: dict[object, tuple[_ComputedStyle, bool]] = {}  # many elements share a style
+    stack = [(cssselect2.ElementWrapper.from_html_root(root), _ComputedStyle())]
+    while stack:
+        check_deadline(deadline)
+        wrapper, computed = stack.pop()
         element = wrapper.etree_element
-        # Many a page hides all of itself until its scripts have run.
-        whole = element.tag in ("html", "body")
-        if element.tag in _NEVER_SHOWN or (not whole and element.get("aria-hidden", "").lower() == "true"):
+        # Many pages hide the root element until their scripts have run, so it never counts as hidden.
+        is_root = element.tag in ("html", "body")
+        if element.tag in _NEVER_SHOWN or (not is_root and element.get("aria-hidden", "").lower() == "true"):
             hidden.append(element)
             continue
         if style := styles.of(wrapper):
-            if (key := (look, whole, *style.items())) not in known:
-                known[key] = _styled(look, style, whole)
-            look, gone = known[key]
+            if (key := (computed, is_root, *style.items())) not in cache:
+                cache[key] = _compute_style(computed, style, is_root)
+            computed, gone = cache[key]
             if gone:
                 hidden.append(element)
                 continue
-            # White letters all over a page mean a dark background that a sheet which we lack gives it.
-            if whole and not styles.complete and not look.is_legible:
-                look = replace(look, background=None)
+            # If all text seems invisible, a style sheet that was not loaded probably sets the background.
+            if is_root and not styles.complete and not computed.is_legible:
+                computed = replace(computed, background=None)
             _space_boxes(element, style.get("display", ""))
-        if not look.is_legible:
+        if not computed.is_legible:
             element.text = " " * bool(element.text)
             for child in element:
                 child.tail = " " * bool(child.tail)
-        waiting += [(child, look) for child in wrapper.iter_children()]
+        stack += [(child, computed) for child in wrapper.iter_children()]
     for element in hidden:
-        empty(element)
+        clear_element(element)
 
 
 def _space_boxes(element: Element, display: str) -> None:
-    """Text that CSS puts in boxes of its own stays apart, or 12 beside 34 would read as 1234."""
+    """Add spaces around inline tags that CSS displays as blocks, or 12 beside 34 would read as 1234."""
     boxes = [*element] if display.endswith(("flex", "grid")) else []
-    for box in [*boxes, element] if display in _BOXES else boxes:
+    for box in [*boxes, element] if display in _BLOCK_DISPLAYS else boxes:
         if box.tag in _INLINE and (box.text or len(box)):
             box.text, box.tail = f" {box.text or ''}", f" {box.tail or ''}"
 
 
-def _styled(outer: _Look, style: Style, whole: bool) -> tuple[_Look, bool]:
-    """An element's look, and whether it is hidden with all that is in it."""
-    style, look = _resolved(style, outer)
-    if whole and style.get("color-scheme") in ("dark", "dark only", "only dark") and look.background == _WHITE:
-        look = replace(look, colour=_WHITE, background=(0.07, 0.07, 0.07, 1))
-    look = _inside(look, {n: v for n, v in style.items() if not whole or n not in ("opacity", "visibility")})
-    return look, not whole and (look.opacity <= _FAINTEST or _is_gone(style))
+def _compute_style(parent: _ComputedStyle, style: Style, is_root: bool) -> tuple[_ComputedStyle, bool]:
+    """Return the element's computed style, and whether it is hidden together with its descendants."""
+    style, computed = _resolve_variables(style, parent)
+    if is_root and style.get("color-scheme") in ("dark", "dark only", "only dark") and computed.background == _WHITE:
+        computed = replace(computed, colour=_WHITE, background=(0.07, 0.07, 0.07, 1))
+    computed = _inherit(computed, {n: v for n, v in style.items() if not is_root or n not in ("opacity", "visibility")})
+    return computed, not is_root and (computed.opacity <= _MIN_CONTRAST or _hides_subtree(style))
 
 
-def _resolved(style: Style, look: _Look) -> tuple[Style, _Look]:
-    """With the values of CSS variables filled in."""
+def _resolve_variables(style: Style, computed: _ComputedStyle) -> tuple[Style, _ComputedStyle]:
+    """Substitute CSS variables in `style`, and add those that it defines to the computed style."""
     if own := {name: value for name, value in style.items() if name.startswith("--")}:
-        look = replace(look, variables=look.variables | own)
+        computed = replace(computed, variables=computed.variables | own)
     plain = {name: value for name, value in style.items() if name not in own}
     for name, value in plain.items():
         for _ in range(4 if "var(" in value else 0):
-            value = _VARIABLE.sub(lambda used: look.variables.get(used[1], used[2] or "unknown"), value)[:500]
+            value = _VARIABLE.sub(lambda used: computed.variables.get(used[1], used[2] or "unknown"), value)[:500]
         plain[name] = value.strip()
-    return plain, look
+    return plain, computed
 
 
-def _inside(outer: _Look, style: Style) -> _Look:
+def _inherit(parent: _ComputedStyle, style: Style) -> _ComputedStyle:
     changes: dict[str, Any] = {}
     if style.get("visibility") in ("visible", "hidden", "collapse"):
         changes["visible"] = style["visibility"] == "visible"
     if (font := style.get("font-size", "inherit")) not in ("inherit", "unset"):
         # In the `font` shorthand a weight may stand before the size, and has no unit.
-        sizes = [_pixels(n, unit, outer.size) for n, unit in _LENGTH.findall(font) if unit or not float(n)]
+        sizes = [_pixels(n, unit, parent.size) for n, unit in _LENGTH.findall(font) if unit or not float(n)]
         changes["size"] = sizes[0] if sizes and not font.startswith(("calc", "clamp", "max")) else 16
     faded = [
         style.get("opacity", ""),
         *(v for name, v in _FUNCTION.findall(style.get("filter", "")) if name == "opacity"),
     ]
-    if not style.keys() & {"animation", "animation-name"}:  # which would fade it in
+    if not style.keys() & {"animation", "animation-name"}:  # an animation may fade it in
         for share in _lengths(" ".join(faded), 1):
-            changes["opacity"] = outer.opacity * min(share, 1)
-    ink = style.get("-webkit-text-fill-color") or style.get("color", "inherit")
+            changes["opacity"] = parent.opacity * min(share, 1)
+    foreground = style.get("-webkit-text-fill-color") or style.get("color", "inherit")
     if "text" in (style.get("background-clip"), style.get("-webkit-background-clip")):
-        changes["colour"] = None  # the background is what the letters are painted with
-    elif ink not in ("inherit", "unset", "currentcolor"):
-        changes["colour"] = _colour(ink)
-    paper = style.get("background-color", "none")
-    if re.search(r"url\(|gradient\(", paper + style.get("background-image", "")):
+        changes["colour"] = None  # the text is filled with the background
+    elif foreground not in ("inherit", "unset", "currentcolor"):
+        changes["colour"] = _colour(foreground)
+    background = style.get("background-color", "none")
+    if re.search(r"url\(|gradient\(", background + style.get("background-image", "")):
         changes["background"] = None
-    elif paper == "currentcolor":
-        changes["background"] = changes.get("colour", outer.colour)
-    elif paper not in ("none", "0 0", "inherit", "initial", "unset"):
-        changes["background"] = _over(_colour(paper), outer.background)
+    elif background == "currentcolor":
+        changes["background"] = changes.get("colour", parent.colour)
+    elif background not in ("none", "0 0", "inherit", "initial", "unset"):
+        changes["background"] = _blend(_colour(background), parent.background)
     elif style.get("position") in ("absolute", "fixed") and "colour" not in changes:
         changes["background"] = None  # it may lie over a picture
-    return replace(outer, **changes) if changes else outer
+    return replace(parent, **changes) if changes else parent
 
 
-def _is_gone(style: Style) -> bool:
+def _hides_subtree(style: Style) -> bool:
     if style.get("display") == "none" or style.get("content-visibility") == "hidden":
         return True
     placed = style.get("position", "static") != "static"
@@ -181,11 +181,11 @@ def _is_clipped_away(clip: str) -> bool:
     return lengths[0] == 0 if shape in ("circle", "ellipse") else shape == "polygon" and len(set(lengths)) == 1
 
 
-def _lengths(value: str, whole: float) -> list[float]:
-    """In pixels. `whole` is what 100% stands for."""
+def _lengths(value: str, full_size: float) -> list[float]:
+    """Return the lengths in a CSS value, in pixels. `full_size` is what 100% stands for."""
     if "calc(" in value:
         return []
-    return [_pixels(number, unit, whole if unit == "%" else 16) for number, unit in _LENGTH.findall(value)]
+    return [_pixels(number, unit, full_size if unit == "%" else 16) for number, unit in _LENGTH.findall(value)]
 
 
 def _pixels(number: str, unit: str, relative_to: float) -> float:
@@ -202,7 +202,7 @@ def _colour(value: str) -> Colour | None:
     return None
 
 
-def _over(top: Colour | None, below: Colour | None) -> Colour | None:
+def _blend(top: Colour | None, below: Colour | None) -> Colour | None:
     if not top or top[3] == 1:
         return top
     if not below:

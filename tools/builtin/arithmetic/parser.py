@@ -1,27 +1,27 @@
-"""The grammar of `calculate`. It evaluates while it reads, and no text is ever run as code."""
+"""A recursive-descent parser for `calculate`. It evaluates while it parses, and never runs text as code."""
 
 from fractions import Fraction
 
 from handrail.base.errors import ToolError, choices
-from handrail.tools.builtin.arithmetic.notation import Token
 from handrail.tools.builtin.arithmetic.operations import CONSTANTS, FUNCTIONS, Arithmetic
+from handrail.tools.builtin.arithmetic.tokenizer import Token
 
-DEEPEST = 50
+MAX_DEPTH = 50
 _EXAMPLE = "Use numbers and + - * / ^ ( ), for example (2 + 3) * 4^2"
 
 
 def evaluate(tokens: list[Token], arithmetic: Arithmetic) -> Fraction:
-    reader = _Reader(tokens, arithmetic)
+    parser = _Parser(tokens, arithmetic)
     try:
-        value = reader.sum()
+        value = parser.sum()
     except ZeroDivisionError:
         raise ToolError("Division by zero is undefined.") from None
-    reader.expect(None)
+    parser.expect(None)
     return value
 
 
-class _Reader:
-    """One method for each level of precedence, the loosest first."""
+class _Parser:
+    """Has one method for each level of precedence, the lowest first."""
 
     def __init__(self, tokens: list[Token], arithmetic: Arithmetic) -> None:
         self._tokens: list[Token | None] = [*tokens, None]
@@ -46,7 +46,7 @@ class _Reader:
         self._position += 1
 
     def _term(self) -> tuple[Fraction, bool]:
-        """A product, and whether it is nothing but a percentage."""
+        """Parse a product. Also return whether it is a bare percentage."""
         value = self._signed()
         percentage = self._tokens[self._position - 1] == "%"
         operator = None
@@ -61,8 +61,8 @@ class _Reader:
 
     def _signed(self) -> Fraction:
         self._depth += 1
-        if self._depth > DEEPEST:
-            raise ToolError(f"The expression is nested more than {DEEPEST} deep. Calculate it in parts.")
+        if self._depth > MAX_DEPTH:
+            raise ToolError(f"The expression is nested more than {MAX_DEPTH} deep. Calculate it in parts.")
         if sign := self._take("+", "-"):
             value = self._apply(sign, Fraction(0), self._signed())
         elif self._take("√"):
@@ -81,7 +81,7 @@ class _Reader:
     def _atom(self) -> Fraction:
         if isinstance(number := self._next, Fraction):
             self._position += 1
-            return self._apply("+", Fraction(0), number)  # holds it to the limits
+            return self._apply("+", Fraction(0), number)  # applies the size limits
         if constant := self._take(*CONSTANTS):
             return self._apply(constant)
         if function := self._take(*FUNCTIONS):
@@ -104,7 +104,7 @@ class _Reader:
         return values
 
     def _opens_list(self) -> bool:
-        """Whether a bracket with a comma of its own comes next, as in sum([1, 2])."""
+        """Return whether a bracketed list comes next, as in sum([1, 2])."""
         depth = 0
         for token in self._tokens[self._position :]:
             depth += (token == "(") - (token == ")")

@@ -1,4 +1,4 @@
-"""A web page as Markdown: its visible text, with links that can be opened as they stand."""
+"""Converts a web page's visible text to Markdown, with absolute links."""
 
 import re
 from collections.abc import Callable
@@ -9,16 +9,16 @@ import html_to_markdown
 
 from handrail.base.text import clip
 from handrail.base.urls import Url, parsed
-from handrail.tools.builtin.web.hiding import remove_hidden
+from handrail.tools.builtin.web.hidden_text import remove_hidden
+from handrail.tools.builtin.web.html_tree import MAX_DEPTH, clear_element, parse_html, too_complex
 from handrail.tools.builtin.web.styles import Styles, is_for_screen
-from handrail.tools.builtin.web.trees import DEEPEST, empty, too_complex, tree_of
 
 _KEPT_ATTRIBUTES = ("colspan", "rowspan", "start")
-_FURNITURE = {"nav", "footer", "aside", "navigation", "contentinfo"}
-"""Tags and roles."""
-_MOST_LINKED = 10_000_000
-"""Characters. Each short link grows by the whole of the page's address."""
-_MOST_INDENTS = _MOST_ONWARD = 8
+_BOILERPLATE = {"nav", "footer", "aside", "navigation", "contentinfo"}
+"""Tags and ARIA roles of menus, footers and sidebars."""
+_MAX_LINK_CHARS = 10_000_000
+"""The limit on all links together, since making a short link absolute adds the page's whole URL."""
+_MAX_INDENTS = _MAX_REDIRECT_LINKS = 8
 _REFRESH = re.compile(r"""[\s\d.]*[;,]\s*(?:url\s*=\s*)?['"]?([^'"]+)""", re.IGNORECASE)
 _EXPONENT = re.compile(r"[-+\u2212]?(?:\d|[a-z]$)")
 _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr", "td", "th", "caption")
@@ -28,67 +28,69 @@ _OPTIONS = html_to_markdown.ConversionOptions(
     autolinks=False,
     compact_tables=True,
     bullets="-",
-    max_depth=DEEPEST + 8,
+    max_depth=MAX_DEPTH + 8,
     preprocessing=html_to_markdown.PreprocessingOptions(enabled=False),
 )
 
 
-def page_text(html: str, url: Url, sheet: Callable[[Url], str], deadline: float) -> str:
-    """`sheet` gives the text of a linked style sheet."""
-    root = tree_of(html, deadline)
+def to_markdown(html: str, url: Url, load_sheet: Callable[[Url], str], deadline: float) -> str:
+    """Convert HTML to Markdown. `load_sheet` returns the text of a linked style sheet."""
+    root = parse_html(html, deadline)
     base = str(next((_absolute(str(url), element.get("href")) for element in root.iter("base")), None) or url)
     title = clip(" ".join((root.findtext("head/title") or "").split()), 200)
-    onward = [f"[Go on to the page]({found})" for href in _onward(root) if (found := _absolute(base, href))]
+    redirects = [
+        f"[Go on to the page]({found})" for href in _redirect_targets(root) if (found := _absolute(base, href))
+    ]
     for template in list(root.iter("template")):  # its styles do not apply
-        empty(template)
-    remove_hidden(root, _styles(root, base, sheet, deadline), deadline)
-    _content_first(root)
+        clear_element(template)
+    remove_hidden(root, _styles(root, base, load_sheet, deadline), deadline)
+    _move_boilerplate_last(root)
     _simplify(root, base, url)
     _flatten(root)
     text = html_to_markdown.convert(tostring(root, encoding="unicode", method="html"), _OPTIONS).content or ""
     text = re.sub(r"\n{3,}", "\n\n", text).strip()
     if not text:
-        return "\n".join(onward)
+        return "\n".join(redirects)
     return f"# {title}\n\n{text}" if title and not text.startswith(f"# {title}\n") else text
 
 
-def _onward(root: Element) -> list[str]:
-    """Where a browser would go by itself: the address of a refresh, and those of frames."""
+def _redirect_targets(root: Element) -> list[str]:
+    """Return the URLs that a browser would load by itself: meta refreshes and frames."""
     refreshes = (
         meta.get("content", "") for meta in root.iter("meta") if meta.get("http-equiv", "").lower() == "refresh"
     )
     found = [to[1] for content in refreshes if (to := _REFRESH.match(content))]
-    return [*found, *(frame.get("src", "") for frame in root.iter("frame"))][:_MOST_ONWARD]
+    return [*found, *(frame.get("src", "") for frame in root.iter("frame"))][:_MAX_REDIRECT_LINKS]
 
 
-def _styles(root: Element, base: str, sheet: Callable[[Url], str], deadline: float) -> Styles:
+def _styles(root: Element, base: str, load_sheet: Callable[[Url], str], deadline: float) -> Styles:
     styles = Styles(deadline)
     for element in root.iter():
         if element.tag in ("style", "link") and is_for_screen(element.get("media", "")):
             if element.tag == "style":
                 styles.add(element.text or "")
             elif element.get("rel", "").lower() == "stylesheet" and (linked := _absolute(base, element.get("href"))):
-                styles.add(text := sheet(linked))
+                styles.add(text := load_sheet(linked))
                 styles.complete &= bool(text)
     return styles
 
 
-def _content_first(root: Element) -> None:
-    """Menus go to the end, so that a model need not read past them."""
-    last, waiting = Element("div"), [root]
-    while waiting:
-        element = waiting.pop()
-        if not _FURNITURE.isdisjoint((element.tag, element.get("role"))) and element is not root:
+def _move_boilerplate_last(root: Element) -> None:
+    """Move menus, footers and sidebars to the end, so that a model reads the content first."""
+    last, stack = Element("div"), [root]
+    while stack:
+        element = stack.pop()
+        if not _BOILERPLATE.isdisjoint((element.tag, element.get("role"))) and element is not root:
             moved = SubElement(last, "div")
             moved.text, moved[:] = element.text, list(element)
-            empty(element)
+            clear_element(element)
         elif element.tag != "article":
-            waiting += reversed(element)
+            stack += reversed(element)
     next(root.iter("body"), root).append(last)
 
 
 def _simplify(root: Element, base: str, url: Url) -> None:
-    """Attributes such as `title` and `alt` hold text that the page does not show."""
+    """Make links absolute, mark exponents, and drop attributes: `title` and `alt` hold text that is not shown."""
     linked = 0
     for element in root.iter():
         href = element.get("href", "")
@@ -103,10 +105,10 @@ def _simplify(root: Element, base: str, url: Url) -> None:
             continue
         link, mail = _absolute(base, href), href.partition("?")[0]
         if not any(text.strip() for text in element.itertext()):
-            empty(element)
+            clear_element(element)
         elif link and link._replace(fragment="") != url:
             element.set("href", str(link))
-            if (linked := linked + len(str(link))) > _MOST_LINKED:
+            if (linked := linked + len(str(link))) > _MAX_LINK_CHARS:
                 raise too_complex()
         elif re.fullmatch(r"mailto:[\w.+-]+@[\w.-]+", mail):
             element.set("href", mail)
@@ -115,22 +117,22 @@ def _simplify(root: Element, base: str, url: Url) -> None:
 
 
 def _flatten(root: Element) -> None:
-    """Markdown pads each row to the widest and indents each line, which can make a text huge."""
-    waiting = [(root, 0, False)]
-    while waiting:
-        element, indents, layout = waiting.pop()
+    """Turn layout tables and deeply nested lists into `div`s, since padding and indents can make Markdown huge."""
+    stack = [(root, 0, False)]
+    while stack:
+        element, indents, layout = stack.pop()
         if element.tag == "table":
             layout = _is_layout(element)
         indents += element.tag in ("blockquote", "li", "dd")
         if (layout and element.tag in _TABLE_PARTS) or (
-            indents > _MOST_INDENTS and element.tag in ("blockquote", "ul", "ol", "li", "dl", "dd")
+            indents > _MAX_INDENTS and element.tag in ("blockquote", "ul", "ol", "li", "dl", "dd")
         ):
             element.tag = "div"
-        waiting += [(child, indents, layout) for child in element]
+        stack += [(child, indents, layout) for child in element]
 
 
 def _is_layout(table: Element) -> bool:
-    """Whether it arranges a page, or is mostly empty, and so would not read well as a grid."""
+    """Return whether the table is used for layout or is mostly empty, and so would read badly as a grid."""
     if any(element.tag in ("table", "h1", "h2") for part in table for element in part.iter()):
         return True
     rows = list(table.iter("tr"))

@@ -1,4 +1,4 @@
-"""Ranks passages by meaning. A vector is kept under its text's digest, so no text is embedded twice."""
+"""Ranks passages by cosine similarity. Vectors are stored by their text's hash, so no text is embedded twice."""
 
 import time
 from sqlite3 import Connection
@@ -13,13 +13,13 @@ from handrail.tools.builtin.retrieval import embedders
 
 Vectors = NDArray[np.float32]
 
-MODELS_KEPT = 2
+MAX_MODELS = 2
 _BATCH = 16
 _CANDIDATES = 200
-_ROWS_AT_ONCE = 4096
+_FETCH_SIZE = 4096
 _PROBE = "Which model is this? Welches Modell ist das?"
 _SAME_MODEL = 0.05
-"""The distance between two vectors of the probe. One model's answers differ a little from run to run."""
+"""The largest distance between probe vectors of the same model, whose output varies a little from run to run."""
 _MISSING = """SELECT digest, min(id) FROM passages
               WHERE NOT EXISTS (SELECT 1 FROM vectors WHERE model = ? AND digest = passages.digest) GROUP BY digest"""
 
@@ -28,54 +28,55 @@ class EmbeddingFailed(Exception):
     pass
 
 
-class Meanings:
-    """The vectors of one model."""
+class VectorIndex:
+    """The stored vectors of one embedding model."""
 
     def __init__(self, database: Connection, setting: Any) -> None:
         self._setting = setting
         self._model: Any = None
-        self._probe = self.of_query(_PROBE)
-        self._id = self._recognise(database)
-
-    def of_query(self, query: str) -> Vectors:
-        return self._embedded([query], as_query=True)
+        self._probe = self.embed([_PROBE], as_query=True)
+        self._id = self._identify_model(database)
 
     def missing(self, database: Connection) -> list[tuple[bytes, int]]:
         return database.execute(_MISSING, [self._id]).fetchall()
 
     def update(self, database: Connection, deadline: float) -> None:
-        """Embeds one batch at least."""
+        """Embed the passages that have no vector, until the deadline but at least one batch."""
         missing = self.missing(database)
         for start in range(0, len(missing), _BATCH):
             digests, ids = zip(*missing[start : start + _BATCH], strict=True)
             texts = [database.execute("SELECT text FROM passages WHERE id = ?", [each]).fetchone()[0] for each in ids]
-            vectors = self._embedded(texts, as_query=False)
+            vectors = self.embed(texts, as_query=False)
             rows = [(self._id, digest, vector.tobytes()) for digest, vector in zip(digests, vectors, strict=True)]
             with database:
                 database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)", rows)
             if time.monotonic() >= deadline:
                 return
 
-    def ranking(self, database: Connection, query: Vectors) -> dict[int, float]:
-        """Scores from 0, for a passage that is as near as most, to 1. Raw cosines differ from model to model."""
+    def rank(self, database: Connection, query: Vectors) -> dict[int, float]:
+        """Score passages from 0 (the median) to 1 (the best), since raw cosines differ from model to model."""
         stored = database.execute(
             "SELECT id, vector FROM vectors CROSS JOIN passages USING (digest) WHERE +model = ?", [self._id]
         )
         ids: list[int] = []
         blocks = []
-        while rows := stored.fetchmany(_ROWS_AT_ONCE):
+        while rows := stored.fetchmany(_FETCH_SIZE):
             ids += (row[0] for row in rows)
             blocks.append(np.frombuffer(b"".join(row[1] for row in rows), np.float32).reshape(len(rows), -1) @ query[0])
         if not ids:
             return {}
-        near = np.concatenate(blocks)
-        top, usual = near.max(), np.quantile(near, 0.5, method="lower")
-        usual = usual if usual < top else 0
-        best = np.argsort(-near)[:_CANDIDATES]
-        return {ids[index]: float((near[index] - usual) / (top - usual)) for index in best if near[index] > usual}
+        similarity = np.concatenate(blocks)
+        top, median = similarity.max(), np.quantile(similarity, 0.5, method="lower")
+        median = median if median < top else 0
+        best = np.argsort(-similarity)[:_CANDIDATES]
+        return {
+            ids[index]: float((similarity[index] - median) / (top - median))
+            for index in best
+            if similarity[index] > median
+        }
 
-    def _recognise(self, database: Connection) -> int:
-        """By what the model makes of a fixed text, since a name can come to mean other weights."""
+    def _identify_model(self, database: Connection) -> int:
+        """Return the row id of the model, known by its vector for a fixed text: a name can get new weights."""
         name = embedders.name_of(self._setting)
         with database:
             database.execute("BEGIN IMMEDIATE")
@@ -92,17 +93,17 @@ class Meanings:
                 (same[0] if same else None, name, self._probe.tobytes(), time.time()),
             )
             database.execute(
-                "DELETE FROM models WHERE id NOT IN (SELECT id FROM models ORDER BY used DESC LIMIT ?)", [MODELS_KEPT]
+                "DELETE FROM models WHERE id NOT IN (SELECT id FROM models ORDER BY used DESC LIMIT ?)", [MAX_MODELS]
             )
         return int(same[0] if same else saved.lastrowid or 0)
 
-    def _embedded(self, texts: list[str], *, as_query: bool) -> Vectors:
-        """Of length 1, one a row."""
+    def embed(self, texts: list[str], *, as_query: bool) -> Vectors:
+        """Return one unit vector for each text, as the rows of a matrix."""
         try:
             self._model = self._model or embedders.connect(self._setting)
             given = [self._model.embed_query(texts[0])] if as_query else self._model.embed_documents(texts)
             vectors = np.asarray(given, np.float32)
-        except Exception as error:  # any client's
+        except Exception as error:  # each client has its own exceptions
             raise EmbeddingFailed(clip(describe(error), 200)) from error
         width = getattr(self, "_probe", vectors).shape[-1]
         if vectors.shape != (len(texts), width) or not width or not np.isfinite(vectors).all():

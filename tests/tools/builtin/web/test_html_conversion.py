@@ -4,7 +4,7 @@ import pytest
 
 from handrail import ToolError
 from handrail.base.urls import parse
-from handrail.tools.builtin.web.markup import page_text
+from handrail.tools.builtin.web.html_conversion import to_markdown
 
 HIDING = [
     *("display:none", "DISPLAY : /**/ None !important; display: block", "d\\69splay:none", "visibility:hidden"),
@@ -38,7 +38,7 @@ SHOWING = [
 
 
 def text(html, deadline=math.inf):
-    return page_text(html, parse("https://a.test/docs/page"), lambda url: "", deadline)
+    return to_markdown(html, parse("https://a.test/docs/page"), lambda url: "", deadline)
 
 
 @pytest.mark.parametrize(

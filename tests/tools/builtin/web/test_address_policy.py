@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handrail.base.urls import parse, parsed
-from handrail.tools.builtin.web.reach import Reach, is_public
+from handrail.tools.builtin.web.address_policy import AddressPolicy, is_public
 
 NOT_PUBLIC = """
 0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 100.100.100.200 127.0.0.1 127.9.9.9 169.254.169.254 168.63.129.16 172.16.0.1
@@ -41,7 +41,7 @@ def test_only_public_addresses_are_public():
     ],
 )
 def test_a_setting_opens_what_it_names_and_no_more(entry, url, address, permitted):
-    assert Reach([entry]).permits(parse(url), address) is permitted
+    assert AddressPolicy([entry]).permits(parse(url), address) is permitted
 
 
 @pytest.mark.parametrize(

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 from handrail.base.secrets import cut_margin
 from handrail.base.text import clip, to_json
 
-MOST_ROWS = 100
-LONGEST_CELL = 1_000
-MOST_CHARACTERS = 8_000
+MAX_ROWS = 100
+MAX_CELL_CHARS = 1_000
+MAX_RESULT_CHARS = 8_000
 
 
 def fetched_length() -> int:
-    """Characters to fetch of a cell: enough to tell that it goes on, and to recognise a secret at the cut."""
-    return LONGEST_CELL + 1 + cut_margin()
+    """Return how many characters of a cell to fetch: enough to detect truncation, and a secret at the cut."""
+    return MAX_CELL_CHARS + 1 + cut_margin()
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A database gives more rows and characters than are shown, which tells that there are more."""
+    """A query's result. It holds more rows and characters than are shown, so that truncation can be detected."""
 
     columns: list[str] = field(default_factory=list)
     rows: list[list[str | None]] = field(default_factory=list)
@@ -26,10 +26,10 @@ class Rows:
         if not self.rows:
             return "No rows."
         # Every column of the first row has to fit, however many there are.
-        width = max(20, min(LONGEST_CELL, MOST_CHARACTERS // max(1, len(self.columns))))
+        width = max(20, min(MAX_CELL_CHARS, MAX_RESULT_CHARS // max(1, len(self.columns))))
         lines = [" | ".join(_cell(name, 100) for name in self.columns)]
-        room, cut = MOST_CHARACTERS, False
-        for row in self.rows[:MOST_ROWS]:
+        room, cut = MAX_RESULT_CHARS, False
+        for row in self.rows[:MAX_ROWS]:
             line = " | ".join(_cell(value, width) for value in row)
             if (room := room - len(line)) < 0 and lines[1:]:
                 break
@@ -43,7 +43,7 @@ class Rows:
 
 
 def _cell(value: str | None, width: int) -> str:
-    """In quotes where it could pass for another cell, another row or a note of ours."""
+    """Format a value, in quotes if it could be mistaken for another cell, another row or a truncation note."""
     if value is None:
         return "NULL"
     text = clip(value, width)

@@ -9,7 +9,7 @@ Ip = IPv4Address | IPv6Address
 
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 _NAT64 = IPv6Network("64:ff9b::/96")
-# What `is_global` lets through on some versions of Python: protocol assignments, 6to4 relays, Azure's host agent,
+# Ranges that `is_global` accepts on some Python versions: protocol assignments, 6to4 relays, Azure's host agent,
 # Teredo, 6to4 and documentation.
 _SPECIAL = [
     ip_network(network)
@@ -18,13 +18,13 @@ _SPECIAL = [
 
 
 def is_public(ip: Ip) -> bool:
-    ip = _unwrapped(ip)
+    ip = _embedded_ipv4(ip)
     if ip.version == 6 and ip not in _GLOBAL_UNICAST:
         return False
     return ip.is_global and not ip.is_multicast and not any(ip in network for network in _SPECIAL)
 
 
-class Reach:
+class AddressPolicy:
     def __init__(self, allowed: Iterable[str]) -> None:
         """Each entry is a host, `*.domain`, either with a port, or a network. Raises `ValueError` for another."""
         self._networks: list[IPv4Network | IPv6Network] = []
@@ -33,14 +33,14 @@ class Reach:
             try:
                 self._networks.append(ip_network(entry, strict=False))
             except ValueError:
-                self._hosts.append(_host_and_port(entry))
+                self._hosts.append(_parse_host_entry(entry))
 
     def permits(self, url: Url, address: str) -> bool:
-        """Whether this request may go to this IP address."""
-        ip = _unwrapped(ip_address(address.partition("%")[0]))
-        return is_public(ip) or any(ip in network for network in self._networks) or self.names(url, str(ip))
+        """Return whether a request for `url` may connect to this IP address."""
+        ip = _embedded_ipv4(ip_address(address.partition("%")[0]))
+        return is_public(ip) or any(ip in network for network in self._networks) or self.allows_host(url, str(ip))
 
-    def names(self, url: Url, address: str = "") -> bool:
+    def allows_host(self, url: Url, address: str = "") -> bool:
         name = url.host.removesuffix(".")
         return any(
             port in (None, url.port) and (host in (name, address) or (host[0] == "." and name.endswith(host)))
@@ -48,8 +48,8 @@ class Reach:
         )
 
 
-def _host_and_port(entry: str) -> tuple[str, int | None]:
-    """A host that starts with a dot stands for its subdomains."""
+def _parse_host_entry(entry: str) -> tuple[str, int | None]:
+    """Parse an entry of the allowlist. `*.domain` is returned as `.domain`."""
     text, problem = entry.removeprefix("*."), f"{entry!r} is not a host, a host with a port, or a network"
     try:
         url = parse(text)
@@ -61,8 +61,8 @@ def _host_and_port(entry: str) -> tuple[str, int | None]:
     return "." * (text != entry) + url.host.removesuffix("."), url.port if has_port else None
 
 
-def _unwrapped(ip: Ip) -> Ip:
-    """The IPv4 address that a mapped or NAT64 one leads to. On a network without IPv4, every site has such a one."""
+def _embedded_ipv4(ip: Ip) -> Ip:
+    """Return the IPv4 address inside a mapped or NAT64 address, or else `ip`. IPv6-only networks use NAT64."""
     if isinstance(ip, IPv6Address) and (ip.ipv4_mapped or ip in _NAT64):
         return IPv4Address(ip.packed[-4:])
     return ip
