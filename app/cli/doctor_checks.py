@@ -19,8 +19,8 @@ from handrail.cli.lookup import load_agent, runner_of, stores
 from handrail.models import providers
 from handrail.server import tokens
 from handrail.tools import calculate, detect_objects, fetch_url, skills, why_off
-from handrail.tools.builtin.calendars.source import look_up, needs_calendar, source_of
 from handrail.tools.builtin.calendars.times import Clock
+from handrail.tools.builtin.calendars.user_calendar import UserCalendar, needs_calendar
 from handrail.tools.builtin.mail.message import Mail
 from handrail.tools.builtin.mail.smtp import Server
 from handrail.tools.builtin.retrieval import embedders
@@ -127,13 +127,14 @@ def _calendar(settings: Settings) -> str:
         raise Off(missing)
     now = datetime.now(UTC)
     try:
-        source = source_of(settings)
-        week = look_up(source, now, now + timedelta(days=7), Clock.of(settings), settings)
+        calendar = UserCalendar(settings, Clock.of(settings))
+        week = calendar.agenda(now, now + timedelta(days=7))
     except ToolError as error:
         raise _naming("HANDRAIL_CALENDAR", error) from None
-    found = [f"{source.name}. Events in the next 7 days: {len(week.events)}.", *(n.strip("[]") for n in week.notes)]
+    found = [f"{calendar.backend.name}. Events in the next 7 days: {len(week.events)}."]
+    found += [note.strip("[]") for note in week.notes]
     try:
-        source.check_writable()
+        calendar.backend.check_writable()
     except ToolError as error:
         found.append(str(error))
     return " ".join(found)

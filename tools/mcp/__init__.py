@@ -10,9 +10,9 @@ from handrail.base.settings import Settings, default_config
 from handrail.tools.definition.source import ToolSource
 from handrail.tools.definition.tool import Outbound, Risk
 from handrail.tools.mcp.address import Address, Command
-from handrail.tools.mcp.config import entries_in, keywords_of
-from handrail.tools.mcp.rules import Rules, is_seconds
-from handrail.tools.mcp.server import Server, Unusable
+from handrail.tools.mcp.config import read_entries, server_arguments
+from handrail.tools.mcp.server import MisconfiguredServer, Server
+from handrail.tools.mcp.tool_options import ToolOptions, is_seconds
 
 
 def mcp(
@@ -57,25 +57,25 @@ def mcp(
         raise SetupError("The name of an MCP server must be printable text.")
     if not is_seconds(start_timeout):
         raise SetupError("start_timeout takes a number of seconds above 0.")
-    marks = {"outbound": outbound, "public": public, "trusted": trusted, "idempotent": idempotent, "pinned": pinned}
-    rules = Rules(tools, exclude, risk=risk, targets=targets, ask_if=ask_if, timeout=timeout, **marks)
+    flags = {"outbound": outbound, "public": public, "trusted": trusted, "idempotent": idempotent, "pinned": pinned}
+    tool_options = ToolOptions(tools, exclude, risk=risk, targets=targets, ask_if=ask_if, timeout=timeout, **flags)
     address = Address.of(server, env, cwd, headers, transport)
-    return Server(name or address.name, address, rules, start_timeout)
+    return Server(name or address.name, address, tool_options, start_timeout)
 
 
 def mcp_servers(file: str | os.PathLike[str] | None = None, *, settings: Settings | None = None) -> list[ToolSource]:
-    """The servers of a JSON file with `mcpServers`; or, without one, those of the settings. Nothing starts yet."""
+    """Return the servers in a JSON file with `mcpServers`, or by default those in the settings. None is started."""
     settings = settings or Settings.load()
     table = {} if file else settings.mcp_servers
     path = Path(file).expanduser().absolute() if file else settings.mcp_config
-    entries = entries_in(path) if path else {}
-    own_folder = (settings.config or default_config()).parent
+    entries = read_entries(path) if path else {}
+    config_folder = (settings.config or default_config()).parent
     servers: list[ToolSource] = []
     for name in entries | table:
         entry: Any = entries.get(name)
-        added, folder, workspace = table.get(name, {}), own_folder, settings.workspace
-        # A table without an address adds to the file's entry, so that risks need no change to another program's file.
-        if path and name in entries and not added.keys() & {"command", "url"}:
+        overrides, folder, workspace = table.get(name, {}), config_folder, settings.workspace
+        # A table with no command or URL extends the file's entry, so risks can be set without editing that file.
+        if path and name in entries and not overrides.keys() & {"command", "url"}:
             folder = path.parent
             if folder.name in (".vscode", ".cursor") and folder.parent != Path.home():
                 folder = workspace = folder.parent
@@ -83,8 +83,8 @@ def mcp_servers(file: str | os.PathLike[str] | None = None, *, settings: Setting
             entry = {}
             folder = folder if folder.is_dir() else Path.home()
         try:
-            if keywords := keywords_of(entry, added, folder, workspace):
+            if keywords := server_arguments(entry, overrides, folder, workspace):
                 servers.append(mcp(name=name, **keywords))
         except SetupError as error:
-            servers.append(Unusable(name, str(error)))
+            servers.append(MisconfiguredServer(name, str(error)))
     return servers

@@ -1,4 +1,4 @@
-"""Where an MCP server is: a program to start, or a URL. It knows which of its parts are secret."""
+"""The command or URL of an MCP server, and the secrets in it that must be masked."""
 
 import hashlib
 import json
@@ -23,8 +23,8 @@ _SECRET_NAME = re.compile(
     re.I,
 )
 _FILE = re.compile(r"([/~]|\w:\\).*\.\w{2,5}")
-_PLAIN_NAME = re.compile(r"(id|enabled|name|model|host|version|region|file|path|dir|url|type|mode|method)$", re.I)
-_THING = re.compile(
+_PUBLIC_NAME = re.compile(r"(id|enabled|name|model|host|version|region|file|path|dir|url|type|mode|method)$", re.I)
+_RESOURCE_NAME = re.compile(
     r"(repo(sitory)?|project|owner|org(ani[sz]ation)?|team|user|bucket|database|db|schema|table|index|collection"
     r"|channel|branch|namespace|cluster|profile|folder|root|domain|zone|tz|lang(uage)?|accept|agent|encoding)s?$",
     re.I,
@@ -36,8 +36,8 @@ _ORDINARY = re.compile(
     rf"|(?=.{{,19}}$|.*[ ./,]){_WORD}(?:[-_./, ]+{_WORD})*"
 )
 """A path, a URL, a mail address, a number, or a few words."""
-_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
-_JUMBLED = re.compile(r"\d[A-Za-z]+\d")
+_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
+_MIXED_DIGITS = re.compile(r"\d[A-Za-z]+\d")
 """Tells a key from the name of a package or folder that holds a number."""
 _CREDENTIAL = re.compile(r"(?:\b(?:Bearer|Basic|Token) |://[^\s/:@]*:(?=\S+@))([^\s\"]+(?=@)|[^\s\"]+)", re.I)
 _PAIR = re.compile(r"(?<![\w-])([\w-]+)(?=(?:=|\"?: ?\"?(?!//|\d+(?:/|$)))([^\s&;\"]{1,4096}))")  # not host:port
@@ -60,22 +60,22 @@ class Address:
         if isinstance(server, str) and re.match(r"\s*\w+://", server):
             if env or cwd or transport not in (None, "http", "sse"):
                 raise SetupError('A server at a URL takes headers and the transport "http" or "sse", not env or cwd.')
-            sse = (_path_of(server).rstrip("/").endswith("/sse") and not transport) or transport == "sse"
+            sse = (_url_path(server).rstrip("/").endswith("/sse") and not transport) or transport == "sse"
             address = cls(url=server.strip(), headers=_headers(headers), sse=sse)
         elif headers or transport not in (None, "stdio"):
             raise SetupError("headers and transport go with a URL, which begins with https://. A command takes env.")
         elif not isinstance(cwd, str | os.PathLike | None):
             raise SetupError("cwd takes the path of a folder.")
         else:
-            address = cls(words_of(server), _texts("env", env), str(Path(cwd or "").expanduser().absolute()))
-        for secret in (*address._named_secrets(), *address._other_secrets()):
+            address = cls(split_command(server), _string_map("env", env), str(Path(cwd or "").expanduser().absolute()))
+        for secret in (*address._named_secrets(), *address._unnamed_secrets()):
             remember_key(secret)
             remember_key(unquote(secret))
         return address
 
     @property
     def name(self) -> str:
-        """A short one, for a server that was given none."""
+        """A default name, taken from the host or the command."""
         if self.url:
             return urlsplit(self.url).hostname or "server"
         for before, word in pairwise(("", *self.command)):
@@ -87,7 +87,7 @@ class Address:
 
     @property
     def identity(self) -> str:
-        """Differs for another server, but not for a renewed token."""
+        """A hash of the address without its secrets, so that renewing a token does not change it."""
         text = json.dumps(vars(self), sort_keys=True, default=dict)
         for secret in sorted(self._named_secrets(), key=len, reverse=True):
             if len(secret) > 5:  # a short one would take digits out of a port
@@ -95,26 +95,31 @@ class Address:
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def _named_secrets(self) -> Iterator[str]:
-        """To mask every value would garble results: a folder in `env` comes back in each path."""
+        """Yield values whose name marks them as secret. Masking all values would garble paths in results."""
         texts = [self.url, *self.command, *self.env.values(), *self.headers.values()]
         pairs = [*self._settings(), *(pair for text in texts for pair in _PAIR.findall(text))]
         for name, value in pairs:
-            plain = _PLAIN_NAME.search(name) or _FILE.fullmatch(value) or re.match(r"--|(bearer|basic)$", value, re.I)
+            plain = _PUBLIC_NAME.search(name) or _FILE.fullmatch(value) or re.match(r"--|(bearer|basic)$", value, re.I)
             if _SECRET_NAME.search(name) and not plain:
                 yield value
         for text in texts:
             yield from _CREDENTIAL.findall(text)
 
-    def _other_secrets(self) -> Iterator[str]:
-        """Under a name that says nothing, a value is secret unless it is plainly something else."""
-        public = {value for name, value in self._settings() if _PLAIN_NAME.search(name) or _THING.search(name)}
+    def _unnamed_secrets(self) -> Iterator[str]:
+        """Yield the other values that may be secret: those that do not look like a path, a number or words."""
+        public = {value for name, value in self._settings() if _PUBLIC_NAME.search(name) or _RESOURCE_NAME.search(name)}
         passed = [word.partition("=") for word in self.command if re.match(r"[A-Z_]+=", word)]  # as to docker
-        variables = [*self.env.values(), *(v for n, _, v in passed if not (_PLAIN_NAME.search(n) or _THING.search(n)))]
+        variables = [
+            *self.env.values(),
+            *(v for n, _, v in passed if not (_PUBLIC_NAME.search(n) or _RESOURCE_NAME.search(n))),
+        ]
         yield from (value for value in variables if value not in public and not _ORDINARY.fullmatch(value))
         yield from (value for value in self.headers.values() if value not in public)
         for text in (self.url, *self.command[1:], *self.env.values()):
             parts = re.split("[/?&=]", text) if "://" in text else [text] * (text not in public)  # as of a webhook
-            yield from (part for part in filter(_CODE.fullmatch, parts) if text == self.url or _JUMBLED.search(part))
+            yield from (
+                part for part in filter(_TOKEN.fullmatch, parts) if text == self.url or _MIXED_DIGITS.search(part)
+            )
 
     def _settings(self) -> list[tuple[str, str]]:
         """Variables, headers and flags, each with its value."""
@@ -122,8 +127,8 @@ class Address:
         return [*self.env.items(), *self.headers.items(), *flags]
 
 
-def _path_of(url: str) -> str:
-    """An error never quotes the URL, which may hold a key."""
+def _url_path(url: str) -> str:
+    """Validate the URL and return its path. The error does not quote the URL, which may hold a key."""
     try:
         parts = urlsplit(url.strip())
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
@@ -133,7 +138,7 @@ def _path_of(url: str) -> str:
     raise SetupError("The URL of an MCP server is http:// or https://, a host, and a port or path if it has one.")
 
 
-def words_of(command: Any) -> tuple[str, ...]:
+def split_command(command: Any) -> tuple[str, ...]:
     if isinstance(command, os.PathLike):
         command = [command]
     elif isinstance(command, str):
@@ -145,24 +150,24 @@ def words_of(command: Any) -> tuple[str, ...]:
             raise SetupError(f"The command of an MCP server cannot be read: {error}. Give it as a list.") from None
     if not (isinstance(command, list | tuple) and command and command[0]):
         raise SetupError('An MCP server is a command, such as "uvx mcp-server-time", a list of its words, or a URL.')
-    return tuple(os.path.expanduser(_text("The command", word)) for word in command)  # noqa: PTH111 (Path would tidy it)
+    return tuple(os.path.expanduser(_string("The command", word)) for word in command)  # noqa: PTH111 (Path would tidy it)
 
 
 def _headers(given: Any) -> dict[str, str]:
-    headers = {name: value.strip() for name, value in _texts("headers", given).items()}
+    headers = {name: value.strip() for name, value in _string_map("headers", given).items()}
     for name, value in headers.items():
         if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
             raise SetupError(f"The header {name.partition(':')[0]!r} holds a character that HTTP does not allow.")
     return headers
 
 
-def _texts(what: str, given: Any) -> dict[str, str]:
+def _string_map(what: str, given: Any) -> dict[str, str]:
     if not isinstance(given, Mapping | None):
         raise SetupError(f'{what} takes names with their values: {{"NAME": "value"}}.')
-    return {str(name): _text(f"{name} in {what}", value) for name, value in (given or {}).items()}
+    return {str(name): _string(f"{name} in {what}", value) for name, value in (given or {}).items()}
 
 
-def _text(what: str, value: Any) -> str:
+def _string(what: str, value: Any) -> str:
     if isinstance(value, bool | int | float):
         return json.dumps(value)
     if not isinstance(value, str | os.PathLike) or "\0" in str(value):

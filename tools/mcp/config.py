@@ -10,52 +10,54 @@ from typing import Any
 
 from handrail.base.decoding import decode
 from handrail.base.errors import SetupError, choices
-from handrail.tools.mcp.address import words_of
+from handrail.tools.mcp.address import split_command
 
-_MOST_BYTES = 50_000_000
-_TEXT = r'("(?:[^"\\\n]|\\.)*+")'
-_COMMENT = re.compile(rf"{_TEXT}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_LAST_COMMA = re.compile(rf"{_TEXT}|,(?=\s*[]}}])")
+_MAX_BYTES = 50_000_000
+_STRING = r'("(?:[^"\\\n]|\\.)*+")'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 _VARIABLE = re.compile(r"\$\{([^{}]+)}")
-_SHARED = ("tools", "exclude", "risk", "targets", "timeout", "start_timeout")
-_OURS = (*_SHARED, "outbound", "public", "trusted", "idempotent", "pinned")
-"""Those that are not shared count only in our own table: in another program's file they may mean something else."""
-_KEYS = ("command", "args", "env", "envFile", "cwd", "url", "headers", "type", "disabled", "enabled", *_OURS)
-_OTHER_NAMES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "disabledTools": "exclude"}
+_COMMON_OPTIONS = ("tools", "exclude", "risk", "targets", "timeout", "start_timeout")
+_OPTIONS = (*_COMMON_OPTIONS, "outbound", "public", "trusted", "idempotent", "pinned")
+"""Only the common options are read from another program's file, where the rest may mean something else."""
+_KEYS = ("command", "args", "env", "envFile", "cwd", "url", "headers", "type", "disabled", "enabled", *_OPTIONS)
+_ALIASES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "disabledTools": "exclude"}
 
 
-def entries_in(file: Path) -> dict[str, Any]:
+def read_entries(file: Path) -> dict[str, Any]:
     text = _read(file)
-    for pattern in (_COMMENT, _LAST_COMMA):  # VS Code allows both. Lines and columns stay, for an error.
+    for pattern in (_COMMENT, _TRAILING_COMMA):  # VS Code allows both. Lines and columns stay, for an error.
         text = pattern.sub(lambda found: found[1] or re.sub(r".", " ", found[0]), text)
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{file} is not valid JSON: {error}. In a Windows path, double each backslash.") from None
-    for place in (["mcpServers"], ["servers"], ["mcp", "servers"]):
+    for key_path in (["mcpServers"], ["servers"], ["mcp", "servers"]):
         found = data
-        for key in place:
+        for key in key_path:
             found = found.get(key) if isinstance(found, dict) else None
         if isinstance(found, dict):
             return found
     raise SetupError(f'{file} holds no MCP servers. It takes {{"mcpServers": {{"NAME": {{"command": …}}}}}}.')
 
 
-def keywords_of(entry: Any, table: Mapping[str, Any], folder: Path, workspace: Path | None) -> dict[str, Any] | None:
-    """The arguments of `mcp`, from a file's entry and our own table. None for a server that is switched off.
+def server_arguments(
+    entry: Any, table: Mapping[str, Any], folder: Path, workspace: Path | None
+) -> dict[str, Any] | None:
+    """Merge a file's entry and the settings' table into arguments for `mcp`. Return None for a disabled server.
 
     A program starts in `folder`: in the working folder, `python -m` or `npx` would run a cloned repository's code.
     """
     if not isinstance(entry, Mapping):
         raise SetupError("It must be a table with a command or a url.")
-    for key in table.keys() - _KEYS - _OTHER_NAMES.keys():  # another program's file has keys of its own
+    for key in table.keys() - _KEYS - _ALIASES.keys():  # another program's file has keys of its own
         raise SetupError(f"There is no option {key!r}. Choose from: {choices(key, _KEYS)}.")
-    entry = {_OTHER_NAMES.get(key, key): value for key, value in {**entry, **table}.items() if value is not None}
+    entry = {_ALIASES.get(key, key): value for key, value in {**entry, **table}.items() if value is not None}
     if entry.get("disabled") not in (None, False, "false") or entry.get("enabled") in (False, "false"):
         return None
     names = ("command", "args", "env", "envFile", "cwd", "url", "headers")
-    command, args, env, env_file, cwd, url, headers = (_expanded(entry.get(name), workspace) for name in names)
-    keywords = {key: entry[key] for key in _OURS if key in (entry if key in _SHARED else table)}
+    command, args, env, env_file, cwd, url, headers = (_expand_variables(entry.get(name), workspace) for name in names)
+    keywords = {key: entry[key] for key in _OPTIONS if key in (entry if key in _COMMON_OPTIONS else table)}
     if "timeout" not in table and isinstance(timeout := keywords.get("timeout"), int) and timeout > 3600:
         keywords["timeout"] = timeout / 1000  # some programs count milliseconds
     if bool(command) == bool(url):
@@ -76,14 +78,14 @@ def keywords_of(entry: Any, table: Mapping[str, Any], folder: Path, workspace: P
     # People write a whole command line here too, but a path may hold spaces.
     if isinstance(command, str) and re.match(r"\S*[/\\]", command) and (args or (cwd / command).is_file()):
         command = [command]
-    return keywords | {"server": [*words_of(command), *(args or ())], "env": env, "cwd": cwd}
+    return keywords | {"server": [*split_command(command), *(args or ())], "env": env, "cwd": cwd}
 
 
-def _expanded(value: Any, workspace: Path | None) -> Any:
+def _expand_variables(value: Any, workspace: Path | None) -> Any:
     if isinstance(value, Mapping):
-        return {name: _expanded(part, workspace) for name, part in value.items()}
+        return {name: _expand_variables(part, workspace) for name, part in value.items()}
     if isinstance(value, list):
-        return [_expanded(part, workspace) for part in value]
+        return [_expand_variables(part, workspace) for part in value]
     return _VARIABLE.sub(lambda found: _variable(found[1], workspace), value) if isinstance(value, str) else value
 
 
@@ -104,9 +106,9 @@ def _variable(expression: str, workspace: Path | None) -> str:
 def _read(file: Path) -> str:
     try:
         with file.open("rb") as opened:
-            data = opened.read(_MOST_BYTES + 1)
+            data = opened.read(_MAX_BYTES + 1)
     except OSError as error:
         raise SetupError(f"{file} cannot be read: {error.strerror}.") from None
-    if len(data) > _MOST_BYTES or (decoded := decode(data)) is None:
-        raise SetupError(f"{file} is not a text file of at most {_MOST_BYTES // 10**6} MB.")
+    if len(data) > _MAX_BYTES or (decoded := decode(data)) is None:
+        raise SetupError(f"{file} is not a text file of at most {_MAX_BYTES // 10**6} MB.")
     return decoded.text

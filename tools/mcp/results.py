@@ -12,12 +12,12 @@ from handrail.base.images import image
 from handrail.base.text import to_json
 from handrail.prompts import render
 
-MOST_IMAGES = 20
-_MOST_COMPARED = 200
+MAX_IMAGES = 20
+_MAX_COMPARED = 200
 
 
 class ServerError(Exception):
-    """Unlike a `ToolError` it promises nothing: servers report a crash midway as they report a refusal."""
+    """A failure after which the call may have taken effect: servers report a crash midway just like a refusal."""
 
 
 def read_result(result: Mapping[str, Any], *, write: bool) -> str | list[Any] | None:
@@ -25,10 +25,10 @@ def read_result(result: Mapping[str, Any], *, write: bool) -> str | list[Any] | 
     parts: list[Any] = []
     images = 0
     for block in content if isinstance(content, list) else [content]:
-        parts.append(_part(block, images < MOST_IMAGES) if isinstance(block, dict) else str(block))
+        parts.append(_read_block(block, images < MAX_IMAGES) if isinstance(block, dict) else str(block))
         images += not isinstance(parts[-1], str)
     text = "\n".join(part for part in parts if isinstance(part, str))
-    if (data := result.get("structuredContent")) is not None and not _repeats(text, data):
+    if (data := result.get("structuredContent")) is not None and not _text_covers(text, data):
         parts.append(to_json(data))
         text = f"{text}\n{parts[-1]}".lstrip("\n")
     if result.get("isError"):
@@ -36,7 +36,7 @@ def read_result(result: Mapping[str, Any], *, write: bool) -> str | list[Any] | 
     return parts if images else text or None
 
 
-def _part(block: dict[str, Any], shows_images: bool) -> str | dict[str, Any]:
+def _read_block(block: dict[str, Any], shows_images: bool) -> str | dict[str, Any]:
     kind = block.get("type")
     if kind == "resource_link":
         name, about = block.get("title") or block.get("name") or "", block.get("description") or ""
@@ -55,22 +55,22 @@ def _part(block: dict[str, Any], shows_images: bool) -> str | dict[str, Any]:
     return render("mcp/left_out", what=f"{uri} ({media})" if uri else media)
 
 
-def _repeats(text: str, data: Any) -> bool:
-    """Most servers send the same data in both forms, but some send only a summary as text."""
+def _text_covers(text: str, data: Any) -> bool:
+    """Whether the text already holds the structured data. Some servers send only a summary as text."""
     with suppress(ValueError, RecursionError):
         if json.loads(text) == data:
             return True
-    values = islice(_values(data), _MOST_COMPARED)
-    return bool(text) and all(any(form in text for form in _spellings(value)) for value in values)
+    values = islice(_leaves(data), _MAX_COMPARED)
+    return bool(text) and all(any(form in text for form in _renderings(value)) for value in values)
 
 
-def _spellings(value: Any) -> tuple[str, ...]:
+def _renderings(value: Any) -> tuple[str, ...]:
     return str(value), json.dumps(value).strip('"'), to_json(value).strip('"')
 
 
-def _values(data: Any) -> Iterator[Any]:
+def _leaves(data: Any) -> Iterator[Any]:
     if isinstance(data, dict | list):
         for part in data.values() if isinstance(data, dict) else data:
-            yield from _values(part)
+            yield from _leaves(part)
     elif data is not None:
         yield data

@@ -21,26 +21,27 @@ from handrail.tools.definition.source import ToolSource
 from handrail.tools.definition.tool import AnyTool
 from handrail.tools.mcp.address import Address
 from handrail.tools.mcp.connection import Connection, Listing
+from handrail.tools.mcp.event_loop import session_loop
 from handrail.tools.mcp.results import read_result
-from handrail.tools.mcp.rules import Rules
-from handrail.tools.mcp.schemas import AsGiven, mended
+from handrail.tools.mcp.schemas import PassthroughArguments, sanitize_schema
+from handrail.tools.mcp.tool_options import ToolOptions
 
-LONGEST_DESCRIPTION = 4000
+MAX_DESCRIPTION_LENGTH = 4000
 log = logging.getLogger("handrail")
 
 
 class Server(ToolSource):
     """Starts when an agent first needs its tools. It runs until it is closed or unused, or this process ends."""
 
-    def __init__(self, name: str, address: Address, rules: Rules, start_timeout: float) -> None:
-        self.name, self.expected = name, rules.tools
-        self._source, self._rules = f"mcp:{name} {address.identity}", rules
+    def __init__(self, name: str, address: Address, tool_options: ToolOptions, start_timeout: float) -> None:
+        self.name, self.expected = name, tool_options.tools
+        self._source, self._options = f"mcp:{name} {address.identity}", tool_options
         self._address = address
         self._connection = Connection(address, name, start_timeout)
-        self._made: tuple[Listing, Sequence[AnyTool]] = self._connection.listing, ()
-        self._known: dict[tuple[str, bool], AnyTool] = {}
-        """By fingerprint, so that a change to one tool does not make all of them anew."""
-        self._making = Lock()
+        self._cached: tuple[Listing, Sequence[AnyTool]] = self._connection.listing, ()
+        self._by_fingerprint: dict[tuple[str, bool], AnyTool] = {}
+        """Built tools, so that a change to one does not rebuild them all."""
+        self._build_lock = Lock()
         weakref.finalize(self, self._connection.close, wait=False).atexit = False
 
     def __repr__(self) -> str:
@@ -70,62 +71,63 @@ class Server(ToolSource):
         self._connection.prepare()
         self._connection.wait()
         self.problem = self._connection.problem
-        with self._making:
-            if (listing := self._connection.listing) is not self._made[0]:
-                self._made = listing, self._make(listing)
-            return self._made[1]
+        with self._build_lock:
+            if (listing := self._connection.listing) is not self._cached[0]:
+                self._cached = listing, self._build_tools(listing)
+            return self._cached[1]
 
-    def _make(self, listing: Listing) -> list[AnyTool]:
-        unmatched = dict(self._rules.unmatched(listing.prints))
+    def _build_tools(self, listing: Listing) -> list[AnyTool]:
+        unmatched = dict(self._options.unmatched(listing.fingerprints))
         notes = list(unmatched)
         # A misspelt exception to risk="read" must not let the real tool run unasked.
-        wary, tools = any(unmatched.values()), {}
+        strict, tools = any(unmatched.values()), {}
         for listed in listing.tools:
-            if self._rules.takes(name := listed["name"]):
-                if (options := self._rules.options(name, wary=wary)) != self._rules.options(name, wary=False):
+            if self._options.includes(name := listed["name"]):
+                options, fingerprint = self._options.for_tool(name, strict=strict), listing.fingerprints[name]
+                if options != self._options.for_tool(name, strict=False):
                     notes.append("Until that is put right, no pattern makes a tool a read, or relaxes another rule.")
                 try:
-                    key = listing.prints[name], wary
-                    tools[key] = self._known.get(key) or self._tool(listed, listing.prints[name], options)
+                    key = fingerprint, strict
+                    tools[key] = self._by_fingerprint.get(key) or self._build_tool(listed, fingerprint, options)
                 except (SetupError, ValueError, RecursionError) as error:
                     notes.append(f"{clip(name, 100)} is left out: {clip(str(error), 300)}")
         notes = [revealed(hide_known(f"The MCP server {self.name}: {note}")) for note in dict.fromkeys(notes)]
         for note in notes:
             if note not in self.notes:
                 log.warning("%s", note)
-        self.notes, self._known = notes, tools
+        self.notes, self._by_fingerprint = notes, tools
         return list(tools.values())
 
-    def _tool(self, listed: dict[str, Any], fingerprint: str, options: dict[str, Any]) -> AnyTool:
+    def _build_tool(self, listed: dict[str, Any], fingerprint: str, options: dict[str, Any]) -> AnyTool:
         name = listed["name"]
-        said = [listed.get("description"), listed.get("title"), name, self.name]
-        description = next(text for text in said if isinstance(text, str) and text.strip())
+        candidates = [listed.get("description"), listed.get("title"), name, self.name]
+        description = next(text for text in candidates if isinstance(text, str) and text.strip())
         definition = {
             "name": re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed",
-            "description": well_formed(clip(hide_known(description.strip()), LONGEST_DESCRIPTION)),
-            "parameters": mended(listed.get("inputSchema")),
+            "description": well_formed(clip(hide_known(description.strip()), MAX_DESCRIPTION_LENGTH)),
+            "parameters": sanitize_schema(listed.get("inputSchema")),
         }
-        # What a partial fixes is part of a tool's shape, so a yes holds for this fingerprint alone.
+        # A partial's arguments are part of the tool's shape, so an approval holds for this fingerprint only.
         write, seconds = options.get("risk") != "read", options.get("timeout", DEFAULT_TIMEOUT)
-        made: AnyTool = tool(
+        built: AnyTool = tool(
             partial(_call, name, self._connection, fingerprint, write, seconds), schema=definition, **options
         )
-        return replace(made, name=name, arguments=AsGiven(made.arguments), source=self._source)
+        return replace(built, name=name, arguments=PassthroughArguments(built.arguments), source=self._source)
 
 
-class Unusable(ToolSource):
-    """An entry of the settings that cannot work. It is reported, and the other servers are used."""
+class MisconfiguredServer(ToolSource):
+    """An invalid entry in the settings. It logs a warning and has no tools, so the other servers still work."""
 
     def __init__(self, name: str, cause: str) -> None:
         self.name, self.problem = name, revealed(f"The MCP server {name} is left out. {cause}")
-        self._told = False
+        self._warned = False
 
     def __repr__(self) -> str:
         return f"<MCP server {self.name}, unusable>"
 
     def tools(self) -> Sequence[AnyTool]:
-        if not self._told:
-            self._told = True
+        if not self._warned:
+            self._warned = True
             log.warning("%s", self.problem)
         return ()
 
@@ -133,5 +135,6 @@ class Unusable(ToolSource):
 async def _call(
     name: str, connection: Connection, fingerprint: str, write: bool, seconds: float, /, **arguments: Any
 ) -> Any:
-    result = await connection.call(name, fingerprint, arguments, write, seconds)
+    call = connection.call(name, fingerprint, arguments, write, seconds)
+    result = await asyncio.wrap_future(session_loop().run(call))
     return await asyncio.wrap_future(in_thread(read_result, result, write=write))  # images take time to decode

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from handrail.tools.definition.arguments import DefinedArguments, InvalidArguments
-from handrail.tools.mcp.schemas import AsGiven, mended
+from handrail.tools.mcp.schemas import PassthroughArguments, sanitize_schema
 
 TEXT = {"type": "string"}
 
@@ -23,15 +23,17 @@ TEXT = {"type": "string"}
     ],
 )
 def test_what_is_invalid_is_left_out(odd, kept):
-    assert mended({"properties": {"title": odd}}) == {"type": "object", "properties": {"title": kept}}
+    assert sanitize_schema({"properties": {"title": odd}}) == {"type": "object", "properties": {"title": kept}}
 
 
 def test_a_reference_or_union_at_the_top_becomes_plain_arguments():
     one = {"properties": {"kind": {"const": "a"}, "a": TEXT}, "required": ["a"]}
-    union = mended({"oneOf": [{"$ref": "#/$defs/A"}, {"properties": {"kind": {"const": "b"}}}], "$defs": {"A": one}})
+    union = sanitize_schema(
+        {"oneOf": [{"$ref": "#/$defs/A"}, {"properties": {"kind": {"const": "b"}}}], "$defs": {"A": one}}
+    )
     assert union["properties"] == {"kind": {"anyOf": [{"const": "a"}, {"const": "b"}]}, "a": TEXT}
     assert union.keys() == {"type", "properties", "$defs"}
-    assert mended({"$ref": "#/definitions/A", "definitions": {"A": one}})["required"] == ["a"]
+    assert sanitize_schema({"$ref": "#/definitions/A", "definitions": {"A": one}})["required"] == ["a"]
 
 
 KEYS = ["type", "properties", "items", "anyOf", "allOf", "oneOf", "$ref", "$defs", "required", "enum", "not", "a"]
@@ -47,11 +49,11 @@ JSON = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dicti
 def test_any_schema_is_refused_or_can_judge_arguments(schema, part):
     for candidate in (schema, {"properties": {"a": part}, "$defs": {"a": schema}}):
         try:
-            fit = mended(candidate)
+            fit = sanitize_schema(candidate)
         except ValueError:
             assert candidate["type"] != "object"
             continue
         try:
-            assert AsGiven(DefinedArguments(fit, "tool")).validate({"a": 1}).passed == {"a": 1}
+            assert PassthroughArguments(DefinedArguments(fit, "tool")).validate({"a": 1}).passed == {"a": 1}
         except InvalidArguments as error:
             assert str(error)

@@ -1,4 +1,4 @@
-"""Turns iCalendar text into the events of a stretch of time."""
+"""Parses iCalendar text and expands recurring events within a time range."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ import recurring_ical_events
 
 from handrail.base.text import clip
 from handrail.tools.builtin.calendars.ical_zones import Zones
-from handrail.tools.builtin.calendars.times import Clock, named
+from handrail.tools.builtin.calendars.times import Clock, format_day
 
 MARGIN = timedelta(days=2)
 """Covers any difference between time zones."""
@@ -23,7 +23,7 @@ _OPEN_ENDED = re.compile(
 )
 _TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE")
 _ZONED = re.compile(rf"^((?:{'|'.join(_TIMES)})(?:;[^:;\n]*)*?);TZID=", re.M | re.I)
-_MOST_STEPS = 200_000
+_MAX_OCCURRENCES = 200_000
 _DAY = timedelta(days=1)
 
 
@@ -41,7 +41,7 @@ class Event:
         when = clock.span(self.start, self.end)
         if self.all_day:
             first, last = clock.local(self.start).date(), clock.local(self.end).date() - _DAY
-            when = f"{named(first)}{f' to {named(last)}' if last > first else ''}, all day"
+            when = f"{format_day(first)}{f' to {format_day(last)}' if last > first else ''}, all day"
         notes = ", ".join(filter(None, [self.location, "" if self.busy else "does not block the time"]))
         return f"{when}: {self.title}" + (f" ({notes})" if notes else "")
 
@@ -50,31 +50,36 @@ class Event:
 class Agenda:
     events: list[Event]
     notes: list[str]
-    """Why the events may not be the whole truth."""
-    whole: bool
-    """No event was left out."""
+    """Warnings for the reader, such as which events were skipped."""
+    complete: bool
+
+    @property
+    def busy(self) -> list[tuple[datetime, datetime]]:
+        return [(event.start, event.end) for event in self.events if event.busy]
 
 
-def agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clock, me: str | None) -> Agenda:
-    """Each series is read by itself, so that a damaged one costs only itself, and is reported."""
+def read_agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clock, owner: str | None) -> Agenda:
+    """Return the events between `start` and `end`. A damaged series is skipped and reported, and the rest is read."""
     events: list[Event] = []
-    unread: list[str] = []
-    for text in map(_unfolded, texts):
+    skipped: list[str] = []
+    for text in map(_unfold, texts):
         zones = Zones(text, clock.zone.info)
         # Google names an exported calendar after its owner's address.
-        mine = {f"mailto:{each}".lower() for each in [me, *re.findall(r"(?m)^X-WR-CALNAME:(\S+@\S+)$", text)] if each}
+        own_addresses = {
+            f"mailto:{each}".lower() for each in [owner, *re.findall(r"(?m)^X-WR-CALNAME:(\S+@\S+)$", text)] if each
+        }
         for series in _series(text):
-            if _may_reach("\n".join(series), start, end):
+            if _may_overlap("\n".join(series), start, end):
                 try:
-                    events += list(_occurrences(series, zones, start, end, clock, mine))
+                    events += list(_occurrences(series, zones, start, end, clock, own_addresses))
                 except Exception:  # the libraries raise many kinds for damaged data
                     title = re.search(r"^SUMMARY\b[^:\n]*:(.*)", series[0], re.M)
-                    unread.append(_one_line(title[1] if title else "") or "(no title)")
-    note = f"[{len(unread)} damaged or unsupported events were left out: {clip(', '.join(unread), 200)}.]"
-    return Agenda(sorted(events), [note] if unread else [], not unread)
+                    skipped.append(_one_line(title[1] if title else "") or "(no title)")
+    note = f"[{len(skipped)} damaged or unsupported events were left out: {clip(', '.join(skipped), 200)}.]"
+    return Agenda(sorted(events), [note] if skipped else [], not skipped)
 
 
-def _unfolded(text: str) -> str:
+def _unfold(text: str) -> str:
     text = re.sub(r"\n[ \t]", "", text.replace("\r\n", "\n").replace("\r", "\n"))
     # Outlook's name for a zone has a colon, which ends a parameter if it is not in quotes.
     lines = text.replace("tzone://Microsoft/Utc", "UTC").replace("tzone://Microsoft/", "").split("\n")
@@ -82,7 +87,7 @@ def _unfolded(text: str) -> str:
 
 
 def _series(text: str) -> Iterable[list[str]]:
-    """An exception to a series is an event with the same UID."""
+    """Group the VEVENT blocks by UID, which a series shares with its exceptions."""
     by_uid: dict[object, list[str]] = defaultdict(list)
     for block in _BLOCK.findall(text):
         own = re.sub(r"(?s)BEGIN:VALARM.*?END:VALARM", "", block)  # an alarm may have a UID too
@@ -95,8 +100,8 @@ def _series(text: str) -> Iterable[list[str]]:
         yield from [[block] for block in dict.fromkeys(blocks)] if unrelated else [blocks]
 
 
-def _may_reach(series: str, start: datetime, end: datetime) -> bool:
-    """Parsing takes a millisecond an event, and most of a calendar lies years back."""
+def _may_overlap(series: str, start: datetime, end: datetime) -> bool:
+    """Rule out a series without parsing it, which takes a millisecond an event. Most events lie years back."""
     days = sorted(_DATED.findall(series))
     if not days:
         return True
@@ -106,21 +111,21 @@ def _may_reach(series: str, start: datetime, end: datetime) -> bool:
 
 
 def _occurrences(
-    series: list[str], zones: Zones, start: datetime, end: datetime, clock: Clock, mine: set[str]
+    series: list[str], zones: Zones, start: datetime, end: datetime, clock: Clock, own_addresses: set[str]
 ) -> Iterator[Event]:
     calendar = icalendar.Calendar()
     for block in series:
         block = re.sub(r"(?m)^RRULE:.*", lambda rule: rule[0].replace(" ", ""), block)  # Exchange writes MO, TU
-        # Under another name, the zone is left to `Zones`.
+        # Renaming TZID keeps icalendar from resolving the zone, which `Zones` does.
         component = icalendar.Event.from_ical(re.sub(r"\n+", "\r\n", _ZONED.sub(r"\1;X-ZONE=", block)))
         if any(name in (*_TIMES, "RRULE", "DURATION") for name, _ in component.errors):
             raise ValueError("a time cannot be read")
         _set_zones(component, zones)
         _check_rules(component, end)
         calendar.add_component(component)
-    _aim_exceptions(calendar.subcomponents)
+    _align_exceptions(calendar.subcomponents)
     for found in recurring_ical_events.of(calendar).between(start - MARGIN, end + MARGIN):
-        event = _event(found, clock, mine)
+        event = _event(found, clock, own_addresses)
         overlaps = event.start < end and (event.end > start or event.start >= start)
         if overlaps and _text(found, "STATUS").upper() != "CANCELLED":
             yield event
@@ -128,21 +133,22 @@ def _occurrences(
 
 def _set_zones(component: Any, zones: Zones) -> None:
     for name in _TIMES:
-        for line in _all(component, name):
+        for line in _properties(component, name):
             zone = line.params.get("X-ZONE")
             for value in getattr(line, "dts", [line]):
-                placed = [zones.place(part, zone) for part in (value.dt if type(value.dt) is tuple else [value.dt])]
-                value.dt = tuple(placed) if placed[1:] else placed[0]
+                parts = value.dt if type(value.dt) is tuple else [value.dt]
+                localized = [zones.localize(part, zone) for part in parts]
+                value.dt = tuple(localized) if localized[1:] else localized[0]
 
 
-def _aim_exceptions(components: list[Any]) -> None:
-    """Outlook names a moved or dropped meeting by the midnight of its day. It would stay at its old time as well."""
+def _align_exceptions(components: list[Any]) -> None:
+    """Move exceptions from midnight, where Outlook puts them, to the series' time, or they would match nothing."""
     for series in components:
-        start, rules = series["DTSTART"].dt, _all(series, "RRULE")
+        start, rules = series["DTSTART"].dt, _properties(series, "RRULE")
         once_a_day = all(rule["FREQ"][0] != "HOURLY" and "BYHOUR" not in rule for rule in rules)
         if rules and once_a_day and isinstance(start, datetime) and "RECURRENCE-ID" not in series:
             moved = [each["RECURRENCE-ID"] for each in components if "RECURRENCE-ID" in each]
-            for value in [*moved, *(value for line in _all(series, "EXDATE") for value in line.dts)]:
+            for value in [*moved, *(value for line in _properties(series, "EXDATE") for value in line.dts)]:
                 if isinstance(value.dt, datetime) and value.dt.astimezone(start.tzinfo).time() == time():
                     value.dt = datetime.combine(value.dt.astimezone(start.tzinfo), start.timetz())
 
@@ -150,8 +156,8 @@ def _aim_exceptions(components: list[Any]) -> None:
 def _check_rules(component: Any, end: datetime) -> None:
     start = component["DTSTART"].dt
     zone: tzinfo | None = getattr(start, "tzinfo", None)
-    for rule in _all(component, "RRULE"):
-        if rule.get("INTERVAL", [1])[0] < 1 or _steps(rule, end.year - start.year + 1) > _MOST_STEPS:
+    for rule in _properties(component, "RRULE"):
+        if rule.get("INTERVAL", [1])[0] < 1 or _max_occurrences(rule, end.year - start.year + 1) > _MAX_OCCURRENCES:
             raise ValueError("the rule would take too long to follow")
         # The library would end such a series at midnight UTC, and lose its last meeting.
         if zone and (until := rule.get("UNTIL", [None])[0]) and not getattr(until, "tzinfo", None):
@@ -159,43 +165,44 @@ def _check_rules(component: Any, end: datetime) -> None:
             rule["UNTIL"] = [last.replace(year=min(last.year, 9996), tzinfo=zone).astimezone(UTC)]
 
 
-def _steps(rule: Any, years: int) -> int:
-    """At most how many occurrences lie before the end of those years. Anyone can send an invitation with a rule."""
+def _max_occurrences(rule: Any, years: int) -> int:
+    """Return an upper bound on a rule's occurrences in `years`. Anyone can send an invitation with a costly rule."""
     frequency = rule["FREQ"][0]
     if frequency in ("SECONDLY", "MINUTELY") or (frequency == "HOURLY" and "BYSETPOS" in rule):
-        return _MOST_STEPS + 1
+        return _MAX_OCCURRENCES + 1
     days = 1 if frequency == "YEARLY" and not any(part.endswith(("DAY", "NO")) for part in rule) else 366
     hours = len(rule.get("BYHOUR", range(24 if frequency == "HOURLY" else 1)))
     return years * days * hours * len(rule.get("BYMINUTE", [0])) * len(rule.get("BYSECOND", [0]))
 
 
-def _event(found: Any, clock: Clock, mine: set[str]) -> Event:
+def _event(found: Any, clock: Clock, own_addresses: set[str]) -> Event:
     first, last = found["DTSTART"].dt, found["DTEND"].dt
     if isinstance(first, datetime) and _text(found, "X-MICROSOFT-CDO-ALLDAYEVENT") == "TRUE" and first.time() == time():
         first, last = first.date(), last.date()
     all_day = not isinstance(first, datetime)
-    start, end = _moment(first, clock), _moment(max(last, first + _DAY) if all_day else last, clock)
+    start, end = _to_utc(first, clock), _to_utc(max(last, first + _DAY) if all_day else last, clock)
     declined = any(
-        str(each).lower() in mine and each.params.get("PARTSTAT") == "DECLINED" for each in _all(found, "ATTENDEE")
+        str(each).lower() in own_addresses and each.params.get("PARTSTAT") == "DECLINED"
+        for each in _properties(found, "ATTENDEE")
     )
     free = _text(found, "TRANSP").upper() == "TRANSPARENT" or _text(found, "X-MICROSOFT-CDO-BUSYSTATUS") == "FREE"
     title = _text(found, "SUMMARY") or "(no title)"
     return Event(start, end, title, _text(found, "LOCATION"), all_day, not (free or declined), _text(found, "UID"))
 
 
-def _moment(value: date, clock: Clock) -> datetime:
+def _to_utc(value: date, clock: Clock) -> datetime:
     return clock.at(value, value.time(), value.tzinfo) if isinstance(value, datetime) else clock.at(value)
 
 
-def _all(component: Any, name: str) -> list[Any]:
+def _properties(component: Any, name: str) -> list[Any]:
     value = component.get(name, [])
     return value if isinstance(value, list) else [value]
 
 
 def _text(component: Any, name: str) -> str:
-    return _one_line(str(next(iter(_all(component, name)), "")))
+    return _one_line(str(next(iter(_properties(component, name)), "")))
 
 
 def _one_line(text: str) -> str:
-    """So that a title cannot pose as further events."""
+    """Collapse and clip the text, so that a title cannot pose as further events."""
     return clip(" ".join(text.split()), 120)

@@ -13,7 +13,7 @@ _DEFINITION = re.compile(r"^BEGIN:VTIMEZONE\n(?:(?!(?:BEGIN|END):VTIMEZONE).*\n)
 
 
 class Zones:
-    """icalendar's own look-up remembers the first "Customized Time Zone" of any file, and ignores an unknown zone."""
+    """Replaces icalendar's look-up, which caches custom zones across files and ignores an unknown zone."""
 
     def __init__(self, text: str, local: tzinfo) -> None:
         self._definitions = {
@@ -22,26 +22,26 @@ class Zones:
             if (name := re.search(r"^TZID\b[^:\n]*:(.*)", block, re.M))
         }
         stated = re.search(r"^X-WR-TIMEZONE:(.*)", text, re.M)
-        self._floating = (_known(stated[1].strip()) if stated else None) or local
+        self._floating = (_iana_zone(stated[1].strip()) if stated else None) or local
 
-    def place(self, value: object, name: str | None) -> object:
+    def localize(self, value: object, name: str | None) -> object:
         """Gives a time its zone. Raises `KeyError` for one that is neither known nor defined."""
         if not isinstance(value, datetime) or (value.tzinfo and not name):
             return value
-        return value.replace(tzinfo=self._named(name.strip()) if name else self._floating)
+        return value.replace(tzinfo=self._resolve(name.strip()) if name else self._floating)
 
-    def _named(self, name: str) -> tzinfo | None:
-        if zone := _known(name):
+    def _resolve(self, name: str) -> tzinfo | None:
+        if zone := _iana_zone(name):
             return zone
         offset = re.fullmatch(r"(?:GMT|UTC) ?([+-]\d\d:?\d\d)", name)
         if offset and name not in self._definitions:
             return datetime.strptime(offset[1], "%z").tzinfo
-        return _defined(self._definitions[name])
+        return _parse_vtimezone(self._definitions[name])
 
 
 @lru_cache(maxsize=256)
-def _known(name: str) -> tzinfo | None:
-    """Also with a vendor's prefix, as in /mozilla.org/20050126_1/Europe/Berlin."""
+def _iana_zone(name: str) -> tzinfo | None:
+    """Return the zone with this IANA or Windows name. A prefix such as /mozilla.org/20050126_1/ is skipped."""
     parts = WINDOWS_TO_OLSON.get(name, name).split("/")
     for skipped in range(len(parts) if name.startswith("/") else 1):
         with suppress(KeyError, ValueError, OSError):
@@ -50,7 +50,7 @@ def _known(name: str) -> tzinfo | None:
 
 
 @lru_cache(maxsize=32)
-def _defined(block: str) -> tzinfo:
+def _parse_vtimezone(block: str) -> tzinfo:
     definition = icalendar.Timezone.from_ical(block.replace("\n", "\r\n"))
     assert isinstance(definition, icalendar.Timezone)
     zone: tzinfo = definition.to_tz(lookup_tzid=False)

@@ -3,47 +3,40 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
-from typing import TYPE_CHECKING, Annotated, Self
-
-from pydantic import AfterValidator
+from email.headerregistry import Address
+from typing import Annotated, Self
 
 from handrail.base.errors import ToolError
-from handrail.tools.builtin.calendars.times import Clock, length
-from handrail.tools.builtin.mail.message import MOST_RECIPIENTS, on_wire, parse_recipients, shown
+from handrail.tools.builtin.calendars.times import Clock, duration
+from handrail.tools.builtin.mail import message
 
-if TYPE_CHECKING:
-    from email.headerregistry import Address
-
-USUAL_MINUTES = 30
-LONGEST_TEXT = 500
+DEFAULT_MINUTES = 30
+MAX_TEXT_LENGTH = 500
 _NOT_ONE_LINE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _NOBODY = ("", "none", "null", "nobody", "me", "[]")
 
 
-class NoTime(ToolError):
+class MissingTime(ToolError):
     """The start names a day, or part of one, but no time."""
 
 
-def _people(attendees: str | list[str]) -> tuple[list["Address"], list[str]]:
-    """Those with an address, and those with only a name. Refusing a name would make a model invent an address."""
+def _parse_attendees(attendees: str | list[str]) -> tuple[list[Address], list[str]]:
+    """Return the addresses and the bare names. Refusing a name would make a model invent an address."""
     texts = [text.strip() for text in ([attendees] if isinstance(attendees, str) else attendees)]
-    if len(texts) > MOST_RECIPIENTS:
-        raise ToolError(f"A meeting has at most {MOST_RECIPIENTS} attendees.")
+    if len(texts) > message.MAX_RECIPIENTS:
+        raise ToolError(f"A meeting has at most {message.MAX_RECIPIENTS} attendees.")
     addresses = [text for text in texts if "@" in text]
-    names = [_line(text, "A name") for text in texts if "@" not in text and text.lower() not in _NOBODY]
-    return parse_recipients(addresses) if addresses else [], names
+    names = [_check_line(text, "A name") for text in texts if "@" not in text and text.lower() not in _NOBODY]
+    return message.parse_recipients(addresses) if addresses else [], names
 
 
-def _one_each(attendees: str | list[str]) -> list[str]:
-    """A permission is checked against each value, so no value may hold two attendees."""
-    try:
-        addresses, names = _people(attendees)
-    except ToolError as error:
-        raise ValueError(str(error)) from None
+def _split_attendees(attendees: str | list[str]) -> list[str]:
+    addresses, names = _parse_attendees(attendees)
     return [*map(str, addresses), *names]
 
 
-Attendees = Annotated[str | list[str], AfterValidator(_one_each)]
+Attendees = Annotated[str | list[str], message.as_validator(_split_attendees)]
+"""Normalised to one attendee a value, since a permission is checked against each value."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +44,7 @@ class Meeting:
     title: str
     start: datetime
     end: datetime
-    addresses: list["Address"]
+    addresses: list[Address]
     names: list[str]
     location: str
 
@@ -59,15 +52,17 @@ class Meeting:
     def checked(cls, title: str, start: str, minutes: int, people: str | list[str], place: str, clock: Clock) -> Self:
         if not title.strip():
             raise ToolError("Give the meeting a title.")
-        begin, end = _times(start, minutes, clock)
-        return cls(_line(title, "The title"), begin, end, *_people(people), _line(place, "The location"))
+        begin, end = _parse_times(start, minutes, clock)
+        title, (addresses, names) = _check_line(title, "The title"), _parse_attendees(people)
+        return cls(title, begin, end, addresses, names, _check_line(place, "The location"))
 
     @property
     def people(self) -> str:
-        return ", ".join([*map(shown, self.addresses), *(f"{name} (no address, not invited)" for name in self.names)])
+        uninvited = [f"{name} (no address, not invited)" for name in self.names]
+        return ", ".join([*map(message.display_address, self.addresses), *uninvited])
 
     def as_event(self, uid: str, organizer: str | None, now: datetime) -> str:
-        """In UTC, which every program reads alike."""
+        """Return the VEVENT text. Its times are in UTC, which every program reads alike."""
         import icalendar
 
         event = icalendar.Event()
@@ -81,21 +76,21 @@ class Meeting:
         for address in self.addresses:
             parameters = {"PARTSTAT": "NEEDS-ACTION", "RSVP": "TRUE"}
             parameters |= {"CN": address.display_name} if address.display_name else {}
-            event.add("ATTENDEE", f"mailto:{on_wire(address).addr_spec}", parameters=parameters)
+            event.add("ATTENDEE", f"mailto:{message.with_ascii_domain(address).addr_spec}", parameters=parameters)
         return str(event.to_ical(), "utf-8")
 
 
-def _line(text: str, what: str) -> str:
-    if len(text) > LONGEST_TEXT or _NOT_ONE_LINE.search(text.strip()):
-        raise ToolError(f"{what} must be one line of plain text, at most {LONGEST_TEXT} characters.")
+def _check_line(text: str, what: str) -> str:
+    if len(text) > MAX_TEXT_LENGTH or _NOT_ONE_LINE.search(text.strip()):
+        raise ToolError(f"{what} must be one line of plain text, at most {MAX_TEXT_LENGTH} characters.")
     return text.strip()
 
 
-def _times(text: str, minutes: int, clock: Clock) -> tuple[datetime, datetime]:
-    when = clock.read(text)
+def _parse_times(text: str, minutes: int, clock: Clock) -> tuple[datetime, datetime]:
+    when = clock.parse(text)
     if not when.days or when.days.first != when.days.last or when.start is None or when.vague:
-        kind = NoTime if when.days and (when.start is None or when.vague) else ToolError
-        raise kind(f"Give one day and a time, such as tomorrow 14:00. find_free_time shows some. {clock.told}")
+        kind = MissingTime if when.days and (when.start is None or when.vague) else ToolError
+        raise kind(f"Give one day and a time, such as tomorrow 14:00. find_free_time shows some. {clock.today_hint}")
     day, zone = when.days.first, when.zone or clock.zone.info
     if when.days.by_weekday and clock.at(day, when.start, zone) < clock.now:
         day += timedelta(days=7)
@@ -107,9 +102,9 @@ def _times(text: str, minutes: int, clock: Clock) -> tuple[datetime, datetime]:
     if start < clock.now - timedelta(minutes=15):
         raise ToolError(f"{clock.span(start, start)} is in the past. It is now {clock.span(clock.now, clock.now)}.")
     if when.end is None:
-        return start, start + length(minutes or USUAL_MINUTES)
+        return start, start + duration(minutes or DEFAULT_MINUTES)
     end = clock.at(day + timedelta(days=when.end == time(0)), when.end, zone)
     # A free stretch is often copied whole, with the length beside it.
-    if end <= start or (minutes and start + length(minutes) > end):
+    if end <= start or (minutes and start + duration(minutes) > end):
         raise ToolError("Give only the start in start, and the length in minutes.")
-    return start, start + length(minutes) if minutes else end
+    return start, start + duration(minutes) if minutes else end

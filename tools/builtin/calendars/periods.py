@@ -1,4 +1,4 @@
-"""The stretch of time to look at, and the gaps in it."""
+"""The time range that a calendar tool looks at, and the free gaps in it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,10 +8,10 @@ from typing import Self
 
 from handrail.base.errors import ToolError
 from handrail.tools.builtin.calendars.days import Days
-from handrail.tools.builtin.calendars.times import Clock, When, named
+from handrail.tools.builtin.calendars.times import Clock, ParsedTime, format_day
 
 Span = tuple[datetime, datetime]
-MOST_DAYS = 366
+MAX_DAYS = 366
 WORKING_HOURS = (time(9), time(17))
 _DAY = timedelta(days=1)
 _ENDS_OF_DAY = (None, time(0), time(23, 59))
@@ -23,14 +23,14 @@ class Period:
     clock: Clock
     start: datetime
     end: datetime
-    own_hours: bool
-    """It is some hours of one day, which the user chose."""
+    explicit_hours: bool
+    """The user named hours within one day, so working hours do not apply."""
     daily: tuple[time, time] = WORKING_HOURS
 
     @classmethod
     def of(cls, start: str, end: str, clock: Clock) -> Self:
-        """Without any day it is the coming week. A last day is included."""
-        first, last = _ends(start, end, clock)
+        """Parse a range, with its last day included. The default is the coming week."""
+        first, last = _parse_range(start, end, clock)
         week = not first.days and not first.start and not last.start
         days = first.days or Days(clock.today, clock.today + 6 * _DAY * week)
         begin = clock.at(days.first, first.start or time(), first.zone)
@@ -42,14 +42,14 @@ class Period:
         if finish == begin:  # a model that has only one time gives it twice
             finish, until = clock.at(final + _DAY), None
         if finish < begin:
-            raise ToolError(f"The end lies before the start. {clock.told}")
-        if finish - begin > (MOST_DAYS + 1) * _DAY:
-            raise ToolError(f"Ask for at most {MOST_DAYS} days at once.")
-        own = finish - begin <= _DAY and first.start not in _ENDS_OF_DAY and until not in _ENDS_OF_DAY
+            raise ToolError(f"The end lies before the start. {clock.today_hint}")
+        if finish - begin > (MAX_DAYS + 1) * _DAY:
+            raise ToolError(f"Ask for at most {MAX_DAYS} days at once.")
+        explicit = finish - begin <= _DAY and first.start not in _ENDS_OF_DAY and until not in _ENDS_OF_DAY
         if first.start and first.end and not first.zone:  # next week in the afternoon
-            return cls(clock, begin, finish, own, (first.start, first.end))
+            return cls(clock, begin, finish, explicit, (first.start, first.end))
         early_or_late = first.start not in _ENDS_OF_DAY and not time(9) <= clock.local(begin).time() < time(17)
-        return cls(clock, begin, finish, own or (early_or_late and finish - begin <= _DAY))
+        return cls(clock, begin, finish, explicit or (early_or_late and finish - begin <= _DAY))
 
     @property
     def days(self) -> list[date]:
@@ -60,33 +60,33 @@ class Period:
         days = self.days
         if (self.start, self.end) != (self.clock.at(days[0]), self.clock.at(days[-1] + _DAY)):
             return f"from {self.clock.span(self.start, self.end)}"
-        return f"from {named(days[0])} to {named(days[-1])}" if days[1:] else f"on {named(days[0])}"
+        return f"from {format_day(days[0])} to {format_day(days[-1])}" if days[1:] else f"on {format_day(days[0])}"
 
-    def gaps(self, busy: Iterable[Span], least: timedelta) -> Iterator[Span]:
+    def gaps(self, busy: Iterable[Span], min_length: timedelta) -> Iterator[Span]:
         taken = sorted(span for span in busy if span[1] > span[0])
         soonest = self.clock.now + (self.clock.at(self.clock.today) - self.clock.now) % _QUARTER
         for opens, closes in self._open_hours():
             cursor, closes = max(opens, self.start, soonest), min(closes, self.end)
             taken = [span for span in taken if span[1] > cursor]
             for start, end in [*(span for span in taken if span[0] < closes), (closes, closes)]:
-                if start - cursor >= least:
+                if start - cursor >= min_length:
                     yield cursor, start
                 cursor = max(cursor, end)
 
     def _open_hours(self) -> list[Span]:
-        """A weekend counts only where nothing else was asked for."""
-        if self.own_hours:
+        """Return the hours to search on each day. Weekends count only if the period has no weekday."""
+        if self.explicit_hours:
             return [(self.start, self.end)]
         days = [day for day in self.days if day.weekday() < 5] or self.days
         return [(self.clock.at(day, self.daily[0]), self.clock.at(day, self.daily[1])) for day in days]
 
 
-def _ends(start: str, end: str, clock: Clock) -> tuple[When, When]:
+def _parse_range(start: str, end: str, clock: Clock) -> tuple[ParsedTime, ParsedTime]:
     try:
-        first = clock.read(start)
+        first = clock.parse(start)
     except ToolError:
         both = re.split(r" (?:to|until|through|bis|-) ", start)
         if len(both) != 2 or end:
             raise
-        first, end = clock.read(both[0]), both[1]
-    return first, clock.read(end, first.days.first if first.days else None)
+        first, end = clock.parse(both[0]), both[1]
+    return first, clock.parse(end, first.days.first if first.days else None)

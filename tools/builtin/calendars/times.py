@@ -1,4 +1,4 @@
-"""Reads a time as a model writes it. What has two readings, or words left over, is refused."""
+"""Parses dates and times as models write them. Ambiguous text, or text with words left over, is refused."""
 
 import re
 from dataclasses import dataclass, replace
@@ -9,18 +9,18 @@ from pydantic import BeforeValidator
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
-from handrail.tools.builtin.calendars.days import WEEKDAYS, Days, take_days
+from handrail.tools.builtin.calendars.days import WEEKDAYS, Days, extract_days
 from handrail.tools.builtin.clock.zones import Zone, default_zone, find_zone
 
-_LONGEST = 120
+_MAX_LENGTH = 120
 _YEARS = range(1900, 2200)
-_NOTHING = ("", "none", "null", "any", "anytime", "all", "upcoming", "soon", "asap", "next")
-_PARTS = {"morning": (9, 12), "vormittag": (9, 12), "afternoon": (12, 17), "nachmittag": (12, 17)}
-_PARTS |= {"evening": (17, 21), "abend": (17, 21)}
+_UNSPECIFIED = ("", "none", "null", "any", "anytime", "all", "upcoming", "soon", "asap", "next")
+_DAY_PARTS = {"morning": (9, 12), "vormittag": (9, 12), "afternoon": (12, 17), "nachmittag": (12, 17)}
+_DAY_PARTS |= {"evening": (17, 21), "abend": (17, 21)}
 _FILLERS = re.compile(r"\b(at|on|the|of|in|from|between|for|am|um|von|den|uhr|o'clock)\b|[()@]")
 _TO = r"(?:-|to|until|till|through|and|bis)"
-_ONE = r"(\d\d?)(?:[:.](\d\d)(?::\d\d(?:\.\d+)?)?)? ?([ap]m\b|uhr\b)?"
-_CLOCKS = re.compile(rf"(?<![\w:+/-]){_ONE}(?: ?{_TO} ?{_ONE})?(?![\d:])")
+_TIME = r"(\d\d?)(?:[:.](\d\d)(?::\d\d(?:\.\d+)?)?)? ?([ap]m\b|uhr\b)?"
+_TIME_RANGE = re.compile(rf"(?<![\w:+/-]){_TIME}(?: ?{_TO} ?{_TIME})?(?![\d:])")
 _ZONE = re.compile(r"[a-z_]+/\S+|[ecmp][sd]?t|ces?t|mes?z|[jk]st|utc|gmt|(utc|gmt)? ?[+-][\d:]+|.* time")
 _DURATION = re.compile(r"(?:pt)?(?:(\d+(?:\.\d+)?) ?(?:h|hrs?|hours?|stunden?))? ?(?:(\d+) ?(?:m|mins?|minute[sn]?))?")
 
@@ -31,7 +31,7 @@ def now() -> datetime:
 
 def _as_minutes(value: object) -> object:
     text = re.sub(r"^(an|one) ", "1 ", value.strip().lower()) if isinstance(value, str) else ""
-    match = _DURATION.fullmatch(text[:_LONGEST])
+    match = _DURATION.fullmatch(text[:_MAX_LENGTH])
     return round(float(match[1] or 0) * 60) + int(match[2] or 0) if match and any(match.groups()) else value
 
 
@@ -39,18 +39,18 @@ Minutes = Annotated[int, BeforeValidator(_as_minutes)]
 
 
 @dataclass(frozen=True)
-class When:
+class ParsedTime:
     days: Days | None = None
     start: time | None = None
     end: time | None = None
     zone: tzinfo | None = None
     vague: bool = False
-    """Its times stand for a part of the day."""
+    """The times stand for a part of the day, such as "morning"."""
 
 
 @dataclass(frozen=True)
 class Clock:
-    """The user's time zone, and the present. Moments are kept in UTC, where they compare and subtract truly."""
+    """The user's time zone and the current time. Datetimes are in UTC, so that arithmetic ignores summer time."""
 
     zone: Zone
     now: datetime
@@ -64,8 +64,8 @@ class Clock:
         return self.local(self.now).date()
 
     @property
-    def told(self) -> str:
-        return f"Today is {named(self.today)}."
+    def today_hint(self) -> str:
+        return f"Today is {format_day(self.today)}."
 
     def local(self, moment: datetime) -> datetime:
         return moment.astimezone(self.zone.info)
@@ -74,28 +74,28 @@ class Clock:
         return datetime.combine(day, clock, zone or self.zone.info).astimezone(UTC)
 
     def span(self, start: datetime, end: datetime) -> str:
-        """In a form that `read` takes back."""
+        """Format a time range so that `parse` can read it back."""
         first, last = self.local(start), self.local(end)
-        day = "" if last.date() == first.date() else f"{named(last.date())} "
-        return f"{named(first.date())} {first:%H:%M}" + (f" to {day}{last:%H:%M}" if end > start else "")
+        day = "" if last.date() == first.date() else f"{format_day(last.date())} "
+        return f"{format_day(first.date())} {first:%H:%M}" + (f" to {day}{last:%H:%M}" if end > start else "")
 
-    def read(self, text: str, since: date | None = None) -> When:
+    def parse(self, text: str, since: date | None = None) -> ParsedTime:
         try:
-            if len(text) > _LONGEST:
+            if len(text) > _MAX_LENGTH:
                 raise ValueError("it is too long")
-            return _read(_plain(text), self.today, since or self.today)
+            return _parse(_normalize(text), self.today, since or self.today)
         except (ValueError, OverflowError) as error:
             raise ToolError(
-                f"Cannot read the time {text[:_LONGEST]!r}: {error}. {self.told} "
+                f"Cannot read the time {text[:_MAX_LENGTH]!r}: {error}. {self.today_hint} "
                 f"Write it like tomorrow 14:00, Monday or {self.today} 14:00."
             ) from None
 
 
-def named(day: date) -> str:
+def format_day(day: date) -> str:
     return f"{WEEKDAYS[day.weekday()]} {day}"
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     text = " ".join(text.lower().replace(",", " ").replace("\u2013", "-").split())
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)?", r"\1-\2-\3t\4:\5:00", text)
     # An ISO offset to the west looks like a range. With a T or seconds before it, it is an offset.
@@ -109,20 +109,20 @@ def _plain(text: str) -> str:
     return re.sub(r"\bthis (?=morning|afternoon|evening)", "today ", text).removesuffix(" .")
 
 
-def _read(text: str, today: date, since: date) -> When:
-    if text in _NOTHING:
-        return When()
-    days, rest = take_days(text, today, since)
+def _parse(text: str, today: date, since: date) -> ParsedTime:
+    if text in _UNSPECIFIED:
+        return ParsedTime()
+    days, rest = extract_days(text, today, since)
     if days and days.first.year not in _YEARS:
         raise ValueError("the year is out of range")
-    when = When(days)
-    part = re.search(rf"\b({'|'.join(_PARTS)})s?\b", rest)
+    when = ParsedTime(days)
+    part = re.search(rf"\b({'|'.join(_DAY_PARTS)})s?\b", rest)
     rest = rest.replace(part[0], " ") if part else rest
-    if clocks := _CLOCKS.search(rest):
-        half = "" if not part else "am" if _PARTS[part[1]][0] < 12 else "pm"
-        when, rest = _with_clocks(when, clocks, half), rest.replace(clocks[0], " ", 1)
+    if match := _TIME_RANGE.search(rest):
+        meridiem = "" if not part else "am" if _DAY_PARTS[part[1]][0] < 12 else "pm"
+        when, rest = _with_times(when, match, meridiem), rest.replace(match[0], " ", 1)
     elif part:
-        when = When(days, time(_PARTS[part[1]][0]), time(_PARTS[part[1]][1]), vague=True)
+        when = ParsedTime(days, time(_DAY_PARTS[part[1]][0]), time(_DAY_PARTS[part[1]][1]), vague=True)
     if rest := " ".join(_FILLERS.sub(" ", rest).split()).strip(". "):
         # A city would match too many stray words, so only what looks like a zone is looked up.
         if not when.start or not _ZONE.fullmatch(rest):
@@ -131,27 +131,27 @@ def _read(text: str, today: date, since: date) -> When:
     return when
 
 
-def _with_clocks(when: When, clocks: re.Match[str], half: str) -> When:
-    first, second = (clocks[1], clocks[2], clocks[3]), (clocks[4], clocks[5], clocks[6])
+def _with_times(when: ParsedTime, match: re.Match[str], meridiem: str) -> ParsedTime:
+    first, second = (match[1], match[2], match[3]), (match[4], match[5], match[6])
     if not second[0]:
-        return replace(when, start=_time(*first, half))
-    end = _time(*second, half)
-    start = _time(*first, second[2] or half)
+        return replace(when, start=_time(*first, meridiem))
+    end = _time(*second, meridiem)
+    start = _time(*first, second[2] or meridiem)
     if start > end and not first[2] and second[2] == "pm":  # 11 to 1 pm
         start = _time(*first, "am")
     return replace(when, start=start, end=end)
 
 
-def _time(hours: str, minutes: str | None, own: str | None, half: str) -> time:
-    hour, half = int(hours), own or half
-    if half in ("am", "pm") and hour <= 12:
-        hour = hour % 12 + 12 * (half == "pm")
-    elif not half and 1 <= hour <= 6 and not hours.startswith("0"):
+def _time(hours: str, minutes: str | None, suffix: str | None, meridiem: str) -> time:
+    hour, meridiem = int(hours), suffix or meridiem
+    if meridiem in ("am", "pm") and hour <= 12:
+        hour = hour % 12 + 12 * (meridiem == "pm")
+    elif not meridiem and 1 <= hour <= 6 and not hours.startswith("0"):
         raise ValueError(f"{hours} could be am or pm")
     return time(0 if (hour, int(minutes or 0)) == (24, 0) else hour, int(minutes or 0))
 
 
-def length(minutes: int) -> timedelta:
+def duration(minutes: int) -> timedelta:
     if not 1 <= minutes <= 14 * 24 * 60:
         raise ToolError("Give the length in minutes, such as 30 or 60, up to 14 days.")
     return timedelta(minutes=minutes)

@@ -19,10 +19,10 @@ from handrail.tools.builtin.pages import pieces
 
 SHEET = 'Sheet "'
 """How each page starts."""
-MOST_CELLS = 20_000_000
-"""With the empty ones before the last of a row."""
-_MOST_ROWS, _LONGEST_CELL = 1_048_576, 32_767  # as in Excel
-_LONGEST_HEADING = 1_500
+MAX_CELLS = 20_000_000
+"""Includes the empty cells before a row's last filled one."""
+_MAX_ROWS, _MAX_CELL_LENGTH = 1_048_576, 32_767  # as in Excel
+_MAX_HEADER_LENGTH = 1_500
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].')
 _CURRENCY = re.compile(r"\[\$([^\]-]{1,5})[\]-]|(?<!\[)([$€£¥])")
 
@@ -38,8 +38,8 @@ def excel_pages(data: bytes, name: str) -> list[str]:
         for sheet in book.worksheets:
             rows = []
             for row in _rows(sheet, results):
-                if (cells := cells + len(row)) > MOST_CELLS:
-                    raise too_large(name, f"{MOST_CELLS:,} cells")
+                if (cells := cells + len(row)) > MAX_CELLS:
+                    raise too_large(name, f"{MAX_CELLS:,} cells")
                 if monotonic() > deadline:
                     raise too_slow(name)
                 check_length(length := length + sum(map(len, row)), name)
@@ -63,7 +63,7 @@ def _open(data: bytes, *, results: bool) -> Any:
 
 def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
     sheet.reset_dimensions()  # many programs state them wrongly, and rows would be lost
-    return islice(sheet.iter_rows(), _MOST_ROWS)
+    return islice(sheet.iter_rows(), _MAX_ROWS)
 
 
 def _rows(sheet: Any, results: Any) -> Iterator[list[str]]:
@@ -76,40 +76,40 @@ def _rows(sheet: Any, results: Any) -> Iterator[list[str]]:
 
 def _cell(cell: Any, result: Any) -> str:
     if result.value is not None:
-        return " ".join(_shown(result)[:_LONGEST_CELL].split())
+        return " ".join(_format_value(result)[:_MAX_CELL_LENGTH].split())
     # A program that wrote the file without calculating left no result. Type "str" is a result of no text.
     if cell.data_type == "f" and result.data_type != "str":
         return f"{getattr(cell.value, 'text', cell.value)} (not calculated)"
     return ""
 
 
-def _shown(cell: Any) -> str:
-    """Numbers stay unrounded and dates become ISO, so that neither depends on a locale."""
+def _format_value(cell: Any) -> str:
+    """Format a cell regardless of locale: numbers unrounded, and dates as ISO."""
     value = cell.value
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        factor, digits, unit = _form(cell.number_format or "")
+        factor, digits, unit = _parse_number_format(cell.number_format or "")
         return f"{value * factor:.15g}".zfill(digits) + unit
     if isinstance(value, datetime):
-        return f"{value.date()} {_clock(value.time())}".removesuffix(" 00:00")
+        return f"{value.date()} {_format_time(value.time())}".removesuffix(" 00:00")
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
         return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    return _clock(value) if isinstance(value, time) else str(value)
+    return _format_time(value) if isinstance(value, time) else str(value)
 
 
-def _clock(value: time) -> str:
+def _format_time(value: time) -> str:
     return value.isoformat("seconds" if value.second else "minutes")
 
 
 @lru_cache(256)
-def _form(form: str) -> tuple[int, int, str]:
-    """What a number format adds to the meaning: a factor, the digits of a postcode or the like, and a unit."""
-    if "%" in _LITERAL.sub("", form):
+def _parse_number_format(number_format: str) -> tuple[int, int, str]:
+    """Return a number format's factor, zero-padded width (as of a postcode) and unit."""
+    if "%" in _LITERAL.sub("", number_format):
         return 100, 0, "%"
-    currency = _CURRENCY.search(form)
-    digits = len(form) if re.fullmatch("0{2,30}", form) else 0
+    currency = _CURRENCY.search(number_format)
+    digits = len(number_format) if re.fullmatch("0{2,30}", number_format) else 0
     return 1, digits, f" {currency[1] or currency[2]}" if currency else ""
 
 
@@ -120,7 +120,7 @@ def _line(cells: list[str]) -> str:
 
 
 def column_names(rows: list[str]) -> str:
-    """The row of a sheet or a CSV file that names its columns. A title may stand above it."""
+    """Return the header row of a sheet or CSV file, skipping a title above it."""
     top = rows[:6]
     separator = max("|\t;,", key=lambda mark: sum(mark in row for row in top))
     widths = [sum(bool(cell.strip()) for cell in row.split(separator)) for row in top]
@@ -128,6 +128,6 @@ def column_names(rows: list[str]) -> str:
 
 
 def _pages(title: str, rows: list[str]) -> Iterable[str]:
-    names = clip(column_names(rows), _LONGEST_HEADING)
-    for index, piece in enumerate(pieces("\n".join(rows), PAGE - _LONGEST_HEADING)):
+    names = clip(column_names(rows), _MAX_HEADER_LENGTH)
+    for index, piece in enumerate(pieces("\n".join(rows), PAGE - _MAX_HEADER_LENGTH)):
         yield (f"{title}, continued\n{names}\n{piece}" if index else f"{title}\n{piece}").rstrip()

@@ -1,4 +1,4 @@
-"""Tells a document's format by its content, since names are often wrong, and gives its pages."""
+"""Detects a document's format by its content, since extensions are often wrong, and returns its pages."""
 
 import os
 from io import BytesIO
@@ -8,7 +8,7 @@ from zipfile import ZipFile
 from handrail.base.errors import ToolError
 from handrail.base.text import well_formed
 from handrail.tools.builtin.documents.excel import excel_pages
-from handrail.tools.builtin.documents.limits import LARGEST_FILE, PAGE, too_large
+from handrail.tools.builtin.documents.limits import MAX_FILE_BYTES, PAGE, too_large
 from handrail.tools.builtin.documents.pdf import pdf_pages
 from handrail.tools.builtin.documents.word import BODY, word_text
 from handrail.tools.builtin.pages import pieces
@@ -16,9 +16,9 @@ from handrail.tools.builtin.pages import pieces
 _ZIP = b"PK\3\4"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _OFFICE_NAMES = (".docx", ".docm", ".xlsx", ".xlsm")
-_MOST_PACKED = 500
+_MAX_COMPRESSION_RATIO = 500
 """Real files shrink to a fiftieth at most, and a zip bomb to a thousandth."""
-_READABLE = "Ask for a copy saved as PDF, .docx or .xlsx."
+_CONVERT_HINT = "Ask for a copy saved as PDF, .docx or .xlsx."
 
 
 class NoDocument(ToolError):
@@ -39,20 +39,20 @@ def document_pages(file: BinaryIO, name: str) -> list[str]:
     """The pages of a PDF, Word or Excel file."""
     file.seek(0)
     head = file.read(len(_OLD_OFFICE))
-    if file.seek(0, os.SEEK_END) > LARGEST_FILE:
-        raise too_large(name, f"{LARGEST_FILE // 10**6} MB")
+    if file.seek(0, os.SEEK_END) > MAX_FILE_BYTES:
+        raise too_large(name, f"{MAX_FILE_BYTES // 10**6} MB")
     file.seek(0)
     if head.startswith(_OLD_OFFICE):
-        raise _refusal(file.read(), name)
-    pages = _office_pages(file, name) if head.startswith(_ZIP) else _fitted(pdf_pages(file.read(), name))
+        raise _ole_error(file.read(), name)
+    pages = _office_pages(file, name) if head.startswith(_ZIP) else _split_long_pages(pdf_pages(file.read(), name))
     return [well_formed(page) for page in pages] or [""]
 
 
-def _refusal(data: bytes, name: str) -> ToolError:
-    """Office keeps both its old formats and its encrypted files in this container."""
+def _ole_error(data: bytes, name: str) -> ToolError:
+    """Return the error for an OLE container, which holds an old Office format or an encrypted file."""
     if "EncryptedPackage".encode("utf-16-le") in data:
         return ToolError(f"{name} is protected by a password. Ask for a copy without one.")
-    return ToolError(f"{name} is in an old Office format, such as .doc or .xls, which cannot be read. {_READABLE}")
+    return ToolError(f"{name} is in an old Office format, such as .doc or .xls, which cannot be read. {_CONVERT_HINT}")
 
 
 def _office_pages(file: BinaryIO, name: str) -> list[str]:
@@ -65,7 +65,7 @@ def _office_pages(file: BinaryIO, name: str) -> list[str]:
     if not is_word and "xl/workbook.xml" not in names:
         if {"[Content_Types].xml", "content.xml"}.isdisjoint(names):
             raise NoDocument(name)
-        raise ToolError(f"{name} is in an office format that cannot be read. {_READABLE}")
+        raise ToolError(f"{name} is in an office format that cannot be read. {_CONVERT_HINT}")
     file.seek(0)
     data = file.read()
     try:
@@ -79,20 +79,23 @@ def _office_pages(file: BinaryIO, name: str) -> list[str]:
 
 
 def _check_size(archive: ZipFile, name: str) -> None:
-    """By the sizes that the archive states. `zipfile` gives out no more than those."""
+    """Refuse a zip bomb by the sizes that the archive declares. `zipfile` never reads past those."""
     members = archive.infolist()
-    if sum(member.file_size for member in members) > LARGEST_FILE:
-        raise too_large(name, f"{LARGEST_FILE // 10**6} MB when unpacked")
+    if sum(member.file_size for member in members) > MAX_FILE_BYTES:
+        raise too_large(name, f"{MAX_FILE_BYTES // 10**6} MB when unpacked")
     for member in members:
-        if member.file_size > max(member.compress_size * _MOST_PACKED, 10**7) and "/media/" not in member.filename:
+        if (
+            member.file_size > max(member.compress_size * _MAX_COMPRESSION_RATIO, 10**7)
+            and "/media/" not in member.filename
+        ):
             raise ToolError(f"{name} unpacks to hundreds of times its size, as no real document does. It is not read.")
 
 
-def _fitted(pages: list[str]) -> list[str]:
-    """What does not fit on a page follows the last one, so that each page keeps the number that it has in the PDF."""
-    fitted, rests = [], list[str]()
+def _split_long_pages(pages: list[str]) -> list[str]:
+    """Move the overflow of long pages to the end, so that each page keeps its number in the PDF."""
+    fitted, overflow = [], list[str]()
     for number, page in enumerate(pages, 1):
         first, *rest = pieces(page, PAGE)
-        fitted.append(f"{first}\n[Continued on page {len(pages) + len(rests) + 1}.]" if rest else first)
-        rests += [f"[Page {number}, continued.]\n{piece}" for piece in rest]
-    return fitted + rests
+        fitted.append(f"{first}\n[Continued on page {len(pages) + len(overflow) + 1}.]" if rest else first)
+        overflow += [f"[Page {number}, continued.]\n{piece}" for piece in rest]
+    return fitted + overflow

@@ -4,9 +4,9 @@ from handrail.base.errors import ToolError
 from handrail.tools.definition.tool import RESULT_LIMIT
 
 PAGE = RESULT_LIMIT * 4 // 5
-LARGEST_FILE = 200_000_000
+MAX_FILE_BYTES = 200_000_000
 """Bytes of a PDF, Word or Excel file, packed or unpacked."""
-MOST_CHARACTERS = 50_000_000
+MAX_CHARACTERS = 50_000_000
 SECONDS = 90.0
 """To read one document."""
 
@@ -20,5 +20,5 @@ def too_slow(name: str) -> ToolError:
 
 
 def check_length(characters: int, name: str) -> None:
-    if characters > MOST_CHARACTERS:
-        raise too_large(name, f"{MOST_CHARACTERS:,} characters")
+    if characters > MAX_CHARACTERS:
+        raise too_large(name, f"{MAX_CHARACTERS:,} characters")

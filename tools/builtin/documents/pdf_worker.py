@@ -19,11 +19,11 @@ import psutil
 import pypdfium2
 from pypdfium2 import raw
 
-_SMALLEST_POINTS = 2
+_MIN_POINTS = 2
 _WHITE = 250
-_MOST_COMPARISONS = 1_000_000
+_MAX_COMPARISONS = 1_000_000
 # PDFium joins a word that a line end divided, and leaves one of these marks in it.
-_DIVISION = re.compile("[\x02\xad\ufffe]")
+_HYPHENATION = re.compile("[\x02\xad\ufffe]")
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def main() -> None:
 
 
 def _watch(job: dict[str, Any], done: threading.Event) -> None:
-    """By looking, since only Linux enforces a limit on a process's memory."""
+    """Exit if the job passes its memory or time limit. It polls, since only Linux enforces a memory limit."""
     deadline, process = time.monotonic() + job["seconds"], psutil.Process()
     while not done.wait(0.02):
         if process.memory_info().rss > job["memory"]:
@@ -75,14 +75,14 @@ def _text(document: Any, number: int) -> str:
         with closing(document[number]) as page:
             page.flatten()
     with closing(document[number]) as page:
-        _drop_unseen(page)
+        _drop_invisible_text(page)
         with closing(page.get_textpage()) as characters:
             text: str = characters.get_text_range()
-    return re.sub(r"\r\n?", "\n", _DIVISION.sub("", text)).strip()
+    return re.sub(r"\r\n?", "\n", _HYPHENATION.sub("", text)).strip()
 
 
-def _drop_unseen(page: Any) -> None:
-    """Text that is off the page, tiny, or white on bare paper. The unpainted text over a scan stays."""
+def _drop_invisible_text(page: Any) -> None:
+    """Drop text that is off the page, tiny, or white on no background. The OCR layer of a scan stays."""
     paper, painted, white = page.get_bbox(), [], []
     red, green, blue, alpha, size = c_uint(), c_uint(), c_uint(), c_uint(), c_float()
     for item in page.get_objects(max_depth=1):
@@ -92,13 +92,13 @@ def _drop_unseen(page: Any) -> None:
             continue
         raw.FPDFTextObj_GetFontSize(item, size)
         matrix = item.get_matrix()
-        if abs(size.value) * math.hypot(matrix.c, matrix.d) < _SMALLEST_POINTS or not _overlap(box, paper):
+        if abs(size.value) * math.hypot(matrix.c, matrix.d) < _MIN_POINTS or not _overlap(box, paper):
             raw.FPDFPageObj_SetIsActive(item, False)
         elif raw.FPDFPageObj_GetFillColor(item, red, green, blue, alpha) and (
             min(red.value, green.value, blue.value) >= _WHITE or not alpha.value
         ):
             white.append((item, box))
-    for item, box in white if len(white) * len(painted) <= _MOST_COMPARISONS else ():
+    for item, box in white if len(white) * len(painted) <= _MAX_COMPARISONS else ():
         if not any(_overlap(box, other) for other in painted):
             raw.FPDFPageObj_SetIsActive(item, False)
 

@@ -9,20 +9,20 @@ if TYPE_CHECKING:
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
 """Not all that Pillow reads: for EPS it would start Ghostscript."""
-MOST_PIXELS = 150_000_000
+MAX_PIXELS = 150_000_000
 
 
 def open_picture(file: BinaryIO, name: str) -> "Image | None":
-    """Decoded, with 8 bits a channel, but not yet turned upright. None for a file of another kind."""
+    """Decode a picture to 8 bits a channel, without applying its EXIF rotation. Return None for other files."""
     from PIL import Image, UnidentifiedImageError
 
-    too_large = ToolError(f"{name} has more than {MOST_PIXELS // 10**6} megapixels. Ask for a smaller copy.")
+    too_large = ToolError(f"{name} has more than {MAX_PIXELS // 10**6} megapixels. Ask for a smaller copy.")
     file.seek(0)
     if file.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
         raise ToolError(f"{name} is a HEIC photo, which cannot be read. Ask for a copy saved as JPEG.")
     try:
         picture = Image.open(file, formats=FORMATS)
-        if picture.width * picture.height > MOST_PIXELS:
+        if picture.width * picture.height > MAX_PIXELS:
             raise too_large
         picture.load()
     except UnidentifiedImageError:

@@ -1,13 +1,13 @@
-"""What Word's elements say about themselves, and what they inherit from styles."""
+"""Reads the properties of Word's XML elements, including those inherited from styles."""
 
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from xml.etree.ElementTree import Element
 
-_DEEPEST = 20
-"""Styles that are based on each other. A damaged file may have a loop."""
-_SMALLEST_HALF_POINTS = 4
+_MAX_STYLE_DEPTH = 20
+"""The longest `basedOn` chain to follow. A damaged file may have a loop."""
+_MIN_HALF_POINTS = 4
 _WHITE = re.compile("(F[A-F]){3}", re.IGNORECASE)
 
 
@@ -30,11 +30,11 @@ def is_on(setting: str | None) -> bool:
     return setting not in (None, "0", "false", "off")
 
 
-def by(parents: Iterable[Element], kind: str, key: str) -> dict[str, Element]:
+def index_by(parents: Iterable[Element], kind: str, key: str) -> dict[str, Element]:
     return {attribute(child, key): child for parent in parents for child in parent.iterfind("{*}" + kind)}
 
 
-def paints(properties: Iterable[Element]) -> bool:
+def has_fill(properties: Iterable[Element]) -> bool:
     """Whether any of these holds a highlight, or a shading other than white."""
     for each in properties:
         if any(attribute(mark, "val") not in ("none", "white") for mark in each.iterfind(".//{*}highlight")):
@@ -46,7 +46,7 @@ def paints(properties: Iterable[Element]) -> bool:
     return False
 
 
-def has_backdrop(part: Element) -> bool:
+def has_background(part: Element) -> bool:
     """Whether the page has a colour, or a picture or shape lies behind its text. Only a layout could tell where."""
     page = part.find("{*}background")
     if page is not None and (len(page) or not _WHITE.fullmatch(attribute(page, "color"))):
@@ -56,14 +56,14 @@ def has_backdrop(part: Element) -> bool:
 
 class Styles:
     def __init__(self, parts: Iterable[Element]) -> None:
-        self._styles = by(parts, "style", "styleId")
-        self.value, self.paints = cache(self._value), cache(self._paints)
+        self._styles = index_by(parts, "style", "styleId")
+        self.value, self.has_fill = cache(self._value), cache(self._has_fill)
 
     def hides(self, run: Element, paragraph_style: str | None) -> bool:
         """Whether the run is marked as hidden or is too small to see, by itself or through a style."""
         styles = (value(run, "rPr/rStyle"), paragraph_style)
         size = value(run, "rPr/sz") or self.value(styles[0], "rPr/sz") or self.value(styles[1], "rPr/sz") or ""
-        if size.isdecimal() and 0 < int(size) < _SMALLEST_HALF_POINTS:
+        if size.isdecimal() and 0 < int(size) < _MIN_HALF_POINTS:
             return True
         if (own := value(run, "rPr/vanish")) is not None:
             return is_on(own)
@@ -76,18 +76,18 @@ class Styles:
         colour = value(run, "rPr/color") or self.value(own, "rPr/color") or self.value(paragraph_style, "rPr/color")
         if not _WHITE.fullmatch(colour or ""):
             return False
-        return not (paints(run.iterfind("{*}rPr")) or self.paints(own) or self.paints(paragraph_style))
+        return not (has_fill(run.iterfind("{*}rPr")) or self.has_fill(own) or self.has_fill(paragraph_style))
 
-    def _paints(self, style: str | None) -> bool:
+    def _has_fill(self, style: str | None) -> bool:
         """Whether the style puts colour behind any text, be it only a table's first row."""
-        return paints(self._lineage(style))
+        return has_fill(self._lineage(style))
 
     def _value(self, style: str | None, path: str) -> str | None:
-        """From the style, or else from those that it is based on."""
+        """Return a property of the style, or else of the styles that it is based on."""
         return next((found for each in self._lineage(style) if (found := value(each, path)) is not None), None)
 
     def _lineage(self, style: str | None) -> Iterator[Element]:
-        for _ in range(_DEEPEST):
+        for _ in range(_MAX_STYLE_DEPTH):
             if style not in self._styles:
                 break
             yield self._styles[style]

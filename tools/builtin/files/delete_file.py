@@ -6,7 +6,7 @@ from handrail.tools.definition.tool import Effect
 
 def _effect(path: str, settings: Settings) -> Effect:
     with explained("delete", path):
-        place, what = _checked(path, settings)
+        place, what = _validate(path, settings)
         return Effect(f"Delete {place.path} ({what})", reason=place.reason, basis=place.fingerprint(), repeatable=False)
 
 
@@ -18,12 +18,12 @@ def delete_file(path: str, *, settings: Settings) -> str:
         path: The relative path, exactly as the user wrote it.
     """
     with explained("delete", path):
-        place, _ = _checked(path, settings)
+        place, _ = _validate(path, settings)
         place.path.unlink()
     return f"Deleted {place.name}."
 
 
-def _checked(path: str, settings: Settings) -> tuple[Place, str]:
+def _validate(path: str, settings: Settings) -> tuple[Place, str]:
     place = locate(path, settings, follow=False)
     if place.path.is_symlink():
         return place, f"only the link; {place.path.readlink()} stays"

@@ -1,10 +1,10 @@
-"""A unified diff that hides nothing, in time that grows linearly."""
+"""A complete unified diff, in linear time."""
 
 import re
 from collections.abc import Iterator
 from difflib import Match, SequenceMatcher
 
-_MOST_COMPARED = 1_000
+_MAX_COMPARED_LINES = 1_000
 """difflib can take cubic time, so a longer changed stretch is shown as removed and added whole."""
 
 
@@ -14,9 +14,9 @@ def diff(old: str, new: str) -> str:
     for hunk in _Matcher(before, after).get_grouped_opcodes():
         shown.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@")
         for kind, old_start, old_end, new_start, new_end in hunk:
-            shown += _marked(" " if kind == "equal" else "-", before[old_start:old_end])
+            shown += _prefixed(" " if kind == "equal" else "-", before[old_start:old_end])
             if kind != "equal":
-                shown += _marked("+", after[new_start:new_end])
+                shown += _prefixed("+", after[new_start:new_end])
     return "\n".join(shown)
 
 
@@ -25,10 +25,10 @@ class _Matcher(SequenceMatcher[str]):
 
     def __init__(self, before: list[str], after: list[str]) -> None:
         super().__init__(None, before, after)
-        head = _common(before, after)
-        tail = _common(before[head:][::-1], after[head:][::-1])
+        head = _common_prefix_length(before, after)
+        tail = _common_prefix_length(before[head:][::-1], after[head:][::-1])
         old, new = before[head : len(before) - tail], after[head : len(after) - tail]
-        short = max(len(old), len(new)) <= _MOST_COMPARED
+        short = max(len(old), len(new)) <= _MAX_COMPARED_LINES
         inner = SequenceMatcher(None, old, new).get_matching_blocks()[:-1] if short else []
         self._blocks = [
             Match(0, 0, head),
@@ -40,7 +40,7 @@ class _Matcher(SequenceMatcher[str]):
         return self._blocks
 
 
-def _common(left: list[str], right: list[str]) -> int:
+def _common_prefix_length(left: list[str], right: list[str]) -> int:
     pairs = enumerate(zip(left, right, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(left), len(right)))
 
@@ -53,7 +53,7 @@ def _span(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-def _marked(sign: str, lines: list[str]) -> Iterator[str]:
+def _prefixed(sign: str, lines: list[str]) -> Iterator[str]:
     for line in lines:
         yield sign + line.removesuffix("\n").replace("\r", "␍")
         if not line.endswith("\n"):

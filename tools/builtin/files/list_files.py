@@ -11,9 +11,19 @@ from handrail.tools.builtin.pages import check_page, with_footer
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import RESULT_LIMIT
 
-MOST_ENTRIES = 100_000
+MAX_ENTRIES = 100_000
 # What models write when they mean the top folder.
-_HERE = {"workspace", "folder", "directory", "this folder", "current", "current folder", "here", "files", "root"}
+_ROOT_ALIASES = {
+    "workspace",
+    "folder",
+    "directory",
+    "this folder",
+    "current",
+    "current folder",
+    "here",
+    "files",
+    "root",
+}
 _PAGE_ENTRIES = 200
 _PAGE_CHARACTERS = RESULT_LIMIT // 2
 
@@ -27,7 +37,7 @@ def list_files(path: str = ".", page: int = 1, *, settings: Settings) -> str:
     """
     with explained("list", path):
         folder = locate(path, settings)
-        if folder.name.lower() in _HERE and not folder.path.exists():
+        if folder.name.lower() in _ROOT_ALIASES and not folder.path.exists():
             folder = locate(".", settings)
         if folder.guarded:
             raise ToolError(f"{path} is hidden, and is not listed.")
@@ -36,9 +46,9 @@ def list_files(path: str = ".", page: int = 1, *, settings: Settings) -> str:
         if not folder.path.is_dir():
             raise ToolError(f'There is no folder {folder.name}. Use the path "." for the top folder.')
         with os.scandir(folder.path) as entries:
-            names = [entry.name for entry in islice(entries, MOST_ENTRIES + 1)]
-    if len(names) > MOST_ENTRIES:
-        raise ToolError(f"{folder.name} has more than {MOST_ENTRIES} entries, too many to list.")
+            names = [entry.name for entry in islice(entries, MAX_ENTRIES + 1)]
+    if len(names) > MAX_ENTRIES:
+        raise ToolError(f"{folder.name} has more than {MAX_ENTRIES} entries, too many to list.")
     names = sorted((n for n in names if not is_guarded(folder.path / n)), key=lambda n: (n.casefold(), n))
     pages = _pages([str(PurePosixPath(folder.name, name)) for name in names])
     check_page(page, len(pages))
@@ -58,7 +68,7 @@ def _pages(paths: list[str]) -> list[list[str]]:
 
 
 def _lines(paths: list[str], settings: Settings) -> Iterator[str]:
-    """Only what the other file tools would reach without asking, by a path that they accept."""
+    """Yield the paths that the other file tools can reach without approval, with a slash after each folder."""
     for path in paths:
         with suppress(ToolError, OSError):
             place = locate(path, settings)

@@ -37,9 +37,9 @@ def read_file(path: str, page: int = 1, *, settings: Settings) -> str | list[Any
         version = stamp(place.regular_file())
         with place.path.open("rb") as file:
             if is_document(file, place.name):
-                pages = _document(place, version)
+                pages = _cached_pages(place, version)
                 check_page(page, len(pages))
-                return _from(page, pages) if any(pages) else f"[{place.name} has no text.]"
+                return _join_pages(page, pages) if any(pages) else f"[{place.name} has no text.]"
             plain = PlainText(file)
             check_page(page, plain.pages)
             if (text := plain.page(page)) is None:
@@ -48,14 +48,14 @@ def read_file(path: str, page: int = 1, *, settings: Settings) -> str | list[Any
 
 
 @lru_cache(4)
-def _document(place: Place, version: str) -> list[str]:
-    """Kept for the call that asks for the next page."""
+def _cached_pages(place: Place, version: str) -> list[str]:
+    """Return a document's pages, cached for the call that asks for the next one. `version` is only a cache key."""
     with place.path.open("rb") as file:
         return document_pages(file, place.name)
 
 
-def _from(first: int, pages: list[str]) -> str:
-    """As many pages as fit, since a small model seldom asks for a second one."""
+def _join_pages(first: int, pages: list[str]) -> str:
+    """Join as many pages from `first` on as fit in a result, since a small model seldom asks for more."""
     if len(pages) == 1:
         return pages[0]
     shown: list[str] = []

@@ -12,7 +12,7 @@ from pathlib import Path
 
 def create(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Raises `FileExistsError` rather than overwrite."""
-    with _folder(path.parent):
+    with _ensure_folder(path.parent):
         file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
         with _removed_on_failure(path), file:
             file.write(data)
@@ -21,9 +21,9 @@ def create(path: Path, data: bytes, mode: int = 0o666) -> None:
 
 
 def replace(path: Path, data: bytes, old: os.stat_result | None) -> None:
-    """A reader sees the old content or the new, never a part. With `old`, its status, the permissions stay."""
+    """Replace a file atomically. Given `old`, the file's status, its owner and permissions are kept."""
     temporary = path.with_name(f".handrail-{secrets.token_hex(8)}.tmp")
-    with _folder(path.parent):
+    with _ensure_folder(path.parent):
         create(temporary, data, 0o600 if old else 0o666)
         with _removed_on_failure(temporary):
             if old:
@@ -37,12 +37,12 @@ def replace(path: Path, data: bytes, old: os.stat_result | None) -> None:
 
 
 def is_read_only(path: Path, status: os.stat_result) -> bool:
-    """Replacing a file needs no permission on the file itself, so it would override the protection."""
+    """Whether the file is write-protected. Check this first: `replace` needs permission only on the folder."""
     return not (status.st_mode & stat.S_IWUSR and os.access(path, os.W_OK))
 
 
 @contextmanager
-def _folder(folder: Path) -> Iterator[None]:
+def _ensure_folder(folder: Path) -> Iterator[None]:
     missing = list(takewhile(lambda each: not each.exists(), [folder, *folder.parents]))
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -14,8 +14,8 @@ from handrail.base.own_files import is_store
 from handrail.base.settings import MEMORY, Settings, default_config
 from handrail.tools.definition.user_workspaces import USERS_FOLDER, create_if_users
 
-LONGEST_PATH = 1_000
-_LARGEST_HASHED = 64 * 2**20
+MAX_PATH_LENGTH = 1_000
+_MAX_HASHED_BYTES = 64 * 2**20
 _GUARDED_NAME = re.compile(
     r"""\..*
       | id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*
@@ -40,7 +40,7 @@ class Place:
     path: Path
     """Absolute, with links resolved."""
     name: str
-    """The same from the workspace on, as a model should write it."""
+    """Relative to the workspace, as a model should write it."""
     guarded: bool
     """A hidden file or a key file, or inside a hidden folder, or reached through one."""
 
@@ -55,7 +55,7 @@ class Place:
             return None
 
     def regular_file(self) -> os.stat_result:
-        """The status of the file. Anything else is refused unopened, since opening a pipe can hang."""
+        """Return the file's status. Anything but a regular file is refused unopened, since opening a pipe can hang."""
         status = self.status()
         if status is None:
             raise ToolError(f"There is no file {self.name}. Use list_files to see the names.")
@@ -66,13 +66,13 @@ class Place:
         return status
 
     def fingerprint(self) -> str:
-        """Changes when the path leads somewhere else, or to other content."""
+        """Return a value that changes when the path's target or its content does."""
         status = self.status()
         if status is None:
             state = "absent"
         elif stat.S_ISLNK(status.st_mode):
             state = f"link to {self.path.readlink()}"
-        elif self.regular_file().st_size > _LARGEST_HASHED:
+        elif self.regular_file().st_size > _MAX_HASHED_BYTES:
             state = stamp(status)
         else:
             with self.path.open("rb") as file:
@@ -81,44 +81,44 @@ class Place:
 
 
 def stamp(status: os.stat_result) -> str:
-    """Changes with a file's content, even if its time of modification is set back."""
+    """Return a value that changes with a file's content, even if its mtime is set back."""
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def locate(path: str, settings: Settings, *, follow: bool = True) -> Place:
-    """Where a path leads. With `follow=False` a link at its end stands for itself."""
-    if len(path) > LONGEST_PATH or re.search(r"[\x00-\x1f\ud800-\udfff]", path):
-        raise ToolError(f"A path has at most {LONGEST_PATH} characters, and no control characters.")
+    """Resolve a path, and refuse one outside the workspace. With `follow=False` a final symlink is not followed."""
+    if len(path) > MAX_PATH_LENGTH or re.search(r"[\x00-\x1f\ud800-\udfff]", path):
+        raise ToolError(f"A path has at most {MAX_PATH_LENGTH} characters, and no control characters.")
     if settings.workspace:
         with explained("create", "the user's workspace"):
             create_if_users(settings.workspace)
     if settings.workspace is None or not settings.workspace.is_dir():
         raise ToolError(f"The workspace {settings.workspace} is not a folder. Set HANDRAIL_WORKSPACE to one.")
     root = _real(settings.workspace)
-    asked = root / (Path(path).expanduser() if path.partition("/")[0] == "~" else path)
+    requested = root / (Path(path).expanduser() if path.partition("/")[0] == "~" else path)
     outside = ToolError(f"{path} is outside the workspace. Give a relative path, such as notes.txt.")
     # On Windows, merely resolving a network path would log in to its server.
-    if asked.drive.lower() not in (root.drive.lower(), settings.workspace.drive.lower()):
+    if requested.drive.lower() not in (root.drive.lower(), settings.workspace.drive.lower()):
         raise outside
-    real = _real(asked) if follow or asked.name == ".." else _real(asked.parent) / asked.name
+    real = _real(requested) if follow or requested.name == ".." else _real(requested.parent) / requested.name
     if not real.is_relative_to(root):
         raise outside
     # At a loop of links `realpath` gives up, and leaves the rest of the path unresolved.
-    if any(step.is_symlink() for step in _steps(real if follow else real.parent, root)):
+    if any(part.is_symlink() for part in _ancestors(real if follow else real.parent, root)):
         raise ToolError(f"{path} leads into a loop of links.")
-    steps = _steps(real, root)
-    if any(step.name.casefold() == USERS_FOLDER for step in steps):
+    ancestors = _ancestors(real, root)
+    if any(part.name.casefold() == USERS_FOLDER for part in ancestors):
         raise ToolError(f"{path} is among the users' own folders, which no tool may enter from outside.")
-    if os.name == "nt" and any(_SPECIAL_ON_WINDOWS.fullmatch(step.name) for step in steps):
+    if os.name == "nt" and any(_SPECIAL_ON_WINDOWS.fullmatch(part.name) for part in ancestors):
         raise ToolError(f"Windows does not allow the name {path}. Choose another.")
-    if _is_own(real, settings):
+    if _is_store_or_config(real, settings):
         raise ToolError(f"{path} is Handrail's own store or settings, which no tool may touch.")
-    spelt = [*_steps(asked, root), *_steps(asked, settings.workspace)]
-    return Place(real, real.relative_to(root).as_posix(), any(map(is_guarded, {*steps, *spelt})))
+    unresolved = [*_ancestors(requested, root), *_ancestors(requested, settings.workspace)]
+    return Place(real, real.relative_to(root).as_posix(), any(map(is_guarded, {*ancestors, *unresolved})))
 
 
 def is_guarded(path: Path) -> bool:
-    """Judges the last part of the path only."""
+    """Whether the last part of the path is hidden or named like a key file."""
     try:
         return is_guarded_entry(path.name, path.lstat())
     except OSError:
@@ -134,7 +134,7 @@ def is_guarded_entry(name: str, status: os.stat_result | None) -> bool:
 
 @contextmanager
 def explained(verb: str, path: str) -> Iterator[None]:
-    """Tell the model what the system refused. Only for code that changes nothing when it fails."""
+    """Turn an `OSError` into a `ToolError`. Use it only around code that changes nothing when it fails."""
     try:
         yield
     except NotADirectoryError:
@@ -147,13 +147,13 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))  # `Path.resolve` raises at a loop in some Python versions only
 
 
-def _steps(path: Path, root: Path) -> list[Path]:
+def _ancestors(path: Path, root: Path) -> list[Path]:
     """The path and the folders above it, up to but without the root."""
     below = len(path.parts) - len(root.parts) if path.is_relative_to(root) else 0
     return [path, *path.parents][:below]
 
 
-def _is_own(path: Path, settings: Settings) -> bool:
+def _is_store_or_config(path: Path, settings: Settings) -> bool:
     own = [default_config(), *filter(None, [settings.config])]
     if settings.store != MEMORY and "://" not in settings.store:
         stores = (Path(settings.store), _real(Path(settings.store)))

@@ -10,15 +10,15 @@ from handrail.tools.builtin.files.workspace import Place, explained, locate, nee
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import Effect
 
-MOST_BYTES = 2_000_000
+MAX_BYTES = 2_000_000
 """Of new content, and of old content that a preview shows."""
 
 
 def _effect(path: str, content: str, settings: Settings) -> Effect:
     with explained("write", path):
-        place, _, old = _checked(path, content, settings)
+        place, _, old = _validate(path, content, settings)
         return Effect(
-            _overwriting(place, old.st_size, content) if old else _creating(place, content),
+            _overwrite_preview(place, old.st_size, content) if old else _create_preview(place, content),
             risk="destructive" if old or place.guarded else None,
             reason=place.reason,
             basis=place.fingerprint(),
@@ -34,12 +34,12 @@ def write_file(path: str, content: str, *, settings: Settings) -> str:
         path: The relative path, exactly as the user wrote it.
     """
     with explained("write", path):
-        place, data, old = _checked(path, content, settings)
+        place, data, old = _validate(path, content, settings)
         saving.replace(place.path, data, old)
     return f"{'Overwrote' if old else 'Created'} {place.name} ({len(data)} bytes)."
 
 
-def _checked(path: str, content: str, settings: Settings) -> tuple[Place, bytes, os.stat_result | None]:
+def _validate(path: str, content: str, settings: Settings) -> tuple[Place, bytes, os.stat_result | None]:
     place = locate(path, settings)
     if path.endswith(("/", os.sep)):
         raise ToolError(f"{path} names a folder. Add a file name; missing folders are created.")
@@ -50,9 +50,9 @@ def _checked(path: str, content: str, settings: Settings) -> tuple[Place, bytes,
         data = content.encode()
     except UnicodeEncodeError:
         raise ToolError("The content holds half of a Unicode character. Write the character itself.") from None
-    if len(data) > MOST_BYTES:
-        raise ToolError(f"The content is larger than {MOST_BYTES} bytes. Split it over several files.")
-    if old and MASK in content and old.st_size <= MOST_BYTES:
+    if len(data) > MAX_BYTES:
+        raise ToolError(f"The content is larger than {MAX_BYTES} bytes. Split it over several files.")
+    if old and MASK in content and old.st_size <= MAX_BYTES:
         before = decode(place.path.read_bytes())
         if before and hide_known(before.text) != before.text:
             raise ToolError(
@@ -61,13 +61,13 @@ def _checked(path: str, content: str, settings: Settings) -> tuple[Place, bytes,
     return place, data, old
 
 
-def _creating(place: Place, content: str) -> str:
+def _create_preview(place: Place, content: str) -> str:
     return f"Create {place.path}\n{diff('', content) or 'The file will be empty.'}"
 
 
-def _overwriting(place: Place, size: int, content: str) -> str:
+def _overwrite_preview(place: Place, size: int, content: str) -> str:
     lines = [f"Overwrite {place.path}"]
-    data = place.path.read_bytes() if size <= MOST_BYTES else None
+    data = place.path.read_bytes() if size <= MAX_BYTES else None
     if data is None or (old := decode(data)) is None:
         lines += [f"All {size} bytes in it are lost (binary, or too large to show).", diff("", content)]
     elif data == content.encode():

@@ -38,9 +38,8 @@ def _save(folder: Path, stem: str, data: bytes) -> Path:
         path = folder / (f"{stem}.eml" if number == 1 else f"{stem}-{number}.eml")
         try:
             saving.create(path, data, 0o600)
+            break
         except FileExistsError:
             if not folder.is_dir():
                 raise
-        else:
-            break
     return path

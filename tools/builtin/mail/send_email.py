@@ -17,11 +17,11 @@ def _needs(settings: Settings) -> str | None:
 
 
 def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effect:
-    server, mail = _checked(to, subject, body, settings)
+    server, mail = _prepare(to, subject, body, settings)
     return Effect(f"Send through {server}\n{mail.preview()}", basis=f"{server} {mail.sender}")
 
 
-# The timeout outlasts those in `smtp`, which can still tell that nothing was sent.
+# The timeout is longer than those in `smtp`, whose errors can still say that nothing was sent.
 @tool(risk="write", targets=["to"], needs=_needs, effect=_effect, timeout=180, neutral=True)
 def send_email(to: Recipients, subject: str, body: str, *, settings: Settings, context: Context | None = None) -> str:
     """Send an email: write a message or forward text to someone's @ address.
@@ -29,12 +29,12 @@ def send_email(to: Recipients, subject: str, body: str, *, settings: Settings, c
     Args:
         to: The email address, or a list of them.
     """
-    server, mail = _checked(to, subject, body, settings)
+    server, mail = _prepare(to, subject, body, settings)
     server.send(replace(mail, key=context.idempotency_key if context else None))
     return f"Sent the email to {mail.to}."
 
 
-def _checked(to: Recipients, subject: str, body: str, settings: Settings) -> tuple["Server", Mail]:
+def _prepare(to: Recipients, subject: str, body: str, settings: Settings) -> tuple["Server", Mail]:
     from handrail.tools.builtin.mail.smtp import Server
 
     server = Server.parse(settings.smtp_url.get_secret_value() if settings.smtp_url else "")

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from handrail.base.errors import ToolError
 from handrail.base.secrets import MASK
-from handrail.tools.builtin.mail.message import Mail, on_wire
+from handrail.tools.builtin.mail.message import Mail, with_ascii_domain
 from handrail.tools.definition.tool import QuotingError
 
 STEP_TIMEOUT = 20.0
@@ -21,8 +21,8 @@ PREPARE_TIMEOUT = 40.0
 """Seconds after which no further recipient, and no message, is offered."""
 DATA_TIMEOUT = 40.0
 _QUIT_TIMEOUT = 2.0
-# The machine's own name is nobody's business, and looking it up can take half a minute.
-_OUR_NAME = "[127.0.0.1]"
+# The default would reveal this machine's name, and looking that up can take half a minute.
+_EHLO_NAME = "[127.0.0.1]"
 
 
 class DeliveryUnknown(Exception):
@@ -43,8 +43,8 @@ class Server:
             parts = urlsplit(url.strip())
             user, password = unquote(parts.username or ""), unquote(parts.password or "")
             port = parts.port or (465 if parts.scheme == "smtps" else 587 if user else 25)
-            whole = not (parts.path.strip("/") or parts.query or parts.fragment) and bool(user) == bool(password)
-            if parts.scheme in ("smtp", "smtps") and parts.hostname and whole:
+            is_valid = not (parts.path.strip("/") or parts.query or parts.fragment) and bool(user) == bool(password)
+            if parts.scheme in ("smtp", "smtps") and parts.hostname and is_valid:
                 return cls(parts.scheme, parts.hostname, port, user, password)
         raise ToolError(
             "HANDRAIL_SMTP_URL is malformed. The user must set it like smtp://user:password@host:587 or "
@@ -56,11 +56,11 @@ class Server:
         return f"{self.scheme}://{host}:{self.port}"
 
     def send(self, mail: Mail) -> None:
-        """To all recipients or to none. `ToolError` means that nothing was sent."""
+        """Send to all recipients or to none. A `ToolError` means that nothing was sent."""
         data = mail.as_bytes()
         deadline = time.monotonic() + PREPARE_TIMEOUT
         with self._session() as client:
-            self._address(client, mail, deadline)
+            self._send_envelope(client, mail, deadline)
             self._deliver(client, data)
 
     def check(self) -> None:
@@ -83,8 +83,8 @@ class Server:
     def _connect(self) -> smtplib.SMTP:
         if self.scheme == "smtps":
             context = ssl.create_default_context()  # smtplib's own default verifies nothing
-            return smtplib.SMTP_SSL(self.host, self.port, _OUR_NAME, timeout=STEP_TIMEOUT, context=context)
-        return smtplib.SMTP(self.host, self.port, _OUR_NAME, timeout=STEP_TIMEOUT)
+            return smtplib.SMTP_SSL(self.host, self.port, _EHLO_NAME, timeout=STEP_TIMEOUT, context=context)
+        return smtplib.SMTP(self.host, self.port, _EHLO_NAME, timeout=STEP_TIMEOUT)
 
     def _log_in(self, client: smtplib.SMTP) -> None:
         client.ehlo_or_helo_if_needed()
@@ -106,17 +106,17 @@ class Server:
             if code != 235:
                 raise smtplib.SMTPAuthenticationError(code, reply)
 
-    def _address(self, client: smtplib.SMTP, mail: Mail, deadline: float) -> None:
+    def _send_envelope(self, client: smtplib.SMTP, mail: Mail, deadline: float) -> None:
         if mail.needs_utf8 and not client.has_extn("smtputf8"):
             raise ToolError(f"Nothing was sent. {self} takes only addresses with ASCII before the @.")
-        sender = on_wire(mail.sender).addr_spec if mail.sender else ""
+        sender = with_ascii_domain(mail.sender).addr_spec if mail.sender else ""
         code, reply = client.mail(sender, ["SMTPUTF8", "BODY=8BITMIME"] if mail.needs_utf8 else [])
         if code != 250:
             fix = "put a login into HANDRAIL_SMTP_URL" if code == 530 else "check HANDRAIL_MAIL_FROM"
             raise self._refusal(f"the sender {sender}", code, reply, f"The user must {fix}.")
         # `sendmail` would deliver to the others when one is refused, which is not what was approved.
         for recipient in mail.recipients:
-            code, reply = client.rcpt(on_wire(recipient).addr_spec)
+            code, reply = client.rcpt(with_ascii_domain(recipient).addr_spec)
             if code not in (250, 251):
                 raise self._refusal(recipient.addr_spec, code, reply, "Correct that address or leave it out.")
             if time.monotonic() > deadline:
@@ -137,8 +137,8 @@ class Server:
 
     def _refusal(self, what: str, code: int, reply: bytes | str, fix: str = "") -> ToolError:
         fix = "It may work later." if 400 <= code < 500 else fix
-        said = f"Nothing was sent. The server refused {what} ({code} {self._quote(reply)}). {fix}"
-        return QuotingError(said.strip())  # a relay may pass on the words of the recipient's own server
+        message = f"Nothing was sent. The server refused {what} ({code} {self._quote(reply)}). {fix}"
+        return QuotingError(message.strip())  # a relay may pass on the words of the recipient's own server
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, smtplib.SMTPAuthenticationError):  # its text may echo the login, encoded
@@ -164,7 +164,7 @@ def _set_timeout(client: smtplib.SMTP, seconds: float) -> None:
 
 
 def _hang_up(client: smtplib.SMTP) -> None:
-    """The outcome is settled, whatever QUIT brings."""
+    """Send QUIT and close. Errors are ignored, since the outcome of the mail is already known."""
     with suppress(OSError), closing(client):
         _set_timeout(client, _QUIT_TIMEOUT)
         client.quit()

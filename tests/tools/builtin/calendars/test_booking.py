@@ -1,5 +1,4 @@
 import re
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,6 +16,7 @@ from handrail.testing import ScriptedModel, call
 from handrail.tools import Context, ToolError, book_meeting, find_free_time, list_events
 from handrail.tools.builtin.calendars.meeting import Meeting
 from handrail.tools.builtin.calendars.times import Clock
+from handrail.tools.builtin.calendars.user_calendar import UserCalendar
 from support.calendars import PASSWORD, ics, timed
 from support.effects import effect
 from support.processes import Child, free_port, needs_fork
@@ -81,14 +81,13 @@ def test_no_permission_covers_a_clash_that_cannot_be_ruled_out(file):
 
 def test_of_two_bookings_at_once_only_one_gets_the_time(fill, monkeypatch):
     fill(MORNING)
-    module, both = sys.modules["handrail.tools.builtin.calendars.book_meeting"], threading.Barrier(2)
-    real = module.locked
+    real, both = UserCalendar.locked, threading.Barrier(2)
 
-    def once_both_are_allowed(source):
+    def once_both_are_allowed(calendar):
         both.wait(30)
-        return real(source)
+        return real(calendar)
 
-    monkeypatch.setattr(module, "locked", once_both_are_allowed)
+    monkeypatch.setattr(UserCalendar, "locked", once_both_are_allowed)
     agents = [booking(allow=["book_meeting"], store=":memory:") for _ in range(2)]
     with ThreadPoolExecutor(2) as pool:
         said = [run.calls[0].result for run in pool.map(lambda agent: agent.run("Book a review"), agents)]
@@ -212,7 +211,7 @@ class TestServer:
             return "502 Bad Gateway"
 
         radicale.after_put = lose
-        monkeypatch.setattr(import_module("handrail.tools.builtin.calendars.server"), "SECONDS", 2)
+        monkeypatch.setattr(import_module("handrail.tools.builtin.calendars.caldav"), "TIMEOUT", 2)
         run = booking(allow=["book_meeting"]).run("Book a review")
         released.set()
         assert "may have" in run.messages[-2].text

@@ -117,9 +117,7 @@ with_clock = settings(suppress_health_check=[HealthCheck.function_scoped_fixture
 @with_clock
 @given(st.lists(words, max_size=4).map(" ".join), st.lists(words, max_size=2).map(" ".join))
 def test_any_text_is_a_period_or_a_clear_error(clock, monkeypatch, start, end):
-    monkeypatch.setattr(
-        import_module("handrail.tools.builtin.clock.zones"), "find_place", lambda text: None
-    )
+    monkeypatch.setattr(import_module("handrail.tools.builtin.clock.zones"), "find_place", lambda text: None)
     try:
         period = Period.of(start, end, clock)
     except ToolError:

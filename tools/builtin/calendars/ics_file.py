@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from handrail.base.errors import ToolError
-from handrail.tools.builtin.calendars.source import LARGEST, decoded, wrapped
+from handrail.tools.builtin.calendars.ical_text import MAX_BYTES, decode_calendar, wrap_event
 from handrail.tools.builtin.files import saving
 from handrail.tools.builtin.files.workspace import explained
 
@@ -26,24 +26,24 @@ class CalendarFile:
     def texts(self, start: datetime, end: datetime) -> list[str]:
         with explained("read", self.name):
             data = self._read()
-        return [decoded(data, self.name)[0]] if data else []
+        return [decode_calendar(data, self.name)[0]] if data else []
 
     def check_writable(self) -> None:
         if self._path.exists() and saving.is_read_only(self._path, self._path.stat()):
             raise ToolError(f"{self.name} is read-only.")
 
     def add(self, uid: str, event: str) -> bool:
-        """The event goes in before the last line, and every other byte stays as it is."""
+        """Insert the event and keep every other byte. Return False if the UID exists. Call it under the lock."""
         with explained("write", self.name):
             old = self._path.stat() if self._path.exists() else None
-            data = self._read() or wrapped("").encode()
-            text, encoding = decoded(data, self.name)
+            data = self._read() or wrap_event("").encode()
+            text, encoding = decode_calendar(data, self.name)
             if f"\nUID:{uid}" in text:
                 return False
-            saving.replace(self._path, self._with(event, data, text, encoding), old)
+            saving.replace(self._path, self._insert_event(event, data, text, encoding), old)
         return True
 
-    def _with(self, event: str, data: bytes, text: str, encoding: str) -> bytes:
+    def _insert_event(self, event: str, data: bytes, text: str, encoding: str) -> bytes:
         last = re.findall(r"(?i)END:VCALENDAR", text[-1000:])[-1]
         position = data.rindex(last.encode(encoding))
         try:
@@ -55,7 +55,7 @@ class CalendarFile:
     def _read(self) -> bytes:
         if not self._path.exists():
             return b""
-        if self._path.stat().st_size > LARGEST:
-            raise ToolError(f"{self.name} is larger than {LARGEST // 2**20} MiB, the most that is read.")
+        if self._path.stat().st_size > MAX_BYTES:
+            raise ToolError(f"{self.name} is larger than {MAX_BYTES // 2**20} MiB, the most that is read.")
         data = self._path.read_bytes()
         return data if data.strip() else b""

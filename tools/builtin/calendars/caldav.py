@@ -18,9 +18,9 @@ from handrail.base.errors import ToolError
 from handrail.base.secrets import describe
 from handrail.base.settings import data_folder
 from handrail.base.text import clip
-from handrail.tools.builtin.calendars.source import LARGEST, decoded, wrapped
+from handrail.tools.builtin.calendars.ical_text import MAX_BYTES, decode_calendar, wrap_event
 
-SECONDS = 20.0
+TIMEOUT = 20.0
 _DAV, _CALDAV = "{DAV:}", "{urn:ietf:params:xml:ns:caldav}"
 _NAMESPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"'
 _PROPERTIES = f"""<propfind {_NAMESPACES}><prop><resourcetype/><current-user-principal/><c:calendar-home-set/>
@@ -60,18 +60,18 @@ class CalendarServer:
         return data_folder() / f".calendar-{hashlib.sha256(self.name.encode()).hexdigest()[:24]}.lock"
 
     def texts(self, start: datetime, end: datetime) -> list[str]:
-        with self._reading():
+        with self._translate_errors():
             if self._published:
-                return [decoded(self._get("GET", self._url)[1], f"The calendar at {self._host}")[0]]
+                return [decode_calendar(self._request("GET", self._url)[1], f"The calendar at {self._host}")[0]]
             # Recurrences are expanded here, since servers differ in whether and how they do it.
-            found = self._matching(_WITHIN.format(start, end))
+            found = self._query(_WITHIN.format(start, end))
             # Radicale's search by time goes by where a series was before "this and all following" were moved.
             with suppress(ToolError, ElementTree.ParseError):  # not every server can search by a property
-                found += self._matching(_WITH_EXCEPTIONS)
+                found += self._query(_WITH_EXCEPTIONS)
             return list(dict.fromkeys(found))
 
-    def _matching(self, condition: str) -> list[str]:
-        found = self._ask("REPORT", self._collection, _EVENTS.format(condition), depth=1)[1]
+    def _query(self, condition: str) -> list[str]:
+        found = self._dav_request("REPORT", self._collection, _EVENTS.format(condition), depth=1)[1]
         return [data.text or "" for data in found.iter(f"{_CALDAV}calendar-data")]
 
     def check_writable(self) -> None:
@@ -79,50 +79,51 @@ class CalendarServer:
             raise ToolError("A published calendar can only be read. Booking needs a CalDAV URL or a file.")
 
     def add(self, uid: str, event: str) -> bool:
+        """Store the event, or return False if the UID exists. A `ToolError` means that nothing was changed."""
         url = self._collection.copy_with(path=f"{self._collection.path.rstrip('/')}/{uid}.ics")
         headers = {"Content-Type": "text/calendar; charset=utf-8", "If-None-Match": "*"}
         try:
-            status = self._send("PUT", url, wrapped(event), headers)[0].status_code
+            status = self._send("PUT", url, wrap_event(event), headers)[0].status_code
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:  # after any other, the server may have it
             raise self._unreachable(error) from None
         if status >= 500 and status != 507:  # a proxy says so too when only the reply was lost
             raise RuntimeError(f"{self._host} answered {status}")
         if status >= 300 and status != 412:
-            raise self._refusal(status)
+            raise self._status_error(status)
         return status != 412
 
     @cached_property
     def _collection(self) -> httpx.URL:
-        """The URL may also be that of the server or the account, which lead to the calendars."""
-        with self._reading():
-            url, found = self._ask("PROPFIND", self._url, _PROPERTIES, depth=0)
+        """The calendar's URL, discovered from that of the server or the account if need be."""
+        with self._translate_errors():
+            url, found = self._dav_request("PROPFIND", self._url, _PROPERTIES, depth=0)
             if _is_calendar(found):
                 return url
             for link in (f"{_DAV}current-user-principal", f"{_CALDAV}calendar-home-set"):
                 if target := found.findtext(f".//{link}/{_DAV}href"):
-                    url, found = self._ask("PROPFIND", self._followed(url, target), _PROPERTIES, depth=0)
-            url, found = self._ask("PROPFIND", url, _PROPERTIES, depth=1)
-            calendars = [self._followed(url, each.findtext(f"{_DAV}href", "")) for each in found if _is_calendar(each)]
+                    url, found = self._dav_request("PROPFIND", self._follow(url, target), _PROPERTIES, depth=0)
+            url, found = self._dav_request("PROPFIND", url, _PROPERTIES, depth=1)
+            calendars = [self._follow(url, each.findtext(f"{_DAV}href", "")) for each in found if _is_calendar(each)]
         if len(calendars) != 1:
             paths = f" to end in one of: {clip(', '.join(each.path for each in calendars), 1000)}" if calendars else ""
             raise ToolError(f"The account at {self._host} has {len(calendars)} calendars. {_FIX}{paths}.")
         return calendars[0]
 
-    def _followed(self, url: httpx.URL, link: str) -> httpx.URL:
+    def _follow(self, url: httpx.URL, link: str) -> httpx.URL:
         target = url.join(link.strip())
         if self._auth and (target.scheme, target.netloc) != (self._url.scheme, self._url.netloc):
             where = f"{target.scheme}://{target.netloc.decode()}"
             raise ToolError(f"{self._host} refers to {where}, which is not sent the password. {_FIX} to name it.")
         return target
 
-    def _ask(self, method: str, url: httpx.URL, body: str, depth: int) -> tuple[httpx.URL, ElementTree.Element]:
-        url, data = self._get(method, url, body, {"Depth": str(depth), "Content-Type": "text/xml; charset=utf-8"})
+    def _dav_request(self, method: str, url: httpx.URL, body: str, depth: int) -> tuple[httpx.URL, ElementTree.Element]:
+        url, data = self._request(method, url, body, {"Depth": str(depth), "Content-Type": "text/xml; charset=utf-8"})
         found = ElementTree.fromstring(data)
         if found.tag != f"{_DAV}multistatus":  # such as a login page, which must not pass for an empty calendar
             raise ElementTree.ParseError
         return url, found
 
-    def _get(
+    def _request(
         self, method: str, url: httpx.URL, body: str = "", headers: dict[str, str] | None = None
     ) -> tuple[httpx.URL, bytes]:
         for _ in range(5):
@@ -131,19 +132,19 @@ class CalendarServer:
                 return url, data
             if not response.has_redirect_location:
                 break
-            url = self._followed(url, response.headers["Location"])
-        raise self._refusal(response.status_code)
+            url = self._follow(url, response.headers["Location"])
+        raise self._status_error(response.status_code)
 
     def _send(
         self, method: str, url: httpx.URL, body: str, headers: dict[str, str] | None
     ) -> tuple[httpx.Response, bytes]:
-        deadline, data = time.monotonic() + SECONDS, bytearray()
+        deadline, data = time.monotonic() + TIMEOUT, bytearray()
         # Loading the certificates takes longer than a request, and plain HTTP has no use for them.
-        options = {"content": body.encode(), "headers": headers, "auth": self._auth, "timeout": SECONDS}
+        options = {"content": body.encode(), "headers": headers, "auth": self._auth, "timeout": TIMEOUT}
         with httpx.stream(method, url, verify=url.scheme == "https", **options) as response:  # type: ignore[arg-type]
             for chunk in response.iter_bytes() if method != "PUT" else ():
                 data += chunk
-                if len(data) > LARGEST or time.monotonic() > deadline:
+                if len(data) > MAX_BYTES or time.monotonic() > deadline:
                     raise ToolError(f"The reply of {self._host} is too large or too slow. Ask for fewer days.")
         wants_digest = response.headers.get("WWW-Authenticate", "").lower().startswith("digest")
         if response.status_code == 401 and wants_digest and isinstance(self._auth, httpx.BasicAuth):
@@ -152,7 +153,7 @@ class CalendarServer:
         return response, bytes(data)
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except httpx.HTTPError as error:
@@ -163,14 +164,14 @@ class CalendarServer:
     def _unreachable(self, error: Exception) -> ToolError:
         return ToolError(f"Cannot reach the calendar at {self._host}: {describe(error)}.")
 
-    def _refusal(self, status: int) -> ToolError:
-        said = {
+    def _status_error(self, status: int) -> ToolError:
+        messages = {
             401: f"refused the login. {_FIX}",
             403: "does not permit this",
             404: f"has no such calendar. {_FIX}",
             405: f"does not answer as a CalDAV server there. {_FIX}",
         }
-        return ToolError(f"{self._host} {said.get(status, f'answered {status}')}.")
+        return ToolError(f"{self._host} {messages.get(status, f'answered {status}')}.")
 
 
 def _is_calendar(found: ElementTree.Element) -> bool:
