@@ -33,7 +33,7 @@ def split(spec: str) -> tuple[str, str]:
 
 
 def anchored(spec: str) -> str:
-    """The same model from any working folder."""
+    """Return the name with a local model's folder made absolute, so that it works from any working folder."""
     provider, name = split(spec)
     folder = Path(name).expanduser()
     return f"local:{folder.absolute()}" if provider == "local" and name and folder.is_dir() else spec
@@ -57,22 +57,40 @@ def connect(spec: str, context_window: int | None = None) -> "BaseChatModel":
 
 
 def adopt(model: Any, context_window: int | None = None) -> Any:
-    """The user's own chat model; as our subclass of it, with the same settings, where there is one."""
-    for value in vars(model).values():
-        if hasattr(value, "get_secret_value"):
-            remember_key(str(value.get_secret_value()))
+    """Return the user's chat model as our subclass of it, with the same settings, or as it is if there is none."""
     package, kind = type(model).__module__.partition(".")[0], type(model).__name__
     provider = package.removeprefix("langchain_")
-    is_plain = provider in PROVIDERS and package != provider and kind.lower() == f"chat{provider}"
-    if not is_plain:
-        return model
+    if provider not in PROVIDERS or package == provider or kind.lower() != f"chat{provider}":
+        return _keeping_fields(model)
+    _remember_keys(model)
     module = import_module(PROVIDERS[provider])
     # Only Ollama's server has to be asked for a context length.
     return module.adopt(model, context_window) if provider == "ollama" else module.adopt(model)
 
 
+def _keeping_fields(model: Any) -> Any:
+    """Make each OpenAI-compatible model in a subclass, a binding or a chain of fallbacks send its fields back."""
+    from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
+
+    if isinstance(model, RunnableBinding):
+        return model.model_copy(update={"bound": _keeping_fields(model.bound)})
+    if isinstance(model, RunnableWithFallbacks):
+        first, *others = map(_keeping_fields, model.runnables)
+        return model.model_copy(update={"runnable": first, "fallbacks": others})
+    _remember_keys(model)
+    if any(kind.__name__ == "BaseChatOpenAI" for kind in type(model).__mro__):  # by name, to spare the slow import
+        return import_module(PROVIDERS["openai"]).keeping_fields(model)
+    return model
+
+
+def _remember_keys(model: Any) -> None:
+    for value in vars(model).values():
+        if hasattr(value, "get_secret_value"):
+            remember_key(str(value.get_secret_value()))
+
+
 def as_subclass(model: "BaseChatModel", subclass: type[M], **changes: Any) -> M:
-    """A copy that shares the model's clients. Making it anew would lose those that the user gave it."""
+    """Return a copy that shares the model's clients. Constructing it anew would lose those that the user gave it."""
     copy = subclass.model_construct(model.model_fields_set, **vars(model) | changes)
     if copy.__pydantic_private__ is not None:
         copy.__pydantic_private__.update(model.__pydantic_private__ or {})
@@ -80,7 +98,7 @@ def as_subclass(model: "BaseChatModel", subclass: type[M], **changes: Any) -> M:
 
 
 def default_model() -> str:
-    """A model on this machine. A cloud model is never chosen: it would be sent the user's data unasked."""
+    """Name a model on this machine. A cloud model is never chosen: it would be sent the user's data unasked."""
     from handrail.models.providers.ollama_server import best_local_model
 
     name = best_local_model()

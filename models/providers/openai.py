@@ -1,30 +1,40 @@
-"""`openai:NAME`: OpenAI, or any compatible server named by `OPENAI_BASE_URL`."""
+"""`openai:NAME`: OpenAI, or any compatible server named by `OPENAI_BASE_URL`.
+
+Only this file uses private parts of langchain-openai.
+"""
 
 import os
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any, Self
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import httpx2
 import openai
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.prompt_values import ChatPromptValue, PromptValue
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
+from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import PrivateAttr, SecretStr
-from pydantic_core import to_json
 
 from handrail.base.errors import ModelUnavailable
 from handrail.base.memo import Memo
 from handrail.models import portable
-from handrail.models.openai_slow import StreamsWhenSlow, clients_without_default_retries
 from handrail.models.providers import as_subclass, llama_cpp, provider_fields
+from handrail.models.providers.chat_completions import (
+    DELTA,
+    StreamedFields,
+    normalize_choice,
+    normalize_streamed_choice,
+)
 from handrail.models.providers.encoding import Encoded, EncodedTools, past_the_sdk
 from handrail.models.providers.openai_client import AsyncClient, Client
+from handrail.models.providers.slow_replies import NO_KEY, SlowReplies, is_self_hosted, is_shorter
 from handrail.models.providers.strict import Tightening, plain_at_the_top
-from handrail.models.reply import RAW_CALLS, joined_calls
+from handrail.models.reply import RAW_CALLS
 from handrail.models.request import Chat
 
 OPENAI = "https://api.openai.com/v1"
@@ -32,17 +42,79 @@ _ENFORCED = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _ENFORCED |= {"multipleOf", "pattern", "minItems", "maxItems"}
 _STATELESS = {"store": False, "include": ["reasoning.encrypted_content"]}
 """On Responses, the reasoning comes back encrypted, so that OpenAI has to store nothing."""
-_DELTA = "handrail_delta"
-"""The key of `generation_info` under which a chunk carries its raw delta, as far as `_Deltas`."""
 _offers_tools = ContextVar("offers_tools", default=False)
 """Whether the request that is under way has tools."""
 
 
-class OpenAIChat(StreamsWhenSlow):
-    """Makes tools strict where it can, keeps the raw text of arguments, and encodes each message once."""
+if TYPE_CHECKING:
+    _Mixin = BaseChatOpenAI
+else:
+    _Mixin = object  # as a pydantic model, it would override the fields of the class that it is mixed into
+
+
+class _KeepsFields(_Mixin):
+    """Keeps the raw text of a reply's arguments and the provider's own fields, and sends those fields back."""
+
+    def _get_request_payload(
+        self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        payload = super()._get_request_payload(input_, stop=stop, **kwargs)
+        replies = [message for message in self._convert_input(input_).to_messages() if message.type == "ai"]
+        wires = [wire for wire in payload.get("messages", ()) if wire["role"] == "assistant"]
+        if len(wires) == len(replies):  # not on Responses, nor where a subclass has rewritten the history
+            for wire, reply in zip(wires, replies, strict=True):
+                provider_fields.restore(wire, reply)
+        return payload
+
+    def _create_chat_result(
+        self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
+    ) -> ChatResult:
+        data = response.model_dump(warnings=False) if isinstance(response, openai.BaseModel) else response
+        if not isinstance(data, dict):
+            raise ModelUnavailable(
+                "The server's reply is no chat completion. Check OPENAI_BASE_URL, which ends in /v1."
+            )
+        self._check_server(data)
+        kept = list(map(normalize_choice, data.get("choices") or ()))
+        if isinstance(response, openai.BaseModel) and not isinstance(self, OpenAIChat):
+            data = cast(Any, type(response).model_construct(**data))  # a subclass may read the SDK's own object
+        result = super()._create_chat_result(data, generation_info)
+        for generation, (calls, fields) in zip(result.generations, kept, strict=True):
+            generation.message.response_metadata[RAW_CALLS] = calls
+            generation.message.additional_kwargs |= fields
+        return result
+
+    def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
+        fields = StreamedFields()
+        yield from map(fields.take_from, super()._stream(*args, **kwargs))
+        yield from fields.last_chunk()
+
+    async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
+        fields = StreamedFields()
+        async for chunk in super()._astream(*args, **kwargs):
+            yield fields.take_from(chunk)
+        for chunk in fields.last_chunk():
+            yield chunk
+
+    def _convert_chunk_to_generation_chunk(self, chunk: dict[str, Any], *args: Any) -> ChatGenerationChunk | None:
+        self._check_server(chunk)
+        for choice in chunk.get("choices") or ():
+            normalize_streamed_choice(choice)
+        converted = super()._convert_chunk_to_generation_chunk(chunk, *args)
+        if converted and chunk.get("choices"):
+            converted.generation_info = (converted.generation_info or {}) | {DELTA: chunk["choices"][0]["delta"]}
+        return converted
+
+    def _check_server(self, reply: dict[str, Any]) -> None:
+        """A hook that sees each raw reply or chunk."""
+
+
+class OpenAIChat(_KeepsFields, ChatOpenAI):
+    """Makes tools strict where it can, encodes each message once, and streams once a self-hosted server is slow."""
 
     _encoded: Memo[Encoded] = PrivateAttr(default_factory=Memo)
     _ignores_tools: bool | None = PrivateAttr(None)
+    _slow: SlowReplies = PrivateAttr(default_factory=SlowReplies)
     may_use_responses: bool = True
     """False if the user has asked for Chat Completions."""
 
@@ -117,124 +189,58 @@ class OpenAIChat(StreamsWhenSlow):
         new = [index for index, wire in enumerate(wires) if wire is None]
         payload = whole([_for_chat_completions(messages[index]) for index in new], stop=stop, **kwargs)
         for index, wire in zip(new, payload["messages"], strict=True):
-            wires[index] = self._encoded.put(messages[index], Encoded(provider_fields.restored(wire, messages[index])))
+            wires[index] = self._encoded.put(messages[index], Encoded(wire))
         _offers_tools.set("tools" in payload)
         return past_the_sdk(payload | {"messages": wires}, "messages", "tools")
 
-    def _create_chat_result(
-        self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
+    def _generate(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        data = response.model_dump(warnings=False) if isinstance(response, openai.BaseModel) else response
-        if not isinstance(data, dict):
-            raise ModelUnavailable(
-                "The server's reply is no chat completion. Check OPENAI_BASE_URL, which ends in /v1."
-            )
-        self._check_server(data)
-        choices = data.get("choices") or ()
-        for choice in choices:
-            _raise_its_error(choice)
-            choice["message"] = {"role": "assistant"} | (choice.get("message") or {})  # a filter may leave none
-        raw = [[_raw(call) for call in _calls(choice, "message")] for choice in choices]
-        fields = [
-            provider_fields.as_kwargs(
-                [provider_fields.of_message(choice["message"])],
-                [[provider_fields.of_call(call)] for call in _calls(choice, "message")],
-            )
-            for choice in choices
-        ]
-        for call in [call for choice in choices for call in _calls(choice, "message")]:
-            _, name, text = _raw(call).values()
-            is_object = isinstance(text, str) and text.startswith("{")  # LangChain raises on other JSON
-            call["function"] = {"name": name or "", "arguments": text if is_object else "{}"}
-        result = super()._create_chat_result(data, generation_info)
-        for generation, calls, kwargs in zip(result.generations, raw, fields, strict=True):
-            generation.message.response_metadata[RAW_CALLS] = calls
-            generation.message.additional_kwargs |= kwargs
-        return result
+        usage = kwargs.pop("stream_usage", self.stream_usage)  # a whole request has no such option
+        if not self._may_stream(kwargs):
+            return super()._generate(messages, stop, run_manager, **kwargs)
+        if self._tries_whole_reply():
+            with self._slow.watching(self._sdk.api_key) as options:
+                return super()._generate(messages, stop, run_manager, **options, **kwargs)
+        return self._generate_with_cache(messages, stop, run_manager, stream=True, stream_usage=usage, **kwargs)
 
-    def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
-        deltas = _Deltas()
-        yield from map(deltas.take_from, super()._stream(*args, **kwargs))
-        yield from deltas.last_chunk()
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        usage = kwargs.pop("stream_usage", self.stream_usage)
+        if not self._may_stream(kwargs):
+            return await super()._agenerate(messages, stop, run_manager, **kwargs)
+        if self._tries_whole_reply():
+            with self._slow.watching(self._sdk.api_key) as options:
+                return await super()._agenerate(messages, stop, run_manager, **options, **kwargs)
+        return await self._agenerate_with_cache(messages, stop, run_manager, stream=True, stream_usage=usage, **kwargs)
 
-    async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
-        deltas = _Deltas()
-        async for chunk in super()._astream(*args, **kwargs):
-            yield deltas.take_from(chunk)
-        for chunk in deltas.last_chunk():
-            yield chunk
+    @property
+    def _sdk(self) -> Any:
+        return self.root_client or self.root_async_client
 
-    def _convert_chunk_to_generation_chunk(self, chunk: dict[str, Any], *args: Any) -> ChatGenerationChunk | None:
-        self._check_server(chunk)
-        # Servers leave out fields, without which LangChain would raise, or drop a call in silence.
-        for choice in chunk.get("choices") or ():
-            _raise_its_error(choice)
-            if choice.get("delta") is None:
-                choice["delta"] = {} if choice.get("finish_reason") else None
-            for call in _calls(choice, "delta"):
-                _, name, arguments = _raw(call).values()
-                text = arguments if isinstance(arguments, str | None) else to_json(arguments).decode()
-                function = (call.get("function") or {}) | {"name": name, "arguments": text}
-                call.update(index=call.get("index"), function=function)
-        converted = super()._convert_chunk_to_generation_chunk(chunk, *args)
-        if converted and chunk.get("choices"):
-            converted.generation_info = (converted.generation_info or {}) | {_DELTA: chunk["choices"][0]["delta"]}
-        return converted
+    def _may_stream(self, options: dict[str, Any]) -> bool:
+        """Whether we may ask for a stream on our own: on a self-hosted server, and not against the user's settings."""
+        if self.use_responses_api or "timeout" in options or is_shorter(self.request_timeout) or not self._sdk:
+            return False
+        return is_self_hosted(self._sdk.base_url.host) and not self._streaming_disabled(**options)
+
+    def _tries_whole_reply(self) -> bool:
+        """A client that retries by itself would wait out the timeout once for each retry."""
+        return not (self._slow.seen or self._sdk.max_retries)
 
     def _check_server(self, reply: dict[str, Any]) -> None:
         if not llama_cpp.matches_fingerprint(reply.get("system_fingerprint")) or not _offers_tools.get():
             return
         if self._ignores_tools is None:
-            client = self.root_client or self.root_async_client
-            self._ignores_tools = llama_cpp.ignores_tools(str(client.base_url), client.api_key, self.model_name)
+            self._ignores_tools = llama_cpp.ignores_tools(str(self._sdk.base_url), self._sdk.api_key, self.model_name)
         if self._ignores_tools:
             raise llama_cpp.ToolsIgnored
-
-
-class _Deltas:
-    """Collects what LangChain drops from a stream: the provider's own fields, and the words of a refusal."""
-
-    def __init__(self) -> None:
-        self._message: list[provider_fields.Fields] = []
-        self._calls: list[dict[str, Any]] = []
-        self._refusal: list[str] = []
-
-    def take_from(self, chunk: ChatGenerationChunk) -> ChatGenerationChunk:
-        delta = (chunk.generation_info or {}).pop(_DELTA, {})
-        if fields := provider_fields.of_message(delta):
-            self._message.append(fields)
-        if delta.get("refusal"):
-            self._refusal.append(delta["refusal"])
-        for call in delta.get("tool_calls") or ():
-            self._calls.append(_raw(call) | {"index": call["index"], "fields": provider_fields.of_call(call)})
-        return chunk
-
-    def last_chunk(self) -> Iterator[ChatGenerationChunk]:
-        """Yield a chunk with all that was collected, if anything was."""
-        calls = [[piece["fields"] for piece in call["pieces"]] for call in joined_calls(self._calls)]
-        refusal = {"refusal": "".join(self._refusal)} if self._refusal else {}
-        if kwargs := provider_fields.as_kwargs(self._message, calls) | refusal:
-            yield ChatGenerationChunk(message=AIMessageChunk(content="", additional_kwargs=kwargs))
 
 
 def _for_chat_completions(message: Any) -> Any:
     """Drop the blocks of a reply that the same model gave through Responses."""
     return portable.neutral(message) if message.response_metadata.get("object") == "response" else message
-
-
-def _raise_its_error(choice: dict[str, Any]) -> None:
-    """OpenRouter reports a failure in mid-reply inside the choice. LangChain raises this for one beside it."""
-    if choice.get("error"):
-        raise ValueError(choice["error"])
-
-
-def _calls(choice: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    return (choice.get(key) or {}).get("tool_calls") or []
-
-
-def _raw(call: dict[str, Any]) -> dict[str, Any]:
-    function = call.get("function") or {}
-    return {"id": call.get("id"), "name": function.get("name"), "args": function.get("arguments")}
 
 
 def connect(name: str, context_window: int | None = None) -> OpenAIChat:
@@ -243,7 +249,7 @@ def connect(name: str, context_window: int | None = None) -> OpenAIChat:
         raise ModelUnavailable(
             f"openai:{name} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a compatible server."
         )
-    key = key or "none"  # most local servers want none, but the SDK insists
+    key = key or NO_KEY
     options: dict[str, Any] = {"api_key": key, "base_url": server or OPENAI, "max_retries": 0}
     options["timeout"] = openai.Timeout(600, connect=10)
     tls = httpx2.create_ssl_context()
@@ -271,5 +277,32 @@ def adopt(model: ChatOpenAI) -> OpenAIChat:
         OpenAIChat,
         require_finish_signal=model.require_finish_signal is not False,
         may_use_responses=model.use_responses_api is not False,
-        **clients_without_default_retries(model),
+        **_clients_without_default_retries(model),
     )
+
+
+def keeping_fields(model: BaseChatOpenAI) -> BaseChatOpenAI:
+    """Return a copy of the user's own subclass that also sends a provider's fields back. Its overrides still run."""
+    return model if isinstance(model, _KeepsFields) else as_subclass(model, _with_fields(type(model)))
+
+
+@cache
+def _with_fields(kind: type) -> Any:
+    return type(kind.__name__, (_KeepsFields, kind), {"__module__": kind.__module__})
+
+
+def _clients_without_default_retries(model: ChatOpenAI) -> dict[str, Any]:
+    """Return the model's client fields without the SDK's own retries, unless the user has asked for some.
+
+    The SDK would send a request that timed out twice more. The graph retries what is worth it.
+    """
+    changes: dict[str, Any] = {}
+    for root, completions in (("root_client", "client"), ("root_async_client", "async_client")):
+        client: Any = getattr(model, root)
+        is_default = (
+            isinstance(client, openai.OpenAI | openai.AsyncOpenAI) and client.max_retries and model.max_retries is None
+        )
+        if is_default and getattr(model, completions) is client.chat.completions:
+            changes[root] = client.with_options(max_retries=0)
+            changes[completions] = changes[root].chat.completions
+    return changes

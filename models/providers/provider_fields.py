@@ -45,12 +45,12 @@ def as_kwargs(message: Sequence[Fields], calls: Sequence[Sequence[Fields]]) -> d
     )
 
 
-def restored(wire: dict[str, Any], message: BaseMessage) -> dict[str, Any]:
-    """Return `wire`, the message in a request's format, with the provider's fields put back."""
+def restore(wire: dict[str, Any], message: BaseMessage) -> None:
+    """Put the provider's fields back into `wire`, which is the message in a request's format."""
     calls, fields_of_calls = wire.get("tool_calls", ()), message.additional_kwargs.get(CALL_FIELDS, ())
     for call, fields in zip(calls, fields_of_calls, strict=False):
         call.update(fields | call | {"function": fields.get("function", {}) | call["function"]})
-    return {**message.additional_kwargs.get(MESSAGE_FIELDS, {}), **wire}
+    wire.update(message.additional_kwargs.get(MESSAGE_FIELDS, {}) | wire)
 
 
 def with_default(message: M, name: str, value: Any) -> M:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from pathlib import Path
 
 import httpx2
@@ -11,10 +12,10 @@ from langchain_ollama import ChatOllama
 from langchain_openai import ChatOpenAI
 
 from handrail import Agent
-from handrail.models import openai_slow
 from handrail.models.failures import backoff
 from handrail.models.parsing import repetition
 from handrail.models.parsing.repetition import MIN_SPAN, EndlessRepetition, RepetitionGuard, stopped_reply
+from handrail.models.providers import slow_replies
 from handrail.prompts import render
 from handrail.testing import call
 from support.agents import Driver
@@ -101,7 +102,7 @@ def test_a_loop_is_hung_up_on_and_the_model_is_told(local, shop, part, provider,
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(openai_slow, "WHOLE_REPLY_TIMEOUT", httpx2.Timeout(0.3, connect=10))
+    monkeypatch.setattr(slow_replies, "WHOLE_REPLY_TIMEOUT", httpx2.Timeout(0.3, connect=10))
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
@@ -112,6 +113,31 @@ def test_a_whole_reply_that_takes_long_is_asked_for_as_a_stream(local, shop, imp
     assert (run.text, [loop.hung_up.wait(10) for loop in loops]) == ("Shipped.", [True, True])
     assert [bool(request.get("stream")) for request in local.requests] == [False, True, True]
     assert local.requests[-1]["messages"][-1]["content"] == render("feedback/endless")
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_slow_request_with_a_key_is_sent_once_and_later_ones_are_streamed(
+    local, shop, impatient, monkeypatch, asynchronous
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "key-of-a-paid-gateway")
+    monkeypatch.setattr(slow_replies, "SLOW_SECONDS", 0.3)
+    local.turns = [lambda body: time.sleep(0.5) or call("status", order="A"), Endless(), "Shipped."]
+    run = Driver(Agent("openai:test", shop.tools), None, asynchronous).run("Where is A?")
+    assert (run.text, shop.ran) == ("Shipped.", [("status", "A")])
+    assert [bool(request.get("stream")) for request in local.requests] == [False, True, True]
+
+
+def test_only_hosts_of_a_private_network_count_as_self_hosted():
+    own = ["localhost", "127.0.0.1", "::1", "192.168.1.7", "gpu-box", "host.docker.internal"]
+    hosted = ["api.openai.com", "openrouter.ai", "local.example.com", "8.8.8.8"]
+    assert list(filter(slow_replies.is_self_hosted, own + hosted)) == own
+
+
+def test_a_server_that_refused_stream_options_gets_no_trace_of_them_in_a_whole_request(local):
+    local.turns = [Failure(400, "Unknown parameter: stream_options"), "One.", "Two."]
+    agent = Agent("openai:test")
+    assert ([*agent.stream("Hi")][-1].text, agent.run("Hi").text) == ("One.", "Two.")
+    assert [name for name in local.requests[-1] if name.startswith("stream_")] == []
 
 
 def test_a_slow_server_that_cannot_stream_gets_its_full_time(local, impatient):

@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessageChunk
+from langchain_openai import ChatOpenAI
 
 from handrail import Agent, tool
 from handrail.models.providers import provider_fields
-from handrail.models.providers.openai import OpenAIChat, _Deltas
+from handrail.models.providers.chat_completions import StreamedFields
+from handrail.models.providers.openai import OpenAIChat
 from handrail.testing import call
 from support import refusals
 from support.chat_server import WithFields
@@ -46,6 +48,23 @@ def test_fields_of_the_message_and_of_each_call_go_back(server, shop, route):
     first, second = replies(server.requests[-1])
     assert (first | THOUGHT, second["reasoning_content"]) == (first, "")
     assert [provider_fields.of_call(made) for made in first["tool_calls"]] == [SIGNED, {}, {"seal": "third"}]
+
+
+class Gateway(ChatOpenAI):
+    def _get_request_payload(self, *args, **kwargs):
+        return super()._get_request_payload(*args, **kwargs) | {"user": "gateway"}
+
+
+@routes
+@pytest.mark.parametrize("kind", ["subclass", "configured", "fallbacks"])
+def test_fields_go_back_from_a_subclass_and_a_wrapped_model(server, shop, route, kind):
+    server.rules += [refusals.gemini, refusals.deepseek]
+    server.turns += [WithFields(call("status", order="A"), THOUGHT, [SIGNED]), "Shipped."]
+    model = Gateway(model="test", api_key="none", timeout=chat_model("openai:test").request_timeout + 0.5)
+    wrapped = {"configured": model.with_config(tags=["a"]), "fallbacks": model.with_fallbacks([model])}
+    assert (route.run(Agent(wrapped.get(kind, model), shop.tools)).text, server.refused) == ("Shipped.", [])
+    [reply] = replies(server.requests[-1])
+    assert (reply | THOUGHT, server.requests[-1]["user"]) == (reply, "gateway")
 
 
 @pytest.mark.parametrize("model", ["openai:test", "own", "openai:other", "anthropic:test", "ollama:test"])
@@ -108,7 +127,7 @@ def test_reasoning_that_overflows_the_context_is_left_out(server, shop):
 
 
 def streamed(deltas):
-    model, collected = OpenAIChat(model="test", api_key="none"), _Deltas()
+    model, collected = OpenAIChat(model="test", api_key="none"), StreamedFields()
     for delta in deltas:
         chunk = {"choices": [{"delta": delta}]}
         collected.take_from(model._convert_chunk_to_generation_chunk(chunk, AIMessageChunk, {}))
