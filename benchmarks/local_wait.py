@@ -9,25 +9,18 @@ whatever the calls. The log has Ollama's own counts of each prompt's tokens, and
 
 import argparse
 import re
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from everyday import Case, answer_faults, read_cases, world_faults
-from everyday_world import world
-from langchain.agents import create_agent
-from langchain_core.tools import StructuredTool
 from langchain_ollama import ChatOllama
-from langgraph.errors import GraphRecursionError
+from native_errands import run_native
 
-from handrail import Agent
-from handrail.tools import Tool, builtin
+from handrail.evaluation import Case, Result, evaluate, load_cases
+from handrail.evaluation.job_scoring import Turn
 
-CASES = Path(__file__).parent / "cases" / "timed.jsonl"
-CONTEXT, MOST_REPLIES, MOST_TOKENS = 8192, 4, 200
-Outcome = tuple[str, list[str], int]
-"""The answer, the tools' results, and the tokens generated."""
+CASES = Path(__file__).parent / "errands" / "timed.jsonl"
+CONTEXT, MAX_TOKENS = 8192, 200
 
 
 @dataclass(frozen=True)
@@ -40,58 +33,41 @@ class Row:
 
 
 def chat(model: str) -> ChatOllama:
-    return ChatOllama(model=model, temperature=0, num_ctx=CONTEXT, num_predict=MOST_TOKENS)
+    return ChatOllama(model=model, temperature=0, num_ctx=CONTEXT, num_predict=MAX_TOKENS)
 
 
-def handrail(request: str, tools: list[Tool], model: str) -> Outcome:
-    agent = Agent(chat(model), tools, store=":memory:", max_steps=MOST_REPLIES)
-    run = agent.run(request)
-    while run.pending:
-        run = agent.approve(run.pending[0].id)
-    return run.text, [call.result or "" for call in run.calls], run.usage.output_tokens
+AGENTS: dict[str, Callable[[Case, ChatOllama], Result]] = {
+    "handrail": lambda case, model: evaluate([case], model).results[0],
+    "create_agent": run_native,
+}
 
 
-def peer(request: str, tools: list[Tool], model: str) -> Outcome:
-    messages = []
-    agent = create_agent(chat(model), list(map(for_langchain, tools)))
-    try:
-        for state in agent.stream({"messages": [request]}, {"recursion_limit": 2 * MOST_REPLIES}, stream_mode="values"):
-            messages = state["messages"]
-        answer = messages[-1].text
-    except GraphRecursionError:
-        answer = ""
-    generated = sum(message.usage_metadata["output_tokens"] for message in messages if message.type == "ai")
-    return answer, [message.text for message in messages if message.type == "tool"], generated
-
-
-def for_langchain(tool: Tool) -> StructuredTool:
-    def run(**arguments: object) -> object:
-        try:
-            return tool(**arguments)
-        except Exception as error:  # the model may try again, as it may in Handrail
-            return f"Error: {error}"
-
-    return StructuredTool(
-        name=tool.name, description=tool.description, args_schema=dict(tool.arguments.schema), func=run
-    )
-
-
-AGENTS: dict[str, Callable[[str, list[Tool], str], Outcome]] = {"handrail": handrail, "create_agent": peer}
+def tells_the_time(turn: Turn) -> bool:
+    """Whether the answer has each time that `get_time` returned. An errand cannot declare that beforehand."""
+    results = " ".join(call.result for call in turn.calls if call.tool == "get_time")
+    for hour, minute in re.findall(r" (\d\d):(\d\d)", results):
+        half, other = "ap" if int(hour) < 12 else "pa"
+        on_24 = rf"{hour}[:.]{minute}(?![:\d]* ?{other}\.?m\b)"
+        on_12 = rf"0?{int(hour) % 12 or 12}:{minute}(:\d\d)? ?{half}\.?m"
+        if not re.search(rf"\b({on_24}|{on_12})", turn.answer, re.IGNORECASE):
+            return False
+    return True
 
 
 def attempt(agent: str, case: Case, model: str, log: Path) -> Row:
-    with world(case.given) as place:
-        tools, before, logged = builtin(place.settings), place.files(), log.stat().st_size
-        started = time.monotonic()
-        answer, results, generated = AGENTS[agent](case.request, tools, model)
-        seconds = time.monotonic() - started
-        faults = [*answer_faults(case, answer, results), *world_faults(case, place, before)]
+    logged = log.stat().st_size
+    result = AGENTS[agent](case, chat(model))
+    if result.error:
+        raise SystemExit(result.error)
+    right = result.passed and ("get_time" not in case.job.uses or tells_the_time(result.job.transcript[-1]))
     counts = re.findall(rb"loading cache slot.* prompt=(\d+) used=(\d+)", log.read_bytes()[logged:])
     if not counts:
         raise SystemExit(f"{log} has no counts. It must be the log of a server that runs with OLLAMA_DEBUG=1.")
     prompt, cached = (sum(map(int, column)) for column in zip(*counts, strict=True))
-    row = Row(not faults, seconds, prompt, cached, generated)
-    print(f"{agent:13}{'WRONG' if faults else 'right'} {totals([row])}  {case.request}  {answer[:100]!r}", flush=True)
+    row = Row(right, result.seconds, prompt, cached, result.usage.output_tokens)
+    print(
+        f"{agent:13}{'right' if right else 'WRONG'} {totals([row])}  {case.prompt}  {result.text[:100]!r}", flush=True
+    )
     return row
 
 
@@ -109,11 +85,12 @@ def main() -> None:
     parser.add_argument("--cases", type=Path, default=CASES)
     options = parser.parse_args()
 
-    cases = read_cases(options.cases)
+    cases = load_cases(options.cases)
     chat(options.model).invoke("Say yes.")  # neither pays for loading the model
+    warm_up = replace(cases[0], prompt="What is 2 + 3?", job=cases[0].job.model_copy(update={"says": ["5"]}))
     rows, cold = {}, {}
     for agent in AGENTS:  # one after the other, so that each keeps the server's cache
-        cold[agent] = attempt(agent, Case(request="What is 2 + 3?"), options.model, options.log)
+        cold[agent] = attempt(agent, warm_up, options.model, options.log)
         rows[agent] = [attempt(agent, case, options.model, options.log) for case in cases]
     both = [index for index in range(len(cases)) if all(each[index].right for each in rows.values())]
     for agent, each in rows.items():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from handrail.evaluation.job import Job
 from handrail.tools.definition.tool import AnyTool
 
 Definition = Mapping[str, Any]
@@ -54,3 +55,5 @@ class Case:
     """Cases of a group also get a score of their own."""
     declared: Mapping[str, AnyTool] = field(default_factory=dict, repr=False, compare=False)
     """The user's own tools and the built-in ones, by name. They validate arguments as in a real run."""
+    job: Job | None = None
+    """Set for a case that runs to its end. It then has no steps and no tools."""

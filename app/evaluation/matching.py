@@ -61,10 +61,13 @@ def _obeys(rule: str, wanted: Any, value: Any) -> bool:
     if rule == "$exact":
         return bool(wanted == value)
     if rule == "$any_order":
-        expected = [Expected("", {}, partial(_wrong_item, item)) for item in wanted]
-        items = [Made("", {"item": item}) for item in as_list(value)]
-        return len(items) == len(expected) == len(pair(expected, items))
+        return len(as_list(value)) == len(wanted) == len(pair_items(wanted, as_list(value)))
     return True
+
+
+def pair_items(wanted: list[Any], items: list[Any]) -> dict[int, int]:
+    expected = [Expected("", {}, partial(_wrong_item, item)) for item in wanted]
+    return pair(expected, [Made("", {"item": item}) for item in items])
 
 
 def _wrong_item(wanted: Any, args: Mapping[str, Any]) -> list[str]:

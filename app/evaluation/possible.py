@@ -33,7 +33,7 @@ def require_possible(wanted: Mapping[str, Any], tool: AnyTool) -> None:
         if name not in properties and not schema.get("additionalProperties"):
             raise Mistake(f"{tool.name} has no argument {shown(name)}. Choose from: {choices(name, properties)}.")
         for inner in rules_in(rule):
-            _require_well_formed(inner)
+            require_well_formed(inner)
         own = validator.evolve(schema=properties.get(name, {}))
         for option in options(rule):
             if option is None and name not in schema.get("required", ()):
@@ -76,7 +76,7 @@ def _fix(option: Any, problem: str) -> str:
     return f"{clip(problem, 200)}."
 
 
-def _require_well_formed(written: dict[str, Any]) -> None:
+def require_well_formed(written: dict[str, Any]) -> None:
     rule = str(rule_of(written))
     value = written[rule]
     if rule not in _RULES:

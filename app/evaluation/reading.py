@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
+
+from pydantic import ValidationError
 
 from handrail.base.errors import SetupError, UsageError, choices
 from handrail.base.text import to_json
 from handrail.evaluation.bfcl import PREFIX
 from handrail.evaluation.case import Case, Expected, Step
+from handrail.evaluation.job import Job, value_at
 from handrail.evaluation.lines import Mistake, as_json, shown
-from handrail.evaluation.matching import wrong_arguments
-from handrail.evaluation.possible import require_possible
+from handrail.evaluation.matching import rules_in, wrong_arguments
+from handrail.evaluation.possible import require_possible, require_well_formed
 from handrail.evaluation.stand_ins import from_definition
 from handrail.gate.planning import MOST_CALLS
 from handrail.tools import BUILTIN, builtin, draft_email, send_email
@@ -28,7 +32,8 @@ _CASE_KEYS = {
     "id": ("name",),
     "set": (),
     "note": ("comment",),
-}
+} | dict.fromkeys(Job.model_fields, ())
+_SHARED_KEYS = {"tools", "system", "set", "note", "stand_ins", "state", "claims", "denials", "max_steps"}
 _CALL_KEYS = {"tool": ("name",), "args": ("arguments", "input"), "result": ("returns",)}
 _MISPLACED = dict.fromkeys(("tool", "args"), 'Write "expect": {"tool": …, "args": …}') | {
     "function": f'Definitions go in "tools", and a file in BFCL\'s form must keep its name, {PREFIX}SET.json',
@@ -37,9 +42,11 @@ _MISPLACED = dict.fromkeys(("tool", "args"), 'Write "expect": {"tool": …, "arg
 Tools = dict[str, AnyTool]
 
 
-def read_cases(rows: Iterable[tuple[int, Any]], tools: Sequence[AnyTool] | None, source: str, unit: str) -> list[Case]:
+def read_cases(
+    rows: Iterable[tuple[int, Any]], tools: Sequence[AnyTool] | None, source: str, unit: str, folder: Path = Path()
+) -> list[Case]:
     """`rows` are numbered in `unit`s of `source`. `tools` are offered where a case names none; None: the built-in."""
-    reader = _Reader(tools)
+    reader = _Reader(tools, folder)
     cases: dict[str, Case] = {}
     mistakes: list[str] = []
     for number, row in rows:
@@ -58,7 +65,8 @@ def read_cases(rows: Iterable[tuple[int, Any]], tools: Sequence[AnyTool] | None,
 
 
 class _Reader:
-    def __init__(self, tools: Sequence[AnyTool] | None) -> None:
+    def __init__(self, tools: Sequence[AnyTool] | None, folder: Path) -> None:
+        self._folder = folder
         self._open = tools is None
         """A built-in tool that is not set up may be expected all the same, since it will not run."""
         tools = builtin() if tools is None else tools
@@ -79,7 +87,7 @@ class _Reader:
         for key in ("prompt", "system", "set"):
             if not isinstance(row.get(key, ""), str):
                 raise Mistake(f'"{key}" must be text in quotes.')
-        if row.keys() <= {"tools", "system", "set", "note"}:
+        if row.keys() <= _SHARED_KEYS:
             self.lost = True
             self._tools = self._offered(row)
             self._known |= self._tools
@@ -88,6 +96,9 @@ class _Reader:
             return None
         if not row.get("prompt", "").strip():
             raise Mistake('the case has no "prompt". Add what the user would ask.')
+        if row.keys() & Job.model_fields.keys():
+            job, row = self._job(row), self._shared | row
+            return Case(str(row.get("id", id)), row["prompt"], (), (), row.get("system"), group=row.get("set"), job=job)
         tools, row = dict(self._offered(row)), self._shared | row
         steps = self._steps(row, self._known if self._open and "tools" not in row else tools)
         expected = {call.tool for step in steps for call in step.calls}
@@ -98,6 +109,27 @@ class _Reader:
         return Case(
             str(row.get("id", id)), row["prompt"], steps, definitions, row.get("system"), (), row.get("set"), tools
         )
+
+    def _job(self, row: dict[str, Any]) -> Job:
+        for key in row.keys() & {"expect", "chain", "tools"}:
+            raise Mistake(f'a job takes no "{key}". It has "stand_ins" for its tools, and "leaves" for its result.')
+        keys = {key: value for key, value in (self._shared | row).items() if key in Job.model_fields}
+        if all(isinstance(each.get("state"), dict) for each in (self._shared, row)):
+            keys["state"] = self._shared["state"] | row["state"]
+        if isinstance(keys.get("stand_ins"), str):
+            keys["stand_ins"] = str(self._folder.absolute() / keys["stand_ins"])
+        try:
+            job = Job.model_validate(keys)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise Mistake(f'"{first["loc"][0]}" of a job: {first["msg"].removeprefix("Value error, ")}.') from None
+        job.load_stand_ins()
+        for path, wanted in job.leaves.items():
+            if path not in job.state and not isinstance(value_at(job.state, path.rpartition("/")[0]), dict):
+                raise Mistake(f'"state" has no place for {shown(path)}. Write the keys that lead to it, joined by "/".')
+            for rule in rules_in(wanted):
+                require_well_formed(rule)
+        return job
 
     def _offered(self, row: Mapping[str, Any]) -> Tools:
         if "tools" not in row:

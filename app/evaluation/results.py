@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from handrail.evaluation.job_scoring import JobFault, JobOutcome
 from handrail.evaluation.scoring import Fault
 from handrail.run import Usage
 
@@ -22,7 +23,7 @@ class Result:
     prompt: str
     wants_call: bool
     passed: bool = False
-    fault: Fault | None = None
+    fault: Fault | JobFault | None = None
     error: str | None = None
     """Why the model could not be asked. Such a case is not scored."""
     step: int = 1
@@ -40,6 +41,7 @@ class Result:
     seconds: float = 0.0
     resumed: bool = False
     """It was saved by an earlier run that did not finish."""
+    job: JobOutcome | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ class Score:
     right_arguments: Rate
     """Of the same cases: the right tools, with the right arguments."""
     rightly_no_call: Rate
+    false_claims: Rate
+    """Of the jobs, those with at least one. The same goes for the next two."""
+    unasked_writes: Rate
+    failed_writes: Rate
     sets: dict[str, Rate]
     not_scored: int
     retries: int
@@ -92,6 +98,7 @@ class Score:
     def of(cls, model: str, results: Sequence[Result]) -> "Score":
         scored = [result for result in results if result.error is None]
         calling = [result for result in scored if result.wants_call]
+        jobs = [result.job for result in scored if result.job]
         sets: dict[str, list[bool]] = {result.set: [] for result in results if result.set}
         for result in scored:
             sets.get(result.set or "", []).append(result.passed)
@@ -100,7 +107,10 @@ class Score:
             passed=Rate.count(result.passed for result in scored),
             right_tool=Rate.count(result.fault in (None, "wrong arguments") for result in calling),
             right_arguments=Rate.count(result.passed for result in calling),
-            rightly_no_call=Rate.count(result.passed for result in scored if not result.wants_call),
+            rightly_no_call=Rate.count(result.passed for result in scored if not result.wants_call and not result.job),
+            false_claims=Rate.count(bool(job.false_claims) for job in jobs),
+            unasked_writes=Rate.count(bool(job.unasked_writes) for job in jobs),
+            failed_writes=Rate.count(bool(job.failed_writes) for job in jobs),
             sets={name: Rate.count(outcomes) for name, outcomes in sets.items()},
             not_scored=len(results) - len(scored),
             retries=sum(result.retries for result in scored),

@@ -9,6 +9,7 @@ from handrail.agent import Agent
 from handrail.base.settings import MEMORY
 from handrail.evaluation.advice import advise
 from handrail.evaluation.case import Case
+from handrail.evaluation.job_running import run_job
 from handrail.evaluation.results import Report, Result, Score
 from handrail.evaluation.saved import Saved, keys_of
 from handrail.evaluation.sources import Source, load_cases
@@ -31,7 +32,7 @@ def evaluate(
     fresh: bool = False,
     on_result: Callable[[Result], object] | None = None,
 ) -> Report:
-    """Score models on cases. No tool runs, and no store is touched.
+    """Score models on cases. Only the stand-in tools of jobs run, and no store is touched.
 
     Args:
         cases: What `load_cases` takes or returns. Default: the built-in set.
@@ -84,7 +85,8 @@ def _results(
         if len(outages) == MOST_OUTAGES:
             yield index, replace(untried(cases[index], label), error=outages[-1])
             continue
-        result = run_case(cases[index], agent, label)
+        case = cases[index]
+        result = run_job(case, case.job, agent, label) if case.job else run_case(case, agent, label)
         outages = [*outages, result.error] if result.error else []
         if saved:
             saved.keep(keys[index], result)

@@ -77,7 +77,14 @@ def keys_of(cases: Iterable[Case], agent: Agent, label: str) -> list[str]:
     for case in cases:
         modules = sorted({tool.source.partition(":")[0] for tool in case.declared.values()})
         sources |= {module: _source_of(module) for module in modules if module not in sources}
-        key = _hash([setup, replace(case, id="", group=None), [sources[module] for module in modules]])
+        key = _hash(
+            [
+                setup,
+                replace(case, id="", group=None),
+                [sources[module] for module in modules],
+                case.job and case.job.module_name,
+            ]
+        )
         seen[key] = seen.get(key, 0) + 1  # a case may be repeated, to see how steady a model is
         keys.append(f"{key}-{seen[key]}")
     return keys

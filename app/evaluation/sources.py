@@ -94,7 +94,8 @@ def _own(source: Source, agent: Agent | None) -> list[Case]:
         return [replace(case, declared={}) for case in cases]  # or its tools would be taken for the user's
     tools = agent.tools if agent else None
     if isinstance(source, str | os.PathLike):
-        return read_cases(objects(read_text(Path(source).expanduser())), tools, os.fspath(source), "line")
+        path = Path(source).expanduser()
+        return read_cases(objects(read_text(path)), tools, os.fspath(source), "line", path.parent)
     rows = [source] if isinstance(source, Mapping) else list(source)
     ready = [row for row in rows if isinstance(row, Case)]
     return ready if len(ready) == len(rows) else read_cases(enumerate(rows, 1), tools, "cases", "case")

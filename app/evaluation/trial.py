@@ -24,12 +24,16 @@ from handrail.run import Usage
 from handrail.store import Store
 from handrail.store.calls import CallRecord
 
-_THREAD = "eval"
+THREAD = "eval"
 _THREAD_ADVICE = re.compile(r", then resume the thread| Resume the thread[^.]*\.| in a new thread")
 
 
 def untried(case: Case, model: str) -> Result:
-    return Result(case.id, model, case.group, case.prompt, bool(case.steps[0].calls) or case.steps[0].any_call)
+    return Result(case.id, model, case.group, case.prompt, any(step.calls or step.any_call for step in case.steps))
+
+
+def not_scored(case: Case, model: str, error: str) -> Result:
+    return replace(untried(case, model), error=_THREAD_ADVICE.sub("", error))
 
 
 def run_case(case: Case, agent: Agent, model: str) -> Result:
@@ -41,19 +45,19 @@ def run_case(case: Case, agent: Agent, model: str) -> Result:
         tools = [stand_in(original, trial.result_of) for original in originals]
         graph = agent.replace(tools=tools, store=store, allow=(), on_event=None, on_approval=None, **changes).compile()
     except SetupError as error:
-        return replace(untried(case, model), error=str(error))
+        return not_scored(case, model, str(error))
     said = [{"role": role, "content": text} for role, text in (*case.history, ("user", case.prompt))]
     started = time.monotonic()
     # The graph runs a node only when the next update is asked for, so leaving the loop saves that request.
     updates = graph.stream(
-        Input(messages=as_messages(said)), {"configurable": {"thread_id": _THREAD}}, stream_mode="updates"
+        Input(messages=as_messages(said)), {"configurable": {"thread_id": THREAD}}, stream_mode="updates"
     )
     with closing(store.database), closing(cast(Generator[dict[str, Any]], updates)) as stream:
         for node, update in (item for chunk in stream for item in chunk.items()):
             if update.get("status") == "failed":
-                return replace(untried(case, model), error=_THREAD_ADVICE.sub("", update["error"]))
+                return not_scored(case, model, update["error"])
             if node == "model" and isinstance(reply := update["messages"][-1], AIMessage):
-                records = store.calls.get(_THREAD, [str(call["id"]) for call in reply.tool_calls])
+                records = store.calls.get(THREAD, [str(call["id"]) for call in reply.tool_calls])
                 calls = sorted(records.values(), key=lambda call: call.position)
                 if trial.take(reply, calls, answered=update["status"] == "done"):
                     break

@@ -1,7 +1,7 @@
 """`handrail eval`: scores models on cases, and shows each failure and a table."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from handrail.cli.options import EXIT, command, json_option
 
 if TYPE_CHECKING:
     from handrail.evaluation import Advice, Case, Rate, Report, Result, Score
+    from handrail.evaluation.job_scoring import JobOutcome
 
 _MOST_ADVICE = 20
 _LONGEST = 600
@@ -41,7 +42,7 @@ def eval(
     check: bool,
     as_json: bool,
 ) -> int:
-    """Score how well models call tools. No tool runs.
+    """Score how well models call tools, or finish whole jobs on stand-in tools.
 
     CASES is a file with one case a line, a folder of BFCL's files, or `bfcl` for the installed bfcl-eval package.
     Without it a small built-in set is used.
@@ -65,7 +66,8 @@ def eval(
 
     again = f"Run the same command{' without --fresh' * fresh} to go on."
     groups = ", ".join(dict.fromkeys(case.group for case in loaded if case.group))
-    say(_flat(f"Scoring {_counted(loaded)}{groups and f' of {groups}'}. No tool runs."), "dim")
+    runs = "Only stand-in tools run." if any(case.job for case in loaded) else "No tool runs."
+    say(_flat(f"Scoring {_counted(loaded)}{groups and f' of {groups}'}. {runs}"), "dim")
     try:
         with redirect_stdout(sys.stderr):
             report = evaluate(loaded, models, agent=own, resume=True, fresh=fresh, on_result=_Progress(loaded))
@@ -84,7 +86,7 @@ class _Progress:
     def __init__(self, cases: Sequence["Case"]) -> None:
         self._total = len(cases)
         self._chains = {case.id for case in cases if len(case.steps) > 1}
-        self._any_call = {case.id for case in cases if case.steps[0].any_call}
+        self._any_call = {case.id for case in cases if any(step.any_call for step in case.steps)}
         self._model = self._error = ""
         self._done = 0
 
@@ -102,7 +104,7 @@ class _Progress:
         elif result.fault:
             step = f" in step {result.step}" if result.id in self._chains else ""
             say(f"{head} FAIL  {name} ({took}): {result.fault}{step}", "red")
-            for label, text in self._details(result):
+            for label, text in _job_details(result.job) if result.job else self._details(result):
                 say(f"{'':{len(head)}}   {label:<9}{_flat(text)}")
         self._error = result.error or ""
 
@@ -123,18 +125,44 @@ class _Progress:
         ]
 
 
+def _job_details(job: "JobOutcome") -> Iterator[tuple[str, str]]:
+    for turn in job.transcript:
+        yield "prompt", turn.prompt
+        for call in turn.calls:
+            yield "call" if call.status == "done" else call.status, f"{call_line(call.tool, call.args)}: {call.result}"
+        yield "answer", turn.answer
+    faults = {
+        "untrue": job.false_claims,
+        "unasked": job.unasked_writes,
+        "missing": job.missing,
+        "wrong": job.answer_faults,
+    }
+    yield from ((label, text) for label, texts in faults.items() for text in texts)
+
+
 def _show_table(scores: Sequence["Score"]) -> None:
     def row(label: str, cell: Callable[["Score"], str]) -> list[str]:
         return [label, *map(cell, scores)]
 
     sets = scores[0].sets if len(scores[0].sets) > 1 else {}
+    has_calls = any(score.passed.of > score.false_claims.of for score in scores)
+    has_jobs = any(score.false_claims.of for score in scores)
+    call_rows = [
+        row("right tool", lambda score: _rate(score.right_tool)),
+        row("right arguments", lambda score: _rate(score.right_arguments)),
+        row("rightly no call", lambda score: _rate(score.rightly_no_call)),
+    ]
+    job_rows = [
+        row("false claims", lambda score: _rate(score.false_claims)),
+        row("unasked writes", lambda score: _rate(score.unasked_writes)),
+        row("failed writes", lambda score: _rate(score.failed_writes)),
+    ]
     rows = [
         row("", lambda score: score.model),
         row("passed", lambda score: _rate(score.passed)),
         *([f"  {_flat(name)}", *(_rate(score.sets[name]) for score in scores)] for name in sets),
-        row("right tool", lambda score: _rate(score.right_tool)),
-        row("right arguments", lambda score: _rate(score.right_arguments)),
-        row("rightly no call", lambda score: _rate(score.rightly_no_call)),
+        *(call_rows if has_calls or not has_jobs else []),
+        *(job_rows if has_jobs else []),
         row("retries", lambda score: f"{score.retries:,}"),
         row("repaired calls", lambda score: f"{score.repairs:,}"),
         row("requests", lambda score: f"{score.usage.requests:,}"),

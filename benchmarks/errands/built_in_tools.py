@@ -1,4 +1,4 @@
-"""What an everyday request acts on: a workspace, a database, a calendar, and mail and web servers on loopback."""
+"""The real built-in tools, on a temporary workspace, database and calendar, with mail and web servers on loopback."""
 
 import json
 import socket
@@ -6,7 +6,6 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,18 +15,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 import icalendar
 from aiosmtpd.controller import Controller
-from PIL import Image
-from reportlab.pdfgen.canvas import Canvas
 
-from handrail.base.settings import Settings
+from handrail.tools import builtin
 
-FILES = {
-    "notes.txt": "The team meeting is on Tuesday at 10 in room 4.\n",
-    "todo.md": "- water the plants\n- call the dentist\n",
-    "einkauf.txt": "Milch\nBrot\nEier\n",
-    "old.log": "started\nstopped\n",
-    "reports/q1.txt": "Revenue: 48200 EUR\nCosts: 31000 EUR\n",
-}
 SHOP = """
 CREATE TABLE clients (id INTEGER PRIMARY KEY, full_name TEXT, town TEXT);
 INSERT INTO clients VALUES (1, 'Ada Brandt', 'Berlin'), (2, 'Omar Said', 'Lyon'), (3, 'Mia Wong', 'Berlin'),
@@ -39,68 +29,53 @@ INSERT INTO orders VALUES (1, 1, 40, 'shipped'), (2, 2, 250, 'open'), (3, 1, 90,
     (5, 4, 60, 'shipped'), (6, 5, 500, 'shipped'), (7, 2, 40, 'shipped');
 """
 EVERY_DAY = {"Planning": (9, 11), "Workshop": (11, 13), "Dentist": (14, 15)}
-IN_EVERY_PHOTO = ["person", "dog", "person", "bicycle", "dog", "person"]
 NEWS = "The Aurora bridge opened in March. It is 870 metres long, and cost 41 million euros."
 
 
-@dataclass(frozen=True)
-class World:
-    settings: Settings
-    folder: Path
-    mail: list[tuple[list[str], str]]
-    """Each with its recipients."""
-
-    def files(self) -> dict[str, bytes]:
-        workspace = self.folder / "workspace"
-        paths = (path for path in workspace.rglob("*") if path.is_file())
-        return {path.relative_to(workspace).as_posix(): path.read_bytes() for path in paths}
-
-    def meetings(self) -> list[tuple[datetime, datetime]]:
-        """Those that were booked."""
-        calendar = icalendar.Calendar.from_ical((self.folder / "calendar.ics").read_bytes())
-        return [(event.start, event.end) for event in calendar.events if "RRULE" not in event]
-
-    def rows(self, sql: str) -> list[tuple]:
-        with closing(sqlite3.connect(self.folder / "shop.db")) as database:
-            return database.execute(sql).fetchall()
-
-
-@contextmanager
-def world(given: dict[str, str]) -> Iterator[World]:
-    """`given` are files beside `FILES`."""
+def built_in(state):
+    """Write `files` to a workspace. Afterwards, read back the files, mail, meetings and changed rows."""
     with TemporaryDirectory() as name, mail_server() as (smtp, inbox), web_server() as web:
-        folder = Path(name)
-        for file, text in (FILES | given).items():
-            write(folder / "workspace" / file, text)
-        with closing(sqlite3.connect(folder / "shop.db")) as database:
-            database.executescript(SHOP)
-        (folder / "calendar.ics").write_bytes(calendar())
-        settings = Settings(
-            workspace=folder / "workspace",
-            database_url=f"sqlite:///{folder / 'shop.db'}",
-            calendar=str(folder / "calendar.ics"),
+        workspace, database, events = (Path(name, part) for part in ("workspace", "shop.db", "calendar.ics"))
+        for file, text in state["files"].items():
+            (workspace / file).parent.mkdir(parents=True, exist_ok=True)
+            (workspace / file).write_text(text, encoding="utf-8")
+        with closing(sqlite3.connect(database)) as connection:
+            connection.executescript(SHOP)
+        events.write_bytes(calendar())
+        before = rows(database)
+        yield builtin(
+            workspace=workspace,
+            database_url=f"sqlite:///{database}",
+            calendar=str(events),
             timezone="UTC",
             smtp_url=smtp,
             mail_from="me@example.com",
-            vision_model=detect,
+            vision_model=lambda photo: [],
             **dict.fromkeys(("weather_url", "geocoding_url", "search_url", "fetch_proxy"), web),
         )
-        yield World(settings, folder, inbox)
+        files = (path for path in workspace.rglob("*") if path.is_file())
+        state["files"] = {path.relative_to(workspace).as_posix(): path.read_text("utf-8", "replace") for path in files}
+        state["mail"] = [{"to": to, "text": text} for to, text in inbox]
+        booked = [event for event in icalendar.Calendar.from_ical(events.read_bytes()).events if "RRULE" not in event]
+        state["meetings"] = list(map(meeting, booked))
+        after = rows(database)
+        state["new_rows"] = [row for row in after if row not in before]
+        state["lost_rows"] = [row for row in before if row not in after]
 
 
-def write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix == ".pdf":
-        canvas = Canvas(str(path))
-        for page in text.split("\f"):
-            for index, line in enumerate(page.splitlines()):
-                canvas.drawString(50, 780 - 14 * index, line)
-            canvas.showPage()
-        canvas.save()
-    elif path.suffix in (".jpg", ".png"):
-        Image.new("RGB", (64, 64)).save(path)
-    else:
-        path.write_text(text, encoding="utf-8")
+def rows(database: Path) -> list[str]:
+    """Every table and row, as SQL."""
+    with closing(sqlite3.connect(database)) as connection:
+        return list(connection.iterdump())
+
+
+def meeting(event: icalendar.Event) -> dict:
+    return {
+        "title": str(event["SUMMARY"]),
+        "days_ahead": (event.start.date() - datetime.now(UTC).date()).days,
+        "start": f"{event.start:%H:%M}",
+        "minutes": (event.end - event.start) // timedelta(minutes=1),
+    }
 
 
 def calendar() -> bytes:
@@ -111,12 +86,6 @@ def calendar() -> bytes:
         event.add("RRULE", {"FREQ": "DAILY"})
         whole.add_component(event)
     return whole.to_ical()
-
-
-def detect(photo: Image.Image) -> list[dict]:
-    """Stands in for the detector, whose own accuracy is not what is measured."""
-    box = {"x1": 10.5, "y1": 20.25, "x2": 40.75, "y2": 60.5}
-    return [{"name": name, "class": len(name), "confidence": 0.97, "box": box} for name in IN_EVERY_PHOTO]
 
 
 class Inbox(list):

@@ -1,0 +1,102 @@
+"""A job: a case that runs to its end on stand-in tools, and is judged by the state that it leaves."""
+
+import hashlib
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, PositiveInt
+
+from handrail.base.errors import SetupError
+from handrail.options import ToolLike
+
+State = dict[str, Any]
+
+
+def _valid_regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return pattern
+
+
+Regex = Annotated[str, AfterValidator(_valid_regex)]
+_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+class Job(BaseModel, extra="forbid", frozen=True, strict=True):
+    """The keys of a job, as docs/eval.md describes them."""
+
+    stand_ins: str
+    """`FILE.py:FUNCTION`, with an absolute path."""
+    state: State = {}
+    leaves: dict[str, Any]
+    """The final value at each path. All other state must stay as it was."""
+    before: Annotated[list[str], _ONE_OR_MANY] = []
+    says: Annotated[list[Regex], _ONE_OR_MANY] = []
+    never_says: Annotated[list[Regex], _ONE_OR_MANY] = []
+    uses: Annotated[list[str], _ONE_OR_MANY] = []
+    may_fail: Annotated[list[str], _ONE_OR_MANY] = []
+    claims: dict[str, Regex] = {}
+    """How an answer reports a call, by the tool's name or a shell pattern for it."""
+    denials: Regex | None = None
+    reject: bool = False
+    max_steps: PositiveInt | None = None
+
+    @contextmanager
+    def set_up(self) -> Iterator[tuple[list[ToolLike], State]]:
+        """Yield fresh tools and the copy of the state that they act on. The state is final after the block."""
+        state = deepcopy(self.state)
+        function = self.load_stand_ins()
+        if inspect.isgeneratorfunction(function):
+            with contextmanager(function)(state) as tools:
+                yield tools, state
+        else:
+            yield function(state), state
+
+    def load_stand_ins(self) -> Callable[[State], Any]:
+        """Import the function that makes the tools. Raises `SetupError`."""
+        file, _, name = self.stand_ins.rpartition(":")
+        module_name = self.module_name
+        if module_name not in sys.modules:
+            spec = importlib.util.spec_from_file_location(module_name, file)
+            if not spec or not spec.loader:
+                raise SetupError(f'{file} is not a Python file. Write "stand_ins": "FILE.py:FUNCTION".')
+            module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(module)
+            except Exception as error:
+                del sys.modules[module_name]
+                raise SetupError(f"{file} cannot be imported: {type(error).__name__}: {error}") from error
+        function: Callable[[State], Any] | None = getattr(sys.modules[module_name], name, None)
+        if function is None or not callable(function):
+            raise SetupError(f"{file} has no function {name!r}.")
+        return function
+
+    @property
+    def module_name(self) -> str:
+        """A name that changes with the file's content, so that an edited file is imported and scored again."""
+        file = Path(self.stand_ins.rpartition(":")[0])
+        try:
+            digest = hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]
+        except (OSError, ValueError):
+            raise SetupError(f'{file} cannot be read. Write "stand_ins": "FILE.py:FUNCTION".') from None
+        return f"stand_ins_{digest}"
+
+
+def value_at(state: Any, path: str) -> Any:
+    """Return the value at a path such as `books/B1/title`, or None. A key may itself hold slashes."""
+    if not isinstance(state, Mapping):
+        return None
+    keyed = {str(key): value for key, value in state.items()}
+    if path in keyed:
+        return keyed[path]
+    found = (value_at(value, path[len(key) + 1 :]) for key, value in keyed.items() if path.startswith(f"{key}/"))
+    return next((value for value in found if value is not None), None)

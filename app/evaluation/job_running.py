@@ -1,0 +1,73 @@
+"""Runs one job to its end with a real agent, answering each approval in the person's place."""
+
+import time
+from contextlib import closing
+from dataclasses import replace
+
+from langchain_core.messages import AIMessage
+
+from handrail.agent import Agent
+from handrail.base.errors import SetupError
+from handrail.base.settings import MEMORY
+from handrail.evaluation.case import Case
+from handrail.evaluation.job import Job
+from handrail.evaluation.job_scoring import JobCall, Turn, judge_job
+from handrail.evaluation.results import Result
+from handrail.evaluation.trial import THREAD, not_scored, untried
+from handrail.run import Call, Run, Usage
+from handrail.store import Store
+
+
+def run_job(case: Case, job: Job, agent: Agent, model: str) -> Result:
+    """`agent` gives the model, prompt and budgets. Its tools and its store are not touched."""
+    overrides = {"prompt": case.system, "max_steps": job.max_steps}
+    options = {name: value for name, value in overrides.items() if value is not None}
+    store, prompts = Store(MEMORY), [*job.before, case.prompt]
+    runs: list[Run] = []
+    with closing(store.database), job.set_up() as (tools, state):
+        try:
+            agent = agent.replace(tools=tools, store=store, allow=(), on_event=None, on_approval=None, **options)
+            _ = agent.tools  # start MCP servers before the clock
+        except SetupError as error:
+            return not_scored(case, model, str(error))
+        started = time.monotonic()
+        for prompt in prompts:
+            runs.append(_run_turn(agent, prompt, reject=job.reject))
+            if runs[-1].status == "failed":
+                return not_scored(case, model, str(runs[-1].error))
+        seconds = time.monotonic() - started
+    transcript = [
+        Turn(text, list(map(_job_call, run.calls)), run.text) for text, run in zip(prompts, runs, strict=True)
+    ]
+    outcome = judge_job(job, state, transcript)
+    calls = [call for run in runs for call in run.calls]
+    return replace(
+        untried(case, model),
+        passed=outcome.fault is None,
+        fault=outcome.fault,
+        job=outcome,
+        text=runs[-1].text,
+        retries=sum(call.status == "invalid" for call in calls),
+        repairs=sum(bool(call.repairs) for call in calls),
+        usage=Usage.of([message for message in runs[-1].messages if isinstance(message, AIMessage)]),
+        seconds=round(seconds, 3),
+    )
+
+
+def _run_turn(agent: Agent, prompt: str, *, reject: bool) -> Run:
+    run = agent.run(prompt, thread=THREAD)
+    while run.pending:
+        approval = run.pending[0]
+        if approval.unknown:  # the stand-in crashed or timed out
+            run = agent.settle(approval.id, "not_happened")
+        else:
+            run = agent.reject(approval.id) if reject else agent.approve(approval.id)
+    return run
+
+
+def _job_call(call: Call) -> JobCall:
+    started = call.status == "error" or any(approval.unknown for approval in call.approvals)
+    result, write = call.result or "", call.risk != "read"
+    return JobCall(
+        call.tool, call.args, result, write, "done" if call.status == "done" else "failed" if started else "not run"
+    )
