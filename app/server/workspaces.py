@@ -58,7 +58,7 @@ def _check_mcp_servers(separate: set[Path]) -> None:
     sources = [source for kit in hosting.served.values() if kit.sources for source in kit.sources.each]
     for server in (source for source in sources if isinstance(source, Server)):
         for workspace in separate:
-            if server.is_given(workspace):
+            if server.uses_folder(workspace):
                 raise SetupError(
                     f"The MCP server {server.name} is given {workspace}, and would show each user the others' files. "
                     f"Give it another folder, or share this one with {SHARED}."

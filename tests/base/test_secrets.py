@@ -18,7 +18,7 @@ from handrail.base.secrets import MASK, excerpt, hide_known, remember_key
 from handrail.base.text import clip
 from handrail.testing import ScriptedModel
 from handrail.tools import query_database, read_file, run_python, skills
-from handrail.tools.builtin.documents.limits import PAGE
+from handrail.tools.builtin.documents.limits import PAGE_SIZE
 from handrail.tools.builtin.pages import pieces
 from handrail.tools.skills import _LONGEST_BODY
 
@@ -112,7 +112,7 @@ def test_no_cut_shows_part_of_a_secret():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_secret_across_a_files_page_break_is_on_neither_page(tmp_path, encoding):
-    length = PAGE if encoding == "utf-8" else PAGE // 2 - 1
+    length = PAGE_SIZE if encoding == "utf-8" else PAGE_SIZE // 2 - 1
     (tmp_path / "a.txt").write_text("a" * (length - 5) + PASSWORD + "b" * 5000, encoding)
     first, second = (read_file.using(workspace=tmp_path)("a.txt", page) for page in (1, 2))
     assert f"a{MASK}\n" in first

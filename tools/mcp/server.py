@@ -57,7 +57,7 @@ class Server(ToolSource):
         """Stop the server now. Using it again starts it again."""
         self._connection.close(wait=True)
 
-    def is_given(self, folder: Path) -> bool:
+    def uses_folder(self, folder: Path) -> bool:
         """Whether the server starts in this folder, or has it as an argument, an option's value or a variable."""
         address = self._address
         words = [address.cwd, *address.command[1:], *address.env.values()] if address.command else []

@@ -17,7 +17,7 @@ from handrail.base.settings import Settings
 from handrail.base.words import strip_accents
 from handrail.prompts import render
 from handrail.tools.builtin.files.read_file import read_file
-from handrail.tools.builtin.files.workspace import explained, is_guarded, locate
+from handrail.tools.builtin.files.workspace import is_guarded, locate, translate_os_errors
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import RESULT_LIMIT, AnyTool
 from handrail.tools.skills.skill_file import SkillText, parse
@@ -41,7 +41,7 @@ class _Skill:
         """Read and parse `SKILL.md`. It is not cached, so that an edit needs no restart."""
         if not self.file.resolve().is_relative_to(self.file.parent):
             raise ToolError(f"{self.file.name} is a link that leads out of the skill's folder.")
-        with explained("read", self.file.name):
+        with translate_os_errors("read", self.file.name):
             if not self.file.is_file() or self.file.stat().st_size > _MAX_FILE_BYTES:
                 raise ToolError(f"{self.file.name} must be a file of at most 1 MB.")
             decoded = decode(self.file.read_bytes())
@@ -59,7 +59,7 @@ class _Skill:
         return ", ".join([*files[:_MAX_LISTED_FILES], *(["…"] if files[_MAX_LISTED_FILES:] else [])]) or "none"
 
     def read(self, path: str, page: int) -> Any:
-        with explained("read", path):
+        with translate_os_errors("read", path):
             try:
                 place = locate(path.replace("\\", "/"), self.settings)
             except ToolError:

@@ -84,6 +84,6 @@ def test_different_names_get_different_plain_folders(one, other):
 def test_an_mcp_server_knows_which_folder_it_is_given(tmp_path):
     folder = tmp_path / "files"
     for words in ([folder], [f"--root={folder}/"], ["-v", f"{folder}:/data"], ["files"]):
-        assert tools.mcp(["serve", *words], cwd=tmp_path).is_given(folder)
-    assert tools.mcp(["serve"], env={"ROOT": str(folder)}).is_given(folder)
-    assert not tools.mcp(["serve", f"{folder}-public"]).is_given(folder)
+        assert tools.mcp(["serve", *words], cwd=tmp_path).uses_folder(folder)
+    assert tools.mcp(["serve"], env={"ROOT": str(folder)}).uses_folder(folder)
+    assert not tools.mcp(["serve", f"{folder}-public"]).uses_folder(folder)

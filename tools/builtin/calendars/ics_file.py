@@ -8,7 +8,7 @@ from pathlib import Path
 from handrail.base.errors import ToolError
 from handrail.tools.builtin.calendars.ical_text import MAX_BYTES, decode_calendar, wrap_event
 from handrail.tools.builtin.files import saving
-from handrail.tools.builtin.files.workspace import explained
+from handrail.tools.builtin.files.workspace import translate_os_errors
 
 
 class CalendarFile:
@@ -17,14 +17,14 @@ class CalendarFile:
     def __init__(self, path: Path) -> None:
         self._path = Path(os.path.realpath(path))  # so that a link stays a link
         self.name, self.lock_file = str(self._path), self._path.with_name(f".{self._path.name}.lock")
-        with explained("open", self.name):
+        with translate_os_errors("open", self.name):
             exists = self._path.exists()
             if not (self._path.is_file() if exists else self._path.parent.is_dir() and path.suffix.lower() == ".ics"):
                 raise ToolError(f"There is no calendar file {self.name}. The user must correct HANDRAIL_CALENDAR.")
         self.note = "" if exists else f"[The calendar file {path.name} does not exist yet. A booking creates it.]"
 
     def texts(self, start: datetime, end: datetime) -> list[str]:
-        with explained("read", self.name):
+        with translate_os_errors("read", self.name):
             data = self._read()
         return [decode_calendar(data, self.name)[0]] if data else []
 
@@ -34,7 +34,7 @@ class CalendarFile:
 
     def add(self, uid: str, event: str) -> bool:
         """Insert the event and keep every other byte. Return False if the UID exists. Call it under the lock."""
-        with explained("write", self.name):
+        with translate_os_errors("write", self.name):
             old = self._path.stat() if self._path.exists() else None
             data = self._read() or wrap_event("").encode()
             text, encoding = decode_calendar(data, self.name)

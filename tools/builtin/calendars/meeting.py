@@ -53,8 +53,8 @@ class Meeting:
         if not title.strip():
             raise ToolError("Give the meeting a title.")
         begin, end = _parse_times(start, minutes, clock)
-        title, (addresses, names) = _check_line(title, "The title"), _parse_attendees(people)
-        return cls(title, begin, end, addresses, names, _check_line(place, "The location"))
+        title = _check_line(title, "The title")
+        return cls(title, begin, end, *_parse_attendees(people), _check_line(place, "The location"))
 
     @property
     def people(self) -> str:

@@ -11,7 +11,7 @@ from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.tools.builtin.calendars.ics_file import CalendarFile
 from handrail.tools.builtin.calendars.times import Clock
-from handrail.tools.builtin.files.workspace import explained
+from handrail.tools.builtin.files.workspace import translate_os_errors
 
 if TYPE_CHECKING:
     from handrail.tools.builtin.calendars.events import Agenda
@@ -46,7 +46,7 @@ class UserCalendar:
         from filelock import FileLock, Timeout
 
         with ExitStack() as stack:
-            with explained("write", self.backend.name):
+            with translate_os_errors("write", self.backend.name):
                 try:
                     stack.enter_context(FileLock(self.backend.lock_file, timeout=_LOCK_TIMEOUT))
                 except Timeout:

@@ -14,7 +14,7 @@ from typing import Any
 from handrail.base.errors import ToolError
 from handrail.base.text import clip
 from handrail.tools.builtin.documents import limits
-from handrail.tools.builtin.documents.limits import PAGE, check_length, too_large, too_slow
+from handrail.tools.builtin.documents.limits import PAGE_SIZE, check_length, too_large, too_slow
 from handrail.tools.builtin.pages import pieces
 
 SHEET = 'Sheet "'
@@ -31,7 +31,7 @@ def excel_pages(data: bytes, name: str) -> list[str]:
     """Each sheet starts a page. Each further page of a sheet repeats its first full row, to name the columns."""
     pages: list[str] = []
     cells = length = 0
-    deadline = monotonic() + limits.SECONDS
+    deadline = monotonic() + limits.TIMEOUT
     with closing(_open(data, results=False)) as book:
         # One reading gives a cell's formula or its result, never both. Most files have no formula.
         results = cache(lambda: _open(data, results=True))
@@ -129,5 +129,5 @@ def column_names(rows: list[str]) -> str:
 
 def _pages(title: str, rows: list[str]) -> Iterable[str]:
     names = clip(column_names(rows), _MAX_HEADER_LENGTH)
-    for index, piece in enumerate(pieces("\n".join(rows), PAGE - _MAX_HEADER_LENGTH)):
+    for index, piece in enumerate(pieces("\n".join(rows), PAGE_SIZE - _MAX_HEADER_LENGTH)):
         yield (f"{title}, continued\n{names}\n{piece}" if index else f"{title}\n{piece}").rstrip()

@@ -3,12 +3,12 @@
 from handrail.base.errors import ToolError
 from handrail.tools.definition.tool import RESULT_LIMIT
 
-PAGE = RESULT_LIMIT * 4 // 5
+PAGE_SIZE = RESULT_LIMIT * 4 // 5
 MAX_FILE_BYTES = 200_000_000
 """Bytes of a PDF, Word or Excel file, packed or unpacked."""
 MAX_CHARACTERS = 50_000_000
-SECONDS = 90.0
-"""To read one document."""
+TIMEOUT = 90.0
+"""Seconds allowed for reading one document."""
 
 
 def too_large(name: str, limit: str) -> ToolError:
@@ -16,7 +16,7 @@ def too_large(name: str, limit: str) -> ToolError:
 
 
 def too_slow(name: str) -> ToolError:
-    return too_large(name, f"can be read in {SECONDS:g} seconds")
+    return too_large(name, f"can be read in {TIMEOUT:g} seconds")
 
 
 def check_length(characters: int, name: str) -> None:

@@ -45,7 +45,7 @@ def pdf_pages(data: bytes, name: str = "The PDF") -> list[str]:
 
 
 def _run_job(data: bytes) -> Any:
-    job = {"pages": MAX_PAGES, "characters": MAX_CHARACTERS, "memory": MAX_MEMORY, "seconds": limits.SECONDS}
+    job = {"pages": MAX_PAGES, "characters": MAX_CHARACTERS, "memory": MAX_MEMORY, "seconds": limits.TIMEOUT}
     worker, kept = _worker(), False
     assert worker.stdin and worker.stdout
     try:

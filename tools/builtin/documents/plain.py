@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from handrail.base.decoding import byte_order_mark, decode
 from handrail.base.secrets import cut_margin, excerpt
-from handrail.tools.builtin.documents.limits import PAGE
+from handrail.tools.builtin.documents.limits import PAGE_SIZE
 from handrail.tools.definition.tool import RESULT_LIMIT
 
 _OVERHANG = RESULT_LIMIT // 10
@@ -19,7 +19,7 @@ class PlainText:
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
         self._mark, self._encoding = byte_order_mark(file.read(4))
-        self.pages = size // PAGE + 1
+        self.pages = size // PAGE_SIZE + 1
         if self.pages > 1 and self._start(self.pages) >= size:
             self.pages -= 1
 
@@ -43,7 +43,7 @@ class PlainText:
         """Where a page starts: at a new line if one is near, and never inside a character."""
         if page == 1:
             return 0
-        offset = self._file.seek((page - 1) * PAGE)
+        offset = self._file.seek((page - 1) * PAGE_SIZE)
         data, newline = self._file.read(_OVERHANG), "\n".encode(self._encoding)
         width = len(newline)
         for index in range(0, len(data), width):

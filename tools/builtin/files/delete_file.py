@@ -1,11 +1,11 @@
 from handrail.base.settings import Settings
-from handrail.tools.builtin.files.workspace import Place, explained, locate, needs_workspace
+from handrail.tools.builtin.files.workspace import Place, locate, needs_workspace, translate_os_errors
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import Effect
 
 
 def _effect(path: str, settings: Settings) -> Effect:
-    with explained("delete", path):
+    with translate_os_errors("delete", path):
         place, what = _validate(path, settings)
         return Effect(f"Delete {place.path} ({what})", reason=place.reason, basis=place.fingerprint(), repeatable=False)
 
@@ -17,7 +17,7 @@ def delete_file(path: str, *, settings: Settings) -> str:
     Args:
         path: The relative path, exactly as the user wrote it.
     """
-    with explained("delete", path):
+    with translate_os_errors("delete", path):
         place, _ = _validate(path, settings)
         place.path.unlink()
     return f"Deleted {place.name}."

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
-from handrail.tools.builtin.files.workspace import explained, is_guarded, locate, needs_workspace
+from handrail.tools.builtin.files.workspace import is_guarded, locate, needs_workspace, translate_os_errors
 from handrail.tools.builtin.pages import check_page, with_footer
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import RESULT_LIMIT
@@ -35,7 +35,7 @@ def list_files(path: str = ".", page: int = 1, *, settings: Settings) -> str:
     Args:
         path: A subfolder, or "." for all.
     """
-    with explained("list", path):
+    with translate_os_errors("list", path):
         folder = locate(path, settings)
         if folder.name.lower() in _ROOT_ALIASES and not folder.path.exists():
             folder = locate(".", settings)

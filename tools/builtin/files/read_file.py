@@ -4,10 +4,10 @@ from typing import Any, BinaryIO
 from handrail.base.images import image
 from handrail.base.settings import Settings
 from handrail.tools.builtin.documents.formats import NoDocument, document_pages, is_document
-from handrail.tools.builtin.documents.limits import PAGE
+from handrail.tools.builtin.documents.limits import PAGE_SIZE
 from handrail.tools.builtin.documents.pictures import open_picture
 from handrail.tools.builtin.documents.plain import PlainText
-from handrail.tools.builtin.files.workspace import Place, explained, locate, needs_workspace, stamp
+from handrail.tools.builtin.files.workspace import Place, locate, needs_workspace, stamp, translate_os_errors
 from handrail.tools.builtin.pages import check_page, with_footer
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import Effect
@@ -16,7 +16,7 @@ _NO_TEXT = "[No text on this page. It may be a scan or a picture.]"
 
 
 def _effect(path: str, settings: Settings) -> Effect:
-    with explained("read", path):
+    with translate_os_errors("read", path):
         place = locate(path, settings)
         place.regular_file()
         if not place.guarded:
@@ -32,7 +32,7 @@ def read_file(path: str, page: int = 1, *, settings: Settings) -> str | list[Any
     Args:
         path: The relative path, exactly as the user wrote it.
     """
-    with explained("read", path):
+    with translate_os_errors("read", path):
         place = locate(path, settings)
         version = stamp(place.regular_file())
         with place.path.open("rb") as file:
@@ -59,7 +59,7 @@ def _join_pages(first: int, pages: list[str]) -> str:
     if len(pages) == 1:
         return pages[0]
     shown: list[str] = []
-    room = PAGE
+    room = PAGE_SIZE
     for number, text in enumerate(pages[first - 1 :], first):
         marked = f"[Page {number}]\n{text.rstrip() or _NO_TEXT}"
         if (room := room - len(marked) - 2) < 0 and shown:

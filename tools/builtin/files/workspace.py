@@ -90,7 +90,7 @@ def locate(path: str, settings: Settings, *, follow: bool = True) -> Place:
     if len(path) > MAX_PATH_LENGTH or re.search(r"[\x00-\x1f\ud800-\udfff]", path):
         raise ToolError(f"A path has at most {MAX_PATH_LENGTH} characters, and no control characters.")
     if settings.workspace:
-        with explained("create", "the user's workspace"):
+        with translate_os_errors("create", "the user's workspace"):
             create_if_users(settings.workspace)
     if settings.workspace is None or not settings.workspace.is_dir():
         raise ToolError(f"The workspace {settings.workspace} is not a folder. Set HANDRAIL_WORKSPACE to one.")
@@ -133,7 +133,7 @@ def is_guarded_entry(name: str, status: os.stat_result | None) -> bool:
 
 
 @contextmanager
-def explained(verb: str, path: str) -> Iterator[None]:
+def translate_os_errors(verb: str, path: str) -> Iterator[None]:
     """Turn an `OSError` into a `ToolError`. Use it only around code that changes nothing when it fails."""
     try:
         yield

@@ -6,7 +6,7 @@ from handrail.base.secrets import MASK, hide_known
 from handrail.base.settings import Settings
 from handrail.tools.builtin.files import saving
 from handrail.tools.builtin.files.diff import diff
-from handrail.tools.builtin.files.workspace import Place, explained, locate, needs_workspace
+from handrail.tools.builtin.files.workspace import Place, locate, needs_workspace, translate_os_errors
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import Effect
 
@@ -15,7 +15,7 @@ MAX_BYTES = 2_000_000
 
 
 def _effect(path: str, content: str, settings: Settings) -> Effect:
-    with explained("write", path):
+    with translate_os_errors("write", path):
         place, _, old = _validate(path, content, settings)
         return Effect(
             _overwrite_preview(place, old.st_size, content) if old else _create_preview(place, content),
@@ -33,7 +33,7 @@ def write_file(path: str, content: str, *, settings: Settings) -> str:
     Args:
         path: The relative path, exactly as the user wrote it.
     """
-    with explained("write", path):
+    with translate_os_errors("write", path):
         place, data, old = _validate(path, content, settings)
         saving.replace(place.path, data, old)
     return f"{'Overwrote' if old else 'Created'} {place.name} ({len(data)} bytes)."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from handrail.base.settings import Settings, data_folder
 from handrail.tools.builtin.files import saving
-from handrail.tools.builtin.files.workspace import explained, locate
+from handrail.tools.builtin.files.workspace import locate, translate_os_errors
 from handrail.tools.builtin.mail.message import Mail, Recipients
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import Effect
@@ -24,7 +24,7 @@ def draft_email(to: Recipients, subject: str, body: str, *, settings: Settings) 
     """
     mail, folder = Mail.checked(settings.mail_from, to, subject, body), _folder(settings)
     stem = "-".join(["draft", *re.findall(r"\w+", subject.lower()[:40])])
-    with explained("save a draft in", str(folder)):
+    with translate_os_errors("save a draft in", str(folder)):
         path = _save(folder, stem, mail.as_bytes(draft=True))
     return f"The email was NOT sent. It is saved as the draft {path.name if settings.workspace else path}."
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 MAX_HITS = 5
 INDEXING_SECONDS = 30.0
 """The time that one search spends on indexing. The next search continues."""
-_GRACE_SECONDS = limits.SECONDS + 45
+_GRACE_SECONDS = limits.TIMEOUT + 45
 """Extra time to finish the current file. If it were abandoned, every command would start it again."""
 _MIN_RELATIVE_SCORE = 0.3
 """Hits below this fraction of the best score are dropped."""

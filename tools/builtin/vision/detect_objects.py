@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.tools.builtin.documents.pictures import open_picture
-from handrail.tools.builtin.files.workspace import explained, locate, needs_workspace
+from handrail.tools.builtin.files.workspace import locate, needs_workspace, translate_os_errors
 from handrail.tools.builtin.vision import detector
 from handrail.tools.definition.decorator import tool
 
@@ -45,7 +45,7 @@ def _load_photo(path: str, settings: Settings) -> "Image":
     """Load the photo as a viewer shows it: upright, and on white where it is transparent."""
     from PIL import Image, ImageOps
 
-    with explained("read", path):
+    with translate_os_errors("read", path):
         place = locate(path, settings)
         if place.guarded:
             raise ToolError(f"{path} is hidden, and is not looked at.")

@@ -160,7 +160,7 @@ def test_each_page_of_a_long_sheet_names_the_columns(workspace):
 def test_a_workbook_that_takes_too_long_is_refused_and_not_indexed_again(workspace, monkeypatch):
     excel(A=[["walrus"]]).save(workspace / "a.xlsx")
     with monkeypatch.context() as patch:
-        patch.setattr(import_module("handrail.tools.builtin.documents.limits"), "SECONDS", -1)
+        patch.setattr(import_module("handrail.tools.builtin.documents.limits"), "TIMEOUT", -1)
         with pytest.raises(ToolError, match=r"more than can be read in .* seconds"):
             read_file("a.xlsx")
         search_documents("walrus")

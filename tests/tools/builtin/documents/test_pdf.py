@@ -109,7 +109,7 @@ def test_many_threads_read_at_once():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "value", "said"),
-    [("pdf.MAX_MEMORY", 100 * 2**20, "fits in 100 MiB"), ("limits.SECONDS", 0, "in 0 seconds")],
+    [("pdf.MAX_MEMORY", 100 * 2**20, "fits in 100 MiB"), ("limits.TIMEOUT", 0, "in 0 seconds")],
 )
 def test_a_small_file_that_unpacks_hugely_is_stopped(monkeypatch, limit, value, said):
     content = zlib.compress(b"0 0 9 9 re f\n" * 3_000_000)
