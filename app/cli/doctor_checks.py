@@ -24,9 +24,9 @@ from handrail.tools.builtin.calendars.user_calendar import UserCalendar, needs_c
 from handrail.tools.builtin.mail.message import Mail
 from handrail.tools.builtin.mail.smtp import Server
 from handrail.tools.builtin.retrieval import embedders
-from handrail.tools.builtin.sql.database import needs_database, opened
+from handrail.tools.builtin.sql.connect import needs_database, open_database
 from handrail.tools.builtin.vision import detector
-from handrail.tools.builtin.web.download import proxy_at
+from handrail.tools.builtin.web.download import parse_proxy
 from handrail.tools.builtin.web.services import Service
 from handrail.tools.definition.source import ToolSource
 from handrail.tools.mcp import mcp_servers
@@ -116,8 +116,8 @@ def _database(settings: Settings) -> str:
     if not settings.database_url:
         raise Off(needs_database(settings))
     try:
-        with opened(settings) as database:
-            return f"{database.name} answers. Tables: {len(database.survey([]).tables)}."
+        with open_database(settings) as database:
+            return f"{database.name} answers. Tables: {len(database.inspect([]).tables)}."
     except ToolError as error:
         raise _naming("HANDRAIL_DATABASE_URL", error) from None
 
@@ -167,7 +167,7 @@ def _web(settings: Settings) -> str:
     for name in names:
         variable, address = f"HANDRAIL_{name.upper()}", getattr(settings, name).get_secret_value()
         try:
-            proxy_at(address) if name == "fetch_proxy" else Service("The service", variable, address, "").request({})
+            parse_proxy(address) if name == "fetch_proxy" else Service("The service", variable, address, "").request({})
         except ToolError as error:
             raise _naming(variable, error) from None
     raise Off(f"{'Your addresses are well-formed' if names else 'It uses public services'}. None was contacted.")

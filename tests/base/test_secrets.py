@@ -19,8 +19,8 @@ from handrail.base.text import clip
 from handrail.testing import ScriptedModel
 from handrail.tools import query_database, read_file, run_python, skills
 from handrail.tools.builtin.documents.limits import PAGE_SIZE
-from handrail.tools.builtin.pages import pieces
-from handrail.tools.skills import _LONGEST_BODY
+from handrail.tools.builtin.pages import split_text
+from handrail.tools.skills import _MAX_BODY_CHARS
 
 KEY = "sk-proj-Zx81kQp0Lm3Vb7Nc5Rt2Yw9Hd4"
 PASSWORD = "QQ\"ü\\ <&'/%ZZ"
@@ -107,7 +107,7 @@ def test_no_cut_shows_part_of_a_secret():
         start, end = sorted(rng.sample(range(len(text)), 2))
         assert not excerpt(text, start, end).replace(MASK, "").strip(".")
         assert set(clip(text, end + 1)) <= set(f".…{MASK}") or len(text) == end + 1
-        assert not "".join(pieces(text, 20)).replace(MASK, "").strip(".")
+        assert not "".join(split_text(text, 20)).replace(MASK, "").strip(".")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -135,7 +135,7 @@ def test_a_secret_at_either_cut_of_printed_output_is_masked(tmp_path):
 
 
 def test_a_secret_in_a_skill_is_masked_in_its_description_and_at_the_cut(tmp_path):
-    body = "a" * (_LONGEST_BODY - 5) + PASSWORD
+    body = "a" * (_MAX_BODY_CHARS - 5) + PASSWORD
     (tmp_path / "SKILL.md").write_text(f"---\nname: a\ndescription: Use {KEY}\n---\n{body}", "utf-8")
     [skill] = skills(tmp_path)
     assert KEY not in skill.description

@@ -5,6 +5,6 @@ import re
 _FENCED = re.compile(r"```(?:[\w+-]*[ \t]*\r?\n|(?:sql|python) )?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
-def unfenced(code: str) -> str:
+def strip_fence(code: str) -> str:
     match = _FENCED.fullmatch(code.strip())
     return match[1] if match else code

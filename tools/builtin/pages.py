@@ -25,7 +25,7 @@ def with_footer(text: str, page: int, pages: int, *, last: int | None = None) ->
     return text.removesuffix("\n") + f"\n[{shown} of {pages}.{more}]"
 
 
-def pieces(text: str, max_chars: int, separators: Separators = _DEFAULT_SEPARATORS) -> Iterator[str]:
+def split_text(text: str, max_chars: int, separators: Separators = _DEFAULT_SEPARATORS) -> Iterator[str]:
     """Split into chunks, each at the best separator in its second half. Masks secrets first, so none is cut in two."""
     text, start = hide_known(text), 0
     while len(text) - start > max_chars:

@@ -26,7 +26,7 @@ Folder = str | os.PathLike[str]
 
 _PREFIX, _MAX_NAME_CHARS = "skill_", 64
 _MAX_FILE_BYTES = 2**20
-_LONGEST_BODY = RESULT_LIMIT * 3 // 4
+_MAX_BODY_CHARS = RESULT_LIMIT * 3 // 4
 _MAX_LISTED_FILES, _MAX_DEPTH = 40, 3
 _IGNORED_FOLDERS = ("__pycache__", "node_modules")
 
@@ -104,8 +104,8 @@ def is_skill(candidate: AnyTool | None) -> bool:
 def _as_tool(name: str, text: SkillText, skill: _Skill) -> AnyTool:
     def load_skill() -> str:
         body = skill.text().body
-        parts = [render("skills/instructions", body=excerpt(body, 0, _LONGEST_BODY))]
-        if len(body) > _LONGEST_BODY:
+        parts = [render("skills/instructions", body=excerpt(body, 0, _MAX_BODY_CHARS))]
+        if len(body) > _MAX_BODY_CHARS:
             parts.append(render("skills/cut", tool=name, path=skill.file.name))
         if skill.files():
             parts.append(render("skills/files", tool=name, files=skill.listing()))
@@ -120,7 +120,7 @@ def _as_tool(name: str, text: SkillText, skill: _Skill) -> AnyTool:
         return skill.read(resource, page) if resource.strip() else load_skill()
 
     # Offer the arguments only if there is more to read: a small model fills in arguments that it does not need.
-    function: Callable[..., Any] = load_skill_or_file if skill.files() or text.body[_LONGEST_BODY:] else load_skill
+    function: Callable[..., Any] = load_skill_or_file if skill.files() or text.body[_MAX_BODY_CHARS:] else load_skill
     # Not trusted, neutral or public: skills are shared between people, so their text counts as untrusted.
     return tool(function, name=name, description=render("skills/tool", description=text.description), risk="read")
 

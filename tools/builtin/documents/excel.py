@@ -15,7 +15,7 @@ from handrail.base.errors import ToolError
 from handrail.base.text import clip
 from handrail.tools.builtin.documents import limits
 from handrail.tools.builtin.documents.limits import PAGE_SIZE, check_length, too_large, too_slow
-from handrail.tools.builtin.pages import pieces
+from handrail.tools.builtin.pages import split_text
 
 SHEET = 'Sheet "'
 """How each page starts."""
@@ -129,5 +129,5 @@ def column_names(rows: list[str]) -> str:
 
 def _pages(title: str, rows: list[str]) -> Iterable[str]:
     names = clip(column_names(rows), _MAX_HEADER_LENGTH)
-    for index, piece in enumerate(pieces("\n".join(rows), PAGE_SIZE - _MAX_HEADER_LENGTH)):
+    for index, piece in enumerate(split_text("\n".join(rows), PAGE_SIZE - _MAX_HEADER_LENGTH)):
         yield (f"{title}, continued\n{names}\n{piece}" if index else f"{title}\n{piece}").rstrip()

@@ -11,7 +11,7 @@ from handrail.tools.builtin.documents.excel import excel_pages
 from handrail.tools.builtin.documents.limits import MAX_FILE_BYTES, PAGE_SIZE, too_large
 from handrail.tools.builtin.documents.pdf import pdf_pages
 from handrail.tools.builtin.documents.word import BODY, word_text
-from handrail.tools.builtin.pages import pieces
+from handrail.tools.builtin.pages import split_text
 
 _ZIP = b"PK\3\4"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
@@ -71,7 +71,7 @@ def _office_pages(file: BinaryIO, name: str) -> list[str]:
     try:
         with ZipFile(BytesIO(data)) as archive:
             _check_size(archive, name)
-            return list(pieces(word_text(archive, name), PAGE_SIZE)) if is_word else excel_pages(data, name)
+            return list(split_text(word_text(archive, name), PAGE_SIZE)) if is_word else excel_pages(data, name)
     except ToolError:
         raise
     except Exception:  # zipfile, zlib, the XML parser and openpyxl raise a dozen kinds for a damaged file
@@ -95,7 +95,7 @@ def _split_long_pages(pages: list[str]) -> list[str]:
     """Move the overflow of long pages to the end, so that each page keeps its number in the PDF."""
     fitted, overflow = [], list[str]()
     for number, page in enumerate(pages, 1):
-        first, *rest = pieces(page, PAGE_SIZE)
+        first, *rest = split_text(page, PAGE_SIZE)
         fitted.append(f"{first}\n[Continued on page {len(pages) + len(overflow) + 1}.]" if rest else first)
         overflow += [f"[Page {number}, continued.]\n{piece}" for piece in rest]
     return fitted + overflow

@@ -16,7 +16,7 @@ from handrail.tools.builtin.documents.formats import NoDocument, document_pages,
 from handrail.tools.builtin.documents.limits import too_large
 from handrail.tools.builtin.documents.plain import PlainText
 from handrail.tools.builtin.files.workspace import Place, is_guarded_entry, locate, stamp
-from handrail.tools.builtin.pages import pieces
+from handrail.tools.builtin.pages import split_text
 
 MAX_FILES = 200_000
 MAX_TEXT_CHARS = 20_000_000
@@ -88,7 +88,7 @@ def passages(place: Place) -> list[Passage]:
         if is_table or page.startswith(SHEET):  # rows mean little without the names of their columns
             top = (pages[0] if is_table else page.partition("\n")[2]).split("\n", 6)
             heading = clip(hide_known(column_names(top)), _MAX_HEADING_CHARS)
-        for piece in pieces(page, PASSAGE_CHARS):
+        for piece in split_text(page, PASSAGE_CHARS):
             if text := well_formed(piece).replace("\0", " ").strip():
                 found.append(Passage(number, text if heading in text else f"{heading}\n{text}"))
     return found

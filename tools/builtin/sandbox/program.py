@@ -9,7 +9,7 @@ from typing import Self
 
 from handrail.base.errors import ToolError
 from handrail.base.text import clip
-from handrail.tools.builtin.fences import unfenced
+from handrail.tools.builtin.fences import strip_fence
 from handrail.tools.builtin.sandbox.modules import PREFIX, SUPPLIED
 
 LONGEST = 100_000
@@ -29,7 +29,7 @@ class Program:
     def of(cls, code: str) -> Self:
         if len(code) > LONGEST or re.search(r"[\x00\ud800-\udfff]", code):
             raise ToolError(f"The code must be plain text of at most {LONGEST} characters.")
-        written = textwrap.dedent(re.sub(r"\r\n?", "\n", unfenced(code))).strip("\n")
+        written = textwrap.dedent(re.sub(r"\r\n?", "\n", strip_fence(code))).strip("\n")
         try:
             tree = _parsed(written)
             imports = _imports(tree)

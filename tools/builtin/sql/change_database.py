@@ -4,7 +4,8 @@ from itertools import takewhile, zip_longest
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
-from handrail.tools.builtin.sql.database import CHANGE_SECONDS, Database, needs_database, opened
+from handrail.tools.builtin.sql.connect import needs_database, open_database
+from handrail.tools.builtin.sql.database import CHANGE_SECONDS, Database
 from handrail.tools.builtin.sql.schema import tables_in
 from handrail.tools.builtin.sql.statements import Statement, parse_query, parse_transaction
 from handrail.tools.definition.decorator import tool
@@ -16,12 +17,12 @@ _MAX_COUNTED = 5
 
 
 def _effect(sql: str, settings: Settings) -> Effect:
-    with opened(settings, sql) as database:
+    with open_database(settings, sql) as database:
         statements = parse_transaction(sql, database.dialect)
         # Check only the leading INSERT, UPDATE and DELETE statements: others may create names that later ones use.
-        survey = database.survey(list(takewhile(lambda each: each.verb in _DML_VERBS, statements[:_MAX_CHECKED])))
+        schema = database.inspect(list(takewhile(lambda each: each.verb in _DML_VERBS, statements[:_MAX_CHECKED])))
         counts = [_count(database, statement) for statement in statements[:_MAX_COUNTED]]
-    lines = [f"Change the {database.title} database {database.name}, in one transaction", survey.warning]
+    lines = [f"Change the {database.title} database {database.name}, in one transaction", schema.warning]
     for number, (statement, count) in enumerate(zip_longest(statements, counts)):
         lines.append(f"{statement.text};")
         if statement.lacks_where:
@@ -30,7 +31,7 @@ def _effect(sql: str, settings: Settings) -> Effect:
             lines.append(f"-- Matches {_rows(count)} now{', before the statements above' * bool(number)}.")
     # Hash only the counts' magnitudes, or every change to a busy table would void the approval.
     sizes = [count and count.bit_length() for count in counts]
-    state = f"{database.name} {survey.identity} {tables_in(survey.tables, sql)} {sizes}"
+    state = f"{database.name} {schema.identity} {tables_in(schema.tables, sql)} {sizes}"
     return Effect("\n".join(filter(None, lines)), basis=hashlib.sha256(state.encode()).hexdigest())
 
 
@@ -55,7 +56,7 @@ def change_database(sql: str, *, settings: Settings) -> str:
         sql: UPDATE, INSERT or other SQL, with the tables and columns from describe_database.
     """
     try:
-        with opened(settings, sql) as database:
+        with open_database(settings, sql) as database:
             changed = database.change(parse_transaction(sql, database.dialect))
     except ToolError as error:
         raise ToolError(f"Nothing was changed. {error}") from None

@@ -66,7 +66,7 @@ class Postgres:
         user, port = given["user"] and f"{given['user']}@", given["port"] and f":{given['port']}"
         self.name = f"postgresql://{user}{given['host'] or given['service']}{port}/{given['dbname']}"
 
-    def survey(self, planned: list[Statement]) -> SchemaInfo:
+    def inspect(self, planned: list[Statement]) -> SchemaInfo:
         with self._transaction(read_only=True) as connection:
             for number, statement in enumerate(planned, 1):
                 with _translate_errors(database.QUERY_SECONDS, number if planned[1:] else None):

@@ -1,5 +1,5 @@
 from handrail.base.settings import Settings
-from handrail.tools.builtin.sql.database import needs_database, opened
+from handrail.tools.builtin.sql.connect import needs_database, open_database
 from handrail.tools.builtin.sql.statements import parse_query
 from handrail.tools.definition.decorator import tool
 
@@ -11,5 +11,5 @@ def query_database(sql: str, *, settings: Settings) -> str:
     Args:
         sql: A SELECT that works out the answer, with the tables and columns from describe_database.
     """
-    with opened(settings, sql) as database:
+    with open_database(settings, sql) as database:
         return str(database.query(parse_query(sql, database.dialect)))

@@ -24,6 +24,7 @@ from handrail.tools.builtin.sql.database import (
 )
 from handrail.tools.builtin.sql.rows import MAX_ROWS, Rows, fetched_length
 from handrail.tools.builtin.sql.schema import group_tables
+from handrail.tools.builtin.sql.sqlite_worker import Job
 from handrail.tools.builtin.sql.statements import Statement
 
 _WORKER = Path(__file__).with_name("sqlite_worker.py")
@@ -45,8 +46,8 @@ class SQLite:
         if not self._path.is_file():
             raise ToolError(f"There is no database file {self.name}. The user must correct HANDRAIL_DATABASE_URL.")
 
-    def survey(self, planned: list[Statement]) -> SchemaInfo:
-        reply = self._run_worker("survey", planned, database.QUERY_SECONDS)
+    def inspect(self, planned: list[Statement]) -> SchemaInfo:
+        reply = self._run_worker("inspect", planned, database.QUERY_SECONDS)
         return SchemaInfo(str(self._path.stat().st_ino), group_tables(reply["columns"]))
 
     def query(self, statement: Statement) -> Rows:
@@ -59,15 +60,15 @@ class SQLite:
         return ChangeResult(reply["counts"], Rows(**reply["returned"]))
 
     def _run_worker(self, task: str, statements: list[Statement], seconds: float) -> Any:
-        job = {
+        job: Job = {
             "task": task,
             "uri": f"{self._path.as_uri()}?mode={'rw' if task == 'change' else 'ro'}",  # neither creates a file
             "statements": [(statement.text, statement.backticked()) for statement in statements],
-            "store": int.from_bytes(APPLICATION_ID),
+            "store_id": int.from_bytes(APPLICATION_ID),
             "seconds": seconds,
-            "lock": database.LOCK_SECONDS,
-            "rows": MAX_ROWS + 1,
-            "cell": fetched_length(),
+            "lock_seconds": database.LOCK_SECONDS,
+            "max_rows": MAX_ROWS + 1,
+            "max_cell_chars": fetched_length(),
         }
         # A change runs in its own process session, so that Ctrl-C does not kill a write that has started.
         command, given = [sys.executable, "-IS", str(_WORKER)], json.dumps(job).encode()

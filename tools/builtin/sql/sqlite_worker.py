@@ -9,7 +9,7 @@ import json
 import sqlite3
 import sys
 import time
-from typing import Any
+from typing import Any, TypedDict
 
 _MAX_HEAP_BYTES = 512 * 2**20
 _MAX_VALUE_BYTES = 128 * 2**20
@@ -22,27 +22,39 @@ _CASCADING = """SELECT lower(k."table") FROM sqlite_master AS t, pragma_foreign_
     WHERE t.type = 'table' AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT') AND lower(k."table") != lower(t.name)"""
 
 
+class Job(TypedDict):
+    task: str
+    uri: str
+    statements: list[tuple[str, str]]
+    """Each as written, and with its quoted names in backticks."""
+    store_id: int
+    seconds: float
+    lock_seconds: float
+    max_rows: int
+    max_cell_chars: int
+
+
 class Session:
-    def __init__(self, job: dict[str, Any]) -> None:
+    def __init__(self, job: Job) -> None:
         self.job, self.refusal, self.number, self.committing = job, "", 0, False
         self.cascading: set[str] = set()
 
     def run(self) -> dict[str, Any]:
         job, deadline = self.job, time.monotonic() + self.job["seconds"]
-        self.connection = db = sqlite3.connect(job["uri"], uri=True, timeout=job["lock"], isolation_level=None)
+        self.connection = db = sqlite3.connect(job["uri"], uri=True, timeout=job["lock_seconds"], isolation_level=None)
         try:
             db.text_factory = lambda data: data.decode(errors="replace")
             db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
             db.execute(f"PRAGMA hard_heap_limit = {_MAX_HEAP_BYTES}")
-            if db.execute("PRAGMA application_id").fetchone()[0] == job["store"]:
+            if db.execute("PRAGMA application_id").fetchone()[0] == job["store_id"]:
                 return {"error": "store"}
             db.execute("PRAGMA foreign_keys = ON")
             db.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
-            return {"survey": self.survey, "query": self.query, "change": self.change}[job["task"]]()
+            return {"inspect": self.inspect, "query": self.query, "change": self.change}[job["task"]]()
         finally:
             db.close()  # which rolls back
 
-    def survey(self) -> dict[str, Any]:
+    def inspect(self) -> dict[str, Any]:
         columns = []
         tables = "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name"
         for table, kind in self.connection.execute(tables).fetchall():
@@ -107,7 +119,7 @@ class Session:
 
     def rows(self, cursor: sqlite3.Cursor) -> dict[str, Any]:
         rows: list[list[str | None]] = []
-        while len(rows) < self.job["rows"] and (row := cursor.fetchone()):
+        while len(rows) < self.job["max_rows"] and (row := cursor.fetchone()):
             rows.append([self.cell(value) for value in row])
         return {"columns": [column[0] for column in cursor.description or ()], "rows": rows}
 
@@ -116,7 +128,7 @@ class Session:
             return f"x'{value.hex()}'" if len(value) <= 32 else f"<{len(value)} bytes>"
         if isinstance(value, float):
             return f"{value:.15g}"  # as SQLite itself prints it, without the noise of binary fractions
-        return None if value is None else str(value)[: self.job["cell"]]
+        return None if value is None else str(value)[: self.job["max_cell_chars"]]
 
     def authorize(self, action: int, first: str | None, second: str | None, *_: str | None) -> int:
         """SQLite's authorizer callback. Denies whatever reaches outside the file or the transaction."""
@@ -140,7 +152,7 @@ class Session:
 def main() -> None:
     session = Session(json.loads(sys.stdin.buffer.read()))
     # Ends a step that cannot be interrupted, also where Handrail has died meanwhile.
-    faulthandler.dump_traceback_later(session.job["seconds"] + session.job["lock"] + 1, exit=True)
+    faulthandler.dump_traceback_later(session.job["seconds"] + session.job["lock_seconds"] + 1, exit=True)
     try:
         reply = session.run()
     except (sqlite3.Error, MemoryError) as error:

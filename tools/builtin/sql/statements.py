@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 
 from handrail.base.errors import ToolError
-from handrail.tools.builtin.fences import unfenced
+from handrail.tools.builtin.fences import strip_fence
 
 MAX_SQL_CHARS = 1_000_000
 _SHARED = r"""'[^']*'? | (?:"[^"]*"?)+ | [\w$\x80-\U0010ffff]+ | \S"""
@@ -119,7 +119,7 @@ def parse_transaction(sql: str, dialect: str) -> list[Statement]:
 def split(sql: str, dialect: str) -> list[Statement]:
     if len(sql) > MAX_SQL_CHARS or re.search(r"[\x00\ud800-\udfff]", sql):
         raise ToolError(f"The SQL must be plain text of at most {MAX_SQL_CHARS} characters.")
-    sql = unfenced(sql)
+    sql = strip_fence(sql)
     groups: list[list[re.Match[str]]] = [[]]
     depth, in_body, in_trigger, before = 0, False, False, ""
     for token in _tokens(sql, dialect):

@@ -62,7 +62,7 @@ def download(
         with (
             httpcore.ConnectionPool(
                 ssl_context=_ssl_context(os.environ.get("SSL_CERT_FILE")) if url.scheme == "https" else None,
-                proxy=proxy_at(proxy) if proxy else None,
+                proxy=parse_proxy(proxy) if proxy else None,
                 network_backend=CheckedBackend(addresses, deadline),
             ) as pool,
             pool.stream("GET", target, headers=list(sent.items())) as stream,
@@ -106,7 +106,7 @@ def _read_body(chunks: Iterable[bytes], headers: Message, max_bytes: int) -> byt
     return bytes(body)
 
 
-def proxy_at(text: str) -> httpcore.Proxy:
+def parse_proxy(text: str) -> httpcore.Proxy:
     try:
         parts = urlsplit(text if "://" in text else f"http://{text}")
         if parts.scheme not in ("http", "https") or not parts.hostname:

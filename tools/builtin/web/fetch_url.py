@@ -7,7 +7,7 @@ from handrail.base.errors import ToolError
 from handrail.base.forks import Lock
 from handrail.base.settings import Settings
 from handrail.base.urls import Url, parse
-from handrail.tools.builtin.pages import check_page, pieces, with_footer
+from handrail.tools.builtin.pages import check_page, split_text, with_footer
 from handrail.tools.builtin.web.address_policy import AddressPolicy
 from handrail.tools.definition.decorator import tool
 
@@ -63,7 +63,7 @@ def _load(url: Url, settings: Settings, *, fresh: bool) -> _Document:
     if not fresh and (cached := _cache.get(key)) and time.monotonic() < cached.fetched_at + _CACHE_SECONDS:
         return cached
     final, text = read_page(url, settings)
-    found = _Document(final, list(filter(None, pieces(text.strip(), PAGE_CHARS, _SEPARATORS))), time.monotonic())
+    found = _Document(final, list(filter(None, split_text(text.strip(), PAGE_CHARS, _SEPARATORS))), time.monotonic())
     with _lock:
         _cache.pop(key, None)
         if len(found.pages) > 1:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handrail.tools import ToolError, read_file, search_documents
-from handrail.tools.builtin.pages import pieces
+from handrail.tools.builtin.pages import split_text
 from support.documents import excel, unzipped, word, zipped
 
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
@@ -202,6 +202,6 @@ def test_a_file_that_cannot_be_read_says_why(workspace):
 
 @given(st.text("ab. \n", max_size=200), st.integers(2, 40))
 def test_pieces_add_up_and_fit(text, most):
-    cut = list(pieces(text, most))
+    cut = list(split_text(text, most))
     assert "".join(cut) == text
     assert max(map(len, cut)) <= most
