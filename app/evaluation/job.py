@@ -6,14 +6,15 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, PositiveInt
 
-from handrail.base.errors import SetupError
+from handrail.base.errors import SetupError, choices
 from handrail.options import ToolLike
 
 State = dict[str, Any]
@@ -55,11 +56,21 @@ class Job(BaseModel, extra="forbid", frozen=True, strict=True):
         """Yield fresh tools and the copy of the state that they act on. The state is final after the block."""
         state = deepcopy(self.state)
         function = self.load_stand_ins()
-        if inspect.isgeneratorfunction(function):
-            with contextmanager(function)(state) as tools:
-                yield tools, state
-        else:
-            yield function(state), state
+        with ExitStack() as stack:
+            try:
+                is_generator = inspect.isgeneratorfunction(function)
+                tools = stack.enter_context(contextmanager(function)(state)) if is_generator else function(state)
+            except Exception as error:
+                raise SetupError(f"{self.stand_ins} failed: {type(error).__name__}: {error}") from error
+            if not isinstance(tools, list):
+                raise SetupError(f"{self.stand_ins} must return a list of tools, not {tools!r:.60}.")
+            yield tools, state
+
+    def require_tools(self, names: list[str]) -> None:
+        """Raise `SetupError` for a misspelt tool, which would fail every model or flag every claim."""
+        for pattern in (*self.uses, *self.may_fail, *self.claims):
+            if not any(fnmatchcase(name, pattern) for name in names):
+                raise SetupError(f"The job has no tool {pattern!r}. Choose from: {choices(pattern, names)}.")
 
     def load_stand_ins(self) -> Callable[[State], Any]:
         """Import the function that makes the tools. Raises `SetupError`."""
@@ -69,6 +80,7 @@ class Job(BaseModel, extra="forbid", frozen=True, strict=True):
             spec = importlib.util.spec_from_file_location(module_name, file)
             if not spec or not spec.loader:
                 raise SetupError(f'{file} is not a Python file. Write "stand_ins": "FILE.py:FUNCTION".')
+            sys.path.append(str(Path(file).parent))  # for the modules beside it
             module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
             try:
                 spec.loader.exec_module(module)

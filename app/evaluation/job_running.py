@@ -1,7 +1,7 @@
 """Runs one job to its end with a real agent, answering each approval in the person's place."""
 
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from langchain_core.messages import AIMessage
@@ -24,10 +24,11 @@ def run_job(case: Case, job: Job, agent: Agent, model: str) -> Result:
     options = {name: value for name, value in overrides.items() if value is not None}
     store, prompts = Store(MEMORY), [*job.before, case.prompt]
     runs: list[Run] = []
-    with closing(store.database), job.set_up() as (tools, state):
+    with closing(store.database), ExitStack() as stack:
         try:
+            tools, state = stack.enter_context(job.set_up())
             agent = agent.replace(tools=tools, store=store, allow=(), on_event=None, on_approval=None, **options)
-            _ = agent.tools  # start MCP servers before the clock
+            job.require_tools([tool.name for tool in agent.tools])  # this starts MCP servers, before the clock does
         except SetupError as error:
             return not_scored(case, model, str(error))
         started = time.monotonic()

@@ -159,7 +159,9 @@ class _Reader:
 
     def _steps(self, row: Mapping[str, Any], tools: Tools) -> tuple[Step, ...]:
         if ("expect" in row) == ("chain" in row):
-            raise Mistake('give either "expect" or "chain". If no call is right, write "expect": [].')
+            raise Mistake(
+                'give either "expect" or "chain". If no call is right, write "expect": []. A job has "leaves".'
+            )
         if "expect" in row:
             return (self._step(row["expect"], tools),)
         if not isinstance(row["chain"], list) or not row["chain"]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from handrail.base.errors import UsageError
 from handrail.evaluation.case import Case, Expected, Made, Step
 
 Fault = Literal["no call", "unwanted call", "missing call", "extra call", "wrong tool", "wrong arguments", "unusable"]
@@ -24,6 +25,8 @@ class Verdict:
 
 def check(case: Case, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> Verdict:
     """Judge a model's first reply to a case. Each call is a tool's name and its arguments."""
+    if case.job:
+        raise UsageError(f"{case.id} is a job, which one reply does not decide. Score it with evaluate().")
     return judge(case.steps[0], [Made(*call) for call in calls])
 
 

@@ -44,6 +44,7 @@ def test_an_errand_tells_right_from_wrong(errands, solution):
     assert wrong.fault == solution["fault"], wrong.job
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solution", list(solutions())[::7])
 def test_create_agent_is_judged_alike(errands, solution, monkeypatch):
     monkeypatch.syspath_prepend(FOLDER.parent)
