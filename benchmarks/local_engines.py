@@ -20,14 +20,14 @@ from statistics import median
 import httpx
 import ollama
 
-from handrail.models.local import DEFAULT, quantised, room, weights
+from handrail.models.local import DEFAULT, quantised, resources, weights
 
 Tokens = Callable[[str], Iterator[object]]
 WRITTEN, CONTEXT = 24, 8192
 # Every engine's tokenizer makes one token of each word.
 READ = 1100
 PROMPT = " one two three four five six seven eight nine ten" * (READ // 10)
-THREADS = room.cores()
+THREADS = resources.cores()
 
 
 @contextmanager

@@ -19,18 +19,18 @@ from langchain_core.exceptions import ContextOverflowError
 
 from handrail.base.errors import ModelUnavailable
 from handrail.base.forks import Lock, disown_after_fork
-from handrail.models.local import grammar, room
+from handrail.models.local import grammar, resources
 from handrail.models.parsing import repetition
 from handrail.models.steering.engine import Abandoned, Bound, Piece, Refused
 
-PATIENCE = 0.1
-"""Seconds between looks at whether the caller still waits. On Windows an endless wait also ignores Ctrl-C."""
+POLL_INTERVAL = 0.1
+"""Seconds between checks that the caller still waits. On Windows, a wait without a timeout also ignores Ctrl-C."""
 
-# Characters. Reading fewer again takes about a second, which is cheaper than the memory.
-_WORTH_REMEMBERING = 400
-_LEAST_GROWTH, _MOST_GROWTH = 1e9, 5e9
+# A prompt with less new text than this is not cached: reading it again takes a second, and caching it 300 MB.
+_MIN_CACHED_CHARS = 400
+_MIN_GROWTH, _MAX_GROWTH = 1e9, 5e9
 
-_TUNING = {
+_WORKER_ENV = {
     # Threads that spin while they wait slow everything down as soon as another program wants a core.
     "CANDLE_BARRIER_POOL_SPIN_LIMIT": "0",
     # Or glibc returns each request's buffers to the system, and the next request has to fault them in again.
@@ -40,14 +40,14 @@ _TUNING = {
 
 
 class Engine:
-    """Any thread may ask. Requests are served in turn."""
+    """A handle on the worker process. It is thread-safe, and requests are served in order."""
 
     def __init__(self, folder: Path, *, read: list[str] | None = None, write: Path | None = None) -> None:
         """Load the weights in `folder`. `read` and `write` name files of quantised weights."""
         self._ids = itertools.count()
         self._inboxes: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
-        self._writing = Lock()
-        self._remembered = [""]
+        self._stdin_lock = Lock()
+        self._cached_prompts = [""]
         self._closed = False
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
@@ -55,9 +55,9 @@ class Engine:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             encoding="utf-8",
-            env=_TUNING
+            env=_WORKER_ENV
             # The library would start a thread for each core of the machine. On fewer, it writes at a third the speed.
-            | dict.fromkeys(("CANDLE_NUM_THREADS", "RAYON_NUM_THREADS"), str(room.cores()))
+            | dict.fromkeys(("CANDLE_NUM_THREADS", "RAYON_NUM_THREADS"), str(resources.cores()))
             | dict(os.environ)
             | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HF_HUB_OFFLINE": "1"},
             # A terminal's Ctrl-C ends one request, and must not cost the loaded model.
@@ -66,9 +66,9 @@ class Engine:
         )
         disown_after_fork(self._process)
         atexit.register(self.close)
-        threading.Thread(target=self._sort_replies, daemon=True).start()
+        threading.Thread(target=self._dispatch_replies, daemon=True).start()
         try:
-            list(self._ask({"folder": str(folder), "read": read, "write": write and str(write)}, None))
+            list(self._request({"folder": str(folder), "read": read, "write": write and str(write)}, None))
         except BaseException:
             self.close()
             raise
@@ -79,20 +79,20 @@ class Engine:
         return self._process.poll() is None
 
     @property
-    def bloated(self) -> bool:
-        """Whether it is time for a new engine. Only that frees the prompts that this one remembers."""
+    def needs_restart(self) -> bool:
+        """Whether the prompt cache has grown too large. Only a new process frees it."""
         grown = self._memory() - self._memory_at_start
-        return grown > max(_LEAST_GROWTH, min(_MOST_GROWTH, room.free_memory()))
+        return grown > max(_MIN_GROWTH, min(_MAX_GROWTH, resources.free_memory()))
 
     def generate(
         self, prompt: str, bound: Bound, max_tokens: int, abandoned: threading.Event | None = None
     ) -> Generator[Piece, None, None]:
         """Continue `prompt`, a token at a time. Closing the iterator stops it."""
-        known = max(len(commonprefix([prompt, earlier])) for earlier in self._remembered)  # noqa: RUF071 (not paths)
-        if remember := bound != "answer" and len(prompt) - known > _WORTH_REMEMBERING:
-            self._remembered.append(prompt)
+        known = max(len(commonprefix([prompt, earlier])) for earlier in self._cached_prompts)  # noqa: RUF071 (not paths)
+        if cache := bound != "answer" and len(prompt) - known > _MIN_CACHED_CHARS:
+            self._cached_prompts.append(prompt)
         request = {"prompt": prompt, "grammar": grammar.of(bound), "max_tokens": max_tokens}
-        return self._ask(request | {"remember": remember}, abandoned)
+        return self._request(request | {"cache": cache}, abandoned)
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -108,7 +108,7 @@ class Engine:
             return psutil.Process(self._process.pid).memory_info().rss
         return 0
 
-    def _ask(self, request: dict[str, Any], abandoned: threading.Event | None) -> Generator[Piece, None, None]:
+    def _request(self, request: dict[str, Any], abandoned: threading.Event | None) -> Generator[Piece, None, None]:
         id = next(self._ids)
         inbox = self._inboxes[id] = queue.SimpleQueue()
         try:
@@ -132,7 +132,7 @@ class Engine:
     def _wait(self, inbox: queue.SimpleQueue[dict[str, Any]], abandoned: threading.Event | None) -> dict[str, Any]:
         while not (self._closed or (abandoned and abandoned.is_set())):
             with suppress(queue.Empty):
-                return inbox.get(timeout=PATIENCE)
+                return inbox.get(timeout=POLL_INTERVAL)
             if not self.alive and not self._closed:
                 raise ModelUnavailable(
                     f"The embedded model stopped (exit code {self._process.returncode}), most likely for lack "
@@ -142,14 +142,14 @@ class Engine:
 
     def _send(self, message: Mapping[str, Any]) -> None:
         assert self._process.stdin
-        with self._writing, suppress(OSError, ValueError):  # `_wait` reports a worker that has died
+        with self._stdin_lock, suppress(OSError, ValueError):  # `_wait` reports a worker that has died
             self._process.stdin.write(json.dumps(message) + "\n")
             self._process.stdin.flush()
 
-    def _sort_replies(self) -> None:
+    def _dispatch_replies(self) -> None:
         assert self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
-                with suppress(KeyError, ValueError):  # a forgotten request, or a dying worker's last words
+                with suppress(KeyError, ValueError):  # a cancelled request, or half a line from a worker that died
                     reply = json.loads(line)
                     self._inboxes[reply.pop("id")].put(reply)

@@ -13,8 +13,8 @@ from jinja2 import TemplateError
 from handrail.base.background import in_thread
 from handrail.base.errors import ModelUnavailable
 from handrail.base.forks import after_fork
-from handrail.models.local import quantised, room, weights
-from handrail.models.local.engine import PATIENCE, Engine
+from handrail.models.local import quantised, resources, weights
+from handrail.models.local.engine import POLL_INTERVAL, Engine
 from handrail.models.steering.engine import Abandoned, Refused
 from handrail.models.steering.template import ChatTemplate
 
@@ -29,12 +29,12 @@ class Loaded:
 
 _loads: dict[str, Future[Loaded]] = {}
 _borrowers: Counter[str] = Counter()
-_lock = threading.RLock()  # collecting a forgotten stream gives its model back, at any point in any thread
+_lock = threading.RLock()  # reentrant, since the garbage collector may close a stream, and so leave `borrow`, anywhere
 
 
 @after_fork
 def _forget_models() -> None:
-    """Their workers are the parent's, and a load that was going on would never end here."""
+    """Start afresh in a forked child: the workers belong to the parent, and a load in progress would never end."""
     global _lock
     _lock = threading.RLock()
     _loads.clear()
@@ -43,14 +43,14 @@ def _forget_models() -> None:
 
 @contextmanager
 def borrow(model: str, abandoned: threading.Event) -> Iterator[Loaded]:
-    """The load has a thread of its own, so a caller may give up at once while others go on waiting."""
+    """Yield the loaded model. It loads on its own thread, so that one caller can give up while others wait."""
     with _lock:
         future = _loads.get(model)
         if future is None or (future.done() and not _usable(future, idle=not _borrowers[model])):
             future = _loads[model] = in_thread(_load, model)
         _borrowers[model] += 1
     try:
-        while not wait([future], PATIENCE).done:
+        while not wait([future], POLL_INTERVAL).done:
             if abandoned.is_set():
                 raise Abandoned
         yield future.result()
@@ -63,7 +63,7 @@ def _usable(load: Future[Loaded], idle: bool) -> bool:
     if load.exception():
         return False
     engine = load.result().engine
-    if idle and engine.bloated:
+    if idle and engine.needs_restart:
         engine.close()
     return engine.alive
 
@@ -72,7 +72,7 @@ def _load(model: str) -> Loaded:
     try:
         folder = weights.find(model)
         template = ChatTemplate.read(folder)
-        room.check_memory(model, weights.size(folder))
+        resources.check_memory(model, weights.size(folder))
         log.info("Loading %s.", model)
         return Loaded(quantised.start(folder), template)
     except (Refused, TemplateError, OSError, ValueError, KeyError, RuntimeError) as error:

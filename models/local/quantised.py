@@ -10,7 +10,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.local import room, weights
+from handrail.models.local import resources, weights
 from handrail.models.local.engine import Engine
 from handrail.models.steering.engine import Refused
 
@@ -18,10 +18,10 @@ log = logging.getLogger("handrail")
 
 
 def start(source: Path) -> Engine:
-    """Load the model in `source`. Where the cache cannot serve, it is quantised while it loads."""
+    """Load the model in `source`. Without a usable cached copy, it is quantised while it loads."""
     cached = user_cache_path("handrail") / "models" / _fingerprint(source)
     try:
-        if not cached.exists() and _affordable(source, cached):
+        if not cached.exists() and _can_write(source, cached):
             _write(source, cached)
         if cached.exists():
             return Engine(cached, read=sorted(file.name for file in cached.glob("*.uqff")))
@@ -38,10 +38,10 @@ def _fingerprint(source: Path) -> str:
     return hashlib.sha256(repr((str(source), stamps, version("mistralrs"))).encode()).hexdigest()[:16]
 
 
-def _affordable(source: Path, cached: Path) -> bool:
-    """Writing takes about twice the memory that running does."""
+def _can_write(source: Path, cached: Path) -> bool:
+    """Whether there is room to write the copy, which takes about twice the memory that running does."""
     size = weights.size(source)
-    return room.free_memory() > 2.5 * size and room.free_disk(cached) > size
+    return resources.free_memory() > 2.5 * size and resources.free_disk(cached) > size
 
 
 def _write(source: Path, cached: Path) -> None:

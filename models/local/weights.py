@@ -4,14 +4,18 @@ import errno
 import json
 import logging
 import re
+import shutil
 import sys
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.local import room
+from handrail.models.local import resources
+from handrail.models.local.engine import Engine
+from handrail.models.steering.engine import Refused
 
 log = logging.getLogger("handrail")
 # The hub's client says this on import in a notebook without widgets. Its bar works all the same, as text.
@@ -21,6 +25,7 @@ _REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _OPTIONAL = ("generation_config.json", "chat_template.jinja", "model.safetensors.index.json")
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_UNSUPPORTED = re.compile(r"Unsupported .* model class `(.+?)`")
 _EXAMPLE = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
@@ -111,20 +116,37 @@ def _fetch(model: str, cache: Path) -> Path:
     weights = [name for name in sizes if _WEIGHTS.fullmatch(name)]
     if not weights or not sizes.keys() >= set(_REQUIRED):
         raise ModelUnavailable(f"{model} is no chat model in safetensors form. Name one, as in {_EXAMPLE}.")
-    room.check_memory(model, sum(sizes[name] for name in weights))
+    resources.check_memory(model, sum(sizes[name] for name in weights))
 
     # The weights come last, so that a folder which has them all is complete.
     wanted = [name for name in (*_REQUIRED, *_OPTIONAL, *weights) if name in sizes]
     needed = sum(sizes[name] for name in wanted if not isinstance(try_to_load_from_cache(model, name), str))
-    if (free := room.free_disk(cache)) < needed:
+    if (free := resources.free_disk(cache)) < needed:
         raise ModelUnavailable(
-            f"{model} needs {room.gigabytes(needed)} of disk at {cache}, and {room.gigabytes(free)} are free. "
-            "Free some space, or set HF_HOME to a folder on another disk."
+            f"{model} needs {resources.gigabytes(needed)} of disk at {cache}, and {resources.gigabytes(free)} are "
+            "free. Free some space, or set HF_HOME to a folder on another disk."
         )
-    log.info("Downloading %s (%s), once.", model, room.gigabytes(needed))
+    _check_architecture(model, Path(hf_hub_download(model, "config.json", tqdm_class=_bar(shown=False))))
+    log.info("Downloading %s (%s), once.", model, resources.gigabytes(needed))
     # One by one: `snapshot_download` uses a pool of threads, which would hold up the exit after Ctrl-C.
     paths = [hf_hub_download(model, name, tqdm_class=_bar(shown=name in weights)) for name in wanted]
     return Path(paths[0]).parent
+
+
+def _check_architecture(model: str, config: Path) -> None:
+    """Have the engine load the configuration beside empty files. It checks the architecture before it reads them."""
+    with TemporaryDirectory() as scratch:
+        shutil.copyfile(config, Path(scratch, config.name))
+        for name in ("tokenizer.json", "model.safetensors"):
+            Path(scratch, name).touch()
+        try:
+            Engine(Path(scratch)).close()
+        except Refused as error:
+            if unsupported := _UNSUPPORTED.search(str(error)):
+                raise ModelUnavailable(
+                    f"The embedded engine cannot load {model}, whose architecture is {unsupported[1]}. "
+                    "Run it on Ollama or llama.cpp, or name another model."
+                ) from None
 
 
 def _bar(*, shown: bool) -> Any:

@@ -14,8 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-_END = 24
-"""Characters that hold several tokens."""
+_UNCACHED_TAIL = 24
+"""Characters at the end of a prompt that stay out of the cache. They have to span several tokens."""
 
 
 def main() -> None:
@@ -70,10 +70,8 @@ def _load(folder: str, read: list[str] | None = None, write: str | None = None) 
         )
 
 
-def _generate(
-    runner: Any, prompt: str, grammar: str | None, max_tokens: int, remember: bool
-) -> Iterator[dict[str, Any]]:
-    """On a CPU the library remembers every request that ends, for good, at some 300 MB each.
+def _generate(runner: Any, prompt: str, grammar: str | None, max_tokens: int, cache: bool) -> Iterator[dict[str, Any]]:
+    """On a CPU the library caches every request that ends, for good, at some 300 MB each.
 
     So a request with a grammar is told to go on for ever, and its caller drops it when it has seen enough.
     """
@@ -88,9 +86,9 @@ def _generate(
     if read >= (context := runner.max_sequence_length()):
         yield {"read": read, "context": context}
         return
-    if remember:
+    if cache:
         # Without its end: a prompt that is cached to its last token is read again from its first.
-        list(send(prompt[:-_END], max_tokens=1))
+        list(send(prompt[:-_UNCACHED_TAIL], max_tokens=1))
     bound = {"grammar": grammar, "grammar_type": "lark", "ignore_eos": True, "logprobs": True, "top_logprobs": 20}
     for written, chunk in enumerate(send(prompt, **bound) if grammar else send(prompt), start=1):
         choice = chunk.choices[0]

@@ -15,6 +15,6 @@ def folder(tmp_path):
     marks = [{"id": id, "content": mark, "special": True} for id, mark in enumerate(["<|im_start|>", "<|im_end|>"])]
     (folder / "tokenizer.json").write_text(json.dumps({"added_tokens": marks}))
     (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": CHATML}))
-    (folder / "config.json").write_text("{}")
+    (folder / "config.json").write_text('{"architectures": ["LlamaForCausalLM"]}')
     (folder / "model.safetensors").write_bytes(b"weights")
     return folder

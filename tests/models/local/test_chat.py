@@ -20,7 +20,7 @@ def definition(name):
 
 
 class ScriptedEngine:
-    alive, bloated = True, False
+    alive, needs_restart = True, False
 
     def __init__(self):
         self.script, self.prompts, self.running, self.loads = [], [], 0, 0
@@ -193,8 +193,8 @@ def test_a_worker_that_died_is_replaced(plain, engine):
     assert engine.loads == 2
 
 
-def test_a_bloated_worker_is_replaced_but_never_during_a_reply(plain, engine):
-    engine.script, engine.bloated = ["One two"] * 3, True
+def test_a_worker_with_a_full_cache_is_replaced_but_never_during_a_reply(plain, engine):
+    engine.script, engine.needs_restart = ["One two"] * 3, True
     engine.close = lambda: setattr(engine, "alive", False)
     unfinished = plain.stream("Count")
     next(unfinished)

@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import constants
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.local import room, weights
+from handrail.models.local import resources, weights
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -99,14 +99,20 @@ def test_a_repository_without_safetensors_is_refused_before_any_download(hub):
     assert len(hub.requests) == 1
 
 
+def test_an_architecture_that_the_engine_lacks_is_refused_before_the_weights_are_fetched(hub):
+    hub.files["config.json"] = b'{"architectures": ["GraniteForCausalLM"]}'
+    assert "architecture is GraniteForCausalLM" in failure("acme/tiny")
+    assert not any(path.endswith(".safetensors") for path, _ in hub.requests)
+
+
 def test_offline_mode_is_named(monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert "HF_HUB_OFFLINE" in failure("acme/tiny")
 
 
 @pytest.mark.parametrize(("scarce", "fix"), [("free_memory", "Close other programs"), ("free_disk", "HF_HOME")])
-def test_too_little_room_is_found_before_the_download(hub, monkeypatch, scarce, fix):
-    monkeypatch.setattr(room, scarce, lambda *_: 1)
+def test_too_little_memory_or_disk_is_found_before_the_download(hub, monkeypatch, scarce, fix):
+    monkeypatch.setattr(resources, scarce, lambda *_: 1)
     assert fix in failure("acme/tiny")
     assert len(hub.requests) == 1
 

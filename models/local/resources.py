@@ -1,4 +1,4 @@
-"""Whether this machine has the memory and the disk for a model, and how many cores."""
+"""The memory, disk space and cores that a model may use, within any container's limits."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ def gigabytes(size: float) -> str:
 
 def check_memory(model: str, weights: int) -> None:
     """`weights` is the size of the model's 16-bit files."""
-    # The engine keeps the 8-bit weights twice, once rearranged for the CPU, beside the prompts it remembers.
+    # The engine keeps the 8-bit weights twice, once rearranged for the CPU, beside the prompts it caches.
     needed, free = 1.4 * weights, free_memory()
     if free < needed:
         raise ModelUnavailable(
@@ -39,7 +39,7 @@ def free_disk(folder: Path) -> int:
 
 def free_memory(root: Path = Path("/")) -> int:
     """Bytes that a new process may take. In a container that is less than the system reports."""
-    return min([psutil.virtual_memory().available, *_left_by_cgroups(root)])
+    return min([psutil.virtual_memory().available, *_free_in_cgroups(root)])
 
 
 def cores(root: Path = Path("/")) -> int:
@@ -67,7 +67,7 @@ def _cgroups(root: Path) -> Iterator[tuple[str, Path]]:
         yield from ((controller, root / "sys/fs/cgroup" / controller / group) for group in (own, *own.parents))
 
 
-def _left_by_cgroups(root: Path) -> Iterator[int]:
+def _free_in_cgroups(root: Path) -> Iterator[int]:
     for controller, folder in _cgroups(root):
         with suppress(KeyError, OSError, ValueError):  # another controller, not mounted, or the limit is "max"
             limit, used, reclaimable = _CGROUP_FILES[controller]

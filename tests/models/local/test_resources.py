@@ -1,6 +1,6 @@
 import pytest
 
-from handrail.models.local import room
+from handrail.models.local import resources
 
 V2 = {
     "proc/self/cgroup": "0::/pod/app\n",
@@ -22,11 +22,11 @@ def test_a_containers_limit_counts_and_its_file_cache_is_free(tmp_path, files):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert room.free_memory(tmp_path) == 500
+    assert resources.free_memory(tmp_path) == 500
 
 
 def test_without_cgroups_the_systems_figure_holds(tmp_path):
-    assert room.free_memory(tmp_path) > 1e6
+    assert resources.free_memory(tmp_path) > 1e6
 
 
 @pytest.mark.parametrize(
@@ -41,12 +41,12 @@ def test_without_cgroups_the_systems_figure_holds(tmp_path):
 def test_the_cores_are_those_that_the_process_and_its_container_may_use(
     tmp_path, monkeypatch, controller, files, limited
 ):
-    monkeypatch.setattr(room.psutil, "cpu_count", lambda logical: 64)
-    monkeypatch.setattr(room.psutil.Process, "cpu_affinity", lambda self: [0, 1, 2], raising=False)
-    monkeypatch.setattr(room.sys, "platform", "linux")
+    monkeypatch.setattr(resources.psutil, "cpu_count", lambda logical: 64)
+    monkeypatch.setattr(resources.psutil.Process, "cpu_affinity", lambda self: [0, 1, 2], raising=False)
+    monkeypatch.setattr(resources.sys, "platform", "linux")
     (tmp_path / "proc/self").mkdir(parents=True)
     (tmp_path / "proc/self/cgroup").write_text(f"0:{controller}:/box\n")
     (group := tmp_path / "sys/fs/cgroup" / controller / "box").mkdir(parents=True)
     for name, text in files.items():
         (group / name).write_text(text)
-    assert room.cores(tmp_path) == (1 if limited else 3)
+    assert resources.cores(tmp_path) == (1 if limited else 3)
