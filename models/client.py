@@ -11,6 +11,7 @@ from handrail.base.errors import SetupError
 from handrail.base.forks import Lock
 from handrail.models import providers
 from handrail.models.connection import Connection
+from handrail.models.features import Feature
 from handrail.models.offer import Definition
 from handrail.models.request import Chat
 
@@ -30,10 +31,10 @@ class ModelClient:
         self._lock = Lock()
         self._connections: dict[asyncio.AbstractEventLoop | None, Connection] = {}
         self._chats: dict[asyncio.AbstractEventLoop | None, Any] = {}
-        self._lacks: set[str] = set()
+        self._lacks: set[Feature] = set()
 
     def offering(self, definitions: Sequence[Definition]) -> Self:
-        """The same model with other tools. It keeps its HTTP clients, and what it has learnt of the server."""
+        """Return this client with other tools. The copy shares the HTTP clients and what is known of the server."""
         other = copy(self)
         other.definitions, other._connections = definitions, {}
         return other
@@ -46,7 +47,7 @@ class ModelClient:
         return type(self.model).__name__ + (f":{name}" if isinstance(name, str) else "")
 
     def connect(self, loop: asyncio.AbstractEventLoop | None) -> Connection:
-        """May block. An HTTP client's connections belong to one event loop, so each loop has a model of its own."""
+        """Return the connection for this event loop, since HTTP clients cannot be shared between loops. May block."""
         with self._lock:
             model = self.model = providers.default_model() if self.model is None else self.model
             loop = loop if isinstance(model, str) else None

@@ -1,4 +1,4 @@
-"""A connected model: its tools bound once, and its requests kept to what its server has turned out to accept."""
+"""A connected model. It caches its tool bindings, and leaves out of requests the features that its server lacks."""
 
 import logging
 from collections.abc import Sequence
@@ -11,27 +11,27 @@ from langchain_core.messages import AnyMessage, BaseMessage
 from handrail.base.images import images_in
 from handrail.base.text import to_json
 from handrail.models import portable, prompted
+from handrail.models.features import Feature
 from handrail.models.offer import Definition, Offer
 from handrail.models.providers import provider_fields
-from handrail.models.replay import Fallback, Replay
+from handrail.models.replay import Fallback, history_for
 from handrail.models.request import Chat
 
-_MOST_BINDINGS = 256
+_MAX_BINDINGS = 256
 
 
 class Connection:
     def __init__(
-        self, model: Any, name: str, definitions: Sequence[Definition], window: int | None, lacks: set[str]
+        self, model: Any, name: str, definitions: Sequence[Definition], window: int | None, lacks: set[Feature]
     ) -> None:
         """`lacks` collects the features that the server refuses, as `refused_features` names them."""
         self._given = model
-        self._variants: dict[frozenset[str], Any] = {}
+        self._variants: dict[frozenset[Feature], Any] = {}
         self._name = name
         self._definitions = definitions
-        self._lacks = self._known = lacks
+        self._lacks = self._confirmed = lacks
         self._profile = getattr(model, "profile", None) or {}
         self._bound: dict[object, Chat] = {}
-        self._replay = Replay(name)
         self.small: bool = getattr(model, "is_small", False)
         self.window: int | None = window or self._profile.get("max_input_tokens")
 
@@ -58,7 +58,9 @@ class Connection:
                 messages = portable.without_images(messages)
             elif self._in_prose(offer) or not getattr(self._model, "takes_images_in_results", False):
                 messages = portable.with_images_after_results(messages)
-        messages = self._replay.of(messages, fallback or ("plain" if "provider fields" in self._lacks else None))
+        messages = history_for(
+            self._name, messages, fallback or ("plain" if "provider fields" in self._lacks else None)
+        )
         if self._in_prose(offer):
             messages = prompted.in_prose(messages, replace(offer, narrow=True).among(self._definitions))
         if "loose order" in self._lacks:
@@ -67,8 +69,8 @@ class Connection:
             messages = [provider_fields.with_default(message, "reasoning_content", "") for message in messages]
         return chat, list(messages)
 
-    def conceding(self, features: Sequence[str]) -> Self | None:
-        """A copy that does without one of these features. None if it uses none of them."""
+    def conceding(self, features: Sequence[Feature]) -> Self | None:
+        """Return a copy that does without the first of these features that is in use, or None if none is."""
         if feature := next(filter(self._uses, features), None):
             logging.getLogger("handrail").debug("%s seems to refuse %s, so that is left out.", self._name, feature)
             other = copy(self)
@@ -77,8 +79,8 @@ class Connection:
         return None
 
     def confirm(self) -> None:
-        """A request has worked, so later ones leave out what it did. Not images: the fault may lie in one of them."""
-        self._known.update(self._lacks - {"images"})
+        """After a request has worked, remember the features that it left out. Not images: one may just be faulty."""
+        self._confirmed.update(self._lacks - {"images"})
 
     @property
     def _model(self) -> Any:
@@ -89,7 +91,7 @@ class Connection:
             self._variants[lacks] = self._given.without(lacks)
         return self._variants[lacks]
 
-    def _uses(self, feature: str) -> bool:
+    def _uses(self, feature: Feature) -> bool:
         if feature in self._lacks:
             return False
         if feature == "responses":  # never given up where the user chose it
@@ -97,14 +99,14 @@ class Connection:
         return feature != "tools with reasoning" or hasattr(self._given, "without")
 
     def _in_prose(self, offer: Offer) -> bool:
-        insists = offer.choice == "required" and offer.narrow
-        return "tools" in self._lacks or (insists and getattr(self._model, "ignores_required", False))
+        is_forced = offer.choice == "required" and offer.narrow
+        return "tools" in self._lacks or (is_forced and getattr(self._model, "ignores_required", False))
 
     def _chat(self, offer: Offer) -> Chat:
         extra, lacks = offer.extra and to_json(offer.extra), frozenset(self._lacks)
         key = (offer.choice, offer.name, offer.names, offer.narrow, extra, lacks, self._in_prose(offer))
         if (chat := self._bound.get(key)) is None:
-            if len(self._bound) >= _MOST_BINDINGS:
+            if len(self._bound) >= _MAX_BINDINGS:
                 self._bound.clear()
             chat = self._bound[key] = self._bind(offer)
         return chat
@@ -118,7 +120,7 @@ class Connection:
         return chat
 
     def _without_tools(self, offer: Offer) -> Any:
-        """A call that is required is held to a grammar. One that is not has to leave room for prose."""
+        """Bind a grammar if a call is required. Otherwise bind nothing, since the model may answer in prose."""
         if offer.choice != "required" or "grammar" in self._lacks or not hasattr(self._model, "bind_schema"):
             return self._model
         allowed = replace(offer, narrow=True).among(self._definitions)
@@ -126,12 +128,12 @@ class Connection:
 
     def _with_tools(self, offer: Offer) -> Any:
         # LangChain's models share no way to say "none", and to some it is a tool's name.
-        ours = type(self._model).__module__.startswith("handrail.")
-        choose = "tool choice" not in self._lacks and (ours or offer.choice != "none")
-        if not (offered := (offer if choose else replace(offer, narrow=True)).among(self._definitions)):
+        is_our_class = type(self._model).__module__.startswith("handrail.")
+        sends_choice = "tool choice" not in self._lacks and (is_our_class or offer.choice != "none")
+        if not (offered := (offer if sends_choice else replace(offer, narrow=True)).among(self._definitions)):
             return self._model
-        options: dict[str, Any] = {"tool_choice": offer.tool_choice} if choose and offer.tool_choice else {}
-        if "strict" in self._lacks and ours:
+        options: dict[str, Any] = {"tool_choice": offer.tool_choice} if sends_choice and offer.tool_choice else {}
+        if "strict" in self._lacks and is_our_class:
             options["strict"] = False
         try:
             return self._model.bind_tools(offered, **options)

@@ -23,6 +23,7 @@ from handrail.base.errors import (
 )
 from handrail.base.secrets import describe, redact
 from handrail.base.text import clip
+from handrail.models.features import Feature
 from handrail.models.replay import Fallback
 
 _KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "ollama": "OLLAMA_API_KEY"}
@@ -30,13 +31,13 @@ SERVERS = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL", "olla
 
 BACKOFF_SECONDS = (0.5, 1.0, 2.0)
 RATE_LIMIT_SECONDS = (*BACKOFF_SECONDS, 4.0, 8.0, 16.0)
-LONGEST_PAUSE = 60.0
-PATIENCE = 900.0
+MAX_BACKOFF_SECONDS = 60.0
+RETRY_DEADLINE = 900.0
 """Seconds after which a request is not tried again."""
-PATIENCE_AFTER_TIMEOUT = 120.0
+RETRY_DEADLINE_AFTER_TIMEOUT = 120.0
 """The same, for one that timed out. It would only take as long again."""
 
-_MOST_SAID, _MOST_SHOWN = 2000, 500
+_MAX_MATCHED, _MAX_SHOWN = 2000, 500
 _OVERFLOW = re.compile(
     r"context.(length|size|window|limit)|(prompt|input) (is )?too long|too many (input )?tokens|too large for model"
     r"|maximum (model|prompt|input) length|input token count|max_new_tokens.{0,3} must be"
@@ -71,8 +72,8 @@ _UNREADABLE_ON_OLLAMA = re.compile(
     r"|invalid (character|object entry|format)|unexpected end of json|json: cannot unmarshal|expected element type"
     r"|xml: |mismatched arg_key|unterminated string|expected '(call:|\{)'|repair failed|(\w+ )?(glimmer|atem) "
 )
-# What a server may lack, and how its refusal shows that. The graph keeps each promise without the feature.
-_FEATURES = {
+# How a server's refusal shows which feature it lacks.
+_FEATURES: dict[Feature, str] = {
     "tools with reasoning": r"tools with reasoning.effort (is|are) not supported",
     "strict": r"\bstrict\b|invalid schema for function|schema is too complex|grammar is too large",
     "grammar": r"response_format|json.schema|grammar",
@@ -91,39 +92,43 @@ _FEATURES = {
 
 
 def backoff(error: Exception, failures: int, spent: float) -> float | None:
-    """Seconds to wait before the next attempt, after so many earlier failures. None if it would be in vain."""
-    status, said = _status(error), _gist(error)
+    """Return the seconds to wait before a retry, or None to give up. `failures` counts the earlier ones."""
+    status, text = _status(error), _match_text(error)
     headers = getattr(getattr(error, "response", None), "headers", None) or {}
-    lasting = _NO_CREDIT.search(said) or _NO_MEMORY.search(said) or is_about_the_reply(error)
-    lasting = lasting or (
-        is_overflow(error) and (failures > 0 or (status or 0) < 500)
-    )  # a 500 may only mention the context
-    timed_out = "Timeout" in _kinds(error) or status in (408, 504, 524)
-    lasting = lasting or (timed_out and spent >= PATIENCE_AFTER_TIMEOUT)
+    timed_out = "Timeout" in _class_names(error) or status in (408, 504, 524)
+    permanent = (
+        _NO_CREDIT.search(text)
+        or _NO_MEMORY.search(text)
+        or is_about_the_reply(error)
+        or (is_overflow(error) and (failures > 0 or (status or 0) < 500))  # a 500 may only mention the context
+        or (timed_out and spent >= RETRY_DEADLINE_AFTER_TIMEOUT)
+    )
     pauses = RATE_LIMIT_SECONDS if status in (429, 529) else BACKOFF_SECONDS
-    if not _is_transient(error) or lasting or headers.get("x-should-retry") == "false" or failures >= len(pauses):
+    if not _is_transient(error) or permanent or headers.get("x-should-retry") == "false" or failures >= len(pauses):
         return None
     pause = pauses[failures] * random.uniform(1, 1.25)  # so that many runs do not all come back at once
     with suppress(KeyError, ValueError):
         pause = max(0.0, float(headers["retry-after"]))
-    return pause if pause <= LONGEST_PAUSE and spent < PATIENCE else None
+    return pause if pause <= MAX_BACKOFF_SECONDS and spent < RETRY_DEADLINE else None
 
 
 def is_overflow(error: Exception) -> bool:
     if isinstance(error, HandrailError) or _status(error) == 429:
         return False
-    return "ContextOverflow" in _kinds(error) or _status(error) == 413 or bool(_OVERFLOW.search(_gist(error)))
+    return (
+        "ContextOverflow" in _class_names(error) or _status(error) == 413 or bool(_OVERFLOW.search(_match_text(error)))
+    )
 
 
-def refused_features(error: Exception, provider_fields: Collection[str] = ()) -> list[str]:
+def refused_features(error: Exception, provider_fields: Collection[str] = ()) -> list[Feature]:
     """Return the features that the error may be about. `provider_fields` names those that were sent back."""
-    status, said = _status(error), _gist(error)
+    status, text = _status(error), _match_text(error)
     if fallback := replay_fallback(error):
-        return ["replies without reasoning"] if fallback == "prose" and "reasoning_content" in said else []
-    features = []
+        return ["replies without reasoning"] if fallback == "prose" and "reasoning_content" in text else []
+    features: list[Feature] = []
     if status in (400, 404, 422, 500, 501):
-        features = [feature for feature, pattern in _FEATURES.items() if re.search(pattern, said)]
-        if any(re.search(rf"\b{re.escape(name.lower())}\b", said) for name in provider_fields):
+        features = [feature for feature, pattern in _FEATURES.items() if re.search(pattern, text)]
+        if any(re.search(rf"\b{re.escape(name.lower())}\b", text) for name in provider_fields):
             features.append("provider fields")
     if status in (404, 405, 501) or isinstance(error, TypeError):  # no such route, or an option that it lacks
         features.append("responses")
@@ -132,32 +137,32 @@ def refused_features(error: Exception, provider_fields: Collection[str] = ()) ->
 
 def replay_fallback(error: Exception) -> Fallback | None:
     """Return the form of history to try next, if the server has refused the reasoning in it, or the lack of that."""
-    said = _gist(error)
-    return "plain" if _STALE_REASONING.search(said) else "prose" if _MISSING_REASONING.search(said) else None
+    text = _match_text(error)
+    return "plain" if _STALE_REASONING.search(text) else "prose" if _MISSING_REASONING.search(text) else None
 
 
 def explain(error: Exception, model: str) -> str:
-    """`model` is a name such as `openai:gpt-5`, or the class of the user's own chat model."""
+    """Return one line with the cause and the fix. `model` is a name such as `openai:gpt-5`, or a class's name."""
     if isinstance(error, HandrailError) and not isinstance(error, ModelRefused):
         return redact(str(error))
     provider, _, name = model.partition(":")
-    said = str(error) if isinstance(error, ModelRefused) else _said(_body(error))
-    detail = clip(" ".join((redact(said) or describe(error)).split()), _MOST_SHOWN)
+    text = str(error) if isinstance(error, ModelRefused) else _server_message(_body(error))
+    detail = clip(" ".join((redact(text) or describe(error)).split()), _MAX_SHOWN)
     if _is_refusal(error):
         return redact(f"{model} refused: {detail.rstrip('.')}. {REPHRASE}")
-    return redact(f"{model} failed: {detail.rstrip('.')}. {_fix(error, provider, name)}")
+    return redact(f"{model} failed: {detail.rstrip('.')}. {_advice(error, provider, name)}")
 
 
 def is_unreadable_call(error: Exception) -> bool:
     """Whether the server took the reply for a call and could not parse it: the model's fault, not an outage."""
     if isinstance(error, ValidationError):  # LangChain's own, for arguments that are JSON but no object
         return all(problem["loc"][:1] == ("tool_calls",) for problem in error.errors())
-    said = _gist(error)
+    text = _match_text(error)
     # The second is how Ollama's compatible endpoint marks a 500.
-    from_ollama = "ResponseError" in _kinds(error).split() or getattr(error, "type", None) == "api_error"
-    if from_ollama and _status(error) in (500, -1) and _UNREADABLE_ON_OLLAMA.match(said):
+    from_ollama = "ResponseError" in _class_names(error).split() or getattr(error, "type", None) == "api_error"
+    if from_ollama and _status(error) in (500, -1) and _UNREADABLE_ON_OLLAMA.match(text):
         return True
-    return isinstance(error, UnreadableCall) or bool(_UNREADABLE.search(said))
+    return isinstance(error, UnreadableCall) or bool(_UNREADABLE.search(text))
 
 
 def is_about_the_reply(error: Exception) -> bool:
@@ -169,29 +174,29 @@ def _is_refusal(error: Exception) -> bool:
     if isinstance(error, ModelRefused | ModelRefusalError):
         return True
     is_outage = (_status(error) or 0) >= 429  # which may be the filter's own
-    return not is_outage and bool(_FILTERED.search(_gist(error)))
+    return not is_outage and bool(_FILTERED.search(_match_text(error)))
 
 
 def _is_transient(error: Exception) -> bool:
-    status, said = _status(error) or 0, _gist(error)
+    status, text = _status(error) or 0, _match_text(error)
     return (
         getattr(error, "is_retryable", False)
         or _is_connection(error)
         or status in (408, 409, 429, -1)
         or (status >= 500 and status != 501)
-        or "overloaded" in said
+        or "overloaded" in text
         or isinstance(error, JSONDecodeError)  # half a reply
-        or "event loop is closed" in said  # the user's own client, with a connection of an earlier loop
+        or "event loop is closed" in text  # the user's own client, with a connection of an earlier loop
     )
 
 
-def _fix(error: Exception, provider: str, name: str) -> str:
-    said = _gist(error)
+def _advice(error: Exception, provider: str, name: str) -> str:
+    text = _match_text(error)
     status, variable = _status(error), SERVERS.get(provider)
     server = f"{variable} ({os.environ[variable]})" if variable and os.environ.get(variable) else "its address"
-    if status == 402 or _NO_CREDIT.search(said):
+    if status == 402 or _NO_CREDIT.search(text):
         return "Add credit to your account, then resume the thread."
-    if status in (401, 403) or _BAD_KEY.search(said):
+    if status in (401, 403) or _BAD_KEY.search(text):
         return f"Check {_KEYS.get(provider, 'its key')}."
     if "images" in refused_features(error):
         return USE_VISION
@@ -201,7 +206,7 @@ def _fix(error: Exception, provider: str, name: str) -> str:
         return "Check your rate limit and credit, then resume the thread."
     if is_overflow(error):
         return SEND_LESS
-    if _NO_MEMORY.search(said):
+    if _NO_MEMORY.search(text):
         return "Close other programs, or choose a smaller model."
     if _is_connection(error):
         start = "Start it with `ollama serve`" if provider == "ollama" else "Check that the server is running"
@@ -224,12 +229,12 @@ def _body(error: Exception) -> Any:
     return getattr(error, "body", None) or getattr(error, "error", None) or given
 
 
-def _said(body: Any) -> str:
-    """The server's words, in whichever shape it gives them, without the request that it may echo."""
+def _server_message(body: Any) -> str:
+    """Return the message in an error body of any shape, without the request that the body may echo."""
     if isinstance(body, dict):
         body = [*(body.get(key) for key in ("error", "message", "detail", "loc", "msg")), _upstream(body)]
     if isinstance(body, list):
-        return " ".join(filter(None, map(_said, body)))
+        return " ".join(filter(None, map(_server_message, body)))
     return body if isinstance(body, str) else ""
 
 
@@ -240,21 +245,21 @@ def _upstream(body: dict[str, Any]) -> str:
         return ""
     with suppress(ValueError, TypeError, RecursionError):
         raw = json.loads(raw)
-    said = _said(raw)
-    return said and f"({metadata.get('provider_name') or 'upstream'}: {said})"
+    text = _server_message(raw)
+    return text and f"({metadata.get('provider_name') or 'upstream'}: {text})"
 
 
-def _gist(error: Exception) -> str:
-    """For matching."""
+def _match_text(error: Exception) -> str:
+    """Return the error's message and codes in lower case, for the patterns above."""
     body = _body(error)
     codes = f"{body.get('code')} {body.get('type')}" if isinstance(body, dict) else ""
-    return f"{(_said(body) or str(error))[:_MOST_SAID]} {codes}".lower()
+    return f"{(_server_message(body) or str(error))[:_MAX_MATCHED]} {codes}".lower()
 
 
 def _is_connection(error: Exception) -> bool:
-    return any(kind in _kinds(error) for kind in ("Connect", "Timeout", "TransportError"))
+    return any(kind in _class_names(error) for kind in ("Connect", "Timeout", "TransportError"))
 
 
-def _kinds(error: Exception) -> str:
-    """By name, because each provider's client has errors of its own."""
+def _class_names(error: Exception) -> str:
+    """Return the names of the error's classes. Each provider's client has its own, which are not imported here."""
     return " ".join(kind.__name__ for kind in type(error).__mro__)

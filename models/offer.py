@@ -16,7 +16,7 @@ class Offer:
     extra: Definition | None = None
     """A tool beside the agent's own."""
     narrow: bool = False
-    """Insists: leaves out the tools that may not be called, at the cost of the provider's prompt cache."""
+    """Leave out the tools that may not be called, at the cost of the provider's prompt cache."""
     names: tuple[str, ...] | None = None
     """Those of the agent's tools that are offered, in this order. None for all."""
 
@@ -31,6 +31,6 @@ class Offer:
 
     @property
     def tool_choice(self) -> str | None:
-        """As LangChain's `bind_tools` takes it."""
+        """The `tool_choice` argument for LangChain's `bind_tools`."""
         # A name adds nothing where there is one tool, and llama.cpp heeds only "any".
         return (not self.narrow and self.name) or {"auto": None, "none": "none", "required": "any"}[self.choice]

@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 
 from handrail.base.images import images_in, with_images
+from handrail.base.notes import KEY as NOTES_KEY
 from handrail.prompts import render
 
 
@@ -17,14 +18,14 @@ def is_neutral(reply: AnyMessage) -> bool:
 
 
 def neutral(reply: AnyMessage) -> AnyMessage:
-    """Its text and calls alone."""
+    """Return the reply with only its text and calls."""
     return reply.model_copy(update={"content": str(reply.text), "additional_kwargs": {}, "response_metadata": {}})
 
 
 def with_text(reply: AIMessage, text: str, calls: Sequence[Any]) -> AIMessage:
     """Return a reply with other text and calls. Its blocks go, since they repeat both; its signatures stay."""
     extras = {name: value for name, value in reply.additional_kwargs.items() if name != "tool_calls"}
-    notes = {name: value for name, value in reply.response_metadata.items() if name == "handrail"}
+    notes = {name: value for name, value in reply.response_metadata.items() if name == NOTES_KEY}
     changes = {"content": text, "tool_calls": calls, "additional_kwargs": extras, "response_metadata": notes}
     return reply.model_copy(update=changes)
 
@@ -39,7 +40,7 @@ def without_images(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
 
 
 def with_images_after_results(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """Most servers take an image only from the user."""
+    """Move the images in results to a user message after them. Most servers take images only from the user."""
     moved: list[AnyMessage] = []
     for are_results, group in groupby(messages, key=lambda message: message.type == "tool"):
         images: list[Any] = []
@@ -53,23 +54,23 @@ def with_images_after_results(messages: Sequence[AnyMessage]) -> list[AnyMessage
 
 
 def in_strict_order(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """As Mistral and some chat templates demand: the roles take turns, and each id is nine letters or digits."""
+    """Make the roles alternate and each id nine letters or digits, as Mistral and some chat templates demand."""
     instructions = [str(message.text) for message in messages if message.type == "system"]
     ordered: list[AnyMessage] = [SystemMessage("\n\n".join(instructions))] if instructions else []
-    for message in merged([message for message in messages if message.type != "system"]):
+    for message in merge_user_messages([message for message in messages if message.type != "system"]):
         if isinstance(message, AIMessage):
-            calls = [call | {"id": _short(str(call["id"]))} for call in message.tool_calls]
+            calls = [call | {"id": _short_id(str(call["id"]))} for call in message.tool_calls]
             message = message.model_copy(update={"tool_calls": calls})
         elif isinstance(message, ToolMessage):
-            message = message.model_copy(update={"tool_call_id": _short(message.tool_call_id)})
+            message = message.model_copy(update={"tool_call_id": _short_id(message.tool_call_id)})
         elif ordered and ordered[-1].type == "tool":
             ordered.append(AIMessage(render("history/bridge")))
         ordered.append(message)
     return ordered
 
 
-def merged(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """With each run of messages in the user's role as one."""
+def merge_user_messages(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """Join consecutive messages in the user's role into one."""
     result: list[AnyMessage] = []
     for from_user, group in groupby(messages, key=lambda message: message.type == "human"):
         run = list(group)
@@ -81,5 +82,5 @@ def merged(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
     return result
 
 
-def _short(id: str) -> str:
+def _short_id(id: str) -> str:
     return id if re.fullmatch(r"[A-Za-z0-9]{9}", id) else hashlib.sha256(id.encode()).hexdigest()[:9]

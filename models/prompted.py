@@ -9,7 +9,7 @@ from handrail.base.schema.references import rebase_references
 from handrail.base.schema.walk import Schema
 from handrail.base.text import to_json
 from handrail.models.offer import Definition
-from handrail.models.portable import merged
+from handrail.models.portable import merge_user_messages
 from handrail.prompts import render
 
 
@@ -19,7 +19,7 @@ def in_prose(messages: Sequence[AnyMessage], definitions: Sequence[Definition]) 
     if definitions:
         instructions.append(render("prompted/tools", tools="\n".join(to_json(d["function"]) for d in definitions)))
     system = [SystemMessage("\n\n".join(instructions))] if instructions else []
-    return [*system, *merged([_as_text(message) for message in messages if message.type != "system"])]
+    return [*system, *merge_user_messages([_as_text(message) for message in messages if message.type != "system"])]
 
 
 def call_schema(arguments: Mapping[str, Schema]) -> dict[str, Any]:

@@ -36,14 +36,14 @@ class Reply:
         return well_formed(str(self.message.text))
 
     def raw(self) -> dict[str, Any]:
-        """The reply for the record. Text that the message itself keeps is not repeated."""
+        """Return the reply for the record. Text that the message itself keeps is not repeated."""
         written = self.calls if self.written is None else self.written
         raw: dict[str, Any] = {"calls": [{"name": c.name, "arguments": c.arguments} for c in written]}
         generated = self.message.response_metadata.get("raw_text")
         return raw | {"text": generated} if generated and generated != self.text else raw
 
     def rewritten(self, calls: Sequence[ToolCall], id: str, notes: Mapping[str, Any]) -> AIMessage:
-        """The message for the history, with our calls in place of the model's, one for one."""
+        """Return the message for the history, with our calls in place of the model's, one for one."""
         # Ids may be repeated or missing. A call without a block of its own gets one from the provider's client.
         by_id: dict[str | None, list[ToolCall]] = {}
         for raw, call in zip(self.calls, calls, strict=True):
@@ -106,7 +106,7 @@ def as_written(message: AIMessage, streamed: Sequence[Mapping[str, Any]] = (), t
 
 
 def _in_blocks(message: AIMessage) -> Sequence[Mapping[str, Any]]:
-    """OpenAI's Responses keep the text of a call's arguments in the content."""
+    """Return the calls in the content's blocks, where OpenAI's Responses keep the raw text of the arguments."""
     blocks = message.content if isinstance(message.content, list) else []
     return [
         {"id": block.get("call_id"), "name": block.get("name"), "args": block.get("arguments")}
@@ -137,7 +137,7 @@ def joined_calls(pieces: Sequence[Mapping[str, Any]], tools: Collection[str] = (
 
 
 def _is_another(call: Mapping[str, Any], id: str | None, name: str, tools: Collection[str]) -> bool:
-    """A name may come in pieces too, but only before the arguments."""
+    """Whether a piece begins a new call. A name may come in pieces too, but only before the arguments."""
     both_whole = call["name"] in tools and name in tools and call["name"] + name not in tools
     return bool(id and id != call["id"]) or (name != call["name"] and (both_whole or any(call["args"])))
 
@@ -149,7 +149,7 @@ def _as_text(arguments: Any) -> str:
 
 
 def _rewritten_block(block: Any, calls: Mapping[str | None, Iterator[ToolCall]]) -> Any:
-    """Anthropic and OpenAI's Responses also keep each call as a block of the content."""
+    """Replace a call's block by ours. Anthropic and OpenAI's Responses also keep each call in the content."""
     if not isinstance(block, dict) or block.get("type") not in _CALL_BLOCKS:
         return block
     call = next(calls.get(block.get("call_id") or block.get("id"), iter(())), None)

@@ -7,7 +7,7 @@ from uuid import uuid4
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, Callbacks
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
 from handrail.base.text import well_formed
@@ -47,12 +47,12 @@ class Request:
         """
         self._untagged = untagged
         self._messages, self._history, self._schemas = messages, history, schemas
-        self._chat, self._options = _unbound(chat)
+        self._chat = chat
         self._guard = RepetitionGuard(history)
-        self._tap = _Tap(self._guard)
+        self._collector = _Collector(self._guard)
         tags = []
         if on_text or listeners(config):
-            self._tap = _StreamingTap(
+            self._collector = _StreamingCollector(
                 self._guard,
                 lambda: Scanner(Toolset(schemas), Quotations(history), untagged=untagged),
                 config,
@@ -60,24 +60,24 @@ class Request:
                 on_restart,
             )
             tags = [TAG_NOSTREAM] if listeners(config) else []
-        callbacks = _own_copy(config.get("callbacks"))
-        callbacks.add_handler(self._tap)
+        callbacks = _copied_manager(config.get("callbacks"))
+        callbacks.add_handler(self._collector)
         self._config: RunnableConfig = {**config, "callbacks": callbacks, "tags": [*config.get("tags", ()), *tags]}
 
     def send(self) -> Reply:
         message = None
         with self._guard.watching():
-            message = self._chat.invoke(self._messages, self._config, **self._options)
+            message = self._chat.invoke(self._messages, self._config)
         return self._finish(self._read(message) if message else stopped_reply())
 
     async def asend(self) -> Reply:
         message = None
         with self._guard.watching():
-            message = await self._chat.ainvoke(self._messages, self._config, **self._options)
+            message = await self._chat.ainvoke(self._messages, self._config)
         return self._finish(self._read(message) if message else stopped_reply())
 
     def _read(self, message: AIMessage) -> Reply:
-        reply = read_reply(message, self._tap.pieces, self._schemas, self._history, untagged=self._untagged)
+        reply = read_reply(message, self._collector.pieces, self._schemas, self._history, untagged=self._untagged)
         if reply.cut_off:  # a loop that was not streamed ends at the server's limit of tokens
             last = reply.calls[-1].arguments if reply.calls else ""
             if self._guard.ends_in_loop(str(message.text), "text") or self._guard.ends_in_loop(last, "arguments"):
@@ -85,26 +85,18 @@ class Request:
         return reply
 
     def _finish(self, reply: Reply) -> Reply:
-        self._tap.finish(reply)
+        self._collector.finish(reply)
         return reply
 
 
-def _unbound(chat: Chat) -> tuple[Chat, Mapping[str, Any]]:
-    """A binding that holds only arguments would still merge the whole config twice."""
-    plain = type(chat).invoke is RunnableBinding.invoke and type(chat).ainvoke is RunnableBinding.ainvoke
-    if plain and isinstance(chat, RunnableBinding) and not (chat.config or chat.config_factories):
-        return chat.bound, chat.kwargs
-    return chat, {}
-
-
-def _own_copy(callbacks: Callbacks) -> BaseCallbackManager:
+def _copied_manager(callbacks: Callbacks) -> BaseCallbackManager:
     if isinstance(callbacks, BaseCallbackManager):
         return callbacks.copy()
     return BaseCallbackManager(list(callbacks or ()), list(callbacks or ()))
 
 
 def _reasoning(chunk: BaseMessage) -> str:
-    """The reasoning in a streamed chunk: in a field beside the content, or in blocks of it."""
+    """Return the reasoning in a streamed chunk: in a field beside the content, or in blocks of it."""
     if isinstance(chunk.content, str) or not chunk.content:
         extras = chunk.additional_kwargs
         return next(
@@ -113,7 +105,7 @@ def _reasoning(chunk: BaseMessage) -> str:
     return "".join(block.get("reasoning", "") for block in chunk.content_blocks if block["type"] == "reasoning")
 
 
-class _Tap(BaseCallbackHandler):
+class _Collector(BaseCallbackHandler):
     """Collects the raw pieces of calls and watches for a loop, whoever it was that asked the model to stream."""
 
     run_inline = True
@@ -142,7 +134,7 @@ class _Tap(BaseCallbackHandler):
         pass
 
 
-class _StreamingTap(_Tap):
+class _StreamingCollector(_Collector):
     """Passes prose on. LangChain streams for any handler that has the two `tap_output` methods."""
 
     def __init__(
@@ -156,7 +148,7 @@ class _StreamingTap(_Tap):
         super().__init__(guard)
         self._new_scanner, self._config, self._on_text, self._on_restart = new_scanner, config, on_text, on_restart
         self._scanner = new_scanner()
-        self._passed: list[str] = []
+        self._emitted: list[str] = []
         self._id = uuid4().hex  # clients merge chunks by it, and some servers give every reply the same one
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
@@ -170,29 +162,29 @@ class _StreamingTap(_Tap):
         if self._scanner.retracted:
             self._scanner.retracted = False
             self._restart()
-        self._pass(prose)
+        self._emit(prose)
 
     def finish(self, reply: Reply) -> None:
-        """The rest comes from the whole reply, which is all of it if the model did not stream."""
-        passed, text = "".join(self._passed), reply.text
+        """Emit the text that has not been emitted yet, which is all of it if the model did not stream."""
+        passed, text = "".join(self._emitted), reply.text
         if not (text.startswith(passed) or text == passed.rstrip()):
             self._restart()
             passed = ""
         if not reply.cut_off:  # or what was held back may be half a call
-            self._pass(text[len(passed) :])
+            self._emit(text[len(passed) :])
         if listeners(self._config):
             reply.message.id = self._id
 
-    def _pass(self, prose: str) -> None:
+    def _emit(self, prose: str) -> None:
         if self._on_text:
             self._on_text(prose)  # even nothing, so that the run can be stopped while text is held back
         if prose:
-            self._passed.append(prose)
+            self._emitted.append(prose)
             relay(AIMessageChunk(content=prose, id=self._id), self._config)
 
     def _restart(self) -> None:
-        if self._passed:
-            self._passed, self._id = [], uuid4().hex
+        if self._emitted:
+            self._emitted, self._id = [], uuid4().hex
             if self._on_text:
                 self._on_restart()
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-MOST_NESTING = 64
-TOO_DEEP = f"nested more than {MOST_NESTING} deep"
+MAX_NESTING = 64
+TOO_DEEP = f"nested more than {MAX_NESTING} deep"
 UNFINISHED = "it stops before its end"
 SURPLUS = re.compile(r"[}\]](?:\s{0,8}[}\]]){0,8}+(?=[ \t]{0,8}(?:[<\r\n]|```|\[[A-Z/]|\Z))")
 """Closing brackets after a complete value, with no more of the value behind them."""
@@ -28,12 +28,12 @@ _STRAY = {"}": re.compile(r"](?=\s{0,40}})"), "]": re.compile(r"}(?=\s{0,40}(?:]
 _LETTERS = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
 
 
-class Broken(ValueError):
-    """The text is not what its beginning promised."""
+class ParseError(ValueError):
+    """The text is malformed or incomplete."""
 
 
 class Cursor:
-    """Only moves forward, and stays where it failed, so that no caller has to read the same text again."""
+    """A position in a text. It only moves forward and stays where parsing failed, so no text is parsed twice."""
 
     def __init__(self, text: str, position: int = 0) -> None:
         self.text = text
@@ -44,8 +44,8 @@ class Cursor:
         self.take(_SPACE)
         return self.position == len(self.text)
 
-    def sees(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        """What stands after any white space."""
+    def peek(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Match after any white space, without consuming the match."""
         return None if self.at_end else pattern.match(self.text, self.position)
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
@@ -66,22 +66,22 @@ class Cursor:
         if not self.skip(literal):
             raise self.missing(literal)
 
-    def missing(self, what: str) -> Broken:
+    def missing(self, what: str) -> ParseError:
         if self.at_end:
-            return Broken(UNFINISHED)
-        return Broken(f"expected {what} before {self.text[self.position : self.position + 20]!r}")
+            return ParseError(UNFINISHED)
+        return ParseError(f"expected {what} before {self.text[self.position : self.position + 20]!r}")
 
     def until(self, end: re.Pattern[str]) -> tuple[str, re.Match[str]]:
-        """The text before `end`, and the end itself."""
+        """Consume through `end`. Return the text before it, and its match."""
         if not (found := end.search(self.text, self.position)):
             raise self._ran_out()
         text, self.position = self.text[self.position : found.start()], found.end()
         return text, found
 
     def value(self, depth: int = 0, *, words: bool = False) -> Any:
-        """With `words`, a string needs no quotes."""
-        if depth >= MOST_NESTING:
-            raise Broken(TOO_DEEP)
+        """Parse one value. With `words`, a string needs no quotes."""
+        if depth >= MAX_NESTING:
+            raise ParseError(TOO_DEEP)
         self.take(_COMMENTS)
         if quote := self.take(_QUOTE):
             return self._string(quote[0])
@@ -93,7 +93,7 @@ class Cursor:
             return [self.value(depth + 1) for _ in self.items(")")]
         if number := self.take(_NUMBER):
             if len(number[0]) > 4000:  # Python refuses to convert it
-                raise Broken("a number is too long")
+                raise ParseError("a number is too long")
             return finite(number[0]) if number.lastindex else int(number[0])
         if constant := self.take(_CONSTANT):
             return {"true": True, "false": False}.get(constant[0].lower())
@@ -102,7 +102,7 @@ class Cursor:
         raise self.missing("a value")
 
     def items(self, end: str) -> Iterator[None]:
-        """Stops at each item of a list that is separated by commas, for the caller to read it."""
+        """Yield at each item of a comma-separated list, for the caller to parse it."""
         while True:
             self.take(_COMMENTS)
             if self.skip(end):
@@ -131,13 +131,13 @@ class Cursor:
             raise self._ran_out()
         return _unescaped(body[1]) if "\\" in body[1] else body[1]
 
-    def _ran_out(self) -> Broken:
+    def _ran_out(self) -> ParseError:
         self.position = len(self.text)
-        return Broken(UNFINISHED)
+        return ParseError(UNFINISHED)
 
 
 def literal(text: str) -> Any:
-    """The one value that a text spells. Raises `Broken`."""
+    """Parse a text that holds exactly one value, or raise `ParseError`."""
     cursor = Cursor(text)
     value = cursor.value()
     if not cursor.at_end:
@@ -149,18 +149,18 @@ def unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for name, value in pairs:
         if result.setdefault(name, value) is not value and result[name] != value:
-            raise Broken(f"{name!r} is given twice, with different values")
+            raise ParseError(f"{name!r} is given twice, with different values")
     return result
 
 
 def finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise Broken(f"{text} is not a finite number")
+        raise ParseError(f"{text} is not a finite number")
     return number
 
 
 def _unescaped(text: str) -> str:
-    """A backslash that escapes nothing stays, as in a regular expression."""
+    """Decode escapes. A backslash that escapes nothing stays, as in a regular expression."""
 
     def character(escape: re.Match[str]) -> str:
         code = escape[1]
@@ -170,8 +170,8 @@ def _unescaped(text: str) -> str:
 
     stray = {code for code in _ESCAPE.findall(text) if len(code) == 1} - set("\\/\"'")
     if stray & _LETTERS.keys() and stray - _LETTERS.keys():  # C:\Users\new may or may not hold a line break
-        raise Broken("a backslash in a string has to be doubled")
+        raise ParseError("a backslash in a string has to be doubled")
     try:
         return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
-        raise Broken("a string holds half of a character") from None
+        raise ParseError("a string holds half of a character") from None

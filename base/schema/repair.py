@@ -8,7 +8,7 @@ from typing import Any
 
 from handrail.base.errors import choices
 from handrail.base.schema.forms import Schema, forms_of, has_type, is_typed
-from handrail.base.schema.literals import MOST_NESTING, TOO_DEEP, finite, literal, unique
+from handrail.base.schema.literals import MAX_NESTING, TOO_DEEP, finite, literal, unique
 from handrail.prompts import render
 
 DROPPED = "dropped "
@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|true|false", re.ASC
 
 
 def parse_arguments(text: str) -> dict[str, Any]:
-    """Raises `ValueError` for anything but one whole JSON object. Nothing is ever completed."""
+    """Parse one whole JSON object, or raise `ValueError`. Nothing is ever completed."""
     try:
         value = _loads(text.strip() or "{}")
     except RecursionError:
@@ -30,7 +30,7 @@ def parse_arguments(text: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError("it is not an object")
     level: list[Any] = [value]
-    for _ in range(MOST_NESTING):
+    for _ in range(MAX_NESTING):
         level = [v for x in level for v in (x.values() if type(x) is dict else x) if type(v) in (dict, list)]
         if not level:
             break
@@ -51,7 +51,7 @@ class Repair:
     """Each value's result under each branch of a union. Without it, nested unions take exponential time."""
 
     def fit(self, value: Any, schema: Any, path: list[object]) -> Any:
-        if len(path) > MOST_NESTING:
+        if len(path) > MAX_NESTING:
             return value
         forms = forms_of(schema, self.root)
         fitted = _converted(value, forms)
@@ -67,13 +67,13 @@ class Repair:
         )
 
     def fits(self, value: Any, schema: Any) -> bool:
-        """Whether a value has, or spells, a type that the schema allows."""
+        """Whether a value has a type that the schema allows, or is a string that converts to one."""
         forms = forms_of(schema, self.root)
         value = _converted(value, forms)
         return any(has_type(value, form) and value in form.get("enum", [value]) for form in forms)
 
-    def spelt(self, text: str, schema: Any) -> Any:
-        """The value of an argument in a format that has no quotes, so that only the schema tells 7 from "7"."""
+    def from_unquoted(self, text: str, schema: Any) -> Any:
+        """Parse an argument of a format that has no quotes, where only the schema tells 7 from "7"."""
         forms = forms_of(schema, self.root)
         if all(map(is_typed, forms)):
             return None if text.strip() in _NULLS and self.fits(None, schema) else _converted(text, forms)
@@ -159,7 +159,7 @@ def _violations(value: Any, form: Schema, root: Schema, path: list[object]) -> l
 
 
 def _converted(value: Any, forms: list[Schema]) -> Any:
-    """The one value of an allowed type that a string spells, or the value itself."""
+    """Convert a string to an allowed type, if exactly one reading fits. Otherwise return the value itself."""
     if not isinstance(value, str):
         return value
     if textual := [form for form in forms if has_type(value, form)]:

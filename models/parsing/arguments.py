@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from handrail.base.schema.literals import SURPLUS, Broken, Cursor, literal, unique
+from handrail.base.schema.literals import SURPLUS, Cursor, ParseError, literal, unique
 from handrail.base.schema.repair import parse_arguments
 from handrail.base.text import clip
 from handrail.models.parsing.calls import RawCall, Toolset
@@ -17,19 +17,19 @@ from handrail.models.parsing.markup import CLOSER, OPENER
 _BEFORE = re.compile(rf"```(?:json)?|{OPENER.pattern}")
 _BETWEEN = re.compile("|".join(["```|[,;]", SURPLUS.pattern, CLOSER.pattern, *CONTROL]))
 _WRAPPERS = (*ARGUMENTS, "properties")
-_MOST_LAYERS = 4
+_MAX_LAYERS = 4
 
 
-def named(call: RawCall, tools: Toolset) -> RawCall:
+def resolve_name(call: RawCall, tools: Toolset) -> RawCall:
     name = tools.resolve(call.name)
     if name in (None, call.name):
         return call
     return replace(call, name=name or "", repairs=(*call.repairs, f"read the name {clip(call.name, 100)!r} as {name}"))
 
 
-def tidied(call: RawCall, tools: Toolset) -> list[RawCall]:
-    """One call, or several if a server glued their arguments together. What is in doubt is left to be refused."""
-    call = named(call, tools)
+def normalize_call(call: RawCall, tools: Toolset) -> list[RawCall]:
+    """Return the repaired call, or several if a server joined their arguments. An ambiguous one is not repaired."""
+    call = resolve_name(call, tools)
     if call.fault or call.name not in tools.schemas:
         return [call]
     repairs: list[str] = []
@@ -37,14 +37,14 @@ def tidied(call: RawCall, tools: Toolset) -> list[RawCall]:
         written = [parse_arguments(call.arguments)]
     except ValueError:
         try:
-            written = _objects(call.arguments, repairs)
-        except Broken:
+            written = _parse_objects(call.arguments, repairs)
+        except ParseError:
             return [call]
     try:
         objects = [_unwrapped(one, call.name, tools, repairs) for one in written]
         if len(objects) > 1:
             objects = _separate(objects, call.name, tools, repairs)
-    except Broken as error:
+    except ParseError as error:
         return [replace(call, fault=str(error))]
     if not repairs:
         return [call]
@@ -52,13 +52,13 @@ def tidied(call: RawCall, tools: Toolset) -> list[RawCall]:
     return [replace(call, arguments=json.dumps(one)) for one in objects]
 
 
-def _objects(text: str, repairs: list[str]) -> list[dict[str, Any]]:
+def _parse_objects(text: str, repairs: list[str]) -> list[dict[str, Any]]:
     cursor = Cursor(text)
     values: list[Any] = []
     cursor.accept(_BEFORE)
     while not values or not cursor.at_end:
         value = cursor.value()
-        for _ in range(_MOST_LAYERS):
+        for _ in range(_MAX_LAYERS):
             if isinstance(value, str):
                 repairs.append("decoded the arguments from a string")
                 value = literal(value.strip() or "{}")
@@ -66,17 +66,17 @@ def _objects(text: str, repairs: list[str]) -> list[dict[str, Any]]:
         while cursor.accept(_BETWEEN):
             pass
     if not all(isinstance(value, dict) for value in values):
-        raise Broken("it is not an object")
+        raise ParseError("it is not an object")
     if len(values) == 1 and not repairs:
         repairs.append("read arguments that were not a plain JSON object")
     return values
 
 
 def _unwrapped(arguments: dict[str, Any], name: str, tools: Toolset, repairs: list[str]) -> dict[str, Any]:
-    """Takes the arguments out of `{"arguments": …}` and the like, unless the tool may have such a parameter."""
+    """Take the arguments out of `{"arguments": …}` and the like, unless the tool may have such a parameter."""
     schema, parameters = tools.schema(name), tools.parameters(name)
     is_open = schema.get("additionalProperties", "properties" not in schema) is not False
-    for _ in range(_MOST_LAYERS):
+    for _ in range(_MAX_LAYERS):
         if is_open and set(schema.get("required", ())) <= arguments.keys():
             break
         wrappers = (key for key in (*_WRAPPERS, "function", name) if key in arguments and key not in parameters)
@@ -92,7 +92,7 @@ def _unwrapped(arguments: dict[str, Any], name: str, tools: Toolset, repairs: li
 def _object(value: Any) -> Mapping[str, Any] | None:
     try:
         value = literal(value) if isinstance(value, str) else value
-    except Broken:
+    except ParseError:
         return None
     return value if isinstance(value, dict) else None
 
@@ -105,12 +105,12 @@ def _is_label(key: str, value: Any, name: str, tools: Toolset) -> bool:
     if key in tools.parameters(name):
         return False
     if names_it:
-        raise Broken(f"it names two tools, {name} and {clip(value, 64)}")
+        raise ParseError(f"it names two tools, {name} and {clip(value, 64)}")
     return is_label(key, value)
 
 
 def _separate(objects: list[dict[str, Any]], name: str, tools: Toolset, repairs: list[str]) -> list[dict[str, Any]]:
-    """Several objects are several calls only if none of them could be a piece or a draft of another."""
+    """Return one object for each call. Raise if one of them could be a piece or a draft of another."""
     distinct = list({json.dumps(one, sort_keys=True): one for one in objects if one}.values()) or [{}]
     if len(distinct) == 1:
         repairs.append("left out an empty or repeated copy of the arguments")
@@ -118,6 +118,6 @@ def _separate(objects: list[dict[str, Any]], name: str, tools: Toolset, repairs:
     shared = set(distinct[0]).intersection(*distinct)
     differ = len({json.dumps([one[key] for key in shared], sort_keys=True) for one in distinct}) == len(distinct)
     if not (differ and all(tools.takes(name, one) for one in distinct)):
-        raise Broken("it holds several objects of arguments, and each call takes one")
+        raise ParseError("it holds several objects of arguments, and each call takes one")
     repairs.append("split calls that were written as one")
     return distinct

@@ -23,7 +23,7 @@ class RawCall:
     name: str
     arguments: str
     repairs: tuple[str, ...] = ()
-    """What reading it took so far."""
+    """The repairs that were made so far."""
     fault: str | None = None
     """Why it must not run, whatever its arguments say."""
     whole: bool = False
@@ -31,13 +31,13 @@ class RawCall:
 
 
 class Toolset:
-    """The tools that may be called, by the parameters of each."""
+    """Looks up the tools that may be called, by a name as the model wrote it."""
 
     def __init__(self, schemas: Schemas) -> None:
         self.schemas = schemas
 
     def resolve(self, written: str) -> str | None:
-        """The one tool that a name spells, apart from letter case, separators and a format's own affixes."""
+        """Return the one tool that this name matches, ignoring letter case, separators and a format's affixes."""
         if written in self.schemas:
             return written
         plain = _SUFFIX.sub("", written[:300].strip().strip("\"'`"))
@@ -49,7 +49,7 @@ class Toolset:
         return None
 
     def schema(self, written: str) -> Mapping[str, Any]:
-        """Empty for an unknown tool."""
+        """Return the tool's schema, which is empty for an unknown tool."""
         return self.schemas.get(self.resolve(written) or "", {})
 
     def parameters(self, written: str) -> Mapping[str, Any]:
@@ -57,7 +57,7 @@ class Toolset:
         return {name: part for form in forms_of(schema, schema) for name, part in form.get("properties", {}).items()}
 
     def takes(self, written: str, arguments: Mapping[str, Any]) -> bool:
-        """Whether the arguments are by their names a whole call to this tool, and nothing else."""
+        """Whether the arguments include all of the tool's required parameters, and no unknown ones."""
         required = self.schema(written).get("required", ())
         return bool(self.resolve(written)) and set(required) <= arguments.keys() <= self.parameters(written).keys()
 

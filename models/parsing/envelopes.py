@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from handrail.base.schema.literals import Broken, Cursor, unique
+from handrail.base.schema.literals import Cursor, ParseError, unique
 from handrail.base.schema.repair import EMPTY
 from handrail.models.parsing.calls import Toolset
 
-Found = list[tuple[str, Any]]
+ParsedCalls = list[tuple[str, Any]]
 """Each call's name and arguments, as written."""
 
 NAMES = ("tool", "tool_name", "toolName", "function", "function_name", "recipient_name", "action", "name")
@@ -27,7 +27,7 @@ NAME = re.compile(rf"""\b(?:{"|".join(NAMES)})["']?\s{{0,4}}:\s{{0,4}}["']([\w.:
 
 
 def may_begin(text: str, position: int, tools: Toolset) -> bool:
-    """Most data shows by its first two keys that it is no call, and need not be held back."""
+    """Whether a call may begin here, judging by the first two keys. Other JSON need not be held back in a stream."""
     if not (first := BEGINNING.match(text, position)):
         return False
     if first[1] not in _KEYS:
@@ -42,21 +42,21 @@ def is_label(key: str, value: Any) -> bool:
 
 
 def name_in(text: str) -> str:
-    """The name in a call that cannot be read."""
+    """Return the tool's name in a call that cannot be parsed, or an empty string."""
     return found[1] if (found := NAME.search(text)) else ""
 
 
-def read(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> Found | None:
+def read(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> ParsedCalls | None:
     cursor.position = head.start()
     if not marked and not may_begin(cursor.text, cursor.position, tools):
         return None
     found = _calls(cursor.value(), tools, marked)
     if found is None and marked:
-        raise Broken("it needs a name and arguments")
+        raise ParseError("it needs a name and arguments")
     return found
 
 
-def _calls(value: Any, tools: Toolset, marked: bool) -> Found | None:
+def _calls(value: Any, tools: Toolset, marked: bool) -> ParsedCalls | None:
     if isinstance(value, list):
         parts = [_calls(item, tools, marked) for item in value]
         return None if None in parts else [call for part in parts for call in part or ()]
@@ -87,16 +87,16 @@ def _calls(value: Any, tools: Toolset, marked: bool) -> Found | None:
     if wrapper.endswith("input") and isinstance(arguments, str) and len(required) == 1 and "{" not in arguments:
         arguments = {required[0]: arguments}  # as LangChain's ReAct prompts teach
     if rest and not isinstance(arguments, dict):
-        raise Broken("its arguments stand in two places")
+        raise ParseError("its arguments stand in two places")
     return _labelled([(name, unique([*arguments.items(), *rest.items()]) if rest else arguments)], value, tools)
 
 
-def _labelled(found: Found, envelope: dict[str, Any], tools: Toolset) -> Found:
+def _labelled(found: ParsedCalls, envelope: dict[str, Any], tools: Toolset) -> ParsedCalls:
     """Refuse an id in the envelope that could as well be an argument that the call lacks."""
     for name, arguments in found:
         for key in envelope.keys() & set(_IDS) & tools.parameters(name).keys():
             if not isinstance(arguments, dict | str) or key not in arguments:
-                raise Broken(f"{key!r} stands outside its arguments")
+                raise ParseError(f"{key!r} stands outside its arguments")
     return found
 
 

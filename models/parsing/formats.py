@@ -14,8 +14,8 @@ from enum import IntEnum
 from handrail.base.schema.literals import SURPLUS, Cursor
 from handrail.models.parsing import envelopes, pythonic, tags
 from handrail.models.parsing.calls import Toolset
-from handrail.models.parsing.envelopes import Found
-from handrail.models.parsing.tags import SPACE_NAME
+from handrail.models.parsing.envelopes import ParsedCalls
+from handrail.models.parsing.tags import NAMESPACE
 
 
 class Evidence(IntEnum):
@@ -23,7 +23,7 @@ class Evidence(IntEnum):
 
     NONE = 0
     """It is a call only after a marker."""
-    FAINT = 1
+    WEAK = 1
     """It could as well be code or a list of tools."""
     LIKELY = 2
     SURE = 3
@@ -35,20 +35,20 @@ class Format:
     name: str
     head: re.Pattern[str]
     """How a call begins. A group `name` holds the tool's name."""
-    read: Callable[[Cursor, re.Match[str], Toolset, bool], Found | None]
-    """Goes on after the head, and is told whether a marker came before. Gives None for data, or raises `Broken`."""
+    read: Callable[[Cursor, re.Match[str], Toolset, bool], ParsedCalls | None]
+    """Parses what follows the head. Its flag says that a marker came before. Returns None for mere data."""
     evidence: Evidence
     words: tuple[str, ...] = ()
     """How it may begin a line, other than with a bracket or a tool's name."""
 
 
 def _deepseek(words: str) -> str:
-    """Its tokens, also with the plain bars and blanks that distilled models write."""
+    """Return the pattern of a DeepSeek token, also with the plain bars and blanks that distilled models write."""
     return "<[|｜]" + words.replace(" ", r"(?:[▁_ ]|\\_)") + "[|｜]>"
 
 
 MARKERS = [
-    (rf"<{SPACE_NAME}(?:tool|function)_calls?>", rf"</{SPACE_NAME}(?:tool|function)_calls?>"),  # Hermes, Qwen, GLM, …
+    (rf"<{NAMESPACE}(?:tool|function)_calls?>", rf"</{NAMESPACE}(?:tool|function)_calls?>"),  # Hermes, Qwen, GLM, …
     (r"<[|｜]{1,2}DSML[|｜]{1,2} ?calls>", r"</[|｜]{1,2}DSML[|｜]{1,2} ?calls>"),  # DeepSeek V4.1
     (_deepseek("tool calls?(?: section)?(?: begin)?"), _deepseek("tool calls?(?: section)? end")),  # and Kimi, Phi
     (r"<\|python_(?:tag|start)\|>", r"<\|python_end\|>"),  # Llama
@@ -103,15 +103,15 @@ _HARMONY = re.compile(
 _NO_ARGUMENTS = re.compile("|".join([r"<\|call\|>", *(closer for _, closer in MARKERS)]))
 
 
-def _named(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> Found:
-    """The head gave the name, and the arguments follow as one value, perhaps in a code block."""
+def _named(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> ParsedCalls:
+    """Parse a call whose head holds the name, and whose arguments follow as one value or in a code block."""
     name = head["name"]
-    if cursor.sees(_NO_ARGUMENTS):
+    if cursor.peek(_NO_ARGUMENTS):
         return [(name, {})]
     fenced = cursor.accept(_FENCE)
     if cursor.skip("tool_call("):  # ChatGLM3
         arguments = pythonic.arguments(cursor, name, tools)
-    elif cursor.sees(re.compile("[{]")):
+    elif cursor.peek(re.compile("[{]")):
         arguments = cursor.value(words=head[0].startswith("call:"))
     else:
         raise cursor.missing("the arguments")
@@ -121,19 +121,19 @@ def _named(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) ->
     return [(name, arguments)]
 
 
-def _harmony(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> Found:
+def _harmony(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> ParsedCalls:
     cursor.take(_HARMONY)
     return _named(cursor, head, tools, marked)
 
 
-def _gemma(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> Found:
+def _gemma(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> ParsedCalls:
     if cursor.skip("("):
         return [(head["name"], pythonic.arguments(cursor, head["name"], tools))]
     return _named(cursor, head, tools, marked)
 
 
 _SEPARATOR = rf"(?:{_deepseek('tool sep')}|<\|tool_call_argument_begin\|>|(?:\[CALL_ID]\w{{1,40}})?\[ARGS])"
-_TAG = rf"""<{SPACE_NAME}(?:function=|(?:function|invoke) name=)["']?(?P<name>[^\s<>"'{{]{{0,100}})["']? ?>?"""
+_TAG = rf"""<{NAMESPACE}(?:function=|(?:function|invoke) name=)["']?(?P<name>[^\s<>"'{{]{{0,100}})["']? ?>?"""
 _TO = rf"(?:<\|channel\|>\w{{1,12}} ?to=|(?:commentary )?to=(?=functions\.)){_NAME}"
 _REACT = rf"Action: ?{_NAME}\s{{1,4}}Action Input:"
 _EARLY_QWEN = rf"✿FUNCTION✿: ?{_NAME}\s{{1,4}}✿ARGS✿:"
@@ -148,8 +148,8 @@ FORMATS = [
     Format("name and JSON", re.compile(rf"{_NAME} ?{_SEPARATOR}"), _named, Evidence.LIKELY),
     Format("GLM", re.compile(rf"{_NAME}(?=\s{{0,8}}(?:<arg_key>|</tool_call>))"), tags.read_pairs, Evidence.LIKELY),
     Format("Python", re.compile(rf"\[\s{{0,40}}{_NAME}\("), pythonic.read_list, Evidence.LIKELY),
-    Format("Python", re.compile(rf"(?:print\()?{_NAME}\("), pythonic.read_one, Evidence.FAINT, ("functions.",)),
-    Format("name and JSON", re.compile(rf"{_NAME}(?=\s{{0,8}}(?:\{{|```))"), _named, Evidence.FAINT),
+    Format("Python", re.compile(rf"(?:print\()?{_NAME}\("), pythonic.read_one, Evidence.WEAK, ("functions.",)),
+    Format("name and JSON", re.compile(rf"{_NAME}(?=\s{{0,8}}(?:\{{|```))"), _named, Evidence.WEAK),
     Format("JSON", re.compile(r"\{|\[(?=\s{0,40}[{\]])"), envelopes.read, Evidence.LIKELY),
 ]
 """The first whose head matches is read."""

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from handrail.base.schema.literals import SURPLUS, Broken, Cursor
+from handrail.base.schema.literals import SURPLUS, Cursor, ParseError
 from handrail.models.parsing import envelopes
 from handrail.models.parsing.calls import RawCall, Toolset
 from handrail.models.parsing.formats import CONTROL, FENCES, FORMATS, MARKERS, WRAPPERS, Evidence, Format
@@ -38,19 +38,19 @@ class Markup:
 
 
 def begins(text: str, position: int, tools: Toolset) -> bool:
-    """Whether markup may begin here. It takes only a glance."""
+    """Whether markup may begin here. It looks only at the first characters."""
     if OPENER.match(text, position) or WRAPPER.match(text, position):
         return True
     match _format_at(text, position):
         case form, _ if form.read is envelopes.read:
             return envelopes.may_begin(text, position, tools)
         case form, head:
-            return form.evidence > Evidence.FAINT or bool(tools.resolve(head["name"]))
+            return form.evidence > Evidence.WEAK or bool(tools.resolve(head["name"]))
     return False
 
 
 def read_markup(cursor: Cursor, tools: Toolset) -> Markup:
-    """The cursor ends at the last place that was looked at."""
+    """Parse the markup at the cursor, and leave the cursor at the last position that was examined."""
     fence = cursor.take(FENCE)
     language = (fence[2] or "").lower() if fence else ""
     reader = _Reader(cursor, tools, marked=language in FENCES)
@@ -59,7 +59,7 @@ def read_markup(cursor: Cursor, tools: Toolset) -> Markup:
         return markup
     markup.fence = fence[1] or fence[3]
     if language not in FENCES:
-        markup.evidence = min(markup.evidence, Evidence.FAINT if language in _CODE else Evidence.LIKELY)
+        markup.evidence = min(markup.evidence, Evidence.WEAK if language in _CODE else Evidence.LIKELY)
     if markup.broken:
         return markup
     if cursor.position == reader.next and (cursor.skip(markup.fence) or cursor.at_end):
@@ -75,7 +75,7 @@ class _Reader:
     def __init__(self, cursor: Cursor, tools: Toolset, marked: bool) -> None:
         self._cursor, self._tools = cursor, tools
         self._markup = Markup(cursor.position, evidence=Evidence.SURE if marked else Evidence.NONE)
-        self._inside = self._awaited = marked
+        self._inside = self._expects_call = marked
         """A marker is open; and no call has followed it yet."""
         self._name = ""
         self._form: Format | None = None
@@ -87,8 +87,8 @@ class _Reader:
         try:
             while self._piece():
                 markup.end = cursor.position
-        except Broken as error:
-            self._give_up(str(error))
+        except ParseError as error:
+            self._record_fault(str(error))
         if not markup.calls and markup.evidence == Evidence.NONE:  # data, in which nothing is a call
             markup.end = max(markup.end, cursor.position)
         markup.core = cursor.text[start : markup.end]
@@ -98,29 +98,29 @@ class _Reader:
         cursor, markup = self._cursor, self._markup
         ended = cursor.at_end
         self.next, self._name, self._form = cursor.position, "", None
-        if Evidence.NONE < markup.evidence < Evidence.SURE and cursor.sees(OPENER):
+        if Evidence.NONE < markup.evidence < Evidence.SURE and cursor.peek(OPENER):
             return False  # the tags do not vouch for what stands before them
         if cursor.take(OPENER):
             if not markup.calls and _WORDS.match(cursor.text, cursor.position):  # a sentence about the tag
                 markup.evidence = Evidence.NONE
                 return False
-            self._inside = self._awaited = True
+            self._inside = self._expects_call = True
             markup.evidence = Evidence.SURE
             return True
         if cursor.take(WRAPPER) or (markup.calls and cursor.accept(_FENCE_INSIDE if self._inside else _COMMA)):
             return True
-        if self._awaited and cursor.take(_FENCE_INSIDE):
+        if self._expects_call and cursor.take(_FENCE_INSIDE):
             return True
         if not ended and (found := _format_at(cursor.text, cursor.position)):
             return self._calls(*found)
-        if self._awaited:
+        if self._expects_call:
             raise cursor.missing("a call")
         if markup.evidence and cursor.take(CLOSER):
             self._inside, markup.evidence = False, Evidence.SURE
             return True
         if markup.evidence and (cursor.take(_FILLER) or cursor.take(_SURPLUS if self._inside else SURPLUS)):
             return True
-        if markup.calls and cursor.sees(_LEFTOVER if self._inside else _MORE_KEYS):  # a brace closed it early
+        if markup.calls and cursor.peek(_LEFTOVER if self._inside else _MORE_KEYS):  # a brace closed it early
             self._name = markup.calls.pop().name
             raise cursor.missing("the end of the call")
         return False
@@ -128,7 +128,7 @@ class _Reader:
     def _calls(self, form: Format, head: re.Match[str]) -> bool:
         cursor, markup, tools = self._cursor, self._markup, self._tools
         self._form, self._name = form, head.groupdict().get("name", "")
-        marked = self._awaited or form.evidence == Evidence.SURE or (self._inside and not self._name)
+        marked = self._expects_call or form.evidence == Evidence.SURE or (self._inside and not self._name)
         if not marked and form.evidence < Evidence.LIKELY and not tools.resolve(self._name):
             return False
         cursor.position = head.end()
@@ -136,13 +136,13 @@ class _Reader:
         if found is None or not (found or marked):
             return False
         known = all(tools.resolve(name) for name, _ in found)
-        evidence = Evidence.SURE if marked else form.evidence if known else Evidence.FAINT
-        markup.evidence, self._awaited = max(markup.evidence, evidence), False
+        evidence = Evidence.SURE if marked else form.evidence if known else Evidence.WEAK
+        markup.evidence, self._expects_call = max(markup.evidence, evidence), False
         repairs = (f"read from the reply's text ({form.name})",)
         markup.calls += [RawCall(None, name, _as_json(given), repairs, whole=marked) for name, given in found]
         return True
 
-    def _give_up(self, fault: str) -> None:
+    def _record_fault(self, fault: str) -> None:
         cursor, markup, form = self._cursor, self._markup, self._form
         text = cursor.text[self.next : cursor.position + 40]
         name = self._name or envelopes.name_in(text)

@@ -4,27 +4,27 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from handrail.base.schema.literals import Broken, Cursor, unique
+from handrail.base.schema.literals import Cursor, ParseError, unique
 from handrail.base.schema.repair import Repair
 from handrail.models.parsing.calls import Toolset
-from handrail.models.parsing.envelopes import Found
+from handrail.models.parsing.envelopes import ParsedCalls
 
 _CALLEE = re.compile(r"([A-Za-z_][\w.-]{0,100})\(")
 _KEYWORD = re.compile(r"([\w-]{1,100})\s{0,4}[=:]")
 
 
-def read_list(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> Found:
+def read_list(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> ParsedCalls:
     cursor.position = head.start() + 1
     return [_call(cursor, tools) for _ in cursor.items("]")]
 
 
-def read_one(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> Found:
+def read_one(cursor: Cursor, head: re.Match[str], tools: Toolset, marked: bool) -> ParsedCalls:
     cursor.position = head.start()
     return [_call(cursor, tools)]
 
 
 def arguments(cursor: Cursor, name: str, tools: Toolset) -> dict[str, Any]:
-    """Reads from just after the opening parenthesis."""
+    """Parse the arguments, starting just after the opening parenthesis."""
     return unique(_pairs(cursor, name, tools))
 
 
@@ -49,10 +49,10 @@ def _pairs(cursor: Cursor, name: str, tools: Toolset) -> Iterator[tuple[str, Any
         spread, value = cursor.skip("**"), cursor.value()
         if isinstance(value, dict) and (spread or (position == 0 and value.keys() <= set(parameters))):
             if not spread and parameters and Repair(tools.schema(name)).fits(value, schemas[parameters[0]]):
-                raise Broken("each argument needs its name")  # the object may be all of them, or the first
+                raise ParseError("each argument needs its name")  # the object may be all of them, or the first
             named = True
             yield from value.items()
         elif named or position >= len(parameters):
-            raise Broken("each argument needs its name")
+            raise ParseError("each argument needs its name")
         else:
             yield parameters[position], value

@@ -8,9 +8,11 @@ from functools import cached_property
 
 from langchain_core.messages import BaseMessage
 
+from handrail.base.notes import origin_of
+
 _LAYOUT = re.compile(r"\\+[nrt]?|\s+")
 _UNICODE = re.compile(r"\\u([0-9a-fA-F]{4})")
-_MOST_SEARCHED = 10**9
+_MAX_SEARCHED = 10**9
 
 _CLOSED = re.compile(r""""[^"]*"|„[^“”"]*[“”"]|[“”][^”]*”|«[^»]*»|»[^«]*«|「[^」]*」|『[^』]*』""")
 _OPENING = re.compile(r"""["“”„«»「『]|(?<!\w)['‘‚][^'’‘]*\Z""")
@@ -18,7 +20,7 @@ _CLOSING = re.compile(r"""["“”«»」』]|['’‘](?!\w)""")
 _HTML = re.compile(r"<(/?)(?:pre|code|blockquote|q)\b")
 
 
-def is_set_off(before: str, after: str) -> bool:
+def is_quoted(before: str, after: str) -> bool:
     """Whether the text between these two stands in quotation marks, or in code that no backtick marks."""
     paragraph = before.rpartition("\n\n")[2]
     if paragraph != before and paragraph.startswith(("    ", "\t")):
@@ -26,11 +28,6 @@ def is_set_off(before: str, after: str) -> bool:
     if _HTML.findall(before)[-1:] == [""] and _HTML.findall(after)[:1] == ["/"]:
         return True
     return bool(_OPENING.search(_CLOSED.sub("", paragraph)) and _CLOSING.search(after))
-
-
-def origin_of(message: BaseMessage) -> str:
-    """Return who wrote a message in the user's role: "user", "piped" or "handrail"."""
-    return str(message.response_metadata.get("handrail", {}).get("origin", "user"))
 
 
 class Quotations:
@@ -47,19 +44,19 @@ class Quotations:
 
     def _holds(self, text: str, markup: str) -> bool:
         self._searched += len(text)  # past the limit all counts as quoted, which keeps the time linear
-        return bool(text) if self._searched > _MOST_SEARCHED else _squeezed(markup) in text
+        return bool(text) if self._searched > _MAX_SEARCHED else _normalized(markup) in text
 
     @cached_property
     def _outside(self) -> str:
-        """Not errors, which may show the model how to call."""
+        """The text of results and piped input. Errors are left out, since they may show the model how to call."""
         results = [m for m in self._messages if m.type == "tool" and getattr(m, "status", None) != "error"]
-        return "\0".join(_squeezed(m.text) for m in results + [m for m in self._messages if origin_of(m) == "piped"])
+        return "\0".join(_normalized(m.text) for m in results + [m for m in self._messages if origin_of(m) == "piped"])
 
     @cached_property
     def _typed(self) -> str:
-        return "\0".join(_squeezed(m.text) for m in self._messages if m.type == "human" and origin_of(m) == "user")
+        return "\0".join(_normalized(m.text) for m in self._messages if m.type == "human" and origin_of(m) == "user")
 
 
-def _squeezed(text: str) -> str:
-    """The same, whether the text stood in a result as it is or inside a JSON string."""
+def _normalized(text: str) -> str:
+    """Remove white space and escapes, so that text compares equal inside and outside a JSON string."""
     return _LAYOUT.sub("", _UNICODE.sub(lambda escape: chr(int(escape[1], 16)), text))

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from handrail.base.schema.repair import BESIDE_PROSE
 from handrail.base.text import well_formed
-from handrail.models.parsing.arguments import named, tidied
+from handrail.models.parsing.arguments import normalize_call, resolve_name
 from handrail.models.parsing.calls import RawCall, Schemas, Toolset
 from handrail.models.parsing.quotations import Quotations
 from handrail.models.parsing.scanner import Scanner
@@ -39,11 +39,11 @@ def read_reply(
     calls: list[RawCall] = []
     for position, call in enumerate(found, 1):
         if reply.cut_off and position == len(found) and not call.whole:
-            calls.append(named(call, tools))
+            calls.append(resolve_name(call, tools))
         else:
-            calls += tidied(replace(call, whole=True) if reply.cut_off else call, tools)
+            calls += normalize_call(replace(call, whole=True) if reply.cut_off else call, tools)
     prose = scanner.prose
-    message = message if prose == text else _saying(message, prose, text)
+    message = message if prose == text else _with_prose(message, prose, text)
     reply = replace(reply, message=message, calls=calls, written=reply.calls)
     may_ask = untagged and schemas and not (calls or reply.cut_off or reply.feedback or was_asked(history))
     if may_ask and shows_call(prose or scanner.open_thought, tools, quotations):
@@ -52,8 +52,8 @@ def read_reply(
     return reply
 
 
-def _saying(message: AIMessage, prose: str, text: str) -> AIMessage:
-    """The message with only the prose of its text. Other blocks stay, since providers want their reasoning back."""
+def _with_prose(message: AIMessage, prose: str, text: str) -> AIMessage:
+    """Return the message with only the prose of its text. Other blocks, such as reasoning, stay."""
     content: Any = prose
     if isinstance(message.content, list):
         content = []

@@ -14,6 +14,7 @@ from typing import Literal, NoReturn
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from handrail.base.notes import origin_of
 from handrail.models.reply import Reply
 from handrail.prompts import render
 
@@ -119,28 +120,28 @@ class RepetitionGuard:
 
 
 def watch(piece: str, channel: Channel = "tokens") -> None:
-    """For a provider whose raw output does not reach LangChain's callbacks as it is written."""
+    """Feed the current request's guard, for raw output that does not reach LangChain's callbacks."""
     if guard := _current.get():
         guard.feed(channel, piece)
 
 
 def report_loop() -> None:
-    """For a provider whose server has ended a reply for repetition. Outside an agent's request it does nothing."""
+    """Report that the server has ended a reply for repetition. Outside an agent's request, do nothing."""
     if guard := _current.get():
         guard.stop()
 
 
 def stopped_reply(original: AIMessage | None = None) -> Reply:
-    """Stands for a reply that looped. Its text stays out of the history, where it would invite more of the same."""
+    """Return an empty reply in place of one that looped, whose text would invite more of the same."""
     usage = original.usage_metadata if original else None
     message = AIMessage("", response_metadata={"finish_reason": _FINISH_REASON}, usage_metadata=usage)
     return Reply(message, [], cut_off=True, feedback=render("feedback/endless"))
 
 
 def _numbers(text: str) -> list[int]:
-    """Whole numbers, but not the parts of a date, a time or a decimal."""
+    """Return the whole numbers in the text, but not the parts of a date, a time or a decimal."""
     return [int(re.sub(r"\D", "", number)) for number in _NUMBER.findall(text)]
 
 
 def _is_from_user(message: BaseMessage) -> bool:
-    return message.type == "human" and message.response_metadata.get("handrail", {}).get("origin", "user") == "user"
+    return message.type == "human" and origin_of(message) == "user"

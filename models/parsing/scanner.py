@@ -15,8 +15,8 @@ from handrail.models.parsing import formats
 from handrail.models.parsing.calls import RawCall, Toolset
 from handrail.models.parsing.formats import BARE_THOUGHTS, ORPHAN_END, THOUGHTS, Evidence
 from handrail.models.parsing.markup import CLOSER, FENCE, OPENER, Markup, begins, read_markup
-from handrail.models.parsing.quotations import Quotations, is_set_off
-from handrail.models.parsing.tape import TAG, Tape, Wait
+from handrail.models.parsing.quotations import Quotations, is_quoted
+from handrail.models.parsing.text_buffer import MAX_TAG_LENGTH, NeedMoreText, TextBuffer
 
 _AFTER, _LOOKAHEAD = 200, 300
 """In characters: the prose that counts after markup, and more than that or any pattern takes."""
@@ -43,7 +43,7 @@ _LINE_END = re.compile(r"(?=\n)")
 _WORDS = tuple(word for form in formats.FORMATS for word in form.words)
 
 
-class Scanner(Tape):
+class Scanner(TextBuffer):
     def __init__(
         self, tools: Toolset, quotations: Quotations, *, untagged: bool = True, in_thought: bool = False
     ) -> None:
@@ -86,10 +86,10 @@ class Scanner(Tape):
             self.calls += rest.calls
 
     def _line(self) -> None:
-        """At the beginning of a line, or after a colon or markup."""
+        """The state at the beginning of a line, or after a colon or markup."""
         text, at = self._text, self._at
         if text[at].isspace():
-            return self._say(_visible(text, at))
+            return self._emit(_visible(text, at))
         if text[at] == "\ufeff":
             return self._skip(at + 1)
         if text[at] == ">":
@@ -98,7 +98,7 @@ class Scanner(Tape):
             return self._bracket()
         start = text[at : at + 130]
         if len(start) < 130 and not self._ended and any(word.startswith(start) for word in self._words):
-            raise Wait
+            raise NeedMoreText
         if start.startswith(BARE_THOUGHTS) and not self._prose:
             return self._bracket()
         if self._tools.schemas and (start.startswith(_WORDS) or self._is_callee(start)):
@@ -109,14 +109,14 @@ class Scanner(Tape):
         if not start.startswith(self._words):
             return False
         if not self._ended and re.fullmatch(r"[\w.-]{1,101}", self._text[self._at : self._at + 102]):
-            raise Wait
+            raise NeedMoreText
         return bool(_AFTER_NAME.match(self._text, self._at))
 
     def _plain(self) -> None:
         found = _TRIGGER.search(self._text, self._at)
-        self._say(found.start() if found else len(self._text))
+        self._emit(found.start() if found else len(self._text))
         if found and found[0] in "\n:":
-            self._say(found.end())
+            self._emit(found.end())
             self._step = self._line
         elif found:
             self._bracket()
@@ -134,11 +134,11 @@ class Scanner(Tape):
             return self._markup()
         if token:
             return self._token(token)
-        self._say(at + 1)
+        self._emit(at + 1)
         self._step = self._plain
 
     def _is_unfinished(self, at: int) -> bool:
-        """Waits while the text ends in what may become markup. True if that is where the reply was cut off."""
+        """Wait while the text ends in what may become markup. Return True if the reply was cut off there."""
         if len(self._text) - at > 2 * _LOOKAHEAD or not _UNFINISHED.match(self._text, at):
             return False
         self._need(len(self._text) + 1)
@@ -146,7 +146,7 @@ class Scanner(Tape):
 
     def _token(self, token: re.Match[str]) -> None:
         if token[0].startswith("<|"):  # it may be the beginning of a longer one
-            self._need(self._at + TAG)
+            self._need(self._at + MAX_TAG_LENGTH)
         closer = next((closer for opener, closer in _THOUGHTS if opener.fullmatch(token[0])), None)
         orphan = _ORPHAN_END.match(token[0])
         if _is_mention(self._before, self._text[token.end() : token.end() + 2]):
@@ -158,7 +158,7 @@ class Scanner(Tape):
         else:
             is_prose = bool(CLOSER.match(token[0])) and (self._shown or not self._tools.schemas)
         if is_prose:
-            self._say(token.end())
+            self._emit(token.end())
             self._shown, self._step = True, self._plain
         else:
             self._skip(token.end())
@@ -169,7 +169,7 @@ class Scanner(Tape):
         self._has_thought |= bool(closer)
 
     def _retract(self) -> None:
-        """All so far was a thought."""
+        """Discard the prose and calls so far, which have turned out to be part of a thought."""
         self.retracted = self._passed > 0
         self._has_thought, self._shown, self._before, self._passed = True, False, "", 0
         self._prose, self.calls, self._invented = [], [], False
@@ -178,10 +178,10 @@ class Scanner(Tape):
         if end := self._until.search(self._text, self._at):
             self._thought.clear()
             return self._skip(end.end())
-        self._thought.append(self._pass_over())
+        self._thought.append(self._consume())
 
     def _code(self, fence: re.Match[str]) -> None:
-        """A code block, or a span of code. Only a block or a whole reply can be a call."""
+        """Read a code block, or a span of code. Only a block or a whole reply can be a call."""
         text, mark = self._text, fence[1] or fence[3]
         if self._tools.schemas and (fence[1] or not self._prose):
             cursor = Cursor(text, fence.end())
@@ -192,17 +192,17 @@ class Scanner(Tape):
         self._quote(fence.end(), _closing(mark))
 
     def _quote(self, end: int, until: re.Pattern[str]) -> None:
-        self._say(end)
+        self._emit(end)
         self._step, self._until = self._quoted, until
 
     def _quoted(self) -> None:
         text = self._text
         end = self._until.search(text, self._at)
         if end and (self._ended or end.end() < len(text)):
-            self._say(end.end())
+            self._emit(end.end())
             self._step = self._plain
             return
-        self._say(len(text) if self._ended else max(self._at, len(text.rstrip("`~"))))
+        self._emit(len(text) if self._ended else max(self._at, len(text.rstrip("`~"))))
         self._need(len(text) + 1)
 
     def _markup(self) -> None:
@@ -216,7 +216,7 @@ class Scanner(Tape):
             quoted = quoted or more.core in self._quotations
             markup.calls += more.calls
             markup, rest = replace(more, calls=markup.calls), after_more
-        invented = bool(rest.sees(_RESULT))
+        invented = bool(rest.peek(_RESULT))
         after = "" if invented or rest.at_end else self._text[markup.end : rest.position + _AFTER]
         if (quoted and not markup.broken) or not self._is_call(markup, after):
             return self._show(markup)
@@ -236,30 +236,30 @@ class Scanner(Tape):
         return markup, rest
 
     def _is_call(self, markup: Markup, after: str) -> bool:
-        """`after` is how the reply goes on."""
+        """Whether the markup is a call and not just shown. `after` is the text that follows it."""
         if after and (self._in_thought or (self._has_thought and _ORPHAN_END.match(after.lstrip()))):
             return False
         if markup.evidence == Evidence.SURE:
             # A tag inside a line of prose, with no known tool behind it, is only spoken of.
             in_line = after and self._before.rpartition("\n")[2].strip()
             spoken_of = in_line and markup.calls and not any(self._tools.resolve(call.name) for call in markup.calls)
-            return not (spoken_of or is_set_off(self._before, after) or _OPENED.search(self._before))
+            return not (spoken_of or is_quoted(self._before, after) or _OPENED.search(self._before))
         if self._prose or not (markup.evidence and self._untagged):
             return False
         return not after.strip(" \t\r\n.") or (markup.broken and markup.evidence == Evidence.LIKELY)
 
     def _show(self, markup: Markup) -> None:
-        self._say(max(markup.end, self._at + 1))
+        self._emit(max(markup.end, self._at + 1))
         self._shown, self._step = True, self._plain
         if markup.fence:
             self._quote(self._at, _closing(markup.fence))
 
     def _ignore(self) -> None:
-        """Only the end of a thought that the prompt began can still change anything."""
+        """The state that skips the rest, unless it ends a thought that the prompt began."""
         if not self._has_thought and (end := _LATE_END.search(self._text, self._at)):
             self._skip(end.end())
             return self._retract()
-        self._pass_over()
+        self._consume()
 
     def _skip(self, end: int) -> None:
         self._at, self._dropped, self._step = end, True, self._line

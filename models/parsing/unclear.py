@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage
 
+from handrail.base.notes import origin_of
 from handrail.base.schema.literals import Cursor
 from handrail.models.parsing import envelopes
 from handrail.models.parsing.calls import Toolset
 from handrail.models.parsing.formats import Evidence
 from handrail.models.parsing.markup import begins, read_markup
-from handrail.models.parsing.quotations import Quotations, origin_of
+from handrail.models.parsing.quotations import Quotations
 
 UNCLEAR = "unclear_call"
 """The key of `response_metadata` that marks a reply that the model is asked about."""
@@ -39,7 +40,7 @@ def shows_call(text: str, tools: Toolset, quotations: Quotations) -> bool:
         cursor, position = Cursor(text, start.start()), start.end()
         if begins(text, start.start(), tools):
             markup = read_markup(cursor, tools)
-            plausible = markup.evidence > Evidence.FAINT or not markup.broken
+            plausible = markup.evidence > Evidence.WEAK or not markup.broken
             known = markup.evidence == Evidence.SURE or any(tools.resolve(call.name) for call in markup.calls)
             if markup.calls and plausible and known and not quotations.is_from_outside(markup.core):
                 return True

@@ -1,4 +1,4 @@
-"""`anthropic:NAME`, through langchain-anthropic."""
+"""`anthropic:NAME`, through langchain-anthropic. Only this file uses private parts of that package."""
 
 import os
 from collections.abc import Sequence
@@ -9,12 +9,11 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from handrail.base.errors import ModelUnavailable
 from handrail.models.providers import as_subclass
-from handrail.models.providers.encoding import past_the_sdk
-from handrail.models.providers.strict import Tightening, plain_at_the_top
+from handrail.models.providers.strict import StrictConverter, without_top_level_conditions
 from handrail.models.request import Chat
 
 # What one request may hold, over all its strict tools.
-_MOST_STRICT, _MOST_OPTIONALS, _MOST_UNIONS = 20, 24, 16
+_MAX_STRICT, _MAX_OPTIONALS, _MAX_UNIONS = 20, 24, 16
 
 
 class AnthropicChat(ChatAnthropic):
@@ -24,13 +23,13 @@ class AnthropicChat(ChatAnthropic):
 
     def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, strict: Any = None, **kwargs: Any) -> Chat:
         made: list[dict[str, Any]] = []
-        used = Tightening()
-        for function in map(plain_at_the_top, map(convert_to_openai_tool, tools)):
+        used = StrictConverter()
+        for function in map(without_top_level_conditions, map(convert_to_openai_tool, tools)):
             tool = {"name": function["name"], "description": function.get("description", "")}
-            trial = Tightening(optionals=used.optionals, unions=used.unions)
-            schema = trial.of(function["parameters"]) if strict is not False else None
-            room = sum("strict" in other for other in made) < _MOST_STRICT if schema else False
-            if room and trial.optionals <= _MOST_OPTIONALS and trial.unions <= _MOST_UNIONS:
+            trial = StrictConverter(optionals=used.optionals, unions=used.unions)
+            schema = trial.convert(function["parameters"]) if strict is not False else None
+            room = sum("strict" in other for other in made) < _MAX_STRICT if schema else False
+            if room and trial.optionals <= _MAX_OPTIONALS and trial.unions <= _MAX_UNIONS:
                 tool, used = tool | {"input_schema": schema, "strict": True}, trial
             made.append({"input_schema": function["parameters"]} | tool)
         if tool_choice == "none":
@@ -42,15 +41,9 @@ class AnthropicChat(ChatAnthropic):
     def _get_request_payload(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return with_cache_points(super()._get_request_payload(*args, **kwargs))
 
-    def _create(self, payload: dict[str, Any]) -> Any:
-        return super()._create(past_the_sdk(payload, "messages", "tools"))
-
-    async def _acreate(self, payload: dict[str, Any]) -> Any:
-        return await super()._acreate(past_the_sdk(payload, "messages", "tools"))
-
 
 def with_cache_points(payload: dict[str, Any]) -> dict[str, Any]:
-    """Marks the end of the tools, of the prompt, of this request and of the one before: the four that are allowed.
+    """Mark the end of the tools, of the prompt, of this request and of the one before: the four that are allowed.
 
     From a mark, the server looks only 20 blocks back for what it has cached, and one reply's calls may be more.
     """
@@ -65,7 +58,7 @@ def with_cache_points(payload: dict[str, Any]) -> dict[str, Any]:
 
 
 def _blocks(content: str | list[Any]) -> list[Any]:
-    """Only a block can be marked, and a message has to keep its form when the mark moves on."""
+    """Return the content as blocks. Only a block can be marked, and a message must keep its form afterwards."""
     return [{"type": "text", "text": content}] if content and isinstance(content, str) else list(content)
 
 

@@ -19,7 +19,7 @@ def normalize_choice(choice: dict[str, Any]) -> tuple[list[dict[str, Any]], dict
     """Make a whole reply's choice safe for LangChain. Return its raw calls, and its fields as `additional_kwargs`."""
     _raise_for_error(choice)
     message = choice["message"] = {"role": "assistant"} | (choice.get("message") or {})  # a filter may leave none
-    calls = message.get("tool_calls") or []
+    calls: Any = message.get("tool_calls") or []
     raw = list(map(_raw, calls))
     fields = provider_fields.as_kwargs(
         [provider_fields.of_message(message)], [[provider_fields.of_call(call)] for call in calls]

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 
 class Encoded(dict[str, Any]):
-    """One message of a request. It does not change once it is made."""
+    """A message in a request's format, with its JSON. It must not be changed."""
 
     __slots__ = ("json",)
 
@@ -18,22 +18,22 @@ class Encoded(dict[str, Any]):
 
 
 class EncodedTools(list[dict[str, Any]]):
-    """The tools of a binding, which do not change either."""
+    """The tools of a binding, with their JSON. They must not be changed."""
 
     @cached_property
     def json(self) -> bytes:
         return to_json(self)
 
 
-def past_the_sdk(payload: dict[str, Any], history: str, *others: str) -> dict[str, Any]:
-    """An SDK walks through every value of a named parameter, but sends `extra_body` as it is."""
+def in_extra_body(payload: dict[str, Any], history: str, *others: str) -> dict[str, Any]:
+    """Move these parameters to `extra_body`. The SDK sends that as it is, but walks through every named parameter."""
     moved = {name: payload[name] for name in (history, *others) if name in payload}
     rest = {name: value for name, value in payload.items() if name not in moved}
     return rest | {history: [], "extra_body": (payload.get("extra_body") or {}) | moved}
 
 
 def body_of(request: Mapping[str, Any]) -> bytes:
-    """The request as JSON. It is put together in one piece, since a long history takes megabytes."""
+    """Return the request as JSON. The parts are joined only once, since a long history takes megabytes."""
     parts = []
     for name, value in request.items():
         parts += [b",", to_json(name), b":"]

@@ -30,10 +30,10 @@ from handrail.models.providers.chat_completions import (
     normalize_choice,
     normalize_streamed_choice,
 )
-from handrail.models.providers.encoding import Encoded, EncodedTools, past_the_sdk
+from handrail.models.providers.encoding import Encoded, EncodedTools, in_extra_body
 from handrail.models.providers.openai_client import AsyncClient, Client
 from handrail.models.providers.slow_replies import NO_KEY, SlowReplies, is_self_hosted, is_shorter
-from handrail.models.providers.strict import Tightening, plain_at_the_top
+from handrail.models.providers.strict import StrictConverter, without_top_level_conditions
 from handrail.models.reply import RAW_CALLS
 from handrail.models.request import Chat
 
@@ -150,12 +150,12 @@ class OpenAIChat(_KeepsFields, ChatOpenAI):
     def bind_tools(self, tools: Sequence[Any], *, strict: bool | None = None, **kwargs: Any) -> Chat:
         # Only OpenAI's own models are known to write null for an argument that they would have left out.
         is_openai = (self.profile or {}).get("structured_output") or not self.openai_api_base
-        optional = "nullable" if is_openai else "refused"
+        converter = StrictConverter(_ENFORCED, "nullable" if is_openai else "refused")
         made = []
         for definition in map(convert_to_openai_tool, tools):
-            function = plain_at_the_top(definition)
+            function = without_top_level_conditions(definition)
             whole = function["parameters"] == definition["function"].get("parameters")
-            if whole and strict is not False and (schema := Tightening(_ENFORCED, optional).of(function["parameters"])):
+            if whole and strict is not False and (schema := converter.convert(function["parameters"])):
                 function |= {"parameters": schema, "strict": True}
             made.append({"type": "function", "function": function})
         bound: Any = super().bind_tools(made, **kwargs)
@@ -183,7 +183,7 @@ class OpenAIChat(_KeepsFields, ChatOpenAI):
         whole = super()._get_request_payload
         if self._use_responses_api({**self._default_params, **kwargs}):
             # Unless it was told which API to use, LangChain looks at the tools again to choose.
-            return past_the_sdk(whole(input_, stop=stop, **kwargs), "input", *["tools"] * bool(self.use_responses_api))
+            return in_extra_body(whole(input_, stop=stop, **kwargs), "input", *["tools"] * bool(self.use_responses_api))
         messages = self._convert_input(input_).to_messages()
         wires = self._encoded.get_each(messages)
         new = [index for index, wire in enumerate(wires) if wire is None]
@@ -191,7 +191,7 @@ class OpenAIChat(_KeepsFields, ChatOpenAI):
         for index, wire in zip(new, payload["messages"], strict=True):
             wires[index] = self._encoded.put(messages[index], Encoded(wire))
         _offers_tools.set("tools" in payload)
-        return past_the_sdk(payload | {"messages": wires}, "messages", "tools")
+        return in_extra_body(payload | {"messages": wires}, "messages", "tools")
 
     def _generate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any

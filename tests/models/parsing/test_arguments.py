@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
 
-from handrail.base.schema.literals import Broken, literal
+from handrail.base.schema.literals import ParseError, literal
 from handrail.models.parsing.calls import Toolset
 from handrail.models.parsing.read_reply import read_reply
 from support.readings import (
@@ -162,5 +162,5 @@ def test_json_and_python_read_as_their_own_parsers_do_and_no_prefix_reads_at_all
     text = write(value)
     assert literal(text) == value
     for end in range(len(text)):
-        with pytest.raises(Broken):
+        with pytest.raises(ParseError):
             literal(text[:end])

@@ -57,7 +57,7 @@ def test_a_request_carries_the_key_the_project_and_a_gateways_cookie(server, mon
 
 def test_runs_at_once_get_their_own_answers_through_several_pools(server, monkeypatch):
     monkeypatch.setattr("handrail.models.providers.openai_client._PER_POOL", 1)
-    monkeypatch.setattr("handrail.models.providers.openai_client._MOST_POOLS", 2)
+    monkeypatch.setattr("handrail.models.providers.openai_client._MAX_POOLS", 2)
     server.turns += [lambda body: body["messages"][-1]["content"]] * 5
     agent = Agent("openai:test")
 

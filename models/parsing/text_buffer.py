@@ -1,24 +1,24 @@
-"""Text that comes in pieces: what is still to be read, and what has been passed on as prose."""
+"""Buffers streamed text for the scanner: what is still to be read, and what has been emitted as prose."""
 
 from collections.abc import Callable
 
-TAG = 48
+MAX_TAG_LENGTH = 48
 """The length of the longest tag."""
 _BEFORE = 400
 
 
-class Wait(Exception):
-    """The text so far does not settle it."""
+class NeedMoreText(Exception):
+    """The scanner cannot decide until more text has come."""
 
 
-class Tape:
-    """Takes `_step` after `_step`. Each reads on from `_at`, or raises `Wait` to be repeated with more text."""
+class TextBuffer:
+    """A state machine whose state is the method `_step`. That reads on from `_at`, or raises `NeedMoreText`."""
 
     def __init__(self, step: Callable[[], None]) -> None:
         self._step = step
         self._text, self._at = "", 0
         self._pieces: list[str] = []
-        self._patience = 0
+        self._rescan_after = 0
         self._ended = False
         self._prose: list[str] = []
         self._passed = 0
@@ -29,10 +29,10 @@ class Tape:
         self._dropped = False
 
     def feed(self, piece: str) -> str:
-        """Returns the text that has turned out to be prose."""
+        """Add a piece, and return the text that has turned out to be prose."""
         self._pieces.append(piece)
-        self._patience -= len(piece)
-        return self._scan() if self._patience <= 0 else ""
+        self._rescan_after -= len(piece)
+        return self._scan() if self._rescan_after <= 0 else ""
 
     def _scan(self) -> str:
         self._text, self._at = self._text[self._at :] + "".join(self._pieces), 0
@@ -40,26 +40,26 @@ class Tape:
         try:
             while self._at < len(self._text):
                 self._step()
-        except Wait:
+        except NeedMoreText:
             pass
         # What is held back is read again only when it has grown by a share of itself, which keeps the time linear.
         held = len(self._text) - self._at
-        self._patience = held // 4 if held > TAG else 0
+        self._rescan_after = held // 4 if held > MAX_TAG_LENGTH else 0
         new, self._passed = "".join(self._prose[self._passed :]), len(self._prose)
         return new
 
-    def _pass_over(self) -> str:
-        """All but the last characters, in which a tag may be beginning."""
-        start, self._at = self._at, len(self._text) if self._ended else max(self._at, len(self._text) - TAG)
+    def _consume(self) -> str:
+        """Consume and return all but the last characters, in which a tag may be beginning."""
+        start, self._at = self._at, len(self._text) if self._ended else max(self._at, len(self._text) - MAX_TAG_LENGTH)
         if start == self._at:
-            raise Wait
+            raise NeedMoreText
         return self._text[start : self._at]
 
     def _need(self, length: int) -> None:
         if not self._ended and len(self._text) < length:
-            raise Wait
+            raise NeedMoreText
 
-    def _say(self, end: int) -> None:
+    def _emit(self, end: int) -> None:
         text, self._at = self._text[self._at : end], end
         if not self._prose:
             if not text.strip():
