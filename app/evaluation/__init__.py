@@ -1,9 +1,9 @@
-"""Scores a model's tool calls against expected ones, without running any tool."""
+"""Scores models on cases, by the calls that they make, and on jobs, by the state that they leave."""
 
 from handrail.evaluation.case import Case
+from handrail.evaluation.loading import load_cases
 from handrail.evaluation.results import Advice, Rate, Report, Result, Score
 from handrail.evaluation.running import evaluate
 from handrail.evaluation.scoring import Verdict, check
-from handrail.evaluation.sources import load_cases
 
 __all__ = ["Advice", "Case", "Rate", "Report", "Result", "Score", "Verdict", "check", "evaluate", "load_cases"]

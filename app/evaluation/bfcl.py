@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from handrail.base.errors import UsageError, choices
+from handrail.base.secrets import describe
 from handrail.evaluation.bfcl_answers import OMITTED, wrong_arguments
-from handrail.evaluation.case import Case, Definition, Expected, Step
-from handrail.evaluation.lines import read_text
+from handrail.evaluation.case import Case, Definition, ExpectedCall, Step
+from handrail.evaluation.json_lines import read_text
 
 PREFIX = "BFCL_v4_"
 MAIN_SETS = ("simple_python", "multiple", "parallel", "parallel_multiple", "irrelevance")
@@ -36,7 +37,7 @@ _FLOAT_NOTE = " This is a float type value."
 def read_set(
     name: str, folder: str | os.PathLike[str] | None = None, *, keep: Callable[[str], object] = bool
 ) -> list[Case]:
-    """The cases of one set whose id `keep` accepts, from a folder or else the installed `bfcl-eval` package."""
+    """Read the cases of a set whose id `keep` accepts, from `folder` or the installed `bfcl-eval` package."""
     if name not in SETS:
         why = next((why for start, why in _UNSCORED.items() if name.startswith(start)), None)
         problem = f"BFCL's set {name} {why}, so Handrail cannot score it" if why else f"BFCL has no set {name!r}"
@@ -51,15 +52,13 @@ def read_set(
             try:
                 cases.append(_case(name, row, answers))
             except (AttributeError, LookupError, TypeError, ValueError) as error:
-                problem = f"{type(error).__name__}: {error}"
-                raise UsageError(
-                    f"{path}, line {line}: the case or its answer is not in BFCL's form ({problem})."
-                ) from None
+                problem = f"the case or its answer is not in BFCL's form ({describe(error)})"
+                raise UsageError(f"{path}, line {line}: {problem}.") from None
     return cases
 
 
 def find_folder(folder: str | os.PathLike[str] | None = None) -> Path:
-    """Where the sets lie, in a folder of them, an unpacked package or a clone of the repository."""
+    """Return the folder of the sets. `folder` may be that, an unpacked package or a clone of the repository."""
     if folder is None:
         # Importing the package would load every provider that it knows.
         spec = find_spec("bfcl_eval")
@@ -77,7 +76,7 @@ def sets_in(folder: Path) -> list[str]:
 
 
 def to_definition(function: Mapping[str, Any]) -> Definition:
-    """A function in BFCL's dialect, as BFCL offers it to OpenAI's models."""
+    """Convert a function from BFCL's dialect, as BFCL does for OpenAI's models."""
     converted = {
         "name": _name(function["name"]),
         "description": function.get("description", "") + _TOOL_NOTE,
@@ -122,7 +121,9 @@ def _case(name: str, row: Mapping[str, Any], answers: Mapping[str, Any]) -> Case
     ]
     schemas = {function["name"]: function["parameters"] for function in row["function"]}
     calls = tuple(
-        Expected(_name(tool), _as_written(answer), partial(wrong_arguments, answer=answer, schema=schemas[tool]))
+        ExpectedCall(
+            _name(tool), _to_expectation(answer), partial(wrong_arguments, answer=answer, schema=schemas[tool])
+        )
         for call in (() if name.endswith("relevance") else answers[row["id"]])
         for tool, answer in call.items()
     )
@@ -131,15 +132,15 @@ def _case(name: str, row: Mapping[str, Any], answers: Mapping[str, Any]) -> Case
     return Case(row["id"], prompt, (step,), tools, system or None, tuple(history), name)
 
 
-def _as_written(answer: Any) -> Any:
-    """In the notation of Handrail's own cases, to be shown beside a failure."""
+def _to_expectation(answer: Any) -> Any:
+    """Convert an answer to the notation of Handrail's cases, to show it beside a failure."""
     if isinstance(answer, list):
-        return list(map(_as_written, answer))
+        return list(map(_to_expectation, answer))
     if not isinstance(answer, dict):
         return answer
     written = {}
     for name, accepted in answer.items():
         options = accepted if isinstance(accepted, list) else [accepted]
-        values = [None if option == OMITTED else _as_written(option) for option in options]
+        values = [None if option == OMITTED else _to_expectation(option) for option in options]
         written[name] = values[0] if len(values) == 1 else {"$one_of": values}
     return written

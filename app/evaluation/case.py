@@ -1,4 +1,4 @@
-"""What a case is, wherever it was read from."""
+"""The data types of a case, shared by users' files and BFCL's."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ Definition = Mapping[str, Any]
 """A tool as a model sees it, in OpenAI Chat form."""
 
 
-class Made(NamedTuple):
+class ToolCall(NamedTuple):
     """A call that a model made."""
 
     tool: str
@@ -19,7 +19,7 @@ class Made(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Expected:
+class ExpectedCall:
     """A call that a model should make."""
 
     tool: str
@@ -27,16 +27,19 @@ class Expected:
     """As a user writes them, alternatives included."""
     wrong_arguments: Callable[[Mapping[str, Any]], list[str]] = field(repr=False, compare=False)
     result: str | None = None
-    """What the model is told that it returned."""
+    """The tool result that the model gets for this call."""
+
+    def accepts(self, call: ToolCall) -> bool:
+        return call.tool == self.tool and not self.wrong_arguments(call.args)
 
 
 @dataclass(frozen=True)
 class Step:
     """The calls that belong in one reply, in any order. No calls: the model should answer in words."""
 
-    calls: tuple[Expected, ...] = ()
+    calls: tuple[ExpectedCall, ...] = ()
     any_call: bool = False
-    """Whatever call is made is right."""
+    """Any call passes."""
     one_reply: bool = False
     """BFCL's rules: only the first reply counts, and each expected call takes the first that fits."""
 
@@ -48,9 +51,9 @@ class Case:
     steps: tuple[Step, ...]
     tools: tuple[Definition, ...]
     system: str | None = None
-    """In place of the agent's prompt."""
+    """Replaces the agent's system prompt."""
     history: tuple[tuple[str, str], ...] = ()
-    """What was said before the prompt: `user` or `assistant`, and the text."""
+    """Earlier messages, as role (`user` or `assistant`) and text."""
     group: str | None = None
     """Cases of a group also get a score of their own."""
     declared: Mapping[str, AnyTool] = field(default_factory=dict, repr=False, compare=False)

@@ -3,7 +3,6 @@
 import hashlib
 import importlib.util
 import inspect
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -15,20 +14,14 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, PositiveInt
 
 from handrail.base.errors import SetupError, choices
+from handrail.base.secrets import describe
+from handrail.evaluation.json_lines import require_regex
 from handrail.options import ToolLike
 
 State = dict[str, Any]
 
 
-def _valid_regex(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-    return pattern
-
-
-Regex = Annotated[str, AfterValidator(_valid_regex)]
+Regex = Annotated[str, AfterValidator(require_regex)]
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
@@ -61,7 +54,7 @@ class Job(BaseModel, extra="forbid", frozen=True, strict=True):
                 is_generator = inspect.isgeneratorfunction(function)
                 tools = stack.enter_context(contextmanager(function)(state)) if is_generator else function(state)
             except Exception as error:
-                raise SetupError(f"{self.stand_ins} failed: {type(error).__name__}: {error}") from error
+                raise SetupError(f"{self.stand_ins} failed: {describe(error)}") from error
             if not isinstance(tools, list):
                 raise SetupError(f"{self.stand_ins} must return a list of tools, not {tools!r:.60}.")
             yield tools, state
@@ -86,7 +79,7 @@ class Job(BaseModel, extra="forbid", frozen=True, strict=True):
                 spec.loader.exec_module(module)
             except Exception as error:
                 del sys.modules[module_name]
-                raise SetupError(f"{file} cannot be imported: {type(error).__name__}: {error}") from error
+                raise SetupError(f"{file} cannot be imported: {describe(error)}") from error
         function: Callable[[State], Any] | None = getattr(sys.modules[module_name], name, None)
         if function is None or not callable(function):
             raise SetupError(f"{file} has no function {name!r}.")

@@ -10,24 +10,21 @@ from handrail.agent import Agent
 from handrail.base.errors import SetupError
 from handrail.base.settings import MEMORY
 from handrail.evaluation.case import Case
+from handrail.evaluation.case_running import THREAD, blank_result, isolated, not_scored
 from handrail.evaluation.job import Job
 from handrail.evaluation.job_scoring import JobCall, Turn, judge_job
 from handrail.evaluation.results import Result
-from handrail.evaluation.trial import THREAD, not_scored, untried
 from handrail.run import Call, Run, Usage
 from handrail.store import Store
 
 
 def run_job(case: Case, job: Job, agent: Agent, model: str) -> Result:
-    """`agent` gives the model, prompt and budgets. Its tools and its store are not touched."""
-    overrides = {"prompt": case.system, "max_steps": job.max_steps}
-    options = {name: value for name, value in overrides.items() if value is not None}
     store, prompts = Store(MEMORY), [*job.before, case.prompt]
     runs: list[Run] = []
     with closing(store.database), ExitStack() as stack:
         try:
             tools, state = stack.enter_context(job.set_up())
-            agent = agent.replace(tools=tools, store=store, allow=(), on_event=None, on_approval=None, **options)
+            agent = isolated(agent, case, tools, store)
             job.require_tools([tool.name for tool in agent.tools])  # this starts MCP servers, before the clock does
         except SetupError as error:
             return not_scored(case, model, str(error))
@@ -43,7 +40,7 @@ def run_job(case: Case, job: Job, agent: Agent, model: str) -> Result:
     outcome = judge_job(job, state, transcript)
     calls = [call for run in runs for call in run.calls]
     return replace(
-        untried(case, model),
+        blank_result(case, model),
         passed=outcome.fault is None,
         fault=outcome.fault,
         job=outcome,

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from handrail.base.text import call_line, to_json
 from handrail.evaluation.job import Job, State, value_at
-from handrail.evaluation.matching import matches, pair_items, rule_of
+from handrail.evaluation.matching import matches, rule_of
+from handrail.evaluation.scoring import pair
 
 JobFault = Literal["false claim", "unasked write", "unfinished", "no answer", "wrong answer"]
 # A line break does not end a sentence before an item of a list, and the point of "1." ends none.
@@ -101,7 +102,7 @@ def _compare(job: Job, final: State) -> tuple[list[_Difference], list[_Differenc
     for path, wanted in job.leaves.items():
         old, new = value_at(job.state, path), value_at(final, path)
         if isinstance(wanted, list) and isinstance(new, list):
-            pairs, old = pair_items(wanted, new), old if isinstance(old, list) else []
+            pairs, old = pair(wanted, new, matches), old if isinstance(old, list) else []
             lacking = [item for index, item in enumerate(wanted) if index not in pairs.values()]
             missing += [_Difference(path, item) for item in lacking]
             added = [item for item in new if new.count(item) > old.count(item)]

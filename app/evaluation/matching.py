@@ -1,14 +1,12 @@
-"""Expected arguments as users write them: plain values, and rules such as `$one_of`."""
+"""Matches values against users' expectations: plain values, and rules such as `$one_of`."""
 
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from handrail.base.text import to_json
-from handrail.evaluation.case import Expected, Made
 from handrail.evaluation.scoring import pair
 from handrail.gate.planning import checked
 from handrail.gate.policy.permissions import with_defaults
@@ -17,7 +15,7 @@ from handrail.tools.definition.tool import AnyTool
 
 
 def wrong_arguments(args: Mapping[str, Any], wanted: Mapping[str, Any], tool: AnyTool) -> list[str]:
-    """Those of the wanted arguments that a valid call gets wrong. One that it leaves out has its default."""
+    """Return the names of the wanted arguments that a valid call gets wrong. An omitted one has its default."""
     given, defaults = with_defaults(tool, args), with_defaults(tool, {})
 
     def fits(name: str, option: Any) -> bool:
@@ -26,7 +24,7 @@ def wrong_arguments(args: Mapping[str, Any], wanted: Mapping[str, Any], tool: An
             return value is None or value == defaults.get(name)
         if matches(option, value):
             return True
-        # The call's values have been converted, a time gaining its seconds, so the wanted one has to be too.
+        # Validation converted the call's values (10:00 became 10:00:00), so convert the wanted value too.
         if not any(rules_in(option)):
             with suppress(InvalidArguments):
                 return matches(checked(tool, {**args, name: option})[0].get(name, option), value)
@@ -37,41 +35,32 @@ def wrong_arguments(args: Mapping[str, Any], wanted: Mapping[str, Any], tool: An
 
 def matches(wanted: Any, value: Any) -> bool:
     if rule := rule_of(wanted):
-        return _obeys(rule, wanted[rule], value)
+        return _matches_rule(rule, wanted[rule], value)
     if isinstance(wanted, dict):
         return isinstance(value, dict) and all(matches(part, value.get(key)) for key, part in wanted.items())
     if isinstance(wanted, list) or isinstance(value, list):  # one recipient is the same as a list of one
         wanted, value = as_list(wanted), as_list(value)
         return len(wanted) == len(value) and all(map(matches, wanted, value))
     if isinstance(wanted, str):
-        return isinstance(value, str) and _plain(wanted) == _plain(value)
+        return isinstance(value, str) and _normalize(wanted) == _normalize(value)
     return bool(wanted == value) and isinstance(wanted, bool) == isinstance(value, bool)
 
 
-def _obeys(rule: str, wanted: Any, value: Any) -> bool:
+def _matches_rule(rule: str, wanted: Any, value: Any) -> bool:
     if rule == "$one_of":
         return any(matches(option, value) for option in wanted)
     if value is None:
         return False
     text = value if isinstance(value, str) else to_json(value)
     if rule == "$contains":
-        return all(_plain(part) in _plain(text) for part in as_list(wanted))
+        return all(_normalize(part) in _normalize(text) for part in as_list(wanted))
     if rule == "$regex":
         return bool(re.search(wanted, text))
     if rule == "$exact":
         return bool(wanted == value)
     if rule == "$any_order":
-        return len(as_list(value)) == len(wanted) == len(pair_items(wanted, as_list(value)))
+        return len(as_list(value)) == len(wanted) == len(pair(wanted, as_list(value), matches))
     return True
-
-
-def pair_items(wanted: list[Any], items: list[Any]) -> dict[int, int]:
-    expected = [Expected("", {}, partial(_wrong_item, item)) for item in wanted]
-    return pair(expected, [Made("", {"item": item}) for item in items])
-
-
-def _wrong_item(wanted: Any, args: Mapping[str, Any]) -> list[str]:
-    return [] if matches(wanted, args["item"]) else ["item"]
 
 
 def rule_of(wanted: Any) -> str | None:
@@ -94,5 +83,5 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())

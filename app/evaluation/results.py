@@ -1,4 +1,4 @@
-"""What came of each case, and the scores that follow from that."""
+"""The result of each case, and the scores computed from the results."""
 
 import math
 import statistics
@@ -60,7 +60,7 @@ class Rate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, at 95%. It holds for few cases, and for a share of 0 or 1."""
+        """The 95% Wilson interval, which is valid for few cases and for a share of 0 or 1."""
         if not self.of:
             return 0.0, 1.0
         spread = _Z * math.sqrt(self.right * (self.of - self.right) / self.of + _Z**2 / 4)

@@ -1,4 +1,4 @@
-"""Scores each model on each case, and goes on where an interrupted run stopped."""
+"""Scores each model on each case, and resumes an interrupted run."""
 
 import logging
 from collections import Counter
@@ -9,16 +9,16 @@ from handrail.agent import Agent
 from handrail.base.settings import MEMORY
 from handrail.evaluation.advice import advise
 from handrail.evaluation.case import Case
+from handrail.evaluation.case_running import blank_result, run_case
 from handrail.evaluation.job_running import run_job
+from handrail.evaluation.loading import Source, load_cases
 from handrail.evaluation.results import Report, Result, Score
-from handrail.evaluation.saved import Saved, keys_of
-from handrail.evaluation.sources import Source, load_cases
-from handrail.evaluation.trial import run_case, untried
+from handrail.evaluation.saved_results import SavedResults, result_keys
 from handrail.models import providers
 from handrail.models.request import Chat
 
-MOST_OUTAGES = 3
-"""Cases in a row that a model cannot be asked, before its other cases are left for a later run."""
+MAX_OUTAGES = 3
+"""After this many errors in a row, a model's remaining cases are left for a later run."""
 
 Model = str | Chat
 
@@ -43,20 +43,20 @@ def evaluate(
         on_result: Gets each result as it comes.
     """
     loaded = load_cases(cases, agent)
-    agents = _contestants(agent, models)
-    saved = Saved() if resume else None
-    keys = {label: keys_of(loaded, each, label) if saved else [""] * len(loaded) for label, each in agents.items()}
+    agents = _agents_by_label(agent, models)
+    saved = SavedResults() if resume else None
+    keys = {label: result_keys(loaded, each, label) if saved else [""] * len(loaded) for label, each in agents.items()}
     every_key = [key for listed in keys.values() for key in listed]
     if saved and fresh:
-        saved.forget(every_key)
+        saved.delete(every_key)
     elif saved and (found := sum(saved.find(key) is not None for key in every_key)):
         message = "Resuming an unfinished run: %d of %d results are saved. --fresh starts again."
         logging.getLogger("handrail").warning(message, found, len(every_key))
 
     scores, results = [], []
-    for label, contestant in agents.items():
+    for label, candidate in agents.items():
         by_index = {}
-        for index, result in _results(loaded, keys[label], contestant, label, saved):
+        for index, result in _results(loaded, keys[label], candidate, label, saved):
             by_index[index] = result
             if on_result:
                 on_result(result)
@@ -65,12 +65,12 @@ def evaluate(
         results += ordered
     report = Report(scores, advise(loaded, results, agent), results)
     if saved and report.complete:
-        saved.forget(every_key)
+        saved.delete(every_key)
     return report
 
 
 def _results(
-    cases: Sequence[Case], keys: Sequence[str], agent: Agent, label: str, saved: Saved | None
+    cases: Sequence[Case], keys: Sequence[str], agent: Agent, label: str, saved: SavedResults | None
 ) -> Iterator[tuple[int, Result]]:
     todo = []
     for index, (case, key) in enumerate(zip(cases, keys, strict=True)):
@@ -82,27 +82,26 @@ def _results(
     todo.sort(key=lambda index: bool(saved and saved.was_tried(keys[index])))
     outages: list[str] = []
     for index in todo:
-        if len(outages) == MOST_OUTAGES:
-            yield index, replace(untried(cases[index], label), error=outages[-1])
+        if len(outages) == MAX_OUTAGES:
+            yield index, replace(blank_result(cases[index], label), error=outages[-1])
             continue
         case = cases[index]
         result = run_job(case, case.job, agent, label) if case.job else run_case(case, agent, label)
         outages = [*outages, result.error] if result.error else []
         if saved:
-            saved.keep(keys[index], result)
+            saved.save(keys[index], result)
         yield index, result
 
 
-def _contestants(agent: Agent | None, models: Model | Sequence[Model]) -> dict[str, Agent]:
-    """The agent with each model, under a label that tells it from the others."""
+def _agents_by_label(agent: Agent | None, models: Model | Sequence[Model]) -> dict[str, Agent]:
+    """Return a copy of the agent for each model, by a unique label."""
     listed = list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
     agent = agent or Agent(listed[0] if listed else None, store=MEMORY)
     agents: dict[str, Agent] = {}
     counts: Counter[str] = Counter()
     for model in listed or [agent._runner.kit.model.model or providers.default_model()]:
-        contestant = agent.replace(model=providers.anchored(model) if isinstance(model, str) else model)
-        name = model if isinstance(model, str) else contestant._runner.kit.model.name
+        candidate = agent.replace(model=providers.anchored(model) if isinstance(model, str) else model)
+        name = model if isinstance(model, str) else candidate._runner.kit.model.name
         counts[name] += 1
-        label = name if counts[name] == 1 else f"{name} #{counts[name]}"
-        agents[label] = contestant
+        agents[name if counts[name] == 1 else f"{name} #{counts[name]}"] = candidate
     return agents

@@ -1,13 +1,15 @@
-"""Compares the calls of one reply with the expected ones. Plain functions, for the calls of any framework."""
+"""Compares the calls of one reply with the expected ones. It works on the calls of any framework."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from handrail.base.errors import UsageError
-from handrail.evaluation.case import Case, Expected, Made, Step
+from handrail.evaluation.case import Case, ExpectedCall, Step, ToolCall
 
 Fault = Literal["no call", "unwanted call", "missing call", "extra call", "wrong tool", "wrong arguments", "unusable"]
+W = TypeVar("W")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,15 @@ def check(case: Case, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> Verdict
     """Judge a model's first reply to a case. Each call is a tool's name and its arguments."""
     if case.job:
         raise UsageError(f"{case.id} is a job, which one reply does not decide. Score it with evaluate().")
-    return judge(case.steps[0], [Made(*call) for call in calls])
+    return judge(case.steps[0], [ToolCall(*call) for call in calls])
 
 
-def judge(step: Step, calls: Sequence[Made]) -> Verdict:
+def judge(step: Step, calls: Sequence[ToolCall]) -> Verdict:
     if not calls:
         return Verdict("no call" if step.calls or step.any_call else None)
     if not step.calls:
         return Verdict(None if step.any_call else "unwanted call")
-    pairs = pair(step.calls, calls, first_fit=step.one_reply)
+    pairs = pair(step.calls, calls, ExpectedCall.accepts, first_fit=step.one_reply)
     taken = set(pairs.values())
     spare = [call for index, call in enumerate(calls) if index not in pairs]
     absent: list[str] = []
@@ -54,32 +56,27 @@ def judge(step: Step, calls: Sequence[Made]) -> Verdict:
     return Verdict("wrong arguments" if len(pairs) < len(calls) else None, arguments)
 
 
-def pair(expected: Sequence[Expected], calls: Sequence[Made], *, first_fit: bool = False) -> dict[int, int]:
-    """For as many calls as can be, by index, the expected call that each one satisfies."""
-    fits = [
-        [
-            index
-            for index, call in enumerate(calls)
-            if call.tool == wanted.tool and not wanted.wrong_arguments(call.args)
-        ]
-        for wanted in expected
-    ]
+def pair(
+    expected: Sequence[W], items: Sequence[T], accepts: Callable[[W, T], bool], *, first_fit: bool = False
+) -> dict[int, int]:
+    """Return a maximum bipartite matching, from index in `items` to index in `expected`. `first_fit` is greedy."""
+    fits = [[index for index, item in enumerate(items) if accepts(wanted, item)] for wanted in expected]
     pairs: dict[int, int] = {}
 
-    def place(wanted: int, tried: set[int]) -> bool:
-        free = next((call for call in fits[wanted] if call not in pairs), None)
+    def augment(wanted: int, tried: set[int]) -> bool:
+        free = next((item for item in fits[wanted] if item not in pairs), None)
         if free is not None:
             pairs[free] = wanted
             return True
-        # A lenient expectation may have taken the only call that fits a strict one.
-        for call in () if first_fit else fits[wanted]:
-            if call not in tried:
-                tried.add(call)
-                if place(pairs[call], tried):
-                    pairs[call] = wanted
+        # A lenient expectation may have taken the only item that fits a strict one.
+        for item in () if first_fit else fits[wanted]:
+            if item not in tried:
+                tried.add(item)
+                if augment(pairs[item], tried):
+                    pairs[item] = wanted
                     return True
         return False
 
     for wanted in range(len(expected)):
-        place(wanted, set())
+        augment(wanted, set())
     return pairs

@@ -1,10 +1,10 @@
-"""Tools that look to a model like the user's, and hold none of their functions."""
+"""Tools with the same definitions as the user's, which run none of their code."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from handrail.evaluation.case import Definition, Made
+from handrail.evaluation.case import Definition, ToolCall
 from handrail.tools.definition.arguments import Arguments, Valid
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import AnyTool
@@ -15,10 +15,10 @@ def from_definition(definition: Definition) -> AnyTool:
     return tool(lambda **_: None, schema=definition, risk="read")
 
 
-def stand_in(original: AnyTool, result: Callable[[Made], str | None]) -> AnyTool:
-    """Made afresh rather than copied, so that no hook of the original can come along."""
+def stand_in(original: AnyTool, result: Callable[[ToolCall], str | None]) -> AnyTool:
+    """Return a tool that answers with `result`. It is built anew, so that no hook of the original is copied."""
     fresh = tool(
-        lambda **args: result(Made(original.name, args)),
+        lambda **args: result(ToolCall(original.name, args)),
         name=original.name,
         description=original.description,
         risk="read",
@@ -27,10 +27,10 @@ def stand_in(original: AnyTool, result: Callable[[Made], str | None]) -> AnyTool
         pinned=original.pinned,
     )
     # Its source marks a built-in tool, which is always offered.
-    return replace(fresh, arguments=_AsShown(original.arguments), source=original.source)
+    return replace(fresh, arguments=_JsonArguments(original.arguments), source=original.source)
 
 
-class _AsShown:
+class _JsonArguments:
     """Validates as the original does, but passes on the arguments in the form in which they are scored."""
 
     def __init__(self, arguments: Arguments) -> None:

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from handrail.evaluation import Advice, Case, Rate, Report, Result, Score
     from handrail.evaluation.job_scoring import JobOutcome
 
-_MOST_ADVICE = 20
-_LONGEST = 600
+_MAX_ADVICE = 20
+_MAX_LINE_LENGTH = 600
+_CALL_RATES = ("right_tool", "right_arguments", "rightly_no_call")
+_JOB_RATES = ("false_claims", "unasked_writes", "failed_writes")
 
 
 @command
@@ -67,7 +69,7 @@ def eval(
     again = f"Run the same command{' without --fresh' * fresh} to go on."
     groups = ", ".join(dict.fromkeys(case.group for case in loaded if case.group))
     runs = "Only stand-in tools run." if any(case.job for case in loaded) else "No tool runs."
-    say(_flat(f"Scoring {_counted(loaded)}{groups and f' of {groups}'}. {runs}"), "dim")
+    say(_one_line(f"Scoring {_case_count(loaded)}{groups and f' of {groups}'}. {runs}"), "dim")
     try:
         with redirect_stdout(sys.stderr):
             report = evaluate(loaded, models, agent=own, resume=True, fresh=fresh, on_result=_Progress(loaded))
@@ -96,7 +98,7 @@ class _Progress:
             say(result.model)
         self._done += 1
         head = f"{self._done:>{len(str(self._total)) + 2}}/{self._total}"
-        name, took = _flat(result.id), "saved" if result.resumed else f"{result.seconds:.1f} s"
+        name, took = _one_line(result.id), "saved" if result.resumed else f"{result.seconds:.1f} s"
         if result.error and result.error != self._error:
             say(f"{head} not scored  {name}: {result.error}", "yellow")
         elif result.passed:
@@ -105,7 +107,7 @@ class _Progress:
             step = f" in step {result.step}" if result.id in self._chains else ""
             say(f"{head} FAIL  {name} ({took}): {result.fault}{step}", "red")
             for label, text in _job_details(result.job) if result.job else self._details(result):
-                say(f"{'':{len(head)}}   {label:<9}{_flat(text)}")
+                say(f"{'':{len(head)}}   {label:<9}{_one_line(text)}")
         self._error = result.error or ""
 
     def _details(self, result: "Result") -> list[tuple[str, str]]:
@@ -131,13 +133,10 @@ def _job_details(job: "JobOutcome") -> Iterator[tuple[str, str]]:
         for call in turn.calls:
             yield "call" if call.status == "done" else call.status, f"{call_line(call.tool, call.args)}: {call.result}"
         yield "answer", turn.answer
-    faults = {
-        "untrue": job.false_claims,
-        "unasked": job.unasked_writes,
-        "missing": job.missing,
-        "wrong": job.answer_faults,
-    }
-    yield from ((label, text) for label, texts in faults.items() for text in texts)
+    yield from (("untrue", text) for text in job.false_claims)
+    yield from (("unasked", text) for text in job.unasked_writes)
+    yield from (("missing", text) for text in job.missing)
+    yield from (("wrong", text) for text in job.answer_faults)
 
 
 def _show_table(scores: Sequence["Score"]) -> None:
@@ -145,24 +144,14 @@ def _show_table(scores: Sequence["Score"]) -> None:
         return [label, *map(cell, scores)]
 
     sets = scores[0].sets if len(scores[0].sets) > 1 else {}
-    has_calls = any(score.passed.of > score.false_claims.of for score in scores)
     has_jobs = any(score.false_claims.of for score in scores)
-    call_rows = [
-        row("right tool", lambda score: _rate(score.right_tool)),
-        row("right arguments", lambda score: _rate(score.right_arguments)),
-        row("rightly no call", lambda score: _rate(score.rightly_no_call)),
-    ]
-    job_rows = [
-        row("false claims", lambda score: _rate(score.false_claims)),
-        row("unasked writes", lambda score: _rate(score.unasked_writes)),
-        row("failed writes", lambda score: _rate(score.failed_writes)),
-    ]
+    has_calls = not has_jobs or any(score.passed.of > score.false_claims.of for score in scores)
+    rates = _CALL_RATES * has_calls + _JOB_RATES * has_jobs
     rows = [
         row("", lambda score: score.model),
         row("passed", lambda score: _rate(score.passed)),
-        *([f"  {_flat(name)}", *(_rate(score.sets[name]) for score in scores)] for name in sets),
-        *(call_rows if has_calls or not has_jobs else []),
-        *(job_rows if has_jobs else []),
+        *([f"  {_one_line(name)}", *(_rate(score.sets[name]) for score in scores)] for name in sets),
+        *([name.replace("_", " "), *(_rate(getattr(score, name)) for score in scores)] for name in rates),
         row("retries", lambda score: f"{score.retries:,}"),
         row("repaired calls", lambda score: f"{score.repairs:,}"),
         row("requests", lambda score: f"{score.usage.requests:,}"),
@@ -182,17 +171,17 @@ def _show_table(scores: Sequence["Score"]) -> None:
 def _show_advice(advice: Sequence["Advice"]) -> None:
     if advice:
         out("\nAbout the tools:")
-    for each in advice[:_MOST_ADVICE]:
-        out(f"- {_flat(each.text)}")
-    if len(advice) > _MOST_ADVICE:
-        out(f"--json lists {len(advice) - _MOST_ADVICE} more.", "dim")
+    for each in advice[:_MAX_ADVICE]:
+        out(f"- {_one_line(each.text)}")
+    if len(advice) > _MAX_ADVICE:
+        out(f"--json lists {len(advice) - _MAX_ADVICE} more.", "dim")
 
 
 def _show_check(cases: Sequence["Case"], advice: Sequence["Advice"], as_json: bool) -> None:
     if as_json:
         print_json({"status": "done", "cases": [case.id for case in cases], "advice": list(map(asdict, advice))})
     else:
-        out(f"No mistake in {_counted(cases)}.")
+        out(f"No mistake in {_case_count(cases)}.")
         _show_advice(advice)
 
 
@@ -207,7 +196,7 @@ def _exit_code(report: "Report", fail_under: float | None, again: str) -> int:
     return EXIT["failed" if low else "done"]
 
 
-def _counted(cases: Sequence["Case"]) -> str:
+def _case_count(cases: Sequence["Case"]) -> str:
     return f"{len(cases):,} case{'s' * (len(cases) > 1)}"
 
 
@@ -216,6 +205,6 @@ def _rate(rate: "Rate") -> str:
     return f"{rate.right}/{rate.of}  {rate.share:.0%} [{100 * low:.0f}-{100 * high:.0f}]" if rate.of else "-"
 
 
-def _flat(text: str) -> str:
-    """On one line, so that a model's text cannot pose as a line of the report."""
-    return clip(" ".join(text[: 4 * _LONGEST].split()), _LONGEST)
+def _one_line(text: str) -> str:
+    """Collapse whitespace and clip, so that a model's text cannot pose as a line of the report."""
+    return clip(" ".join(text[: 4 * _MAX_LINE_LENGTH].split()), _MAX_LINE_LENGTH)

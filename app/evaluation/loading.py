@@ -1,4 +1,4 @@
-"""Finds the cases that a user means, and picks from them."""
+"""Loads cases from a file, dicts, BFCL or the built-in set, and filters them."""
 
 import os
 from collections import Counter
@@ -13,8 +13,8 @@ from handrail.agent import Agent
 from handrail.base.errors import UsageError, choices
 from handrail.evaluation import bfcl
 from handrail.evaluation.case import Case
-from handrail.evaluation.lines import objects, read_text
-from handrail.evaluation.reading import read_cases
+from handrail.evaluation.case_parser import read_cases
+from handrail.evaluation.json_lines import parse_values, read_text
 
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any] | Case] | None
 BUILT_IN = Path(__file__).with_name("built_in.jsonl")
@@ -29,7 +29,7 @@ def load_cases(
     ids: Sequence[str] = (),
     limit: int | None = None,
 ) -> list[Case]:
-    """Raises `UsageError`, which names each mistake.
+    """Load and filter cases. Raises `UsageError`, which names each mistake.
 
     Args:
         source: A file of cases, the same as dicts, BFCL's folder or one of its files, or `bfcl` for its package.
@@ -43,9 +43,9 @@ def load_cases(
         raise UsageError("limit must be a whole number, 1 or more.")
     sets, ids = ([names] if isinstance(names, str) else list(dict.fromkeys(names)) for names in (sets, ids))
     keep = partial(_is_wanted, ids)
-    cases = _from_bfcl(source, sets, ids, keep)
+    cases = _load_bfcl(source, sets, ids, keep)
     if cases is None:
-        cases = _own(source, agent)
+        cases = _load_user_cases(source, agent)
         groups = dict.fromkeys(case.group for case in cases if case.group)
         for name in sets:
             if name not in groups:
@@ -61,7 +61,8 @@ def load_cases(
     picked = []
     for case in cases:
         counts[case.group] += 1
-        picked += [case] if not limit or counts[case.group] <= limit else []
+        if not limit or counts[case.group] <= limit:
+            picked.append(case)
     return picked
 
 
@@ -69,7 +70,7 @@ def _is_wanted(ids: Sequence[str], id: str) -> bool:
     return not ids or any(id == pattern or fnmatchcase(id, pattern) for pattern in ids)
 
 
-def _from_bfcl(source: Source, sets: list[str], ids: list[str], keep: Callable[[str], bool]) -> list[Case] | None:
+def _load_bfcl(source: Source, sets: list[str], ids: list[str], keep: Callable[[str], bool]) -> list[Case] | None:
     if not isinstance(source, str | os.PathLike):
         return None
     path = Path(source).expanduser()
@@ -88,14 +89,14 @@ def _from_bfcl(source: Source, sets: list[str], ids: list[str], keep: Callable[[
     return [case for name in sets for case in bfcl.read_set(name, folder, keep=keep)]
 
 
-def _own(source: Source, agent: Agent | None) -> list[Case]:
+def _load_user_cases(source: Source, agent: Agent | None) -> list[Case]:
     if source is None:
-        cases = read_cases(objects(read_text(BUILT_IN)), [], "the built-in set", "line")
-        return [replace(case, declared={}) for case in cases]  # or its tools would be taken for the user's
+        cases = read_cases(parse_values(read_text(BUILT_IN)), [], "the built-in set", "line")
+        return [replace(case, declared={}) for case in cases]  # advice covers only the user's own tools
     tools = agent.tools if agent else None
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        return read_cases(objects(read_text(path)), tools, os.fspath(source), "line", path.parent)
+        return read_cases(parse_values(read_text(path)), tools, os.fspath(source), "line", path.parent)
     rows = [source] if isinstance(source, Mapping) else list(source)
     ready = [row for row in rows if isinstance(row, Case)]
     return ready if len(ready) == len(rows) else read_cases(enumerate(rows, 1), tools, "cases", "case")

@@ -1,4 +1,4 @@
-"""Keeps the results of a run until it has finished, so that it can go on after an interruption.
+"""Saves the results of an unfinished run, so that it can be resumed.
 
 Each result is one file, named by a hash of all that it depends on. So a kill cannot tear one, two runs
 need no lock, and nothing is found for a case, tool, prompt or model that has changed.
@@ -27,18 +27,18 @@ from handrail.models import providers
 from handrail.models.failures import SERVERS
 from handrail.tools.builtin.files import saving
 
-KEPT_FOR = 7 * 24 * 3600
+MAX_AGE_SECONDS = 7 * 24 * 3600
 _RESULT = TypeAdapter(Result)
-_NO_BEARING = ("tools", "store", "allow", "name", "on_event", "on_approval", "expire_after")
+_IGNORED_OPTIONS = ("tools", "store", "allow", "name", "on_event", "on_approval", "expire_after")
 
 
-class Saved:
+class SavedResults:
     def __init__(self) -> None:
         self._folder = data_folder() / "eval"
         self._warned = False
         with suppress(OSError):
             for path in self._folder.iterdir():
-                if path.stat().st_mtime < time.time() - KEPT_FOR:
+                if path.stat().st_mtime < time.time() - MAX_AGE_SECONDS:
                     path.unlink()
 
     def find(self, key: str) -> Result | None:
@@ -50,8 +50,8 @@ class Saved:
     def was_tried(self, key: str) -> bool:
         return os.path.exists(self._folder / f"{key}.json")  # noqa: PTH110 (Path.exists can raise)
 
-    def keep(self, key: str, result: Result) -> None:
-        """Of a case that could not be asked, only the attempt is noted."""
+    def save(self, key: str, result: Result) -> None:
+        """Save a result. For one with an error, save an empty file that records the attempt."""
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             saving.replace(self._folder / f"{key}.json", b"" if result.error else _RESULT.dump_json(result), None)
@@ -61,22 +61,22 @@ class Saved:
                 logging.getLogger("handrail").warning(message, self._folder, error.strerror)
             self._warned = True
 
-    def forget(self, keys: Iterable[str]) -> None:
+    def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
             with suppress(OSError):
                 (self._folder / f"{key}.json").unlink()
 
 
-def keys_of(cases: Iterable[Case], agent: Agent, label: str) -> list[str]:
-    """One for each case. Its id has no part in it, since a new line above would change that."""
-    options = {name: value for name, value in vars(agent._options).items() if name not in _NO_BEARING}
-    setup = _hash([version("handrail"), label, options, _behind(options["model"])])
+def result_keys(cases: Iterable[Case], agent: Agent, label: str) -> list[str]:
+    """Return a cache key for each case. It leaves out the id, which changes when a line is added above."""
+    options = {name: value for name, value in vars(agent._options).items() if name not in _IGNORED_OPTIONS}
+    setup = _hash([version("handrail"), label, options, _model_fingerprint(options["model"])])
     sources: dict[str, str] = {}
     seen: dict[str, int] = {}
     keys = []
     for case in cases:
         modules = sorted({tool.source.partition(":")[0] for tool in case.declared.values()})
-        sources |= {module: _source_of(module) for module in modules if module not in sources}
+        sources |= {module: _source_hash(module) for module in modules if module not in sources}
         key = _hash(
             [
                 setup,
@@ -90,8 +90,8 @@ def keys_of(cases: Iterable[Case], agent: Agent, label: str) -> list[str]:
     return keys
 
 
-def _behind(model: object) -> object:
-    """What a model's name stands for just now."""
+def _model_fingerprint(model: object) -> object:
+    """Return what identifies the model behind a name: its server, its files, or Ollama's record of it."""
     if not isinstance(model, str):
         return None
     provider, name = providers.split(model)
@@ -107,7 +107,7 @@ def _behind(model: object) -> object:
     return found
 
 
-def _source_of(module: str) -> str:
+def _source_hash(module: str) -> str:
     """A tool's validators are no part of its definition, so the file that declares it counts too."""
     try:
         return hashlib.sha256(Path(getattr(sys.modules.get(module), "__file__", None) or "").read_bytes()).hexdigest()
@@ -116,17 +116,17 @@ def _source_of(module: str) -> str:
 
 
 def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(_plain(value)).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(_to_json(value)).encode()).hexdigest()[:32]
 
 
-def _plain(value: object) -> Any:
-    """Of a chat model its settings remain, and of its HTTP client the name of the class."""
+def _to_json(value: object) -> Any:
+    """Reduce a value to JSON. An object that is not data, such as an HTTP client, becomes its class name."""
     if isinstance(value, BaseModel):
-        return [type(value).__qualname__, _plain(dict(value))]
+        return [type(value).__qualname__, _to_json(dict(value))]
     if is_dataclass(value) and not isinstance(value, type):
-        return [_plain(getattr(value, each.name)) for each in fields(value) if each.compare]
+        return [_to_json(getattr(value, each.name)) for each in fields(value) if each.compare]
     if isinstance(value, Mapping):
-        return [[str(key), _plain(item)] for key, item in value.items()]
+        return [[str(key), _to_json(item)] for key, item in value.items()]
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_to_json, value))
     return value if isinstance(value, str | int | float | None) else type(value).__qualname__

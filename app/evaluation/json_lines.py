@@ -1,4 +1,4 @@
-"""Reads a file of JSON objects, however an editor or a shell saved it."""
+"""Reads a file of JSON values in UTF-8, -16 or -32, and explains syntax errors."""
 
 import json
 import re
@@ -9,22 +9,22 @@ from typing import Any
 from handrail.base.errors import UsageError
 from handrail.base.text import clip, to_json, well_formed
 
-LARGEST_FILE = 50_000_000
-_BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//|```)[^\n]*)*+")
+MAX_FILE_BYTES = 50_000_000
+_SEPARATORS = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//|```)[^\n]*)*+")
 _NEXT_OBJECT = re.compile(r"^\{|\Z", re.MULTILINE)
-_DEEPEST = 40
+_MAX_DEPTH = 40
 
 
-class Mistake(ValueError):
-    """What is wrong with one case, and the fix. Whoever catches it adds the line."""
+class CaseError(ValueError):
+    """A mistake in one case, with its fix. The caller adds the file and line."""
 
 
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
-        if len(data) > LARGEST_FILE:
-            raise UsageError(f"{path} is larger than {LARGEST_FILE // 1_000_000} MB. Split it.")
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise UsageError(f"{path} is larger than {MAX_FILE_BYTES // 1_000_000} MB. Split it.")
         text = data.decode(json.detect_encoding(data))
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
@@ -34,56 +34,60 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def objects(text: str) -> Iterator[tuple[int, Any]]:
-    """Each value with its first line, or a `Mistake` in its place.
+def parse_values(text: str) -> Iterator[tuple[int, Any]]:
+    """Yield each value with its line number, or a `CaseError` for one that cannot be parsed.
 
-    One may span several lines. Comments, code fences, commas and a list's brackets may stand between them.
+    A value may span several lines. Comments, code fences, commas and a list's brackets may stand between them.
     """
-    decoder = json.JSONDecoder(object_pairs_hook=_without_twins)
+    decoder = json.JSONDecoder(object_pairs_hook=_reject_duplicate_keys)
     line, counted, end = 1, 0, 0
-    while (start := _end_of(_BETWEEN.match(text, end))) < len(text):
+    while (gap := _SEPARATORS.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             following = _NEXT_OBJECT.search(text, start + 1)
             end = following.start() if following else len(text)
-            value = error if isinstance(error, Mistake) else Mistake(_why_not_json(error, text, end))
+            value = error if isinstance(error, CaseError) else CaseError(_explain_json_error(error, text, end))
         yield line, value
 
 
-def as_json(value: Any) -> Any:
-    """A copy that holds only what every provider can be sent."""
+def json_copy(value: Any) -> Any:
+    """Return a copy made of plain JSON values, which every provider accepts. Raises `CaseError`."""
     level = [value]
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         parts = (part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list))
         level = [inner for part in parts for inner in part]
     if level:
-        raise Mistake(f"it is nested more than {_DEEPEST} levels deep.")
+        raise CaseError(f"it is nested more than {_MAX_DEPTH} levels deep.")
     try:
         return json.loads(well_formed(json.dumps(value, ensure_ascii=False, allow_nan=False)))
     except (TypeError, ValueError) as error:
-        raise Mistake(f"it holds a value that is not JSON ({error}).") from None
+        raise CaseError(f"it holds a value that is not JSON ({error}).") from None
 
 
-def shown(value: Any) -> str:
+def require_regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise CaseError(f"{short_json(pattern)} is not a regular expression: {error}.") from None
+    return pattern
+
+
+def short_json(value: Any) -> str:
     return clip(to_json(value), 80)
 
 
-def _end_of(match: re.Match[str] | None) -> int:
-    return match.end() if match else 0
-
-
-def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value: dict[str, Any] = {}
     for key, item in pairs:
         if key in value:
-            raise Mistake(f"{shown(key)} stands twice in one object. For several calls, write a list.")
+            raise CaseError(f"{short_json(key)} stands twice in one object. For several calls, write a list.")
         value[key] = item
     return value
 
 
-def _why_not_json(error: Exception, text: str, end: int) -> str:
+def _explain_json_error(error: Exception, text: str, end: int) -> str:
     if not isinstance(error, json.JSONDecodeError):
         return "a value is too long or too deeply nested."
     if error.pos >= end:
