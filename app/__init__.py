@@ -25,13 +25,15 @@ if TYPE_CHECKING:
     from handrail.gate.answers import Decision
     from handrail.gate.policy.permissions import Permission
     from handrail.graph.events import Event
+    from handrail.public_gate import Gate
     from handrail.run import Call, Run, Step, Usage
     from handrail.store.approvals import Approval
     from handrail.store.permissions import Grant
     from handrail.store.record import Entry
     from handrail.store.threads import Thread
+    from handrail.tools.definition.context import Context
     from handrail.tools.definition.decorator import tool
-    from handrail.tools.definition.tool import Context, Effect, Tool
+    from handrail.tools.definition.tool import Effect, Tool
     from handrail.tools.mcp import mcp, mcp_servers
     from handrail.tools.skills import skills
     from handrail.untrusted_text import untrusted
@@ -47,6 +49,7 @@ __all__ = [
     "Effect",
     "Entry",
     "Event",
+    "Gate",
     "Grant",
     "HandrailError",
     "InvalidDecision",
@@ -78,11 +81,12 @@ _LAZY = {
     "Agent": "agent",
     "Approval": "store.approvals",
     "Call": "run",
-    "Context": "tools.definition.tool",
+    "Context": "tools.definition.context",
     "Decision": "gate.answers",
     "Effect": "tools.definition.tool",
     "Entry": "store.record",
     "Event": "graph.events",
+    "Gate": "public_gate",
     "Grant": "store.permissions",
     "Permission": "gate.policy.permissions",
     "Run": "run",

@@ -1,6 +1,7 @@
 """`Agent`: the graph, with a store behind it and an inbox in front."""
 
 import os
+import secrets
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import replace
@@ -10,32 +11,32 @@ from typing import Any, Literal, Self
 
 from langgraph.types import Checkpointer
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
-from handrail.base.errors import InvalidDecision
-from handrail.gate.answers import Decision, read_outcome
-from handrail.gate.callback import Handing, OnApproval
+from handrail.base.background import off_loop
+from handrail.gate.answers import Decision
+from handrail.gate.callback import ApprovalCallback, OnApproval
 from handrail.gate.policy.permissions import Permission
 from handrail.graph.events import Event, Watcher
 from handrail.graph.hosting.thread_lock import exclusive
+from handrail.graph.request.reply_requirements import read_choice
 from handrail.graph.request.tool_selection.catalogue import without_search
+from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
-from handrail.inbox import Books
-from handrail.inputs import Message
+from handrail.inbox import Inbox
+from handrail.inputs import Message, as_context, as_messages, as_name, as_output
 from handrail.models.request import Chat
 from handrail.options import Options, ToolLike, listed
+from handrail.requests import Decide, NewMessage, Resume, RunRequest, Unset
 from handrail.run import Run
-from handrail.runner import Opening, Runner, Unset
+from handrail.runner import Runner
 from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.streaming import arelay, relay
 from handrail.tools.definition.source import ToolSource
 from handrail.tools.definition.tool import RESULT_LIMIT, AnyTool
 
-Outcome = Literal["happened", "not_happened", "run_again"]
 
-
-class Agent(Books):
+class Agent(Inbox[Run]):
     """A model with tools, which asks a person before a sensitive call.
 
     Making one contacts no server, loads no model and opens no store.
@@ -81,32 +82,33 @@ class Agent(Books):
             model, tools, prompt, store, allow, max_steps, retries, max_result, context_window, name, on_event,
             on_approval, expire_after, max_tools,
         )  # fmt: skip
-        super().__init__(Runner(self._options.kit()))
+        self._runner = Runner(self._options.agent_config())
+        super().__init__(self._runner.agent.gate)
         self._watcher = Watcher(on_event)
 
     def __repr__(self) -> str:
-        names = [*without_search(self._runner.kit.tools), *map(repr, self.sources)]
+        names = [*without_search(self._gate.tools), *map(repr, self.sources)]
         return f"<Agent {self.name!r} with {', '.join(names) or 'no tools'}>"
 
     @property
     def tools(self) -> list[AnyTool]:
         """The tools that it has now. Reading this starts its MCP servers."""
-        return list(without_search(self._runner.kit.now().tools).values())
+        return list(without_search(self._current().tools).values())
 
     @property
     def sources(self) -> list[ToolSource]:
         """Its MCP servers."""
-        return list(sources.each) if (sources := self._runner.kit.sources) else []
+        return list(sources.each) if (sources := self._gate.sources) else []
 
     def replace(self, **changes: Any) -> Self:
         """A new agent on the same store, with some of the constructor's arguments changed."""
-        kit = self._runner.kit
-        options = replace(self._options, store=kit.store, tools=(*without_search(kit.tools).values(), *self.sources))
+        tools: tuple[ToolLike, ...] = (*without_search(self._gate.tools).values(), *self.sources)
+        options = replace(self._options, store=self._store, tools=tools)
         return type(self)(**vars(options) | changes)
 
     def compile(self, checkpointer: Checkpointer = None) -> Graph:
         """The plain graph, for Studio or as a subgraph. Its approvals and claims still go to the store."""
-        return exclusive(build(self._runner.kit, checkpointer), self._runner.kit)
+        return exclusive(build(self._runner.agent, checkpointer), self._runner.agent)
 
     def run(
         self,
@@ -129,8 +131,8 @@ class Agent(Books):
             output: A pydantic class. The answer is an instance of it, in `Run.output`.
             context: JSON for the tools' `Context`. It is saved with the thread.
         """
-        opening = self._runner.message(message, thread, user, context, tool_choice, output)
-        return self._travel(opening, self._handing(on_approval))
+        request = self._new_message(message, thread, user, context, tool_choice, output)
+        return self._run(request, self._callback(on_approval))
 
     async def arun(
         self,
@@ -143,8 +145,8 @@ class Agent(Books):
         output: type[BaseModel] | None = None,
         context: Any = None,
     ) -> Run:
-        opening = self._runner.message(message, thread, user, context, tool_choice, output)
-        return await self._atravel(opening, self._handing(on_approval))
+        request = self._new_message(message, thread, user, context, tool_choice, output)
+        return await self._arun(request, self._callback(on_approval))
 
     def stream(
         self,
@@ -158,11 +160,11 @@ class Agent(Books):
         context: Any = None,
     ) -> Generator[Event | Run, None, None]:
         """As `run`, but yields text, call and result events, and last the `Run`."""
-        opening = self._runner.message(message, thread, user, context, tool_choice, output)
-        run = yield from relay(partial(self._runner.travel, opening))
-        handing = self._handing(on_approval)
-        while decision := handing.next(run):
-            run = yield from relay(partial(self._runner.travel, decision))
+        request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
+        callback = self._callback(on_approval)
+        while request:
+            run = yield from relay(partial(self._runner.run_until_pause, request))
+            request = _as_request(callback.first_decision(run.pending))
         yield run._from(self)
 
     async def astream(
@@ -176,92 +178,85 @@ class Agent(Books):
         output: type[BaseModel] | None = None,
         context: Any = None,
     ) -> AsyncGenerator[Event | Run, None]:
-        opening: Opening | None = self._runner.message(message, thread, user, context, tool_choice, output)
-        handing = self._handing(on_approval)
-        while opening:
-            async with aclosing(arelay(partial(self._runner.atravel, opening))) as items:
+        request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
+        callback = self._callback(on_approval)
+        while request:
+            async with aclosing(arelay(partial(self._runner.arun_until_pause, request))) as items:
                 async for item in items:
                     if isinstance(item, Run):
                         run = item
                     else:
                         yield item
-            opening = await handing.anext(run)
+            request = _as_request(await callback.afirst_decision(run.pending))
         yield run._from(self)
-
-    def approve(
-        self, id: str, args: Mapping[str, Any] | None = None, *, by: str | None = None, always: bool = False
-    ) -> Run:
-        """Say yes to one call and continue its run. `args` patches the call; `always` remembers its targets."""
-        return self._decide(id, partial(_yes, args, by, always))
-
-    async def aapprove(
-        self, id: str, args: Mapping[str, Any] | None = None, *, by: str | None = None, always: bool = False
-    ) -> Run:
-        return await self._adecide(id, partial(_yes, args, by, always))
-
-    def reject(self, id: str, reason: str | None = None, *, by: str | None = None) -> Run:
-        """Say no to one call and continue its run. The model is told the reason."""
-        return self.decide(id, {"type": "reject", "message": reason, "by": by})
-
-    async def areject(self, id: str, reason: str | None = None, *, by: str | None = None) -> Run:
-        return await self.adecide(id, {"type": "reject", "message": reason, "by": by})
-
-    def respond(self, id: str, text: str, *, by: str | None = None) -> Run:
-        """Give the call's result yourself, without running it, and continue its run."""
-        return self.decide(id, {"type": "respond", "message": text, "by": by})
-
-    async def arespond(self, id: str, text: str, *, by: str | None = None) -> Run:
-        return await self.adecide(id, {"type": "respond", "message": text, "by": by})
-
-    def settle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Run:
-        """Answer the question about a write whose outcome is unknown, and continue its run."""
-        return self.decide(id, {"type": read_outcome(outcome), "by": by})
-
-    async def asettle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Run:
-        return await self.adecide(id, {"type": read_outcome(outcome), "by": by})
-
-    def decide(self, id: str, decision: Decision | Mapping[str, Any] | bool) -> Run:
-        """Any of those above, from a decision in LangChain's form. Its edit replaces the arguments."""
-        return self._decide(id, lambda _: decision)
-
-    async def adecide(self, id: str, decision: Decision | Mapping[str, Any] | bool) -> Run:
-        return await self._adecide(id, lambda _: decision)
 
     def resume(self, thread: str) -> Run:
         """Go on after a crash, Ctrl-C, an outage, a limit or an expiry. It approves nothing."""
-        return self._travel(self._runner.resumption(thread), self._handing())
+        return self._run(Resume(thread), self._callback())
 
     async def aresume(self, thread: str) -> Run:
-        return await self._atravel(self._runner.resumption(thread), self._handing())
+        return await self._arun(Resume(thread), self._callback())
 
-    def _handing(self, on_approval: OnApproval | None = None) -> Handing:
-        return Handing(self._runner, on_approval or self._options.on_approval)
+    def get(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
+        """Return where a thread stands. Nothing runs. With `user`, another's thread raises `WrongUser`."""
+        self._check_user(thread, user)
+        return self._runner.get(thread)._from(self)
 
-    def _decide(self, id: str, answer: Callable[[Approval], Any]) -> Run:
-        handing = self._handing()
-        return self._travel(handing.decision(id, answer), handing)
+    async def aget(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
+        return await off_loop(partial(self.get, thread, user=user))
 
-    async def _adecide(self, id: str, answer: Callable[[Approval], Any]) -> Run:
-        handing = self._handing()
-        return await self._atravel(handing.decision(id, answer), handing)
+    def stalled(self) -> list[str]:
+        """List the threads whose process died during a write, or between a yes and its write. Each needs a `resume`."""
+        return self._store.stalled(self.name)
 
-    def _travel(self, opening: Opening, handing: Handing) -> Run:
-        run = self._runner.travel(opening, self._watcher)
-        while decision := handing.next(run):
-            run = self._runner.travel(decision, self._watcher)
+    async def astalled(self) -> list[str]:
+        return await off_loop(self.stalled)
+
+    def _new_message(
+        self,
+        message: Message,
+        thread: str | None,
+        user: str | Unset | None,
+        context: Any,
+        tool_choice: Any,
+        output: Any,
+    ) -> NewMessage:
+        input = Input(
+            messages=as_messages(message), tool_choice=as_context(tool_choice), output_schema=as_output(output)
+        )
+        if not self._gate.sources:  # otherwise it is checked once the servers have listed their tools
+            read_choice(tool_choice, self._gate.tools)
+        if not isinstance(user, Unset):
+            input["user"] = None if user is None else as_name("user", user)
+        if context is not None:
+            input["context"] = as_context(context)
+        return NewMessage(secrets.token_hex(6) if thread is None else as_name("thread", thread), input)
+
+    def _callback(self, on_approval: OnApproval | None = None) -> ApprovalCallback:
+        return ApprovalCallback(self._store, on_approval or self._options.on_approval)
+
+    def _decide(self, request: Decide) -> Run:
+        (callback := self._callback()).skip_open_beside(request.approval)
+        return self._run(request, callback)
+
+    async def _adecide(self, request: Decide) -> Run:
+        callback = self._callback()
+        if self._options.on_approval:
+            await off_loop(partial(callback.skip_open_beside, request.approval))
+        return await self._arun(request, callback)
+
+    def _run(self, request: RunRequest | None, callback: ApprovalCallback) -> Run:
+        while request:
+            run = self._runner.run_until_pause(request, self._watcher)
+            request = _as_request(callback.first_decision(run.pending))
         return run._from(self)
 
-    async def _atravel(self, opening: Opening, handing: Handing) -> Run:
-        run = await self._runner.atravel(opening, self._watcher)
-        while decision := await handing.anext(run):
-            run = await self._runner.atravel(decision, self._watcher)
+    async def _arun(self, request: RunRequest | None, callback: ApprovalCallback) -> Run:
+        while request:
+            run = await self._runner.arun_until_pause(request, self._watcher)
+            request = _as_request(await callback.afirst_decision(run.pending))
         return run._from(self)
 
 
-def _yes(args: Mapping[str, Any] | None, by: str | None, always: bool, approval: Approval) -> dict[str, Any]:
-    decision = {"type": "approve", "by": by, "always": always}
-    try:
-        patched = {**approval.args, **to_jsonable_python({} if args is None else args)}
-    except (TypeError, ValueError):
-        raise InvalidDecision('args takes the arguments to change, as JSON values: {"eur": 20}.') from None
-    return decision | {"type": "edit", "edited_action": {"args": patched}} if args else decision
+def _as_request(decided: tuple[Approval, Decision] | None) -> Decide | None:
+    return Decide(decided[0].id, decided[1], from_callback=True) if decided else None

@@ -1,15 +1,18 @@
-"""What an `Agent` keeps in its store, and can show or change without running anything."""
+"""The inbox, the record and the standing permissions, which `Agent` and `Gate` have in common."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Generic, Literal, TypeVar
 
 from handrail.base.background import off_loop
-from handrail.base.errors import NotFound, UsageError, WrongUser
-from handrail.gate.policy.permissions import Permission
+from handrail.base.errors import UsageError, WrongUser
+from handrail.gate.answers import Decision, read_outcome
+from handrail.gate.config import GateConfig
+from handrail.gate.decisions import approval_of
+from handrail.gate.policy.permissions import Permission, grant
 from handrail.inputs import as_name
-from handrail.permissions import grant
-from handrail.run import Run
-from handrail.runner import Runner, Unset
+from handrail.requests import Decide, Unset
 from handrail.store.approvals import Approval
 from handrail.store.deleting import delete_thread
 from handrail.store.permissions import Grant
@@ -17,18 +20,71 @@ from handrail.store.record import Entry, read_record
 from handrail.store.table import ALL
 from handrail.store.threads import Thread
 
+Outcome = Literal["happened", "not_happened", "run_again"]
+Decided = TypeVar("Decided")
 
-class Books:
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._store = runner.kit.store
+
+class Inbox(ABC, Generic[Decided]):
+    """After a decision, an `Agent` continues the run and returns it. A `Gate` returns the approval."""
+
+    def __init__(self, gate: GateConfig) -> None:
+        self._gate, self._store = gate, gate.store
+
+    @abstractmethod
+    def _decide(self, request: Decide) -> Decided: ...
+
+    @abstractmethod
+    async def _adecide(self, request: Decide) -> Decided: ...
+
+    def _current(self) -> GateConfig:
+        """The config with every tool that is known now. This may start MCP servers."""
+        return self._gate.current()
 
     @property
     def name(self) -> str:
-        return self._runner.kit.name
+        return self._gate.name
+
+    def approve(
+        self, id: str, args: Mapping[str, Any] | None = None, *, by: str | None = None, always: bool = False
+    ) -> Decided:
+        """Say yes to one call. `args` patches the call, and `always` remembers its targets."""
+        return self._decide(Decide(id, {"type": "approve", "by": by, "always": always}, args))
+
+    async def aapprove(
+        self, id: str, args: Mapping[str, Any] | None = None, *, by: str | None = None, always: bool = False
+    ) -> Decided:
+        return await self._adecide(Decide(id, {"type": "approve", "by": by, "always": always}, args))
+
+    def reject(self, id: str, reason: str | None = None, *, by: str | None = None) -> Decided:
+        """Say no to one call. The model is told the reason."""
+        return self.decide(id, {"type": "reject", "message": reason, "by": by})
+
+    async def areject(self, id: str, reason: str | None = None, *, by: str | None = None) -> Decided:
+        return await self.adecide(id, {"type": "reject", "message": reason, "by": by})
+
+    def respond(self, id: str, text: Any, *, by: str | None = None) -> Decided:
+        """Give the call's result yourself, without running it; or answer a tool's `interrupt()` with any JSON."""
+        return self.decide(id, _response(text, by))
+
+    async def arespond(self, id: str, text: Any, *, by: str | None = None) -> Decided:
+        return await self.adecide(id, _response(text, by))
+
+    def settle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Decided:
+        """Answer the question about a write whose outcome is unknown."""
+        return self.decide(id, {"type": read_outcome(outcome), "by": by})
+
+    async def asettle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Decided:
+        return await self.adecide(id, {"type": read_outcome(outcome), "by": by})
+
+    def decide(self, id: str, decision: Decision | Mapping[str, Any] | bool) -> Decided:
+        """Any of those above, from a decision in LangChain's form. Its edit replaces the arguments."""
+        return self._decide(Decide(id, decision))
+
+    async def adecide(self, id: str, decision: Decision | Mapping[str, Any] | bool) -> Decided:
+        return await self._adecide(Decide(id, decision))
 
     def pending(self, *, user: str | None = None, limit: int | None = None, after: str | None = None) -> list[Approval]:
-        """This agent's open approvals, oldest first, from any process. `after` is the last id of the page before."""
+        """List the open approvals, oldest first, from any process. `after` is the last id of the page before."""
         return self._store.approvals.pending(agent=self.name, **_page(user, limit, after))
 
     async def apending(
@@ -37,25 +93,14 @@ class Books:
         return await off_loop(partial(self.pending, user=user, limit=limit, after=after))
 
     def approval(self, id: str) -> Approval:
-        """One of this agent's approvals, open or closed, so that you can check who may decide it."""
-        approval = self._store.approvals.get(as_name("An approval's id", id))
-        if approval.agent != self.name:
-            raise NotFound(f"Approval {id} is in the inbox of the agent named {approval.agent!r}. Use that agent.")
-        return approval
+        """Return one approval, open or closed, so that you can check who may decide it."""
+        return approval_of(self._gate, as_name("An approval's id", id))
 
     async def aapproval(self, id: str) -> Approval:
         return await off_loop(partial(self.approval, id))
 
-    def get(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
-        """Where a thread stands. Nothing runs. With `user`, another's thread raises `WrongUser`."""
-        self._check_user(thread, user)
-        return self._runner.get(thread)._from(self)
-
-    async def aget(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
-        return await off_loop(partial(self.get, thread, user=user))
-
     def threads(self, *, user: str | None = None, limit: int | None = None, after: str | None = None) -> list[Thread]:
-        """This agent's threads, the latest first. `after` is the last id of the page before."""
+        """List the threads, the latest first. `after` is the last id of the page before."""
         return self._store.listing(self.name, **_page(user, limit, after))
 
     async def athreads(
@@ -63,15 +108,8 @@ class Books:
     ) -> list[Thread]:
         return await off_loop(partial(self.threads, user=user, limit=limit, after=after))
 
-    def stalled(self) -> list[str]:
-        """The threads whose process died during a write, or between a yes and its write. Each needs a `resume`."""
-        return self._store.stalled(self.name)
-
-    async def astalled(self) -> list[str]:
-        return await off_loop(self.stalled)
-
     def delete(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> None:
-        """Remove a thread for good, with its messages, approvals, record and permissions. `user` is as in `get`."""
+        """Remove all that the store holds of a thread. With `user`, another's thread raises `WrongUser`."""
         self._check_user(thread, user)
         delete_thread(self._store, as_name("thread", thread), self.name)
 
@@ -79,7 +117,7 @@ class Books:
         await off_loop(partial(self.delete, thread, user=user))
 
     def record(self, thread: str | None = None) -> list[Entry]:
-        """Every question with its decision, and every write that ran unasked, oldest first."""
+        """List every question with its decision, and every write that ran unasked, oldest first."""
         return read_record(self._store, self.name, _optional("thread", thread))
 
     async def arecord(self, thread: str | None = None) -> list[Entry]:
@@ -90,7 +128,7 @@ class Books:
     ) -> Grant:
         """Let a write run unasked until it is revoked. `thread` and `user` narrow that to one thread or user."""
         scope = {"thread": _optional("thread", thread), "user": _optional("user", user), "by": _optional("by", by)}
-        return grant(self._store, self.name, self._runner.kit.now().tools, permission, **scope)
+        return grant(self._store, self.name, self._current().tools, permission, **scope)
 
     async def aallow(
         self, permission: str | Permission, *, thread: str | None = None, user: str | None = None, by: str | None = None
@@ -98,7 +136,7 @@ class Books:
         return await off_loop(partial(self.allow, permission, thread=thread, user=user, by=by))
 
     def permissions(self) -> list[Grant]:
-        """The standing permissions from `allow()` and "always", oldest first."""
+        """List the standing permissions from `allow()` and "always", oldest first."""
         return self._store.permissions.of_agent(self.name)
 
     async def apermissions(self) -> list[Grant]:
@@ -116,6 +154,10 @@ class Books:
             id, store = as_name("thread", thread), self._store
             if (store.threads.find(id) or store.served.get(id)).user != user:
                 raise WrongUser(f"Thread {thread} belongs to another user.")
+
+
+def _response(answer: Any, by: str | None) -> dict[str, Any]:
+    return {"type": "respond", "message" if isinstance(answer, str) else "value": answer, "by": by}
 
 
 def _page(user: object, limit: object, after: object) -> dict[str, Any]:

@@ -1,10 +1,10 @@
-"""Checks what an `Agent` is given, so that a mistake shows when the agent is made."""
+"""Checks what an `Agent` or a `Gate` is given, so that a mistake shows when it is made."""
 
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
 from typing import Any
@@ -14,14 +14,14 @@ from langchain_core.tools import BaseTool
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, locate_store
 from handrail.gate.callback import OnApproval
-from handrail.gate.policy.permissions import Permission
-from handrail.gate.toolset import Sources
-from handrail.graph.config import Kit
+from handrail.gate.config import GateConfig
+from handrail.gate.policy.permissions import Permission, as_permission
+from handrail.gate.toolset import Toolset, ToolSources
+from handrail.graph.config import AgentConfig
 from handrail.graph.events import Event
 from handrail.graph.request.tool_selection.catalogue import MaxTools, with_search
 from handrail.models.client import ModelClient
 from handrail.models.request import Chat
-from handrail.permissions import as_permission
 from handrail.prompts import render
 from handrail.store import Store
 from handrail.tools.definition.decorator import tool
@@ -50,7 +50,7 @@ class Options:
     expire_after: float | str | timedelta | None
     max_tools: MaxTools
 
-    def kit(self) -> Kit:
+    def agent_config(self) -> AgentConfig:
         for name, least in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
             if type(getattr(self, name)) is not int or getattr(self, name) < least:
                 raise SetupError(f"{name} must be a whole number, {least} or more.")
@@ -58,38 +58,53 @@ class Options:
             raise SetupError("context_window must be a whole number of tokens, or None.")
         if self.max_tools not in (None, "auto") and (type(self.max_tools) is not int or self.max_tools < 1):
             raise SetupError('max_tools must be a whole number, 1 or more; "auto"; or None, to send all tools.')
-        if not isinstance(self.prompt, str | None) or not (isinstance(self.name, str) and self.name):
-            raise SetupError("prompt and name must be text, and name must not be empty.")
+        if not isinstance(self.prompt, str | None):
+            raise SetupError("prompt must be text.")
         if inspect.iscoroutinefunction(self.on_event):
             raise SetupError("on_event takes a sync function. For async events, use astream.")
-        if self.on_approval is not None and not callable(self.on_approval):
-            raise SetupError("on_approval takes a function of the approval.")
-        sources = list(dict.fromkeys(entry for entry in self.tools if isinstance(entry, ToolSource)))
-        tools = _by_name(entry for entry in self.tools if not isinstance(entry, ToolSource))
-        allow = [as_permission(entry, tools, more_to_come=bool(sources)) for entry in self.allow]
-        model = Settings.load().model if self.model is None else self.model
-        window = self.context_window or (Settings.load().context_window if self.model is None else None)
-        store = self.store or Settings.load().store
-        given = self.expire_after
-        expire_after = cache(lambda: _seconds(Settings.load().expire_after if given is None else given))
-        # An agent that needs no settings yet reads none: a server may be making it on its event loop.
-        if given is not None or self.model is None or not self.store:
-            expire_after()
-        offered = with_search(tools, self.max_tools)
-        return Kit(
-            name=self.name,
+        gate = gate_config(self.tools, self.store, self.allow, self.name, self.expire_after, self.on_approval)
+        model, window = self.model, self.context_window
+        if model is None:
+            gate.expire_after()
+            model, window = (settings := Settings.load()).model, window or settings.context_window
+        offered = with_search(gate.tools, self.max_tools)
+        return AgentConfig(
+            gate=replace(gate, toolset=Toolset(offered, gate.toolset.allow), max_result=self.max_result),
             model=ModelClient(model, [declared.definition for declared in offered.values()], window),
-            tools=offered,
-            store=store if isinstance(store, Store) else Store(locate_store(store)),
             prompt=render("system") if self.prompt is None else self.prompt,
-            allow=allow,
             max_steps=self.max_steps,
             retries=self.retries,
-            max_result=self.max_result,
-            expire_after=expire_after,
             max_tools=self.max_tools,
-            sources=Sources(tools, sources, allow, as_permission) if sources else None,
         )
+
+
+def gate_config(
+    tools: Sequence[ToolLike],
+    store: str | os.PathLike[str] | Store | None,
+    allow: Sequence[str | Permission],
+    name: str,
+    expire_after: float | str | timedelta | None,
+    on_approval: OnApproval | None,
+) -> GateConfig:
+    """Check the options that `Agent` and `Gate` have in common."""
+    if not (isinstance(name, str) and name):
+        raise SetupError("name must be text, and not empty.")
+    if on_approval is not None and not callable(on_approval):
+        raise SetupError("on_approval takes a function of the approval.")
+    sources = list(dict.fromkeys(entry for entry in tools if isinstance(entry, ToolSource)))
+    own = _by_name(entry for entry in tools if not isinstance(entry, ToolSource))
+    toolset = Toolset(own, [as_permission(entry, own, unlisted=None if sources else ()) for entry in allow])
+    lifetime = cache(lambda: _seconds(Settings.load().expire_after if expire_after is None else expire_after))
+    if expire_after is not None or not store:  # otherwise no settings are read: a server may be on its event loop
+        lifetime()
+    store = store or Settings.load().store
+    return GateConfig(
+        name=name,
+        store=store if isinstance(store, Store) else Store(locate_store(store)),
+        toolset=toolset,
+        expire_after=lifetime,
+        sources=ToolSources(toolset, sources) if sources else None,
+    )
 
 
 def listed(name: str, values: Any) -> tuple[Any, ...]:

@@ -7,13 +7,12 @@ from typing import Any, Literal, cast
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
 
-from handrail.base.notes import notes_on
-from handrail.graph.request.history import is_request
+from handrail.base.notes import is_request, notes_on
 from handrail.graph.request.output import Output
 from handrail.graph.request.shortening import Cut, prompt_of
 from handrail.store import Store
 from handrail.store.approvals import Approval
-from handrail.store.calls import CallRecord, CallStatus
+from handrail.store.calls import OPEN, CallRecord, CallStatus
 from handrail.store.checkpoints import Checkpoints
 from handrail.store.messages import as_data
 from handrail.views.displayed import Displayed
@@ -181,7 +180,8 @@ def read_hosted(store: Store, thread: str, agent: str | None) -> Run:
     calls = _calls(records, approvals, [])
     pending = [approval for approval in approvals if approval.status == "open"]
     note = "A LangGraph server or another checkpointer keeps this thread, so it can only go on there."
-    status: RunStatus = "waiting" if pending else "failed"
+    waits = pending or any(call.status in OPEN for call in records)  # for a person, or for its graph's next run
+    status: RunStatus = "waiting" if waits else "failed"
     error = None if pending else note
     if served and not pending and served.status in ("done", "limit", "failed"):
         status, error = cast(RunStatus, served.status), (served.setup or {}).get("error")

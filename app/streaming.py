@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import partial
 
 from handrail.base.background import stoppable, to_the_end, wait_for
+from handrail.gate.batch import GRACE_SECONDS
 from handrail.graph.events import Event, Watcher
-from handrail.graph.nodes.tools import GRACE_SECONDS
 from handrail.open_streams import OpenStream
 from handrail.run import Run
 

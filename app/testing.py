@@ -1,4 +1,4 @@
-"""A model that follows a script, for testing your own agents.
+"""A model that follows a script, for testing your own agents and graphs.
 
 with ScriptedModel([call("refund", order_id="A-1", eur=20), "Refunded."]) as model:
     run = Agent(model, [refund], store=":memory:").run("Refund A-1", on_approval=lambda _: True)
@@ -13,9 +13,11 @@ from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages.tool import invalid_tool_call, tool_call
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
+from handrail.base.schema.repair import parse_arguments
 from handrail.models.reply import RAW_CALLS, as_written
 
 __all__ = ["ScriptedCall", "ScriptedModel", "call"]
@@ -118,4 +120,10 @@ class ScriptedModel(BaseChatModel):
             if isinstance(part, ScriptedCall)
         ]
         text = "".join(part for part in parts if isinstance(part, str))
-        return AIMessage(text, response_metadata={RAW_CALLS: calls})
+        message = AIMessage(text, response_metadata={RAW_CALLS: calls})
+        for raw in calls:  # Handrail reads the raw text, and any other graph these
+            try:
+                message.tool_calls.append(tool_call(name=raw["name"], args=parse_arguments(raw["args"]), id=raw["id"]))
+            except ValueError as error:
+                message.invalid_tool_calls.append(invalid_tool_call(**raw, error=str(error)))
+        return message

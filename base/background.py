@@ -2,16 +2,14 @@
 
 import asyncio
 import contextvars
-import inspect
 import math
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
@@ -20,7 +18,6 @@ from handrail.base.http_pools import separate_pools
 
 P = ParamSpec("P")
 T = TypeVar("T")
-MOST_ITEMS = 1_000_000
 IDLE_SECONDS = 2.0
 """How long a thread waits for more work."""
 _Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
@@ -126,25 +123,9 @@ def wait_for(future: Future[Any], seconds: float, stop: threading.Event | None =
     return True
 
 
-def start(function: Callable[[], Any], loop: asyncio.AbstractEventLoop | None) -> Future[Any]:
-    """Start a sync or async function. An async one runs on `loop`, or on a loop shared by sync callers."""
-    if inspect.iscoroutinefunction(function):
-        return _on_loop(function, loop)
-
-    def work() -> Any:
-        # A lambda or a sync decorator can hide an async function.
-        result = function()
-        if inspect.isawaitable(result):
-            return _on_loop(lambda: result, loop).result()
-        # An iterator does its work as it is read, which has to be on this thread and within the caller's wait.
-        return list(islice(result, MOST_ITEMS)) if isinstance(result, Iterator) else result
-
-    return in_thread(work)
-
-
-def block_on(awaitable: Awaitable[T]) -> T:
-    """Await from sync code, even where this thread's own event loop is running."""
-    wait_for(future := _on_loop(lambda: awaitable, None), math.inf)
+def block_on(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None) -> T:
+    """Await from sync code, even where this thread's own event loop is running. `loop` is as in `on_loop`."""
+    wait_for(future := on_loop(lambda: awaitable, loop), math.inf)
     return future.result()
 
 
@@ -158,7 +139,9 @@ def abandon(future: Future[Any]) -> None:
             _shared = None
 
 
-def _on_loop(function: Callable[[], Awaitable[T]], loop: asyncio.AbstractEventLoop | None) -> Future[T]:
+def on_loop(function: Callable[[], Awaitable[T]], loop: asyncio.AbstractEventLoop | None) -> Future[T]:
+    """Start an async function on `loop`, or without one on the loop that sync callers share."""
+
     async def work() -> T:
         try:
             return await function()

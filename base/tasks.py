@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from handrail.base.background import abandon, in_thread, start, wait_for
+from handrail.base.background import abandon, in_thread, on_loop, wait_for
 
 MAX_ITEMS = 1_000_000
 _MAX_DEPTH = 32
@@ -29,15 +29,15 @@ class Task:
         self.started = False
         """Whether any of the function's code has run. After `cancel` this no longer changes."""
         self._loop, self._lock, self._cancelled = loop, threading.Lock(), False
-        self._on_loop: tuple[Future[Any], Future[Any]] | None = None
+        self._awaiting: tuple[Future[Any], Future[Any]] | None = None
         self.future = in_thread(self._run, function)
 
     def cancel(self) -> None:
         """Cancel async work, and keep work that has not begun from beginning. Python cannot stop a sync function."""
         with self._lock:
-            self._cancelled, on_loop = True, self._on_loop
-        if on_loop:
-            ended, scheduled = on_loop
+            self._cancelled, awaiting = True, self._awaiting
+        if awaiting:
+            ended, scheduled = awaiting
             ended.cancel()
             abandon(scheduled)
             wait_for(self.future, _CANCEL_SECONDS)
@@ -73,7 +73,7 @@ class Task:
         with self._lock:
             if self._cancelled:
                 raise CancelledError
-            self._on_loop = ended, start(work, self._loop)
+            self._awaiting = ended, on_loop(work, self._loop)
         return ended.result()
 
     def _consume(self, value: Any, seen: dict[int, tuple[Any, Any]], depth: int = 0) -> Any:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic_core import to_jsonable_python
 
-from handrail.base.errors import InvalidDecision
+from handrail.base.errors import InvalidDecision, UsageError
 from handrail.base.text import clip
 from handrail.store.approvals import Approval
 
@@ -32,7 +33,7 @@ class EditedAction(BaseModel):
 
 
 class Decision(BaseModel):
-    """A decision in the form of LangChain's `HumanInTheLoopMiddleware`, with three more types and fields."""
+    """A decision in the form of LangChain's `HumanInTheLoopMiddleware`, with more types and fields."""
 
     # A misplaced key, such as "args" beside "approve", must not approve the call as it stands.
     model_config = ConfigDict(extra="forbid", strict=True)
@@ -40,6 +41,8 @@ class Decision(BaseModel):
     type: Literal["approve", "edit", "reject", "respond", "happened", "not_happened", "run_again"]
     edited_action: EditedAction | None = None
     message: str | None = None
+    value: JsonValue = None
+    """In place of `message`: an answer to a tool's `interrupt()` that is not text."""
     id: str | None = None
     """The approval that it decides."""
     by: str | None = None
@@ -58,7 +61,13 @@ def read_outcome(words: object) -> str:
     return meaning
 
 
-def read_decision(value: Any) -> Decision:
+def read_decision(value: Any, approval: Approval | None = None, patch: Mapping[str, Any] | None = None) -> Decision:
+    """Parse one decision, on `approval` if that is known. A `patch` of its arguments turns a yes into an edit."""
+    if approval and patch not in (None, {}):
+        try:
+            value = value | {"type": "edit", "edited_action": {"args": approval.args | to_jsonable_python(patch)}}
+        except (TypeError, ValueError):
+            raise InvalidDecision('args takes the arguments to change, as JSON values: {"eur": 20}.') from None
     if isinstance(value, bool):
         value = "yes" if value else "no"
     if isinstance(value, str):
@@ -73,8 +82,10 @@ def read_decision(value: Any) -> Decision:
         raise InvalidDecision(f"{clip(where, 60)}: {problem['msg']}. {_HOW}") from None
     if (decision.type == "edit") != (decision.edited_action is not None):
         raise InvalidDecision('An edit is {"type": "edit", "edited_action": {"name": …, "args": {…}}}.')
-    if decision.type == "respond" and not (decision.message or "").strip():
+    if decision.type == "respond" and decision.value is None and not (decision.message or "").strip():
         raise InvalidDecision("A response needs its text: the model gets it as the call's result.")
+    if approval and decision.id not in (None, approval.id):
+        raise UsageError(f"The decision names approval {decision.id}, but {approval.id} was asked.")
     return decision
 
 

@@ -1,57 +1,57 @@
-"""Hands each of a run's approvals to `on_approval`, once."""
+"""Hands approvals to the user's `on_approval` function."""
 
 import inspect
-from collections.abc import Callable
-from contextlib import ExitStack
+from asyncio import AbstractEventLoop
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from handrail.base.background import block_on
-from handrail.base.errors import AlreadyDecided, InvalidDecision
-from handrail.gate.answers import read_decision
-from handrail.run import Run
-from handrail.runner import Leg, Opening, Runner
+from handrail.base.background import block_on, off_loop
+from handrail.base.errors import InvalidDecision
+from handrail.gate.answers import Decision, read_decision
+from handrail.store import Store
 from handrail.store.approvals import Approval
 
 OnApproval = Callable[[Approval], Any]
 """Returns True, False or a `Decision`; or None, to leave the approval open. It may be async."""
 
 
-class Handing:
-    def __init__(self, runner: Runner, on_approval: OnApproval | None) -> None:
-        self._runner = runner
-        self._on_approval = on_approval
+class ApprovalCallback:
+    """Asks `on_approval` about each approval of one run, once."""
+
+    def __init__(self, store: Store, on_approval: OnApproval | None) -> None:
+        self._store, self._on_approval = store, on_approval
         self._seen: set[str] = set()
         self._repeated: set[str] = set()
         """The calls of unknown outcome that a plain yes has run again."""
 
-    def decision(self, id: str, answer: Callable[[Approval], Any]) -> Opening:
-        """The questions that are open beside the decided one have been handed on before."""
+    def skip_open_beside(self, id: str) -> None:
+        """Skip the approvals that are open in the same thread as this one. `on_approval` has seen them before."""
+        if self._on_approval and isinstance(id, str) and (approval := self._store.approvals.find(id)):
+            self._seen.update(other.id for other in self._store.approvals.pending(thread=approval.thread))
 
-        def noting(approval: Approval) -> Any:
-            if self._on_approval:
-                self._seen.update(a.id for a in self._runner.kit.store.approvals.pending(thread=approval.thread))
-            return answer(approval)
-
-        return self._runner.decision(id, noting)
-
-    def next(self, run: Run) -> Opening | None:
-        """The first decision that `on_approval` makes."""
-        while self._on_approval and (approval := self._unseen(run)):
-            if inspect.isawaitable(answer := self._on_approval(approval)):
-                answer = block_on(answer)
-            if opening := self._answer(approval, answer):
-                return opening
+    def first_decision(
+        self, pending: Iterable[Approval], loop: AbstractEventLoop | None = None
+    ) -> tuple[Approval, Decision] | None:
+        """Ask about the approvals in turn, until one is decided. An async function runs on `loop`."""
+        for approval, answer in self._ask(pending):
+            if decision := self._read(approval, block_on(answer, loop) if inspect.isawaitable(answer) else answer):
+                return approval, decision
         return None
 
-    async def anext(self, run: Run) -> Opening | None:
-        while self._on_approval and (approval := self._unseen(run)):
-            if inspect.isawaitable(answer := self._on_approval(approval)):
-                answer = await answer
-            if opening := self._answer(approval, answer):
-                return opening
+    async def afirst_decision(self, pending: Iterable[Approval]) -> tuple[Approval, Decision] | None:
+        for approval, answer in self._ask(pending):
+            given = await answer if inspect.isawaitable(answer) else answer
+            if decision := await off_loop(lambda: self._read(approval, given)):  # noqa: B023
+                return approval, decision
         return None
 
-    def _answer(self, approval: Approval, answer: object) -> Opening | None:
+    def _ask(self, pending: Iterable[Approval]) -> Iterator[tuple[Approval, Any]]:
+        for approval in pending:
+            if self._on_approval and approval.id not in self._seen:
+                self._seen.add(approval.id)
+                yield approval, self._on_approval(approval)
+
+    def _read(self, approval: Approval, answer: object) -> Decision | None:
         if answer is None:
             return None
         if isinstance(answer, str):  # a web hook's reply is often the word "ok", and no person has said it
@@ -59,23 +59,12 @@ class Handing:
                 f"on_approval returned the text {answer!r:.60}. Return True, False or a Decision, or None to leave "
                 f"the question open. Approval {approval.id} of thread {approval.thread} stays open."
             )
-        if approval.unknown and read_decision(answer).type in ("approve", "edit"):
+        decision = read_decision(answer, approval)
+        if decision.type in ("approve", "edit") and approval.needs_answer:
+            return None
+        if decision.type in ("approve", "edit") and approval.unknown:
             # A rule that says yes to such calls would repeat a write that always times out, without end.
-            if approval.call in self._repeated or self._runner.kit.store.leases.is_held(approval.thread, approval.call):
+            if approval.call in self._repeated or self._store.leases.is_held(approval.thread, approval.call):
                 return None
             self._repeated.add(approval.call)
-
-        def opening(held: ExitStack) -> Leg:
-            try:
-                return self._runner.decision(approval.id, lambda _: answer)(held)
-            except AlreadyDecided:
-                if not self._runner.kit.store.approvals.get(approval.id).closed_by_itself:
-                    raise
-                return self._runner.resumption(approval.thread)(held)
-
-        return opening
-
-    def _unseen(self, run: Run) -> Approval | None:
-        if approval := next((approval for approval in run.pending if approval.id not in self._seen), None):
-            self._seen.add(approval.id)
-        return approval
+        return decision

@@ -5,10 +5,10 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from handrail.graph.state import State
 from handrail.store.approvals import Approval
 
 CALLER = "__handrail_caller"
+"""The key of `configurable` that holds a `Caller`."""
 REVIEW = "handrail:review"
 """The permission to see and decide the approvals of other users."""
 
@@ -31,24 +31,25 @@ class Caller:
 
 def caller_of(config: RunnableConfig) -> Caller:
     found = config.get("configurable", {}).get(CALLER)
-    return found if isinstance(found, Caller) else Caller()
+    return found if isinstance(found, Caller) else Caller(name_of(account_in(config)))
+
+
+def server_run(config: RunnableConfig) -> str | None:
+    """The id that a server gave this run. It gives the same one when it repeats the run after a crash."""
+    run = config.get("configurable", {}).get("run_id") or config.get("metadata", {}).get("run_id")
+    return str(run) if run else None
+
+
+def account_in(config: RunnableConfig) -> Any:
+    """The server's user object. The server overwrites whatever a client sends under this key."""
+    return config.get("configurable", {}).get("langgraph_auth_user")
 
 
 def name_of(account: Any) -> str | None:
-    """The name in a server's user object."""
+    """The name in a server's user object, if that user has signed in."""
     signed_in = getattr(account, "is_authenticated", False) is True
     return str(account.identity) if signed_in and account.identity else None
 
 
 def may_review(account: Any) -> bool:
     return REVIEW in (getattr(account, "permissions", None) or ())
-
-
-def as_owner(state: State, config: RunnableConfig) -> State:
-    """The state with the thread's authenticated user in place of any that a client wrote there."""
-    if (owner := caller_of(config).owner) is None:
-        return state
-    owned: State = {**state, "user": owner}
-    if turn := state.get("turn"):
-        owned["turn"] = {**turn, "user": owner}
-    return owned

@@ -1,127 +1,190 @@
-"""What a decision does to its call. The graph and `Agent` both decide through here."""
+"""Stores what a person decided about a call. Every way of deciding ends here, and none needs a graph."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from handrail.base.errors import InvalidDecision, NotFound, ToolError, choices, for_person
-from handrail.base.schema.repair import DROPPED
+from handrail.base.errors import InvalidDecision, NotFound, ToolError, UsageError, choices, for_person
 from handrail.base.secrets import describe
 from handrail.base.text import well_formed
 from handrail.gate.answers import OUTCOMES, Decision, EditedAction
-from handrail.gate.callers import caller_of
-from handrail.gate.planning import checked, signature
-from handrail.gate.policy.permissions import risk_of
-from handrail.gate.review import examine
-from handrail.graph.node import Visit
+from handrail.gate.config import GateConfig
+from handrail.gate.context import HookContext
+from handrail.gate.hooks import effect_of
+from handrail.gate.policy.risk import risk_of
+from handrail.gate.validation import Checked, arguments_of, check_arguments
 from handrail.prompts import render
+from handrail.store import Store
 from handrail.store.approvals import Approval, ApprovalStatus
 from handrail.store.calls import CallRecord
 from handrail.store.permissions import Grant
 from handrail.tools.definition.arguments import InvalidArguments
+from handrail.tools.definition.context import Context
+from handrail.tools.definition.tool import AnyTool
 
-_NEED_AN_END = ("not_happened", "run_again", "approve", "edit")
+_YES = ("approve", "edit", "run_again")
+_STATUSES: dict[str, ApprovalStatus] = {
+    **dict.fromkeys(_YES, "approved"),
+    "reject": "rejected",
+    "respond": "answered",
+    "happened": "happened",
+    "not_happened": "not_happened",
+}
 
 
-def call_of(visit: Visit, approval: Approval) -> CallRecord:
-    if call := visit.kit.store.calls.get(approval.thread, [approval.call]).get(approval.call):
+def record_decisions(
+    gate: GateConfig,
+    decided: Sequence[tuple[Approval, Decision]],
+    context: HookContext | None = None,
+    server_run: str | None = None,
+) -> None:
+    """Store decisions on the approvals of one thread, and their effect on the calls: all of them or none.
+
+    Raises `InvalidDecision`, or `AlreadyDecided` if another decision came first.
+
+    Args:
+        context: For a tool's `effect`, which checks an edit. Without the tool, or without a context that its
+            `effect` needs, the edit is checked when the thread goes on.
+        server_run: The run on a server that brought the decisions.
+    """
+    store = gate.store
+    changes = [_changes_to_call(gate, approval, decision, context) for approval, decision in decided]
+    with store.transaction(decided[0][0].thread, durable=True):
+        for (approval, decision), change in zip(decided, changes, strict=True):
+            final = change.get("args", decision.edited_action.args if decision.edited_action else approval.args)
+            by = decision.by and well_formed(decision.by)
+            details = {"final": None if final == approval.args else final, "message": decision.message, "by": by}
+            store.approvals.decide(approval.id, _STATUSES[decision.type], decided_in=server_run, **details)
+            store.calls.move(call := call_of(store, approval), **change)
+            if decision.always:
+                source = call.source or gate.tools[call.tool].source
+                scope = {"agent": call.agent, "user": approval.user or "", "tool": call.tool, "source": source}
+                store.permissions.add(
+                    Grant(**scope, targets=approval.always or {}, by=by, approval=approval.id, shape=call.shape)  # type: ignore[arg-type]
+                )
+
+
+def apply_deferred_edit(context: HookContext, call: CallRecord) -> CallRecord | None:
+    """Apply an edit that could not be checked where it was decided. Raises `InvalidDecision` if it is invalid."""
+    approval = context.store.approvals.find(str(call.approval)) if call.status == "approved" else None
+    if not approval or approval.final in (None, call.args) or call.tool not in context.gate.tools:
+        return call
+    changes = _edited(context, call, EditedAction(args=approval.final or {}))
+    with context.store.transaction(call.thread):
+        context.store.approvals.amend(approval.id, changes["args"])
+        return context.store.calls.move(call, **changes)
+
+
+def approval_of(gate: GateConfig, id: str) -> Approval:
+    """Return one of this gate's approvals, open or closed."""
+    if not isinstance(id, str):
+        raise UsageError("A decision takes the approval's id: pending[0].id.")
+    approval = gate.store.approvals.get(id)
+    if approval.agent != gate.name:
+        raise NotFound(f"Approval {id} is in the inbox of the agent named {approval.agent!r}. Use that agent.")
+    return approval
+
+
+def call_of(store: Store, approval: Approval) -> CallRecord:
+    if call := store.calls.get(approval.thread, [approval.call]).get(approval.call):
         return call
     raise NotFound(f"Thread {approval.thread} has been deleted, and approval {approval.id} with it.")
 
 
-def changes_for(visit: Visit, approval: Approval, decision: Decision) -> dict[str, Any]:
-    """How the call's record would change. Raises `InvalidDecision`, and changes nothing itself."""
-    call = call_of(visit, approval)
+def _changes_to_call(
+    gate: GateConfig, approval: Approval, decision: Decision, context: HookContext | None
+) -> dict[str, Any]:
+    call = call_of(gate.store, approval)
+    _check_fits(gate, approval, decision, call)
     message = well_formed(decision.message or "").strip()
-    if decision.always and decision.type != "approve":
+    reason = [render("results/reason", reason=message)] if message else []
+    match decision.type:
+        case "happened" | "not_happened" as outcome:
+            said = render("results/happened" if outcome == "happened" else "results/not_happened", tool=call.tool)
+            status = "done" if outcome == "happened" else outcome
+            return {"status": status, "result": "\n".join([said, *reason]), "doubtful": False, "trust": "neutral"}
+        case "respond" if approval.needs_answer:
+            answer = decision.message if decision.value is None else decision.value
+            return {"status": "paused", "answers": [*(call.answers or ()), {"data": answer}]}
+        case "respond":
+            return {"status": "answered", "result": render("results/answered", text=message)}
+        case "reject":
+            template = "results/unanswered" if approval.needs_answer else "results/rejected"
+            template = "results/unknown" if call.doubtful else template
+            return {"status": "rejected", "result": "\n".join([render(template, tool=call.tool), *reason])}
+    tool, action = gate.tools.get(call.tool), decision.edited_action
+    if not (tool and action):
+        return {"status": "approved"}
+    if context is None and tool.effect and Context in tool.effect.hidden.values():
+        _checked_edit(tool, call, action)
+        return {"status": "approved"}
+    context = context or HookContext(gate=gate, tool_context=Context(approval.user, {}, approval.thread))
+    return {"status": "approved"} | _edited(context, call, action)
+
+
+def _check_fits(gate: GateConfig, approval: Approval, decision: Decision, call: CallRecord) -> None:
+    """Raise `InvalidDecision` if this question does not take this kind of answer."""
+    kind, action = decision.type, decision.edited_action
+    if approval.needs_answer and kind not in ("respond", "reject"):
+        raise InvalidDecision(f"{call.tool} has asked a question. Respond to it, or reject it.")
+    if decision.value is not None and not approval.needs_answer:
+        raise InvalidDecision("A response in place of a call is text: the model gets it as the call's result.")
+    if decision.always and kind != "approve":
         raise InvalidDecision('"always" goes only with a plain yes. For other values, grant a permission with `allow`.')
     if decision.always and approval.always is None:
         raise InvalidDecision('"always" would not cover the next such call. Approve this one alone.')
-    if decision.type in OUTCOMES and not approval.unknown:
+    if kind in OUTCOMES and not approval.unknown:
         raise InvalidDecision("This call has not been started, so its outcome is not in doubt. Approve or reject it.")
-    if approval.unknown and decision.type in _NEED_AN_END and visit.kit.store.leases.is_held(call.thread, call.id):
+    if approval.unknown and kind in (*_YES, "not_happened") and gate.store.leases.is_held(call.thread, call.id):
         raise InvalidDecision(
             f"{call.tool} is still running, so it may yet take effect. When it ends, its result goes on record. "
             "To go on without it, reject this question, or end the process that runs it."
         )
-    reason = [render("results/reason", reason=message)] if message else []
-    if decision.type in ("happened", "not_happened"):
-        happened = decision.type == "happened"
-        said = render("results/happened" if happened else "results/not_happened", tool=call.tool)
-        status = "done" if happened else "not_happened"
-        return {"status": status, "result": "\n".join([said, *reason]), "doubtful": False, "trust": "neutral"}
-    if decision.type == "respond":
-        return {"status": "answered", "result": render("results/answered", text=message)}
-    if decision.type == "reject":
-        said = render("results/unknown", tool=call.tool) if call.doubtful else render("results/rejected")
-        return {"status": "rejected", "result": "\n".join([said, *reason])}
-    if call.tool not in visit.kit.tools:
-        advice = " ".join(visit.kit.problems) or "Approve with the agent that asked."
+    if action and action.name not in (None, call.tool):
+        raise InvalidDecision(f"An edit changes arguments, never the tool. Keep the name {call.tool}.")
+    # A hosted thread goes on in its own graph, which has the tool.
+    if kind in _YES and call.tool not in gate.tools and (not approval.hosted or (decision.always and not call.source)):
+        advice = " ".join(gate.problems) or "Approve with the agent that asked."
         raise InvalidDecision(f"This agent has no tool {call.tool}. {advice}")
-    return {"status": "approved"} | (_edit(visit, call, decision.edited_action) if decision.edited_action else {})
 
 
-def record(visit: Visit, approval: Approval, decision: Decision, run: str | None) -> None:
-    """Store a decision and its effect on the call, as one. Raises `AlreadyDecided` if another came first."""
-    caller = caller_of(visit.config)
-    if not caller.may_decide(approval, visit.thread):
-        raise InvalidDecision("That approval is another thread's.")
-    # An answer comes here through the state, where a thread's owner could plant one for a reviewer's run to carry.
-    if caller.name and (decision.by != caller.name or (caller.name != caller.owner and run != visit.server_run)):
-        raise InvalidDecision("That decision is not the caller's own.")
-    changes, store = changes_for(visit, approval, decision), visit.kit.store
-    status: ApprovalStatus = "happened" if decision.type == "happened" else changes["status"]
-    by, final = decision.by and well_formed(decision.by), changes.get("args", approval.args)
-    details = {"message": decision.message, "by": by, "decided_in": run}
-    with store.transaction(approval.thread, durable=True):
-        store.approvals.decide(approval.id, status, final=None if final == approval.args else final, **details)
-        call = call_of(visit, approval)
-        store.calls.move(call, **changes)
-        if decision.always and approval.always is not None:
-            grant = Grant(
-                agent=approval.agent,
-                user=approval.user or "",
-                tool=approval.tool,
-                targets=approval.always,
-                by=by,
-                source=visit.kit.tools[approval.tool].source,
-                approval=approval.id,
-                shape=call.basis.partition(" ")[0],
-            )
-            store.permissions.add(grant)
+def _edited(context: HookContext, call: CallRecord, action: EditedAction) -> dict[str, Any]:
+    """Return the changes that an edit makes to a call's record."""
+    tool = context.gate.tools[call.tool]
+    args, given, signature, _ = _checked_edit(tool, call, action)
+    try:
+        effect = effect_of(context, tool, arguments_of(tool, replace(call, args=args, given=given)))
+    except Exception as error:
+        raise _invalid_edit(error) from error
+    changes = {"args": args, "given": given, "signature": signature, "edited": call.edited or args != call.args}
+    # The yes covers another file or server only where nothing there can be lost. Otherwise it asks again.
+    harmless = risk_of(tool, effect) != "destructive" and not effect.reason
+    return changes | {"basis": effect.basis} if harmless and _preview_holds(context, tool, call) else changes
 
 
-def _edit(visit: Visit, call: CallRecord, action: EditedAction) -> dict[str, Any]:
-    tool = visit.kit.tools[call.tool]
-    if action.name not in (None, tool.name):
-        raise InvalidDecision(f"An edit changes arguments, never the tool. Keep the name {tool.name}.")
+def _checked_edit(tool: AnyTool, call: CallRecord, action: EditedAction) -> Checked:
     schema = tool.arguments.schema
-    before = call.args if call.given is None else call.given
+    before, known = call.args if call.given is None else call.given, schema.get("properties", ())
     # An argument that comes back as it was shown has not been edited.
     wanted = {name: before[name] for name in schema.get("required", ()) if name in before}
     wanted |= {n: before[n] if n in before and v == call.args.get(n) else v for n, v in action.args.items()}
     try:
-        args, given, repairs = checked(tool, wanted)
-        for name in [repair.removeprefix(DROPPED) for repair in repairs if repair.startswith(DROPPED)]:
-            known = choices(name, schema.get("properties", ()))
-            raise InvalidArguments([([name], f"there is no such argument; choose from {known}")])
-        _, effect = examine(visit, tool, replace(call, args=args, given=given))
-    except Exception as error:
-        said = str(error) if isinstance(error, InvalidArguments | ToolError) else describe(error)
-        raise InvalidDecision(f"The edit is invalid, and the approval stays open. {for_person(said)}") from error
-    changes = {
-        "args": args,
-        "given": given,
-        "signature": signature(tool, args),
-        "edited": call.edited or args != call.args,
-    }
-    # The yes covers another file or server only where nothing there can be lost. Otherwise it asks again.
-    harmless = risk_of(tool, effect) != "destructive" and not effect.reason
-    return changes | {"basis": effect.basis} if harmless and _unchanged(visit, call) else changes
+        checked = check_arguments(tool, wanted)
+        for name in wanted.keys() - checked.args.keys() - set(known):  # a model's empty one would only be dropped
+            raise InvalidArguments([([name], f"there is no such argument; choose from {choices(name, known)}")])
+    except InvalidArguments as error:
+        raise _invalid_edit(error) from error
+    return checked
 
 
-def _unchanged(visit: Visit, call: CallRecord) -> bool:
+def _invalid_edit(error: Exception) -> InvalidDecision:
+    said = str(error) if isinstance(error, InvalidArguments | ToolError) else describe(error)
+    return InvalidDecision(f"The edit is invalid, and the approval stays open. {for_person(said)}")
+
+
+def _preview_holds(context: HookContext, tool: AnyTool, call: CallRecord) -> bool:
     """Whether what the person saw is still true."""
     try:
-        return examine(visit, visit.kit.tools[call.tool], call)[1].basis == call.basis
+        return effect_of(context, tool, arguments_of(tool, call)).basis == call.basis
     except Exception:
         return False

@@ -1,192 +1,135 @@
-"""Runs one tool: under its timeout, again after a passing failure, and visible to tracers."""
+"""Runs one tool: under its timeout, again after a transient error, and visible to tracers."""
 
 import asyncio
 import hashlib
 import math
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
-from langchain_core.callbacks import CallbackManagerForToolRun
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config, var_child_runnable_config
+from langgraph.errors import GraphBubbleUp, ParentCommand
 
-from handrail.base.background import wait_for
 from handrail.base.errors import ToolError
+from handrail.base.langgraph_internals import ToolScope
 from handrail.base.secrets import describe
 from handrail.base.tasks import Task
 from handrail.base.text import to_json
-from handrail.gate.messages import as_text, fitted, split_images
-from handrail.graph.node import Visit
+from handrail.base.transient import is_transient
+from handrail.gate.context import GateContext
+from handrail.gate.hooks import TimedOut, own_copy, result_of
+from handrail.gate.messages import fit_for_model
+from handrail.gate.outcome import Outcome, outcome_of
+from handrail.gate.saved_values import unpack
 from handrail.prompts import render
 from handrail.store.calls import CallRecord
 from handrail.tools.definition.arguments import Valid
-from handrail.tools.definition.binding import Binding
-from handrail.tools.definition.tool import AnyTool, QuotingError
+from handrail.tools.definition.injection import Injected
+from handrail.tools.definition.tool import QuotingError
 
 BACKOFF_SECONDS = (0.2, 0.8)
-_PASSING_STATUSES = (408, 429, 502, 503, 504)
-_PASSING_ERRORS = {
-    "ConnectionError",
-    "TimeoutError",
-    "Timeout",
-    "TimeoutException",
-    "NetworkError",
-    "RemoteProtocolError",
-}
+calling_context: ContextVar[GateContext | None] = ContextVar("calling_context", default=None)
+"""Within a tool: the run that called it. An agent that the tool invokes inherits its user and its taint."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    status: Literal["done", "error", "unknown"]
-    text: str
-    """For the model; or, if the outcome is unknown, the cause for a person."""
-    doubtful: bool = False
-    seconds: float = 0
-    images: Sequence[dict[str, Any]] = ()
-    quotes_outsider: bool = False
-    late: "Future[Outcome] | None" = None
-    """For a write that timed out and is still running: how it ends."""
+class Execution:
+    """One start of one call."""
 
-    def ending(self, call: CallRecord) -> dict[str, Any]:
-        """What changes in the record of a read and of a write alike."""
-        trust = "untrusted" if self.quotes_outsider else call.trust
-        return {"status": self.status, "seconds": self.seconds, "trust": trust}
+    def __init__(self, context: GateContext, call: CallRecord, call_id: str | None, *, resumed: bool) -> None:
+        """`call_id` is its id in the messages. A `resumed` call gets the value of a plain `Command(resume=…)`."""
+        self._context, self._call, self._call_id = context, call, call_id
+        self._tool, self._is_write = context.gate.tools[call.tool], call.risk != "read"
+        answers = [unpack(answer, context) for answer in call.answers or ()]
+        self._scope = ToolScope(context.config, call.id, answers, resumed=resumed, subgraphs=context.hosted)
+        self._began = time.monotonic()
+        self._was_retried = False
 
+    def run(self, valid: Valid) -> Outcome:
+        config: RunnableConfig = self._scope.config.copy()
+        config["metadata"] = {**config.get("metadata", {}), "lc_tool_call_id": self._call_id}
+        name, args, span = self._tool.name, self._call.args, None
+        # A LangChain tool opens a span of its own.
+        if not self._tool.langchain and (manager := get_callback_manager_for_config(config)).handlers:
+            span = manager.on_tool_start(
+                {"name": name}, to_json(args), name=name, inputs=args, tool_call_id=self._call_id
+            )
+            config["callbacks"] = span.get_child()
+        outcome = self._outcome(lambda: copy_context().run(self._attempts, valid, config))
+        if span and outcome.status == "done":
+            span.on_tool_end(outcome.text)
+        elif span:
+            span.on_tool_error(outcome.reraise or ToolError(outcome.text))
+        return outcome
 
-class _Overran(Exception):
-    """Our timeout, as opposed to a `TimeoutError` from inside the tool."""
+    def _attempts(self, valid: Valid, config: RunnableConfig) -> Any:
+        context, tool, call = self._context, self._tool, self._call
+        var_child_runnable_config.set(config)
+        calling_context.set(context)
+        binding = tool.arun if tool.arun and context.loop else tool.run
+        injected = Injected(config, context.state, self._call_id, context.gate.toolset.langchain_tools)
+        # An edit makes it another call: under the old key, a service would drop or refuse the new arguments.
+        key = hashlib.sha256(f"{call.thread} {call.id} {call.signature}".encode()).hexdigest()[:32]
+        deadline = time.monotonic() + tool.timeout
+        may_repeat = call.risk == "read" or (call.risk == "write" and tool.idempotent)
+        for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
+            values = deepcopy(valid.values if valid.passed is None else valid.passed)
+            tool_context = own_copy(context.tool_context, idempotency_key=key, basis=call.basis)
+            task = Task(binding.bind(values, tool_context, tool.settings, injected), context.loop)
+            try:
+                return result_of(task, deadline - time.monotonic(), None if self._is_write else context.stop)
+            except Exception as error:
+                if time.monotonic() + pause >= deadline or not is_transient(error):
+                    raise
+            self._was_retried = True
+            time.sleep(pause)
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
-
-
-def perform(visit: Visit, call: CallRecord, valid: Valid) -> Outcome:
-    tool, began = visit.kit.tools[call.tool], time.monotonic()
-    failures: list[Exception] = []
-
-    def outcome_of(result: Callable[[], Any]) -> Outcome:
-        outcome = _classify(result, tool, call, failures)
-        text, seconds = fitted(outcome.text, visit.kit.max_result), round(time.monotonic() - began, 3)
-        return replace(outcome, text=text, seconds=seconds)
-
-    with _traced(visit, call) as trace:
+    def _outcome(self, result: Callable[[], Any]) -> Outcome:
+        """Turn what `result` returns or raises into an outcome."""
         try:
-            outcome = outcome_of(partial(_attempts, visit, tool, call, valid, failures))
-        except _Overran as error:
-            outcome = replace(_timed_out(error.task, tool, call, bool(failures)), seconds=tool.timeout)
-            if outcome.status == "unknown":
-                late: Future[Outcome] = Future()
-                error.task.future.add_done_callback(lambda ended: late.set_result(outcome_of(ended.result)))
-                outcome = replace(outcome, late=late)
-        if trace and outcome.status == "done":
-            trace.on_tool_end(outcome.text)
-        elif trace:
-            trace.on_tool_error(ToolError(outcome.text))
-    return outcome
+            value = result()
+            outcome = self._of_langchain_tool(*value) if self._tool.langchain else outcome_of(value, self._call_id)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            outcome = self._of_exception(error)
+        text = fit_for_model(outcome.text, self._context.gate.max_result)
+        return replace(outcome, text=text, seconds=round(time.monotonic() - self._began, 3))
 
+    def _of_langchain_tool(self, output: Any, value: Any) -> Outcome:
+        """`output` is what LangChain made of the function's `value`. Its text may be a mere address."""
+        outcome = outcome_of(output, self._call_id)
+        if not isinstance(output, ToolMessage) or output is value or isinstance(output.content, list):
+            return outcome
+        return replace(outcome_of(value, self._call_id), artifact=outcome.artifact)
 
-def _classify(result: Callable[[], Any], tool: AnyTool, call: CallRecord, failures: list[Exception]) -> Outcome:
-    """Turn what `result` returns or raises into an outcome."""
-    write = call.risk != "read"
-    try:
-        value, images = split_images(result())
-        return Outcome("done", as_text(value), images=images)
-    except _Overran:
-        raise
-    except ToolError as error:
-        text = render("results/tool_error", message=error)
-        return Outcome("error", text, write and bool(failures), quotes_outsider=isinstance(error, QuotingError))
-    except (CancelledError, asyncio.CancelledError):
-        return _no_result(tool, call, "was cancelled")
-    except (Exception, SystemExit) as error:
-        template = "results/raised_write" if write else "results/raised"
-        return Outcome("error", render(template, tool=tool.name, error=describe(error)), write)
+    def _of_exception(self, error: BaseException) -> Outcome:
+        name = self._tool.name
+        match error:
+            case ParentCommand():  # a graph that the tool ran has a command for ours
+                return outcome_of(replace(error.args[0], graph=None), self._call_id)
+            case GraphBubbleUp():
+                return Outcome("paused", "", answers=self._scope.answers, reraise=error)
+            case ToolError():
+                text, doubtful = render("results/tool_error", message=error), self._is_write and self._was_retried
+                return Outcome("error", text, doubtful, quotes_outsider=isinstance(error, QuotingError), error=error)
+            case TimedOut(task=task) if not task.started and not self._was_retried:
+                return Outcome("error", render("results/never_started", tool=name, seconds=f"{self._tool.timeout:g}"))
+            case TimedOut(task=task):
+                return self._no_result(f"timed out after {self._tool.timeout:g} seconds", task)
+            case CancelledError() | asyncio.CancelledError():
+                return self._no_result("was cancelled")
+        template = "results/raised_write" if self._is_write else "results/raised"
+        return Outcome("error", render(template, tool=name, error=describe(error)), self._is_write, error=error)
 
-
-def _timed_out(task: Task, tool: AnyTool, call: CallRecord, tried_before: bool) -> Outcome:
-    if not task.started and not tried_before:
-        return Outcome("error", render("results/never_started", tool=tool.name, seconds=f"{tool.timeout:g}"))
-    return _no_result(tool, call, f"timed out after {tool.timeout:g} seconds")
-
-
-def _no_result(tool: AnyTool, call: CallRecord, cause: str) -> Outcome:
-    if call.risk == "read":
-        return Outcome("error", render("results/no_result", tool=tool.name, cause=cause))
-    return Outcome("unknown", cause, doubtful=True)
-
-
-def consult(visit: Visit, tool: AnyTool, hook: Binding, valid: Valid) -> Any:
-    """Call a tool's `ask_if`, `preview` or `effect`, which is under the tool's timeout too."""
-    try:
-        return _result(_start(visit, tool, hook, valid.values), tool.timeout, visit.stop)
-    except _Overran:
-        raise TimeoutError(f"no answer within {tool.timeout:g} seconds") from None
-
-
-def _attempts(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, failures: list[Exception]) -> Any:
-    """The tool's result. `failures` collects the errors after which it was tried again."""
-    deadline = time.monotonic() + tool.timeout
-    may_repeat = call.risk == "read" or (call.risk == "write" and tool.idempotent)
-    values = valid.values if valid.passed is None else valid.passed
-    for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
-        task = _start(visit, tool, tool.run, values, call)
-        try:
-            return _result(task, deadline - time.monotonic(), visit.stop if call.risk == "read" else None)
-        except Exception as error:
-            if time.monotonic() + pause >= deadline or not _is_passing(error):
-                raise
-            failures.append(error)
-        time.sleep(pause)
-
-
-def _idempotency_key(call: CallRecord) -> str:
-    """An edit makes it another call: under the old key, a service would drop or refuse the new arguments."""
-    return hashlib.sha256(f"{call.thread} {call.id} {call.signature}".encode()).hexdigest()[:32]
-
-
-def _start(
-    visit: Visit, tool: AnyTool, binding: Binding, values: dict[str, Any], call: CallRecord | None = None
-) -> Task:
-    """On copies, so that a hook or a failed attempt cannot change what runs afterwards."""
-    key, basis = (_idempotency_key(call), call.basis.partition(" ")[2]) if call else (None, None)
-    context = replace(deepcopy(visit.context), idempotency_key=key, basis=basis)
-    return Task(binding.bind(deepcopy(values), context, tool.settings), visit.loop)
-
-
-def _result(task: Task, seconds: float, stop: threading.Event | None) -> Any:
-    try:
-        if not wait_for(task.future, seconds, stop):
-            raise _Overran(task)
-    finally:
-        if not task.future.done():
-            task.cancel()
-    return task.future.result()
-
-
-def _is_passing(error: Exception) -> bool:
-    """By name, because requests, httpx and the standard library each have their own connection errors."""
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    return status in _PASSING_STATUSES or bool(kinds & _PASSING_ERRORS)
-
-
-@contextmanager
-def _traced(visit: Visit, call: CallRecord) -> Iterator[CallbackManagerForToolRun | None]:
-    """A tool inherits the tracers, but not the checkpointer: a graph that it runs is no part of this thread."""
-    manager = get_callback_manager_for_config(visit.config)
-    trace = None
-    if manager.handlers:
-        trace = manager.on_tool_start(
-            {"name": call.tool}, to_json(call.args), name=call.tool, inputs=call.args, tool_call_id=call.id
-        )
-    token = var_child_runnable_config.set({"callbacks": trace.get_child()} if trace else None)
-    try:
-        yield trace
-    finally:
-        var_child_runnable_config.reset(token)
+    def _no_result(self, cause: str, task: Task | None = None) -> Outcome:
+        if not self._is_write:
+            return Outcome("error", render("results/no_result", tool=self._tool.name, cause=cause))
+        if task is None:
+            return Outcome("unknown", cause, doubtful=True)
+        late: Future[Outcome] = Future()
+        task.future.add_done_callback(lambda ended: late.set_result(self._outcome(ended.result)))
+        return Outcome("unknown", cause if late.done() else f"{cause}, and was still running then", True, late=late)

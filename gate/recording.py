@@ -1,25 +1,58 @@
-"""A write that outlives its timeout: it cannot be repeated while it runs, and its end goes on record."""
+"""Stores how a call ended, so that a step that runs again gets the same result without running the call."""
 
 import logging
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import fields
+from typing import Any
+
+from langgraph.types import Command
 
 from handrail.base.errors import StoreError
-from handrail.gate.execution import Outcome
-from handrail.store import Store
+from handrail.gate.context import GateContext
+from handrail.gate.outcome import Outcome
+from handrail.gate.saved_values import pack, unpack
 from handrail.store.calls import CallRecord
 
 
-def record_late_result(store: Store, started: CallRecord, lease: ExitStack, ended: Future[Outcome]) -> None:
-    """Record how the write ended, close the question about it, and release its lease."""
-    outcome = ended.result()
+def record(context: GateContext, call: CallRecord, outcome: Outcome) -> CallRecord | None:
+    """Return the call as it is now stored, or None if another run has moved it on."""
+    changes: dict[str, Any] = {
+        "status": outcome.status,
+        "started": call.started,
+        "seconds": outcome.seconds,
+        "trust": "untrusted" if outcome.quotes_outsider else call.trust,
+    }
+    if outcome.status == "paused":
+        changes |= {"doubtful": False, "answers": [pack(answer, context) for answer in outcome.answers]}
+    elif call.is_sensitive:  # any other read can simply run again
+        changes |= {"doubtful": outcome.doubtful, "result": outcome.text}
+        if outcome.artifact is not None or (outcome.commands and context.hosted):
+            commands = [{f.name: getattr(each, f.name) for f in fields(each)} for each in outcome.commands]
+            commands = commands if context.hosted else []
+            with suppress(Exception):  # the graph could not save it either, and the write has to go on record
+                changes["output"] = pack([outcome.artifact, commands], context)
+    return context.store.calls.move(call, **changes)
+
+
+def recorded_outcome(context: GateContext, call: CallRecord) -> Outcome | None:
+    """Return the outcome of a call that ran earlier, if it had more to it than text."""
+    if not call.output:
+        return None
+    artifact, commands = unpack(call.output, context)
+    return Outcome("done", call.result or "", artifact=artifact, commands=[Command(**saved) for saved in commands])
+
+
+def record_late(context: GateContext, started: CallRecord, lease: ExitStack, ended: Future[Outcome]) -> None:
+    """Record a write that has ended after its timeout, close the question about it, and release its lease."""
+    outcome, store = ended.result(), context.store
     with lease:
-        if outcome.doubtful:  # it failed midway, so a person still has to say what happened
+        if outcome.doubtful or outcome.status == "paused":  # a person still has to say what happened
             return
         try:
             with store.transaction(started.thread, durable=True):
                 for call in store.calls.get(started.thread, [started.id]).values():
-                    store.calls.move(call, result=outcome.text, doubtful=False, **outcome.ending(call))
+                    record(context, call, outcome)
                     store.approvals.settle(str(call.approval), happened=outcome.status == "done")
         except StoreError as error:
             logging.getLogger("handrail").error("%s ended late with %r. %s", started.tool, outcome.text, error)

@@ -1,79 +1,71 @@
-"""Joins an agent's own tools with those that its sources, such as MCP servers, have now."""
+"""A gate's tools with the permissions for them, and those that sources such as MCP servers add at run time."""
 
 import hashlib
 import logging
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import Any
 
 from handrail.base.errors import SetupError
-from handrail.gate.policy.permissions import Permission
-from handrail.graph.request.tool_selection.catalogue import with_search
+from handrail.gate.policy.permissions import Permission, as_permission
 from handrail.tools.definition.source import ToolSource
 from handrail.tools.definition.tool import AnyTool
 
-if TYPE_CHECKING:
-    from handrail.graph.config import Kit
-
-_LONGEST_NAME = 64
+_MAX_NAME_LENGTH = 64
 Listings = Sequence[Sequence[AnyTool]]
 Origins = dict[str, tuple[ToolSource, AnyTool]]
 """For each name that the model sees, the source and the tool as it was listed."""
 log = logging.getLogger("handrail")
 
 
-class Sources:
-    def __init__(
-        self,
-        own: Mapping[str, AnyTool],
-        each: Sequence[ToolSource],
-        allow: Sequence[Permission],
-        check: Callable[[Permission, Mapping[str, AnyTool]], object],
-    ) -> None:
-        """`check` raises `SetupError` for a permission that does not fit the tools."""
-        self.each = each
-        self._own, self._allow, self._check = own, allow, check
-        self._naming = _Naming(own)
-        self._latest: tuple[Listings, list[ToolSource], Kit] | None = None
+@dataclass(frozen=True, eq=False)
+class Toolset:
+    tools: Mapping[str, AnyTool]
+    allow: Sequence[Permission] = ()
+
+    def langchain_tools(self) -> list[Any]:
+        return [tool.langchain for tool in self.tools.values() if tool.langchain]
+
+
+class ToolSources:
+    def __init__(self, own: Toolset, each: Sequence[ToolSource]) -> None:
+        self.each, self._own, self._naming = each, own, _Naming(own.tools)
+        self._latest: tuple[Listings, list[ToolSource], Toolset] | None = None
 
     @property
     def problems(self) -> list[str]:
         return [source.problem for source in self.each if source.problem]
 
-    def kit(self, base: "Kit") -> "Kit":
-        """A new kit only when a source has changed, so that what a kit caches is kept."""
+    def current(self) -> Toolset:
+        """Return the own tools and those of the sources. It is the same object until a source changes."""
         listings = listings_of(self.each)
-        unheard = [source for source, tools in zip(self.each, listings, strict=True) if source.problem and not tools]
-        known, unheard_before, kit = self._latest or ((), [], base)
-        if known and all(map(operator.is_, known, listings)) and unheard == unheard_before:
-            return kit
+        down = [source for source, tools in zip(self.each, listings, strict=True) if source.problem and not tools]
+        if self._latest and all(map(operator.is_, self._latest[0], listings)) and down == self._latest[1]:
+            return self._latest[2]
         origins = self._naming.origins(self.each, listings)
-        tools = _with_own(self._own, origins)
-        allow = [one for given in self._allow if (one := self._permission(given, tools, origins, unheard))]
-        tools = with_search(tools, base.max_tools)
-        model = kit.model.offering([tool.definition for tool in tools.values()])
-        kit = replace(base, tools=tools, model=model, allow=allow)
-        self._latest = listings, unheard, kit
-        return kit
+        tools = _with_own(self._own.tools, origins)
+        allow = [one for given in self._own.allow if (one := self._permission(given, tools, origins, down))]
+        self._latest = listings, down, Toolset(tools, allow)
+        return self._latest[2]
 
     def _permission(
-        self, given: Permission, tools: Mapping[str, AnyTool], origins: Origins, unheard: Sequence[ToolSource]
+        self, given: Permission, tools: Mapping[str, AnyTool], origins: Origins, down: Sequence[ToolSource]
     ) -> Permission | None:
-        """Under the name that its tool has now. `unheard` are the sources whose tools nobody knows."""
-        if given.tool in self._own:
+        """Return the permission under the name that its tool has now. Nobody knows the tools of the sources `down`."""
+        if given.tool in self._own.tools:
             return given
         meant = [name for name, origin in origins.items() if given.tool in (name, _qualified(*origin))]
-        if not meant and (unheard or any(given.tool in source.expected for source in self.each)):
+        if not meant and (down or any(given.tool in source.expected for source in self.each)):
             return None
         permission = copy(given)
         permission.tool = meant[0] if meant else given.tool
         try:
             if len(meant) > 1:
                 raise SetupError(f"allow names {given.tool!r}, which fits several tools: {', '.join(meant)}.")
-            self._check(permission, tools)
+            as_permission(permission, tools)
         except SetupError as error:
             if not self._latest:
                 raise
@@ -81,12 +73,12 @@ class Sources:
             return None
         source, tool = origins[permission.tool]
         says_whose = given.tool.startswith(_accepted(f"{source.name}_"))
-        if rival := next((other for other in unheard if not says_whose or other.name == source.name), None):
+        if other := next((other for other in down if not says_whose or other.name == source.name), None):
             log.warning(
                 "allow names %r, which may mean a tool of the server %s, so it asks while that server is down. %s",
                 given.tool,
-                rival.name,
-                "Give each server a name." if rival.name == source.name else f"Write {_qualified(source, tool)!r}.",
+                other.name,
+                "Give each server a name." if other.name == source.name else f"Write {_qualified(source, tool)!r}.",
             )
             return None
         return permission
@@ -135,8 +127,8 @@ def _qualified(source: ToolSource, tool: AnyTool) -> str:
 def _accepted(name: str) -> str:
     """In the form that every provider takes."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name) or "unnamed"
-    return plain if len(plain) <= _LONGEST_NAME else _marked(plain, name)
+    return plain if len(plain) <= _MAX_NAME_LENGTH else _marked(plain, name)
 
 
 def _marked(name: str, identity: str) -> str:
-    return f"{name[: _LONGEST_NAME - 7]}_{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:6]}"
+    return f"{name[: _MAX_NAME_LENGTH - 7]}_{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:6]}"

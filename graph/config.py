@@ -1,46 +1,46 @@
-"""Everything that the nodes of one agent work with."""
+"""What the nodes of one agent work with."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 
 from langchain_core.messages import SystemMessage
 
+from handrail.base.memo import Memo
 from handrail.base.text import to_json
-from handrail.gate.policy.permissions import Permission, shape_of
-from handrail.gate.toolset import Sources
-from handrail.graph.request.tool_selection.catalogue import Catalogue, MaxTools, catalogue_of
+from handrail.gate.config import GateConfig
+from handrail.gate.toolset import Toolset
+from handrail.graph.request.tool_selection.catalogue import Catalogue, MaxTools, catalogue_of, with_search
 from handrail.models.client import ModelClient
 from handrail.models.request import Schemas
-from handrail.store import Store
-from handrail.tools.definition.tool import AnyTool
 
 
 @dataclass(frozen=True)
-class Kit:
-    name: str
+class AgentConfig:
+    gate: GateConfig
+    """Its tools include the one that searches the others, where there are many."""
     model: ModelClient
-    tools: Mapping[str, AnyTool]
-    store: Store
     prompt: str
-    allow: Sequence[Permission]
     max_steps: int
     retries: int
-    max_result: int
-    expire_after: Callable[[], float | None]
-    """Gives the seconds that an approval stays valid. It may read the settings."""
-    max_tools: MaxTools = "auto"
-    sources: Sources | None = None
-    """Where more tools come from at run time. A kit never changes: `now` gives the one that holds them."""
-
-    def now(self) -> "Kit":
-        """The kit with the tools of this moment. It may block, to start a server, so keep it off an event loop."""
-        return self.sources.kit(self) if self.sources else self
+    max_tools: MaxTools
+    _by_toolset: "Memo[AgentConfig]" = field(default_factory=Memo, repr=False)
 
     @property
-    def problems(self) -> list[str]:
-        """Why some of its tools are missing."""
-        return self.sources.problems if self.sources else []
+    def name(self) -> str:
+        return self.gate.name
+
+    def current(self) -> "AgentConfig":
+        """Return the config with the tools that its MCP servers have now. This may start one, so it can block."""
+        if not self.gate.sources:
+            return self
+        toolset = self.gate.sources.current()
+        if known := self._by_toolset.get(toolset):
+            return known
+        tools = with_search(toolset.tools, self.max_tools)
+        gate = replace(self.gate, toolset=Toolset(tools, toolset.allow))
+        model = self.model.offering([tool.definition for tool in tools.values()])
+        return self._by_toolset.put(toolset, replace(self, gate=gate, model=model))
 
     @cached_property
     def system(self) -> list[SystemMessage]:
@@ -49,12 +49,12 @@ class Kit:
 
     @cached_property
     def schemas(self) -> Schemas:
-        return {name: tool.arguments.schema for name, tool in self.tools.items()}
+        return {name: tool.arguments.schema for name, tool in self.gate.tools.items()}
 
     @cached_property
     def catalogue(self) -> Catalogue | None:
         """None where every request holds all the tools."""
-        return catalogue_of(self.tools)
+        return catalogue_of(self.gate.tools)
 
     @cached_property
     def size_of_tools(self) -> int:
@@ -63,10 +63,5 @@ class Kit:
 
     @cached_property
     def offer(self) -> Callable[[tuple[str, ...]], str]:
-        """Gives the id under which the store keeps the prompt with these tools."""
-        return lru_cache(1024)(lambda names: self.store.offers.add(self.prompt, list(names)))
-
-    @cached_property
-    def shape(self) -> Callable[[str], str]:
-        """Gives the fingerprint of a tool's declaration."""
-        return cache(lambda name: shape_of(self.tools[name]))
+        """Returns the id under which the store keeps the prompt with these tools."""
+        return lru_cache(1024)(lambda names: self.gate.store.offers.add(self.prompt, list(names)))

@@ -5,6 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
+from langchain_core.messages import ToolMessage
+
+from handrail.gate.messages import status_of
+
 WATCHER = "__handrail_watcher"
 """The key of `configurable` that holds a `Watcher`."""
 
@@ -43,3 +47,8 @@ class Watcher:
     on_event: Callable[[Event], object] | None = None
     stop: threading.Event | None = None
     """Set it to end the run early. A write that has started is seen to its end first."""
+
+
+def result_event(message: ToolMessage) -> ResultEvent:
+    id, tool = message.tool_call_id, message.name or ""
+    return {"type": "result", "id": id, "tool": tool, "status": status_of(message), "result": str(message.text)}

@@ -1,53 +1,57 @@
-"""Runs a node's one blocking function for sync and async callers alike."""
+"""What every node shares: its context, how it ends, and one blocking function for sync and async callers."""
 
 import asyncio
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import Runnable, RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_SCRATCHPAD, NULL_TASK_ID, RESUME
-from langgraph.graph import END
 from langgraph.types import Command
 
+from handrail.base import langgraph_internals as langgraph
 from handrail.base.background import Stopped, off_loop
 from handrail.base.notes import stamp
-from handrail.gate.callers import as_owner
-from handrail.graph.config import Kit
-from handrail.graph.events import WATCHER, Event, Watcher
+from handrail.gate.callers import caller_of, server_run
+from handrail.gate.context import GateContext, Position
+from handrail.graph.config import AgentConfig
+from handrail.graph.events import WATCHER, Event, Watcher, result_event
 from handrail.graph.state import State, Turn
 from handrail.store.checkpoints import Checkpoints
-from handrail.tools.definition.tool import Context
+from handrail.tools.definition.context import Context
 
-Next = Command[Any]
+Routes = dict[str, str]
 
 
-def server_run(config: RunnableConfig) -> str | None:
-    """The id that a server gave this run, and gives it again when it replays the run after a crash."""
-    run = config.get("configurable", {}).get("run_id") or config.get("metadata", {}).get("run_id")
-    return str(run) if run else None
+class Exit(NamedTuple):
+    """How a node ended."""
+
+    reason: str
+    """A key of the node's routes in `wiring.py`."""
+    update: dict[str, Any]
 
 
 @dataclass
-class Visit:
+class NodeContext:
     """One execution of a node."""
 
-    kit: Kit
+    agent: AgentConfig
     state: State
     config: RunnableConfig
     loop: asyncio.AbstractEventLoop | None = None
     """The caller's event loop, on which async tools run."""
-    watcher: Watcher = field(init=False)
-    stop: threading.Event = field(init=False)
 
     def __post_init__(self) -> None:
-        self.state = as_owner(self.state, self.config)
-        self.watcher = self._configured(WATCHER) or Watcher()
+        self.store, self.position = self.agent.gate.store, Position.of(self.config)
+        self.watcher: Watcher = langgraph.configured(self.config, WATCHER) or Watcher()
         self.stop = self.watcher.stop or threading.Event()
+        if (owner := caller_of(self.config).owner) is not None:  # in place of any that a client wrote into the state
+            self.state = {**self.state, "user": owner}
+            if turn := self.state.get("turn"):
+                self.state["turn"] = {**turn, "user": owner}
 
     @property
     def turn(self) -> Turn:
@@ -56,97 +60,79 @@ class Visit:
     @property
     def thread(self) -> str:
         """A graph without a checkpointer has no thread, so each turn stands alone."""
-        return str(self._configured("thread_id") or self.turn["id"])
-
-    @property
-    def context(self) -> Context:
-        return Context(self.turn["user"], self.turn["context"], self.thread)
-
-    @property
-    def task(self) -> str:
-        """Names this step of the thread, and stays the same when the step is executed again."""
-        return str(self._configured("checkpoint_ns") or "")
+        return str(langgraph.configured(self.config, "thread_id") or self.turn["id"])
 
     @property
     def nested(self) -> bool:
         """Whether the graph runs as a subgraph."""
-        return "|" in self.task
+        return bool(self.position.namespace)
 
-    @property
-    def replayable(self) -> bool:
-        """Whether a client can go back to an earlier step. `Agent` keeps only the latest."""
-        return not isinstance(self.checkpointer, Checkpoints)
-
-    @property
-    def checkpointer(self) -> Any:
-        return self._configured(CONFIG_KEY_CHECKPOINTER)
-
-    @property
-    def place(self) -> tuple[str, str, str]:
-        """The conversation, the outermost graph's checkpoint, and our namespace within that."""
-        checkpoint = (self._configured("checkpoint_map") or {}).get("", "")
-        return self.turn["root"], checkpoint, self.task.rpartition("|")[0]
-
-    @property
-    def server_run(self) -> str | None:
-        return server_run(self.config)
+    def for_gate(self, history: Sequence[AnyMessage] = (), reply: AIMessage | None = None) -> GateContext:
+        """Describe this run to the gate: the model has read `history`, and then given `reply`."""
+        turn = self.turn
+        return GateContext(
+            gate=self.agent.gate,
+            tool_context=Context(turn["user"], turn["context"], self.thread),
+            loop=self.loop,
+            stop=self.stop,
+            config=self.config,
+            state=self.state,
+            position=self.position,
+            hosted=not isinstance(langgraph.checkpointer_of(self.config), Checkpoints),
+            root=turn["root"],
+            conversation=None if self.nested else turn["root"],
+            turn=turn["id"],
+            history=history,
+            reply=reply,
+            on_result=lambda message: self.emit(result_event(message)) if self.watcher.on_event else None,
+        )
 
     def emit(self, event: Event) -> None:
         if self.watcher.on_event:
             self.watcher.on_event(event)
 
-    def drop_old_answer(self) -> None:
-        """Call this before a question is shown: an answer that is already there was given to something else.
-
-        A parent graph keeps its latest answer until its own step ends, and hands it to any interrupt inside that
-        step, in this run and in later ones. So `invoke(None)` would repeat a yes to the next question.
-        """
-        if not self.nested or self._configured(CONFIG_KEY_SCRATCHPAD).get_null_resume(False) is None:
-            return
-        self._configured(CONFIG_KEY_SCRATCHPAD).get_null_resume(True)
-        address = {"thread_id": self.thread, "checkpoint_ns": "", "checkpoint_id": self.place[1]}
-        erasure = (RunnableConfig(configurable=address), [(RESUME, None)], NULL_TASK_ID)
-        if self.checkpointer and self.loop:
-            asyncio.run_coroutine_threadsafe(self.checkpointer.aput_writes(*erasure), self.loop).result()
-        elif self.checkpointer:
-            self.checkpointer.put_writes(*erasure)
-
-    def end(self, update: dict[str, Any]) -> Next:
-        """End the run with an `error`. On a server that is a message too, since chat clients show only those."""
-        if self.server_run and not self.nested:
-            notice = AIMessage(
-                f"The run stopped. {update['error']}", id=uuid4().hex, response_metadata=stamp("handrail")
-            )
-            update = update | {"messages": [*update.get("messages", ()), notice]}
-        return Command(goto=END, update=update)
+    def with_notice(self, update: dict[str, Any]) -> dict[str, Any]:
+        """On a server, add the update's `error` as a message too, since chat clients show nothing else."""
+        if self.nested or not server_run(self.config):
+            return update
+        notice = AIMessage(f"The run stopped. {update['error']}", id=uuid4().hex, response_metadata=stamp("handrail"))
+        return update | {"messages": [*update.get("messages", ()), notice]}
 
     def changes(self, **values: Any) -> dict[str, Any]:
-        """Those that differ from the state. LangGraph does work for each key that a node writes."""
+        """Return those that differ from the state. LangGraph does work for each key that a node writes."""
         return {key: value for key, value in values.items() if self.state.get(key, ...) != value}
 
     def check_stop(self) -> None:
         if self.stop.is_set():
             raise Stopped
 
-    def _configured(self, key: str) -> Any:
-        return self.config.get("configurable", {}).get(key)
+
+class BaseNode(Runnable[State, Command[Any]]):
+    def __init__(self, agent: AgentConfig, routes: Routes) -> None:
+        self._agent, self._routes = agent, routes
+
+    def _route(self, context: NodeContext, exit: Exit) -> Command[Any]:
+        goto = self._routes[exit.reason]
+        if goto == "approval" and context.nested:  # an answer that is already there was given to something else
+            langgraph.take_resume_value(context.config)
+            langgraph.forget_resume_value(context.config, context.loop)
+        return Command(goto=goto, update=exit.update)
 
 
-class Node(Runnable[State, Next]):
-    def __init__(self, kit: Kit, work: Callable[[Visit], Next]) -> None:
-        self._kit = kit
-        self._work = work
+class Node(BaseNode):
+    """Runs a blocking function. An async caller has it run on a thread, and waits for its end even when cancelled."""
 
-    def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Next:
-        return self._do(Visit(self._kit, input, config or {}))
+    def __init__(self, agent: AgentConfig, routes: Routes, function: Callable[[NodeContext], Exit]) -> None:
+        super().__init__(agent, routes)
+        self._function = function
 
-    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Next:
-        visit = Visit(self._kit, input, config or {}, asyncio.get_running_loop())
-        return await off_loop(partial(self._do, visit), on_cancel=visit.stop.set)
+    def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Command[Any]:
+        return self._run(NodeContext(self._agent, input, config or {}))
 
-    def _do(self, visit: Visit) -> Next:
-        visit.kit = visit.kit.now()
-        command = self._work(visit)
-        if command.goto == "approval":
-            visit.drop_old_answer()
-        return command
+    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Command[Any]:
+        context = NodeContext(self._agent, input, config or {}, asyncio.get_running_loop())
+        return await off_loop(partial(self._run, context), on_cancel=context.stop.set)
+
+    def _run(self, context: NodeContext) -> Command[Any]:
+        context.agent = context.agent.current()
+        return self._route(context, self._function(context))

@@ -19,7 +19,7 @@ class Turn(TypedDict):
     user: str | None
     context: Any
     choice: str | None
-    """What is still demanded by `tool_choice` or `output`: see `demands.py`."""
+    """What is still demanded by `tool_choice` or `output`: see `request/reply_requirements.py`."""
     output: dict[str, Any] | None
     """The schema of the answer."""
     steps: int
@@ -58,7 +58,5 @@ class State(TypedDict, total=False):
     turn: Turn
     questions: list[str]
     """The ids of the approvals now shown."""
-    answers: list[dict[str, Any]]
-    """Decisions on their way from the approval node to the tools node, which records them."""
     hint: str | None
     """What was wrong with the last answer."""

@@ -1,11 +1,11 @@
 """The graph: four nodes, and where each may send a run.
 
-    model     asks the model, and reads and validates its calls
-    approval  puts sensitive calls to a person, and does nothing else
-    tools     runs what is allowed, claiming each write in the store first
-    retry     turns a failure into feedback, and ends a run that gets nowhere
+    nodes/model.py     asks the model, and has the gate validate and review its calls     gate/planning.py
+    nodes/approval.py  interrupts with the open questions, and stores the decisions       gate/decisions.py
+    nodes/tools.py     has the gate claim, run and record what is allowed                 gate/batch.py
+    nodes/retry.py     turns a failure into feedback, and ends a run that gets nowhere
 
-A node returns `Command(goto=…)`. The labels below say when it takes each edge.
+The graph holds no rule on approval. When a call asks is in `gate/policy/rules.py`.
 """
 
 from typing import Any
@@ -14,8 +14,8 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
 
-from handrail.graph.config import Kit
-from handrail.graph.node import Node
+from handrail.graph.config import AgentConfig
+from handrail.graph.node import Node, Routes
 from handrail.graph.nodes.approval import approval
 from handrail.graph.nodes.model import ModelNode
 from handrail.graph.nodes.retry import retry
@@ -24,34 +24,43 @@ from handrail.graph.state import Input, Output, State
 
 Graph = CompiledStateGraph[State, Any, Input, Output]
 
+ROUTES: dict[str, Routes] = {
+    "model": {
+        "answer": END,
+        "safe calls": "tools",
+        "sensitive calls": "approval",
+        "unusable reply": "retry",
+        "failure": END,
+    },
+    "approval": {
+        "decided": "tools",
+        "unreadable answer": "approval",
+    },
+    "tools": {
+        "results": "model",
+        "error": "retry",
+        "outcome unknown": "approval",
+        "new question": "approval",
+    },
+    "retry": {
+        "feedback": "model",
+        "budget spent": END,
+        "failure": END,
+    },
+}
+"""For each node: why it ended, and where the run goes then."""
 
-def build(kit: Kit, checkpointer: Checkpointer = None) -> Graph:
+
+def build(agent: AgentConfig, checkpointer: Checkpointer = None) -> Graph:
     graph = StateGraph(State, input_schema=Input, output_schema=Output)
     graph.add_edge(START, "model")
-    graph.add_node(
-        "model",
-        ModelNode(kit),
-        destinations={
-            END: "answer",
-            "tools": "safe calls",
-            "approval": "sensitive calls",
-            "retry": "unusable reply",
-        },
-    )
-    graph.add_node(
-        "approval",
-        Node(kit, approval),
-        destinations={"tools": "decided", "approval": "unreadable answer"},
-    )
-    graph.add_node(
-        "tools",
-        Node(kit, tools),
-        destinations={"model": "results", "retry": "error", "approval": "outcome unknown"},
-    )
-    graph.add_node(
-        "retry",
-        Node(kit, retry),
-        destinations={"model": "feedback", END: "budget spent"},
-    )
+    nodes = {
+        "model": ModelNode(agent, ROUTES["model"]),
+        "approval": Node(agent, ROUTES["approval"], approval),
+        "tools": Node(agent, ROUTES["tools"], tools),
+        "retry": Node(agent, ROUTES["retry"], retry),
+    }
+    for name, node in nodes.items():  # a drawing labels each edge with the first reason that takes it
+        graph.add_node(name, node, destinations={to: reason for reason, to in reversed(ROUTES[name].items())})
     # `max_steps` and `retries` bound a run and say why it ended, so LangGraph's own limit must not come first.
-    return graph.compile(checkpointer, name=kit.name).with_config(recursion_limit=10 * kit.max_steps + 1000)
+    return graph.compile(checkpointer, name=agent.name).with_config(recursion_limit=10 * agent.max_steps + 1000)

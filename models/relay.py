@@ -8,7 +8,8 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk, LLMResult
 from langchain_core.runnables import RunnableConfig
-from langgraph.pregel._messages import StreamMessagesHandler
+
+from handrail.base.langgraph_internals import StreamMessagesHandler
 
 
 def listeners(config: RunnableConfig) -> list[StreamMessagesHandler]:

@@ -12,7 +12,7 @@ from handrail.store.permissions import Permissions
 from handrail.store.replies import Replies
 from handrail.store.threads import SERVED, Offers, Thread, Threads
 
-_UNSETTLED = ("running", "waiting")
+_UNSETTLED = ("running", "waiting", "hosted")
 
 
 class Store:
@@ -55,6 +55,8 @@ class Store:
                 return thread
             if (thread.id, hosted) in asking:
                 return replace(thread, status="waiting")
+            if thread.status == "hosted":  # a gate does not learn when its graph's runs end
+                return thread
             return replace(thread, status="running" if self.leases.is_held(thread.id) else "stopped")
 
         return [current(*entry) for entry in found]

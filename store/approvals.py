@@ -36,9 +36,11 @@ class Approval:
     """The server's run that raised the question, if a server runs the graph."""
     unknown: bool = False
     """Whether the call has started before, and the question is whether it happened."""
+    needs_answer: bool = False
+    """Whether the tool itself has asked, through `interrupt()`. `preview` holds its question, for `respond`."""
     expires: float | None = None
     hosted: bool = False
-    """Whether a server or another checkpointer keeps its thread, so that a yes has to be given there."""
+    """Whether a server or another checkpointer keeps its thread, which then has to be continued there."""
     status: ApprovalStatus = "open"
     final: dict[str, Any] | None = None
     """The arguments that were approved, where an edit has changed them."""
@@ -141,6 +143,10 @@ class Approvals:
         while not self._table.update({"status": status, "decided": now, **details}, in_time, id, now):
             self.get(id).require_open()
             now = self._database.now()  # it was overdue a moment ago, so the clock has been set back
+
+    def amend(self, id: str, final: dict[str, Any]) -> None:
+        """Replace an edit as it was typed by its validated arguments."""
+        self._table.update({"final": final}, "id = ?", id)
 
     def settle(self, id: str, *, happened: bool) -> None:
         """Close the question about an unknown outcome, if it is still open, because the write itself has ended."""

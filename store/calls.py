@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired, TypedDict
 
 from handrail.base.records import replace
 from handrail.store.database import Database
@@ -14,6 +14,7 @@ CallStatus = Literal[
     "waiting",  # for a person
     "approved",  # has a yes that is not yet spent
     "running",
+    "paused",  # its tool has called `interrupt()`
     "done",
     "error",
     "unknown",  # started, and nobody knows how it ended
@@ -26,7 +27,14 @@ CallStatus = Literal[
 ]
 Trust = Literal["trusted", "neutral", "untrusted"]
 NOT_STARTED: tuple[CallStatus, ...] = ("ready", "waiting", "approved")
+OPEN: tuple[CallStatus, ...] = (*NOT_STARTED, "paused")
 _OWING = "status IN ('approved', 'running') AND hosted = 0"
+
+
+class SavedValue(TypedDict):
+    data: Any
+    serialized_as: NotRequired[str]
+    """Where `data` is base64 from a checkpointer's serializer: the type that it named."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,11 @@ class CallRecord:
     """The signature before any edit."""
     repairs: list[str] = field(default_factory=list)
     risk: str = "read"
+    source: str = ""
+    shape: str = ""
+    """With `source`: which function the tool is, and how it was declared, when the call was reviewed."""
     basis: str = ""
+    """What its preview rested on, as the tool's `effect` gave it."""
     status: CallStatus = "ready"
     approval: str | None = None
     edited: bool = False
@@ -62,6 +74,10 @@ class CallRecord:
     seconds: float | None = None
     result: str | None = None
     """Kept for a call that must not run again. What a read returned is in the thread's messages alone."""
+    output: SavedValue | None = None
+    """The artifact and the `Command`s that came with that result."""
+    answers: list[SavedValue] | None = None
+    """What the tool's own `interrupt()`s have been given."""
     trust: Trust = "untrusted"
     """What its result counts as."""
     waiver: str | None = None
@@ -73,6 +89,11 @@ class CallRecord:
     """Whether a server or another checkpointer keeps its thread. One of ours may have the same id."""
     sequence: float = 0
     """Its place in the record. See `store.sequence`."""
+
+    @property
+    def is_sensitive(self) -> bool:
+        """Whether it must not simply run again: it is a write, or it needed a yes."""
+        return self.risk != "read" or self.approval is not None
 
     @property
     def lost_its_result(self) -> bool:
@@ -94,7 +115,9 @@ class Precedents:
 class Calls:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._table = Table(database, "handrail_calls", CallRecord, ("args", "given", "repairs", "result"))
+        self._table = Table(
+            database, "handrail_calls", CallRecord, ("args", "given", "repairs", "result", "output", "answers")
+        )
 
     def add(self, call: CallRecord) -> None:
         self._table.insert(replace(call, sequence=next_sequence(self._database)))
@@ -120,23 +143,32 @@ class Calls:
 
     def claim(self, call: CallRecord) -> CallRecord | None:
         """Spend the call's yes or waiver. Of any number of callers one wins, and it is on disk by then."""
-        if call.status not in ("ready", "approved"):
+        if call.status not in ("ready", "approved", "paused"):
             return None
         with self._database.transaction(call.thread, durable=True):
-            reviewed = {"risk": call.risk, "trust": call.trust, "waiver": call.waiver, "user": call.user}
+            reviewed = {"risk": call.risk, "trust": call.trust, "waiver": call.waiver}
             # `precedents` finds a tool's latest write by this time, so it has to rise even if the clock is set back.
             latest = self._latest("tool", call.tool, call.thread)
             started = max(self._database.now(), (latest.started or 0) + 1e-6 if latest else 0)
             return self.move(call, status="running", doubtful=True, started=started, **reviewed)
 
-    def close_left_behind(self, thread: str, agent: str, root: str, checkpoint: str, namespace: str) -> int:
-        """Close the calls that a thread has moved on from. Those of a subgraph running beside us stay."""
+    def close_open(self, thread: str, agent: str, root: str, checkpoint: str, namespace: str) -> int:
+        """Close a conversation's open calls, except those of a graph that runs around or beside this namespace."""
         return self._database.change(
-            "UPDATE handrail_calls SET status = CASE doubtful WHEN 1 THEN 'unknown' ELSE 'skipped' END "
-            f"WHERE thread = ? AND status IN ({marks(NOT_STARTED)}) AND agent = ? AND root = ? "
-            "AND (checkpoint <> ? OR namespace = ?)",
-            [thread, *NOT_STARTED, agent, root, checkpoint, namespace],
+            "UPDATE handrail_calls SET status = "
+            "CASE WHEN doubtful = 1 OR (started IS NOT NULL AND risk <> 'read') THEN 'unknown' ELSE 'skipped' END "
+            f"WHERE thread = ? AND status IN ({marks(OPEN)}) AND agent = ? AND root = ? "
+            "AND (namespace = ? OR (checkpoint <> ? AND namespace <> substr(?, 1, length(namespace))))",
+            [thread, *OPEN, agent, root, namespace, checkpoint, namespace],
         )
+
+    def latest_turn(self, thread: str) -> str | None:
+        rows = self._database.query("SELECT turn, sequence FROM handrail_calls WHERE thread = ?", [thread])
+        return max(rows, key=lambda row: row[1])[0] if rows else None
+
+    def tools_with_results(self, thread: str) -> list[tuple[str, Trust]]:
+        sql = "SELECT DISTINCT tool, trust FROM handrail_calls WHERE thread = ? AND status IN ('done', 'error')"
+        return self._database.query(sql, [thread])
 
     def owes_outcome(self, thread: str) -> bool:
         """Whether a thread of ours holds a yes that is not yet spent, or a write that has not been accounted for."""

@@ -1,10 +1,21 @@
 -- From format 1 to 2. It runs in one transaction, so a kill leaves format 1 whole.
 
 ALTER TABLE handrail_calls ADD COLUMN sequence DOUBLE PRECISION NOT NULL DEFAULT 0;
-UPDATE handrail_calls SET sequence = created;
+ALTER TABLE handrail_calls ADD COLUMN shape TEXT NOT NULL DEFAULT '';
+ALTER TABLE handrail_calls ADD COLUMN source TEXT NOT NULL DEFAULT '';
+ALTER TABLE handrail_calls ADD COLUMN answers TEXT;
+ALTER TABLE handrail_calls ADD COLUMN output TEXT;
+-- Format 1 packed the shape, 12 characters and a space, in front of the basis. The basis 'refused' marked the only
+-- invalid calls whose result came from their tool.
+UPDATE handrail_calls SET
+    sequence = created,
+    trust = CASE WHEN status = 'invalid' AND basis <> 'refused' THEN 'neutral' ELSE trust END,
+    shape = CASE WHEN basis = 'refused' THEN '' ELSE substr(basis, 1, 12) END,
+    basis = substr(basis, 14);
 CREATE INDEX handrail_calls_in_order ON handrail_calls (sequence);
 
 ALTER TABLE handrail_approvals ADD COLUMN sequence DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE handrail_approvals ADD COLUMN needs_answer INTEGER NOT NULL DEFAULT 0;
 UPDATE handrail_approvals SET sequence = asked;
 DROP INDEX handrail_approvals_open;
 DROP INDEX handrail_approvals_by_agent;

@@ -80,6 +80,10 @@ CREATE TABLE handrail_calls (
     told_in TEXT,
     hosted INTEGER NOT NULL DEFAULT 0,
     sequence DOUBLE PRECISION NOT NULL DEFAULT 0,
+    shape TEXT NOT NULL DEFAULT '',
+    source TEXT NOT NULL DEFAULT '',
+    answers TEXT,
+    output TEXT,
     PRIMARY KEY (thread, id)
 );
 CREATE INDEX handrail_calls_in_order ON handrail_calls (sequence);
@@ -114,7 +118,8 @@ CREATE TABLE handrail_approvals (
     "by" TEXT,
     decided DOUBLE PRECISION,
     decided_in TEXT,
-    sequence DOUBLE PRECISION NOT NULL DEFAULT 0
+    sequence DOUBLE PRECISION NOT NULL DEFAULT 0,
+    needs_answer INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX handrail_approvals_in_order ON handrail_approvals (sequence);
 CREATE INDEX handrail_approvals_open ON handrail_approvals (sequence, id) WHERE status = 'open';

@@ -24,8 +24,9 @@ from handrail.tools.builtin.vision.detect_objects import detect_objects
 from handrail.tools.builtin.web.fetch_url import fetch_url
 from handrail.tools.builtin.web.get_weather import get_weather
 from handrail.tools.builtin.web.web_search import web_search
+from handrail.tools.definition.context import Context
 from handrail.tools.definition.decorator import tool
-from handrail.tools.definition.tool import AnyTool, Context, Effect, Risk, Tool
+from handrail.tools.definition.tool import AnyTool, Effect, Risk, Tool
 from handrail.tools.definition.user_workspaces import user_folder
 from handrail.tools.mcp import mcp, mcp_servers
 from handrail.tools.skills import skills

@@ -47,7 +47,7 @@ def checks(
     servers = load_agent(agent).sources if agent else mcp_servers()
     for server in servers:  # they get ready side by side, while the rest is tried
         server.start()
-    own = list(runner_of(load_agent(agent)).kit.tools.values()) if agent else []
+    own = list(runner_of(load_agent(agent)).agent.gate.tools.values()) if agent else []
 
     def settings_of(*tools: str) -> Settings:
         """A tool may have been given its server in code."""
@@ -75,7 +75,7 @@ def _settings() -> str:
         for meant in get_close_matches(variable, known, n=1, cutoff=0.9):  # any other may be a program's own
             raise SetupError(f"Nothing reads the variable {variable}. Rename it to {meant}.")
     mcp_servers()  # reads their file
-    runner_of(Agent(store=MEMORY)).kit.expire_after()
+    runner_of(Agent(store=MEMORY)).agent.gate.expire_after()
     if settings.timezone:
         Clock.of(settings)
     config = settings.config or default_config()
@@ -209,14 +209,14 @@ def _server(server: ToolSource) -> str:
 
 
 def _model(model: str | None, spec: str | None, context_window: int | None) -> str:
-    client = runner_of(load_agent(spec)).kit.model if spec and not model else None
+    client = runner_of(load_agent(spec)).agent.model if spec and not model else None
     chosen = (client.model if client else model or Settings.load().model) or providers.default_model()
     if isinstance(chosen, str) and providers.needs_download(chosen):
         raise Off(f"{chosen} was not tried: it is downloaded on first use.")
     window = context_window or (client._context_window if client else Settings.load().context_window)
     agent = Agent(chosen, [calculate], store=MEMORY, max_steps=1, context_window=window)
     with redirect_stdout(sys.stderr):
-        run, name = agent.run("Use the tool to work out 1234 * 5678."), runner_of(agent).kit.model.name
+        run, name = agent.run("Use the tool to work out 1234 * 5678."), runner_of(agent).agent.model.name
     if run.status == "failed":
         raise ModelUnavailable(run.error)
     if not any(call.status == "done" for call in run.calls):

@@ -64,7 +64,7 @@ def link(store: Store) -> None:
 
 def stores(agent: str | None) -> list[Store]:
     """The named agent's store; or the one from settings, and those of the agents that were run with `-a`."""
-    return [runner_of(load_agent(agent)).kit.store] if agent else [main_store(), *main_store().linked()]
+    return [runner_of(load_agent(agent)).agent.gate.store] if agent else [main_store(), *main_store().linked()]
 
 
 def store_of_thread(thread: str, agent: str | None) -> Store:

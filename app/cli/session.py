@@ -72,9 +72,9 @@ class Session:
             changes: dict[str, Any] = {"model": model} if model else {}
             changes |= {"context_window": context_window} if context_window else {}
             self.agent = own.replace(
-                **changes, allow=[*runner_of(own).kit.allow, *allow], on_event=partial(self._tell, own)
+                **changes, allow=[*runner_of(own).agent.gate.toolset.allow, *allow], on_event=partial(self._tell, own)
             )
-            link(runner_of(own).kit.store)
+            link(runner_of(own).agent.gate.store)
         else:
             model = model or providers.anchored(settings.model or providers.default_model())
             tools: list[ToolLike] = [*builtin(settings), *mcp_servers(settings=settings)]
@@ -82,7 +82,7 @@ class Session:
             self.agent = Agent(
                 model, tools, store=store, allow=allow, context_window=context_window, on_event=self._progress
             )
-        self.store = runner_of(self.agent).kit.store
+        self.store = runner_of(self.agent).agent.gate.store
         self.lasts = self.store.database.location != MEMORY
         runner_of(self.agent).setup = {
             "agent": spec,
@@ -125,8 +125,8 @@ class Session:
 
     def require_tool(self, name: str) -> None:
         """A thread does not remember the mail server, whose address holds a password."""
-        if not self._own and name not in (kit := runner_of(self.agent).kit.now()).tools:
-            reasons = [why_off(tool, Settings.load()) for tool in BUILTIN if tool.name == name] or [*kit.problems]
+        if not self._own and name not in (gate := runner_of(self.agent).agent.gate.current()).tools:
+            reasons = [why_off(tool, Settings.load()) for tool in BUILTIN if tool.name == name] or [*gate.problems]
             raise UsageError(" ".join([f"{name} is off here, so the approval stays open.", *filter(None, reasons)]))
 
     def _watched(self, work: Callable[[], Run]) -> Run:

@@ -16,7 +16,7 @@ from handrail.evaluation.job import Job, value_at
 from handrail.evaluation.json_lines import CaseError, json_copy, short_json
 from handrail.evaluation.matching import wrong_arguments
 from handrail.evaluation.stand_ins import from_definition
-from handrail.gate.planning import MOST_CALLS
+from handrail.gate.planning import MAX_CALLS
 from handrail.tools import BUILTIN, builtin, draft_email, send_email
 from handrail.tools.definition.tool import AnyTool
 
@@ -186,8 +186,8 @@ class _CaseParser:
         if written in (None, {}, {"tool": None}) or (written == "none" and written not in tools):
             return Step()
         calls = written if isinstance(written, list) else [written]
-        if len(calls) > MOST_CALLS:
-            raise CaseError(f"a reply can hold at most {MOST_CALLS} calls. Split the case.")
+        if len(calls) > MAX_CALLS:
+            raise CaseError(f"a reply can hold at most {MAX_CALLS} calls. Split the case.")
         return Step(tuple(self._call(call, tools) for call in calls))
 
     def _call(self, written: Any, tools: Tools) -> ExpectedCall:

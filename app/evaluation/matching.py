@@ -8,15 +8,14 @@ from typing import Any
 
 from handrail.base.text import to_json
 from handrail.evaluation.scoring import pair
-from handrail.gate.planning import checked
-from handrail.gate.policy.permissions import with_defaults
+from handrail.gate.validation import check_arguments
 from handrail.tools.definition.arguments import InvalidArguments
 from handrail.tools.definition.tool import AnyTool
 
 
 def wrong_arguments(args: Mapping[str, Any], wanted: Mapping[str, Any], tool: AnyTool) -> list[str]:
     """Return the names of the wanted arguments that a valid call gets wrong. An omitted one has its default."""
-    given, defaults = with_defaults(tool, args), with_defaults(tool, {})
+    given, defaults = tool.with_defaults(args), tool.with_defaults({})
 
     def fits(name: str, option: Any) -> bool:
         value = given.get(name)
@@ -27,7 +26,7 @@ def wrong_arguments(args: Mapping[str, Any], wanted: Mapping[str, Any], tool: An
         # Validation converted the call's values (10:00 became 10:00:00), so convert the wanted value too.
         if not any(rules_in(option)):
             with suppress(InvalidArguments):
-                return matches(checked(tool, {**args, name: option})[0].get(name, option), value)
+                return matches(check_arguments(tool, {**args, name: option})[0].get(name, option), value)
         return False
 
     return [name for name, rule in wanted.items() if not any(fits(name, option) for option in options(rule))]

@@ -99,9 +99,9 @@ def _agents_by_label(agent: Agent | None, models: Model | Sequence[Model]) -> di
     agent = agent or Agent(listed[0] if listed else None, store=MEMORY)
     agents: dict[str, Agent] = {}
     counts: Counter[str] = Counter()
-    for model in listed or [agent._runner.kit.model.model or providers.default_model()]:
+    for model in listed or [agent._runner.agent.model.model or providers.default_model()]:
         candidate = agent.replace(model=providers.anchored(model) if isinstance(model, str) else model)
-        name = model if isinstance(model, str) else candidate._runner.kit.model.name
+        name = model if isinstance(model, str) else candidate._runner.agent.model.name
         counts[name] += 1
         agents[name if counts[name] == 1 else f"{name} #{counts[name]}"] = candidate
     return agents

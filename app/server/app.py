@@ -66,8 +66,8 @@ def _withdraw_on_deletion() -> None:
     delete = checkpointer.adelete_thread
 
     async def deleting(thread_id: str) -> None:
-        for kit in hosting.served.values():
-            await off_loop(partial(inbox.withdraw, kit, thread_id))
+        for agent in hosting.served.values():
+            await off_loop(partial(inbox.withdraw, agent, thread_id))
         await delete(thread_id)
 
     checkpointer.adelete_thread = deleting

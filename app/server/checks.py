@@ -39,9 +39,9 @@ async def check_stores() -> None:
     service = get_langgraph_service()
     for graph in service.list_graphs():  # a factory would compile its graph only for the first run
         await service.get_graph_for_validation(graph)
-    for name, kit in hosting.served.items():
-        await off_loop(partial(hosting.set_clock, kit.store))
-        ours = await off_loop(partial(_identity, kit.store))
+    for name, agent in hosting.served.items():
+        await off_loop(partial(hosting.set_clock, agent.gate.store))
+        ours = await off_loop(partial(_identity, agent.gate.store))
         async with db_manager.get_engine().begin() as connection:
             await connection.execute(text(lock("the stores")))  # of workers that start together, one is first
             await connection.execute(text(_STORES))

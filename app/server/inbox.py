@@ -22,13 +22,14 @@ from handrail.base.background import off_loop
 from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound
 from handrail.gate.answers import Decision, read_decision
 from handrail.gate.callers import may_review, name_of
-from handrail.gate.decisions import call_of, record
-from handrail.graph.config import Kit
+from handrail.gate.context import HookContext
+from handrail.gate.decisions import call_of, record_decisions
+from handrail.graph.config import AgentConfig
 from handrail.graph.hosting import server as hosting
-from handrail.graph.node import Visit
 from handrail.server.tokens import NOBODY
 from handrail.store.approvals import Approval
 from handrail.store.threads import Thread
+from handrail.tools.definition.context import Context
 
 router = APIRouter(prefix="/approvals", tags=["Approvals"])
 Account = Annotated[Any, Depends(require_auth)]
@@ -41,21 +42,21 @@ def pending(
 ) -> list[dict[str, Any]]:
     """The open approvals that you may decide, oldest first. `after` is the last id of the page before."""
     last = None if after is None else _find(after, account)[1]
-    found = heapq.merge(*(_open_to(account, kit, last) for kit in hosting.served.values()), key=_place)
+    found = heapq.merge(*(_open_to(account, agent, last) for agent in hosting.served.values()), key=_place)
     return [approval.to_dict() for approval in islice(found, limit)]
 
 
 @router.get("/{id}")
 def show(id: str, account: Account) -> dict[str, Any]:
     """One approval, with its decision, and in `outcome` the status of its call."""
-    kit, approval, _ = _find(id, account)
-    return approval.to_dict() | {"outcome": call_of(_visit(kit, approval, {}), approval).status}
+    agent, approval, _ = _find(id, account)
+    return approval.to_dict() | {"outcome": call_of(agent.gate.store, approval).status}
 
 
 @router.post("/{id}", status_code=202)
 async def decide(id: str, answer: Annotated[Any, Body()], account: Account, session: Session) -> dict[str, Any]:
     """Decide one approval, as in `{"type": "approve"}`. Its thread goes on in the background."""
-    kit, approval, thread = await off_loop(partial(_find, id, account))
+    agent, approval, thread = await off_loop(partial(_find, id, account))
     decision = read_decision(answer)
     if decision.id not in (None, id):
         raise InvalidDecision(f"The decision names another approval than {id}.")
@@ -67,29 +68,29 @@ async def decide(id: str, answer: Annotated[Any, Body()], account: Account, sess
     except HTTPException as error:
         if error.status_code != 404:
             raise
-        await off_loop(partial(withdraw, kit, thread.id))
+        await off_loop(partial(withdraw, agent, thread.id))
         raise NotFound(f"Thread {thread.id} has been deleted, so approval {id} is withdrawn.") from None
     await session.commit()  # gives its connection back: reading the state takes one of its own
-    kit = await _kit_of(kept.metadata.get("graph_id"), kit)
+    agent = await _agent_of(kept.metadata.get("graph_id"), agent)
     context: Any = {}
     if decision.edited_action:  # a tool's check of the new arguments may ask for it
         state = await get_thread_state(thread.id, False, None, owner)
         context = state.values.get("context") or {}
     go_on = partial(create_run, thread.id, RunCreate(assistant_id=kept.metadata["assistant_id"], checkpoint={}))
     try:
-        await off_loop(partial(_record, kit, approval, decision, context))
+        await off_loop(partial(_record, agent, approval, decision, context))
     except AlreadyDecided:
         # Nothing has run since: the approval expired, or the worker that took the first decision died.
         if kept.status != "busy" and approval.decided and thread.updated < approval.decided:
             await go_on(owner, session)
         raise
     run = await go_on(owner, session)
-    return (await off_loop(partial(kit.store.approvals.get, id))).to_dict() | {"run_id": run.run_id}
+    return (await off_loop(partial(agent.gate.store.approvals.get, id))).to_dict() | {"run_id": run.run_id}
 
 
-def withdraw(kit: Kit, thread: str) -> None:
+def withdraw(agent: AgentConfig, thread: str) -> None:
     """Take a deleted thread's questions out of the inbox. Its record stays: that is not the owner's to erase."""
-    store = kit.store
+    store = agent.gate.store
     with store.transaction(thread):
         served = [question.call for question in store.approvals.pending(thread=thread) if question.asked_in]
         for call in store.calls.get(thread, served).values():
@@ -98,12 +99,12 @@ def withdraw(kit: Kit, thread: str) -> None:
         store.approvals.withdraw_unneeded(thread)
 
 
-def _open_to(account: Any, kit: Kit, last: Approval | None) -> Iterator[Approval]:
-    approvals, user = kit.store.approvals, None if may_review(account) else name_of(account)
+def _open_to(account: Any, agent: AgentConfig, last: Approval | None) -> Iterator[Approval]:
+    approvals, user = agent.gate.store.approvals, None if may_review(account) else name_of(account)
     after = last.id if last and approvals.find(last.id) else None  # it may be of an agent with another store
-    while page := approvals.pending(agent=kit.name, user=user, most=200, after=after):
+    while page := approvals.pending(agent=agent.name, user=user, most=200, after=after):
         later = (each for each in page if not last or _place(each) > _place(last))
-        yield from (each for each in later if _thread(kit, each, account))
+        yield from (each for each in later if _thread(agent, each, account))
         after = page[-1].id
 
 
@@ -111,34 +112,33 @@ def _place(approval: Approval) -> tuple[float, str]:
     return approval.sequence, approval.id
 
 
-async def _kit_of(graph: str | None, named: Kit) -> Kit:
+async def _agent_of(graph: str | None, named: AgentConfig) -> AgentConfig:
     """Two graphs may have agents of one name, with different tools."""
     service = get_langgraph_service()
-    kit = (
-        getattr(await service.get_graph_for_validation(graph), "kit", None) if graph in service.list_graphs() else None
+    agent = (
+        getattr(await service.get_graph_for_validation(graph), "agent", None)
+        if graph in service.list_graphs()
+        else None
     )
-    return kit if isinstance(kit, Kit) and kit.name == named.name else named
+    return agent if isinstance(agent, AgentConfig) and agent.name == named.name else named
 
 
-def _find(id: str, account: Any) -> tuple[Kit, Approval, Thread]:
+def _find(id: str, account: Any) -> tuple[AgentConfig, Approval, Thread]:
     """Another user's approval gets the same answer as one that does not exist."""
-    for kit in hosting.served.values() if id.isalnum() else ():
-        if (approval := kit.store.approvals.find(id)) and (thread := _thread(kit, approval, account)):
-            return kit, approval, thread
+    for agent in hosting.served.values() if id.isalnum() else ():
+        if (approval := agent.gate.store.approvals.find(id)) and (thread := _thread(agent, approval, account)):
+            return agent, approval, thread
     raise NotFound(f"You have no approval {id!r:.60}. GET /approvals lists the open ones.")
 
 
-def _thread(kit: Kit, approval: Approval, account: Any) -> Thread | None:
+def _thread(agent: AgentConfig, approval: Approval, account: Any) -> Thread | None:
     """The approval's thread, if a server keeps it and the caller may decide for it."""
-    thread = kit.store.served.find(approval.thread) if approval.hosted and approval.agent == kit.name else None
+    thread = agent.gate.store.served.find(approval.thread) if approval.hosted and approval.agent == agent.name else None
     return thread if thread and (thread.user == name_of(account) or may_review(account)) else None
 
 
-def _record(kit: Kit, approval: Approval, decision: Decision, context: Any) -> None:
+def _record(agent: AgentConfig, approval: Approval, decision: Decision, context: Any) -> None:
     approval.require_open()
-    record(_visit(kit.now(), approval, context), approval, decision, None)
-
-
-def _visit(kit: Kit, approval: Approval, context: Any) -> Visit:
-    turn: Any = {"user": approval.user, "context": context}
-    return Visit(kit, {"turn": turn}, {"configurable": {"thread_id": approval.thread}})
+    gate = agent.gate.current()
+    hooks = HookContext(gate=gate, tool_context=Context(approval.user, context, approval.thread))
+    record_decisions(gate, [(approval, decision)], hooks)

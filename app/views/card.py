@@ -15,7 +15,8 @@ from handrail.views.form import Form
 from handrail.views.markup import parts
 
 if TYPE_CHECKING:
-    from handrail.agent import Agent, Outcome
+    from handrail.agent import Agent
+from handrail.inbox import Outcome
 
 HOLD_SECONDS = 1.0
 """New buttons take no click for so long: one may have moved under the second half of a double click."""

@@ -8,9 +8,8 @@ from typing import Literal
 from langchain_core.messages import AIMessage, AnyMessage
 
 from handrail.base.images import images_in
-from handrail.base.notes import origin_of
+from handrail.base.notes import is_request, origin_of
 from handrail.base.text import call_line
-from handrail.graph.request.history import is_request
 from handrail.run import Call, Run, Step, Usage
 from handrail.store.approvals import Approval
 

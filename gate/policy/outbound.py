@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from urllib.parse import unquote
 
-from langchain_core.messages import AnyMessage
-
 from handrail.base.urls import Url, parsed
-from handrail.gate.policy.permissions import Permission, Question
-from handrail.gate.policy.waivers import MOST_NAMED, whence
+from handrail.gate.context import GateContext
+from handrail.gate.policy.permissions import Permission
+from handrail.gate.policy.risk import Question
+from handrail.gate.policy.waivers import MOST_NAMED, describe_origin
 from handrail.gate.taint.addresses import Addresses
-from handrail.gate.taint.exposure import exposure, read_before
+from handrail.gate.taint.exposure import exposure
 from handrail.gate.taint.provenance import Provenance
 from handrail.gate.taint.values import chosen
-from handrail.graph.node import Visit
 from handrail.store.calls import CallRecord
 from handrail.tools.definition.tool import AnyTool
 
@@ -21,22 +20,29 @@ _REJECTED = "A call was rejected in this turn, so no permission holds."
 
 
 def outbound_verdict(
-    visit: Visit, tool: AnyTool, call: CallRecord, permissions: Sequence[tuple[str, Permission]], *, rejected: bool
+    context: GateContext,
+    tool: AnyTool,
+    call: CallRecord,
+    permissions: Sequence[tuple[str, Permission]],
+    *,
+    rejected: bool,
 ) -> Question | str | None:
     """The question; or else the name of the permission without which it would have asked."""
-    messages = read_before(visit, call.id)
-    if not (untrusted := exposure(visit, messages)):
+    if not (untrusted := exposure(context)):
         return None
-    private = exposure(visit, messages, "private")
+    private = exposure(context, "private")
     holds = f"This thread holds untrusted text ({untrusted})" + (f" and private data ({private})" if private else "")
-    read = _Read(visit, tool, call, messages)
+    read = _Read(context, tool, call)
     covering = [(name, permission) for name, permission in permissions if permission.covers(tool, call.args)]
     if tool.outbound == "query":
         if not private or read.sends_only_typed():
             return None
         if covering and not rejected:
             return covering[0][0]
-        said = [*read.whence(list(read.values())), f"{holds}, and {tool.name} would send that to an outside service."]
+        said = [
+            *read.describe_origin(list(read.values())),
+            f"{holds}, and {tool.name} would send that to an outside service.",
+        ]
         return Question(" ".join(said + [_REJECTED] * bool(covering)), offers_always=not rejected)
 
     strangers = [(name, value) for name, value in read.values() if not read.passes(value, bool(private))]
@@ -49,7 +55,7 @@ def outbound_verdict(
         return naming[0]
     rule = "that the user typed" if private else "that the user typed or that stands word for word in a result"
     notes = [
-        *read.whence(strangers),
+        *read.describe_origin(strangers),
         any(url and read.extends_known(url) for url in urls) and "It adds to an address that the thread holds.",
         f"{holds}, so only an address {rule} is opened unasked. Any other can carry data out.",
         naming and rejected and _REJECTED,
@@ -63,8 +69,8 @@ def outbound_verdict(
 
 
 class _Read:
-    def __init__(self, visit: Visit, tool: AnyTool, call: CallRecord, messages: Sequence[AnyMessage]) -> None:
-        self._visit, self._tool, self._call, self._messages = visit, tool, call, messages
+    def __init__(self, context: GateContext, tool: AnyTool, call: CallRecord) -> None:
+        self._context, self._tool, self._call = context, tool, call
 
     def values(self) -> Iterator[tuple[str, object]]:
         """What leaves the machine, each with its argument."""
@@ -93,17 +99,17 @@ class _Read:
         plain = url._replace(target=url.target.partition("?")[0], fragment="")
         return plain != url and (self._addresses.is_typed(plain) or self._addresses.is_returned(plain))
 
-    def whence(self, values: Sequence[tuple[str, object]]) -> list[str]:
-        said = [whence(self._provenance, name, value) for name, value in values[:MOST_NAMED]]
+    def describe_origin(self, values: Sequence[tuple[str, object]]) -> list[str]:
+        said = [describe_origin(self._provenance, name, value) for name, value in values[:MOST_NAMED]]
         return said + ["The preview has more such values."] * (len(values) > MOST_NAMED)
 
     @cached_property
     def _addresses(self) -> Addresses:
-        return Addresses(self._visit, self._messages)
+        return Addresses(self._context)
 
     @cached_property
     def _provenance(self) -> Provenance:
-        return Provenance(self._visit, self._messages)
+        return Provenance(self._context)
 
 
 def _is_option(value: object, schema: object) -> bool:

@@ -1,21 +1,18 @@
-"""When a call asks. Plain functions of plain data."""
+"""Permissions: the values for which a write may run unasked, given in code or kept in the store."""
 
-import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from pathlib import PurePath
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from handrail.base.errors import SetupError, choices
 from handrail.base.urls import parsed
 from handrail.gate.policy.patterns import is_pattern, matches, names_something
 from handrail.gate.taint.occurrence import with_lower_domains
-from handrail.store.calls import Precedents
-from handrail.tools.definition.source import name_on_server, server_of
-from handrail.tools.definition.tool import AnyTool, Effect, Risk
+from handrail.store import Store
+from handrail.store.permissions import Grant
+from handrail.tools.definition.tool import AnyTool
 
 Targets = dict[str, list[Any]]
 
@@ -37,7 +34,7 @@ class Permission:
 
     def covers(self, tool: AnyTool, args: Mapping[str, Any]) -> bool:
         """Whole values are compared, and one stranger among the items of a list is enough to ask."""
-        values = with_defaults(tool, args)
+        values = tool.with_defaults(args)
         return tool.name == self.tool and all(
             _key(values.get(name)) in self._literal[name]
             or all(any(self._admits(name, form) for form in _forms(tool, name, v)) for v in items_of(values.get(name)))
@@ -76,7 +73,7 @@ class Remembered(Permission):
 
 def targets_of(tool: AnyTool, args: Mapping[str, Any]) -> Targets:
     """Whom or what a call reaches: its declared targets, or else each of its arguments as a whole."""
-    values = with_defaults(tool, args)
+    values = tool.with_defaults(args)
     if tool.outbound == "address":
         return {name: [_site(value) for value in items_of(values.get(name))] for name in tool.targets}
     if tool.outbound == "query" and tool.risk == "read":  # whatever it asks, it reaches the same service
@@ -99,62 +96,50 @@ def _forms(tool: AnyTool, name: str, value: Any) -> list[Any]:
     return [value, str(url), url.host, url.site, home, f"{url.site}{url.target}"]
 
 
-def shape_of(tool: AnyTool) -> str:
-    """A fingerprint of what a yes relies on: the schema, the risk, and any address or path that a partial fixes."""
-    function = tool.run.function
-    fixed = [*enumerate(function.args), *sorted(function.keywords.items())] if isinstance(function, partial) else []
-    # Other objects, such as a client or a list, do not look the same in the next process.
-    plain = [(key, str(value)) for key, value in fixed if isinstance(value, str | int | float | PurePath)]
-    declared = json.dumps([tool.arguments.schema, tool.risk, plain], sort_keys=True, default=str)
-    return hashlib.sha256(declared.encode()).hexdigest()[:12]
+def as_permission(entry: object, tools: Mapping[str, AnyTool], *, unlisted: Collection[str] | None = ()) -> Permission:
+    """Check an entry of `allow`. `unlisted` names tools that will only be known later; None stands for any name."""
+    permission = Permission(entry) if isinstance(entry, str) else entry
+    if not isinstance(permission, Permission):
+        raise SetupError(f"allow takes names of tools, or Permission(name, argument=values), not {entry!r:.60}.")
+    name = permission.tool
+    if name not in tools and (unlisted is None or name in unlisted):
+        return permission
+    if name not in tools:
+        raise SetupError(f"allow names {name!r}, which is not a tool. Choose from: {choices(name, tools)}.")
+    arguments = tools[name].arguments.schema.get("properties", {})
+    for target in permission.targets.keys() - arguments.keys():
+        raise SetupError(f"{name} has no argument {target!r}. Choose from: {choices(target, arguments)}.")
+    return permission
 
 
-def with_defaults(tool: AnyTool, args: Mapping[str, Any]) -> dict[str, Any]:
-    properties = tool.arguments.schema.get("properties", {})
-    return {name: p.get("default") if isinstance(p, dict) else None for name, p in properties.items()} | dict(args)
-
-
-def risk_of(tool: AnyTool, effect: Effect) -> Risk:
-    order: list[Risk] = ["read", "write", "destructive"]
-    return max(tool.risk, effect.risk or "read", key=order.index)
-
-
-@dataclass(frozen=True)
-class Question:
-    reason: str
-    offers_always: bool = False
-
-
-def question_for(
-    tool: AnyTool, effect: Effect, ask_if: bool | None, permitted: bool, before: Precedents
-) -> Question | None:
-    """Why a person must be asked, or None. `ask_if` is what the tool's own rule said, if it has one."""
-    risk, name = risk_of(tool, effect), tool.name
-    write = risk != "read"
-    # No waiver holds against any of these.
-    reasons = [
-        write and before.in_doubt and f"An earlier {name} call failed midway and may have happened.",
-        write and before.same_done and not tool.idempotent and "It repeats a call made earlier in this turn.",
-        write and before.same_not_happened and "It repeats a call that was left undone earlier in this turn.",
-        effect.reason,
-        risk == "destructive" and not effect.reason and f"This {name} call is destructive, so it always asks.",
-        ask_if and f"The ask_if rule of {name} asks for these arguments.",
-    ]
-    if firm := " ".join(reason for reason in reasons if reason):
-        return Question(firm)
-    if not write:
-        return None
-    if permitted or ask_if is False:
-        return Question("A call was rejected in this turn, so no waiver holds.") if before.any_rejected else None
-    reason = f"{name} is a write: it changes something."
-    if server := server_of(tool):
-        reason = f"{name} is a write on the MCP server {server}."
-        if not tool.risk_declared:
-            fix = f'If it only reads, give that server risk={{"{name_on_server(tool)}": "read"}}.'
-            reason = f"{name} comes from the MCP server {server}, so it counts as a write. {fix}"
-    elif not tool.risk_declared:
-        reason = f'{name} declares no risk, so it counts as a write. If it only reads, use @tool(risk="read").'
-    return Question(reason, offers_always=effect.repeatable and not before.any_rejected)
+def grant(
+    store: Store,
+    agent: str,
+    tools: Mapping[str, AnyTool],
+    entry: object,
+    *,
+    thread: str | None,
+    user: str | None,
+    by: str | None,
+) -> Grant:
+    """Store a standing permission. Raises `SetupError` for one that would cover nothing."""
+    permission = as_permission(entry, tools)
+    tool = tools[permission.tool]
+    if tool.risk == "destructive":
+        raise SetupError(f"{tool.name} is destructive, so it always asks. No permission covers it.")
+    if tool.risk == "read" and not (tool.effect or tool.outbound):
+        raise SetupError(f"{tool.name} only reads, so it needs no permission.")
+    if tool.outbound == "address" and not permission.targets:
+        example = f"{(tool.targets or ['url'])[0]}=docs.python.org"
+        raise SetupError(f"A permission for {tool.name} has to name a host, as in {example}.")
+    if (known := thread and store.threads.find(thread)) and known.agent != agent:
+        raise SetupError(f"Thread {thread} belongs to the agent named {known.agent!r}. Use that agent.")
+    if known and user is not None and user != known.user:
+        raise SetupError(f"Thread {thread} belongs to another user, so the permission would cover nothing.")
+    made = Grant(
+        agent=agent, user=user, thread=thread, tool=tool.name, targets=permission.targets, by=by, source=tool.source
+    )
+    return store.permissions.add_once(made)
 
 
 def _as_list(value: Any) -> list[Any]:

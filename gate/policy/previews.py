@@ -5,12 +5,11 @@ from typing import Any
 
 from handrail.base.secrets import describe
 from handrail.base.text import to_json
-from handrail.gate.execution import consult
-from handrail.gate.messages import as_text
-from handrail.gate.policy.permissions import with_defaults
+from handrail.gate.context import GateContext
+from handrail.gate.hooks import call_hook
+from handrail.gate.outcome import as_text
 from handrail.gate.taint.occurrence import Text
 from handrail.gate.taint.values import chosen, sought
-from handrail.graph.node import Visit
 from handrail.store.calls import CallRecord
 from handrail.tools.definition.arguments import Valid
 from handrail.tools.definition.tool import AnyTool, Effect
@@ -20,9 +19,9 @@ _MOST_SOUGHT = 1_000
 """Values and lines that are looked for in a tool's own preview. An argument with more is listed anyway."""
 
 
-def preview_of(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, effect: Effect) -> str:
+def preview_of(context: GateContext, tool: AnyTool, call: CallRecord, valid: Valid, effect: Effect) -> str:
     try:
-        own: Any = consult(visit, tool, tool.preview, valid) if tool.preview else None
+        own: Any = call_hook(context, tool, tool.preview, valid) if tool.preview else None
     except Exception as error:
         return f"{listed(call, tool)}\n\nThe tool's own preview failed: {describe(error)}"
     if own:
@@ -37,7 +36,7 @@ def preview_of(visit: Visit, tool: AnyTool, call: CallRecord, valid: Valid, effe
 def listed(call: CallRecord, tool: AnyTool | None) -> str:
     lines = [
         _argument(name, value, "" if name in call.args else " (default)")
-        for name, value in (with_defaults(tool, call.args) if tool else call.args).items()
+        for name, value in (tool.with_defaults(call.args) if tool else call.args).items()
         if name in call.args or value not in (None, "", [], {})
     ]
     return "\n".join([call.tool, *lines])

@@ -6,11 +6,12 @@ from itertools import islice
 from typing import Any
 
 from handrail.base.text import to_json
-from handrail.gate.policy.permissions import Permission, Question, Remembered, items_of
-from handrail.gate.taint.exposure import conversation, exposure, read_before
+from handrail.gate.context import GateContext
+from handrail.gate.policy.permissions import Permission, Remembered, items_of
+from handrail.gate.policy.risk import Question
+from handrail.gate.taint.exposure import exposure
 from handrail.gate.taint.provenance import Provenance
 from handrail.gate.taint.values import chosen, leaves
-from handrail.graph.node import Visit
 from handrail.store.calls import CallRecord
 from handrail.store.permissions import Grant
 from handrail.tools.definition.tool import AnyTool
@@ -21,14 +22,14 @@ _LONGEST_NAMED = 500
 
 
 class Waivers:
-    def __init__(self, visit: Visit, tool: AnyTool, call: CallRecord) -> None:
-        self._visit, self._tool, self._call = visit, tool, call
-        kit = visit.kit
-        granted = kit.store.permissions.matching(kit.name, visit.turn["user"], visit.thread, tool.name, tool.source)
-        self.permissions = [("allow", permission) for permission in kit.allow if permission.tool == tool.name] + [
-            (f"permission {grant.id}", _as_permission(grant))
-            for grant in granted
-            if grant.shape in (None, kit.shape(tool.name))
+    def __init__(self, context: GateContext, tool: AnyTool, call: CallRecord) -> None:
+        self._context, self._tool, self._call = context, tool, call
+        gate = context.gate
+        granted = gate.store.permissions.matching(gate.name, context.user, context.thread, tool.name, tool.source)
+        self.permissions = [
+            ("allow", permission) for permission in gate.toolset.allow if permission.tool == tool.name
+        ] + [
+            (f"permission {grant.id}", _as_permission(grant)) for grant in granted if grant.shape in (None, tool.shape)
         ]
 
     def covering(self) -> str | None:
@@ -37,15 +38,14 @@ class Waivers:
 
     def objection(self) -> Question | None:
         """Why no waiver holds for this call, although one covers it."""
-        visit = self._visit
-        if visit.kit.store.marks.find(visit.thread, conversation(visit), "deleted"):
+        context = self._context
+        if context.store.marks.find(context.thread, context.conversation, "deleted"):
             return Question("This thread's record was deleted, so the call may have run before. No waiver holds.")
-        messages = read_before(visit, self._call.id)
-        if not (untrusted := exposure(visit, messages)):
+        if not (untrusted := exposure(context)):
             return None
-        provenance = Provenance(visit, messages)
+        provenance = Provenance(context)
         strangers = ((name, value) for name, value in self._unnamed() if not provenance.is_vouched(value, name))
-        said = [whence(provenance, name, value) for name, value in islice(strangers, MOST_NAMED)]
+        said = [describe_origin(provenance, name, value) for name, value in islice(strangers, MOST_NAMED)]
         if not said:
             return None
         if next(strangers, None):
@@ -81,7 +81,7 @@ def _names(permissions: Sequence[Permission], tool: AnyTool, name: str, value: A
     return any(permission.names(tool, name, value) for permission in permissions)
 
 
-def whence(provenance: Provenance, name: str, value: Any) -> str:
+def describe_origin(provenance: Provenance, name: str, value: Any) -> str:
     shown = to_json(value)
     if len(shown) > _LONGEST_NAMED:
         shown = f"a text of {len(str(value)):,} characters"

@@ -8,10 +8,10 @@ from langchain_core.messages import AIMessage, AnyMessage
 
 from handrail.base.memo import Memo
 from handrail.base.urls import Url, parsed
+from handrail.gate.context import GateContext
 from handrail.gate.taint.digest import Digest, digest_of
 from handrail.gate.taint.occurrence import LIST_OF_URLS, bare
 from handrail.gate.taint.values import leaves
-from handrail.graph.node import Visit
 from handrail.tools.definition.tool import AnyTool
 
 # Without a scheme it has to look like a host, and not be a part of a mail address, a path or a version number.
@@ -91,8 +91,9 @@ _indexes: Memo[_Index] = Memo()
 class Addresses:
     """In the messages that the model had read."""
 
-    def __init__(self, visit: Visit, messages: Sequence[AnyMessage]) -> None:
-        digest, self._length = digest_of(messages, visit.kit.tools), len(messages)
+    def __init__(self, context: GateContext) -> None:
+        messages = context.history
+        digest, self._length = digest_of(messages, context.gate.tools), len(messages)
         with digest.lock:
             self._index = _indexes.get(digest) or _indexes.put(digest, _Index())
             self._index.follow(messages, digest)

@@ -1,45 +1,51 @@
-"""Whether a thread has held an outsider's text, or private data."""
+"""Whether a thread has held an outsider's text, or private data. That goes on record, since messages can be removed."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.messages import AnyMessage
 
-from handrail.base.notes import notes_on
+from handrail.base.notes import Details, notes_on
+from handrail.gate.context import GateContext
 from handrail.gate.taint.digest import digest_of
 from handrail.gate.taint.sources import EXPOSURES, Exposure
-from handrail.graph.node import Visit
 
 
-def read_before(visit: Visit, call: str) -> Sequence[AnyMessage]:
-    """What the model had read when it made a call. The results of the same reply came too late to sway it."""
-    messages = visit.state["messages"]
-    for index in reversed(range(len(messages))):
-        if isinstance(reply := messages[index], AIMessage):
-            return messages[:index] if any(made["id"] == call for made in reply.tool_calls) else messages
-    return messages
-
-
-def exposure(visit: Visit, messages: Sequence[AnyMessage], kind: Exposure = "untrusted") -> str | None:
-    """The first such text that the thread has held. It goes on record, since messages can be removed."""
-    marks = visit.kit.store.marks
-    if known := marks.find(visit.thread, conversation(visit), kind):
+def exposure(context: GateContext, kind: Exposure = "untrusted", messages: Sequence[AnyMessage] = ()) -> str | None:
+    """Name the first such text that the thread has held. `messages` narrows the search to a part of its history."""
+    marks, messages = context.store.marks, messages or context.history
+    if known := marks.find(context.thread, context.conversation, kind):
         return known
-    if first := digest_of(messages, visit.kit.tools).first(kind, len(messages)):
-        marks.add(visit.thread, visit.turn["root"], kind, first)
+    if first := digest_of(messages, context.gate.tools).first(kind, len(messages)):
+        marks.add(context.thread, context.root, kind, first)
     return first
 
 
-def note_exposure(visit: Visit) -> dict[str, Any]:
-    """Notes for a reply. They go with it into a history that a client keeps, where no thread leads to our record."""
-    messages, noted = visit.state["messages"], {}
-    if visit.turn["steps"]:  # what came before this turn's latest reply has been looked at, and is on record
+def exposure_notes(context: GateContext, *, only_latest: bool) -> Details:
+    """Return notes for a new reply. They travel with a history that a client keeps, which has no record here.
+
+    With `only_latest`, all before the latest reply has been looked at already.
+    """
+    messages, before = context.history, Details()
+    if only_latest:
         messages = messages[next((i for i in reversed(range(len(messages))) if messages[i].type == "ai"), 0) :]
-        noted = notes_on(messages[0])
-    found = {note: noted.get(note) or exposure(visit, messages, kind) for kind, note in EXPOSURES.items()}
-    return {note: first for note, first in found.items() if first}
+        before = notes_on(messages[0])
+    notes = Details()
+    if untrusted := before.get("after") or exposure(context, "untrusted", messages):
+        notes["after"] = untrusted
+    if private := before.get("after_private") or exposure(context, "private", messages):
+        notes["after_private"] = private
+    return notes
 
 
-def conversation(visit: Visit) -> str | None:
-    """None in a subgraph, which only knows a conversation by a first message that its parent can remove."""
-    return None if visit.nested else visit.turn["root"]
+def record_exposure(context: GateContext, *, from_calls: bool) -> None:
+    """Put on record what a user's graph has read, before it trims or summarises that.
+
+    With `from_calls`, also the results that it has removed before the gate saw them in a history.
+    """
+    store, missing = context.store, [kind for kind in EXPOSURES if not exposure(context, kind)]
+    for name, trust in store.calls.tools_with_results(context.thread) if missing and from_calls else ():
+        tool = context.gate.tools.get(name)
+        if trust == "untrusted":
+            store.marks.add(context.thread, context.root, "untrusted", f"the result of {name}")
+        if trust != "neutral" and not (tool and tool.public):
+            store.marks.add(context.thread, context.root, "private", f"the result of {name}")

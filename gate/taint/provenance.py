@@ -2,20 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.base.memo import Memo
+from handrail.gate.context import GateContext
 from handrail.gate.taint.digest import digest_of
 from handrail.gate.taint.echoes import TELLING, Given, carrying, pieces_of
-from handrail.gate.taint.exposure import conversation
 from handrail.gate.taint.occurrence import UNSPACED, Text
 from handrail.gate.taint.sources import trust_in
 from handrail.gate.taint.values import leaves, sought
-from handrail.graph.node import Visit
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(?:[.,][0-9]+)?)\.?")
 _given: Memo[list[Given]] = Memo()
@@ -25,9 +24,9 @@ _whole: Memo[tuple[object, str, Text]] = Memo()
 class Provenance:
     """Of the values in one call, judged by the messages that the model had read."""
 
-    def __init__(self, visit: Visit, messages: Sequence[AnyMessage]) -> None:
-        self._visit = visit
-        self._messages, digest = messages, digest_of(messages, visit.kit.tools)
+    def __init__(self, context: GateContext) -> None:
+        self._context, messages = context, context.history
+        self._messages, digest = messages, digest_of(messages, context.gate.tools)
         self._sources, self._typed = digest.sources, digest.typed(len(messages))
         self._echoed_by: dict[str, str] = {}
 
@@ -131,22 +130,21 @@ class Provenance:
         """What a reply passed to writes and trusted tools, either of which may keep it for a later result."""
         each = _given.get(reply) or _given.put(reply, [Given(_passed(call["args"])) for call in reply.tool_calls])
         for call, given in zip(reply.tool_calls, each, strict=False):
-            tool = self._visit.kit.tools.get(call["name"])
+            tool = self._context.gate.tools.get(call["name"])
             if not tool or tool.risk != "read" or trust_in(tool) == "trusted":
                 yield given
 
     @cached_property
     def _removed(self) -> list[Given]:
         """The same for calls whose messages have been taken out of the thread."""
-        messages = self._visit.state["messages"]
-        present = {call["id"] for message in messages if isinstance(message, AIMessage) for call in message.tool_calls}
-        found = self._visit.kit.store.calls.lasting(self._visit.thread, conversation(self._visit))
+        present = self._context.ids_in_thread()
+        found = self._context.store.calls.lasting(self._context.thread, self._context.conversation)
         return [Given(_passed(json.loads(args))) for id, args in found if id not in present]
 
     @cached_property
     def _edited(self) -> set[str]:
         typed: set[str] = set()
-        for approval in self._visit.kit.store.approvals.edited(self._visit.thread, self._visit.turn["root"]):
+        for approval in self._context.store.approvals.edited(self._context.thread, self._context.root):
             # What the person left standing is still the model's.
             typed |= set(map(_key, leaves(approval.final))) - set(map(_key, leaves(approval.args)))
         return typed

@@ -19,8 +19,7 @@ from handrail.store.calls import Trust
 from handrail.tools.definition.tool import AnyTool
 
 Exposure = Literal["untrusted", "private"]
-EXPOSURES: dict[Exposure, str] = {"untrusted": "after", "private": "after_private"}
-"""Each with the note under which a reply passes it on."""
+EXPOSURES: tuple[Exposure, ...] = ("untrusted", "private")
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def _source(message: AnyMessage) -> Source:
     if message.type == "ai":
         if not notes and message.text.strip():
             return _outside("a reply that was written elsewhere")
-        return Source(notes.get(EXPOSURES["untrusted"]), private=notes.get(EXPOSURES["private"]))
+        return Source(notes.get("after"), private=notes.get("after_private"))
     if origin == "piped":
         return _outside("piped text")
     # LangChain's summaries, and the reports of other agents, come in the user's role.

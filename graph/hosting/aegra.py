@@ -18,8 +18,8 @@ from handrail.base.errors import SetupError, StoreError
 from handrail.base.settings import Settings
 from handrail.gate.answers import ids_in
 from handrail.gate.callers import caller_of
+from handrail.gate.interrupts import is_stale
 from handrail.graph.hosting import server as hosting
-from handrail.graph.nodes.approval import meant_for_another
 from handrail.store import Store
 
 OUTAGE_SECONDS = (1, 2, 4, 8, 15, 30)
@@ -100,7 +100,7 @@ def without_stale_answer(store: Store, command: Command[Any], config: RunnableCo
     if named := ids_in(answer):
         stale = named <= {question.id for question in asked if question.status != "open"}
     else:
-        stale = any(meant_for_another(store, question, run, began) for question in shown)
+        stale = any(is_stale(store, question, run, began) for question in shown)
     if shown and not stale:
         return command
     return replace(command, resume=None) if command.update or command.goto else None

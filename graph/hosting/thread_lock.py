@@ -15,19 +15,18 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config, merge_configs
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from handrail.base.background import off_loop
+from handrail.base.langgraph_internals import checkpointer_of, has_parent_graph
 from handrail.base.secrets import describe
-from handrail.gate.callers import CALLER, caller_of
-from handrail.graph.config import Kit
+from handrail.gate.callers import CALLER, account_in, caller_of, server_run
+from handrail.graph.config import AgentConfig
 from handrail.graph.hosting import aegra
 from handrail.graph.hosting import server as hosting
-from handrail.graph.node import server_run
 from handrail.graph.state import Input, Output, State
 from handrail.graph.wiring import Graph
 
@@ -38,20 +37,20 @@ _paused: dict[tuple[object, str, str], ExitStack] = {}
 """The leases of streams that stand at a `yield`, by their reader, thread and scope."""
 
 
-def exclusive(graph: Graph, kit: Kit) -> Graph:
-    hosting.register(kit)
+def exclusive(graph: Graph, agent: AgentConfig) -> Graph:
+    hosting.register(agent)
     if hosting.on_aegra():
         aegra.check_authentication()
         aegra.date_requests()
-    return _Exclusive(**vars(graph), kit=kit)
+    return _Exclusive(**vars(graph), agent=agent)
 
 
 class _Exclusive(CompiledStateGraph[State, Any, Input, Output]):
     """`invoke`, `batch` and the event streams all go through these two methods."""
 
-    def __init__(self, *, kit: Kit, **attributes: Any) -> None:
+    def __init__(self, *, agent: AgentConfig, **attributes: Any) -> None:
         super().__init__(**attributes)
-        self.kit = kit
+        self.agent = agent
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         turn = _Turn(self, input, config)
@@ -98,13 +97,13 @@ class _Turn:
         configured = merged.get("configurable", {})
         self.input, self.config = input, config
         self.held = ExitStack()
-        self._kit, self._checkpointer, self._merged = graph.kit, graph.checkpointer, merged
+        self._agent, self._checkpointer, self._merged = graph.agent, graph.checkpointer, merged
         # A subgraph's thread is its parent's, which may run several subgraphs side by side.
-        thread = None if hosting.is_nested(merged) else configured.get("thread_id")
+        thread = None if has_parent_graph(merged) else configured.get("thread_id")
         self._thread = "" if thread is None else str(thread)
         # Each saver in memory has its own thread "1".
         private = f" {os.getpid()} {id(graph.checkpointer)}" if isinstance(graph.checkpointer, InMemorySaver) else ""
-        self._scope = f"graph {graph.kit.name}{private}"
+        self._scope = f"graph {graph.agent.name}{private}"
         self._run = server_run(merged) or ""
         self._served = bool(self._run and self._thread)
         self.on_aegra = self._served and hosting.on_aegra()
@@ -113,19 +112,21 @@ class _Turn:
         self._patience = QUEUE_SECONDS if queues else 0
 
     def take(self, reader: object) -> None:
-        if self._run or hosting.account_in(self._merged):
-            self._configure(**{CALLER: hosting.admit(self._kit, self.input, self._merged)})
+        if self._run or account_in(self._merged):
+            self._configure(**{CALLER: hosting.admit(self._agent, self.input, self._merged)})
         if not self._thread:
             return
         # One who answers from within the loop over a stream, or has left that loop, does not race with it.
         if earlier := _paused.pop((reader, self._thread, self._scope), None):
             earlier.close()
-        self.held.enter_context(self._kit.store.leases.hold(self._thread, self._scope, self._patience, run=self._run))
+        self.held.enter_context(
+            self._agent.gate.store.leases.hold(self._thread, self._scope, self._patience, run=self._run)
+        )
         if self._served:
-            hosting.note_status(self._kit, self._thread, {"status": "running"})
+            hosting.note_status(self._agent, self._thread, {"status": "running"})
 
     async def drop_old_input(self) -> None:
-        store, thread, run, given = self._kit.store, self._thread, self._run, self.input
+        store, thread, run, given = self._agent.gate.store, self._thread, self._run, self.input
         config = self._configure(checkpoint_ns="")
         config["metadata"] = {**config.get("metadata", {}), "run_id": run}  # by which each checkpoint names its run
         if again := await aegra.has_begun(self._checkpointer, thread, run):
@@ -138,11 +139,11 @@ class _Turn:
             self._configure()["configurable"].pop("checkpoint_id", None)
 
     async def note_end(self) -> None:
-        saver = self._merged.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER, self._checkpointer)
+        saver = checkpointer_of(self._merged) or self._checkpointer
         if self._served and isinstance(saver, BaseCheckpointSaver):
             latest = await saver.aget_tuple({"configurable": {"thread_id": self._thread, "checkpoint_ns": ""}})
             state = latest.checkpoint["channel_values"] if latest else {}
-            await off_loop(partial(hosting.note_status, self._kit, self._thread, state))
+            await off_loop(partial(hosting.note_status, self._agent, self._thread, state))
 
     def _configure(self, **values: Any) -> RunnableConfig:
         """Change the run's own copy of its config."""

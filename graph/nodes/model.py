@@ -1,34 +1,34 @@
-"""The model node: asks the model, and reads its reply into an answer or validated calls."""
+"""The model node: asks the model, and reads its reply into an answer or into calls that the gate has reviewed."""
 
 import asyncio
 import logging
 import math
 import time
 from concurrent.futures import Future
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage
-from langchain_core.runnables import Runnable, RunnableConfig
-from langgraph.graph import END
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
 from handrail.base.background import in_thread, off_loop, wait_for
 from handrail.base.errors import HandrailError
-from handrail.base.notes import notes_on, stamp
+from handrail.base.notes import Details, notes_on, origin_of, stamp
 from handrail.base.secrets import describe
 from handrail.base.text import clip
-from handrail.gate.planning import plan
-from handrail.gate.taint.exposure import note_exposure
-from handrail.graph.config import Kit
-from handrail.graph.hosting.subgraph import owner_note, refusal_of_stranger
-from handrail.graph.node import Next, Visit
-from handrail.graph.nodes.new_turn import TAKEN, is_entry, new_turn, refusal
-from handrail.graph.request.history import paired
-from handrail.graph.request.model_request import Asking
-from handrail.graph.request.reply_requirements import Demands
+from handrail.gate.messages import status_of, with_results
+from handrail.gate.planning import close_left_behind, plan, save_plan
+from handrail.gate.taint.exposure import exposure_notes, record_exposure
+from handrail.graph.hosting.subgraph import owner_note, refuse_other_user
+from handrail.graph.node import BaseNode, Exit, NodeContext
+from handrail.graph.nodes.new_turn import TURN_INPUT_CLEARED, has_new_input, new_turn, refuse_input
+from handrail.graph.request.history import last_exchange
+from handrail.graph.request.model_request import ModelRequest
+from handrail.graph.request.proposals import proposed_calls
+from handrail.graph.request.reply_requirements import ReplyRequirements
 from handrail.graph.state import State
 from handrail.models.failures import explain, is_unreadable_call
 from handrail.models.relay import relay_end
@@ -38,156 +38,168 @@ from handrail.store.calls import CallRecord
 from handrail.store.messages import decode, encode
 
 
-class ModelNode(Runnable[State, Next]):
+class ModelNode(BaseNode):
     """Unlike the other nodes it has two forms, so that an async run holds no thread while the model works."""
 
-    def __init__(self, kit: Kit) -> None:
-        self._kit = kit
-
-    def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Next:
-        step = _Step(Visit(self._kit, input, config or {}))
-        if settled := step.begin():
-            return settled
-        asking, stop = step.asking(), step.visit.watcher.stop
+    def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Command[Any]:
+        step = _Step(context := NodeContext(self._agent, input, config or {}))
+        if exit := step.begin():
+            return self._route(context, exit)
+        request, stop = step.request(), context.watcher.stop
         while True:
             try:
                 if stop:  # a silent server must not keep a closed stream open
-                    wait_for(future := in_thread(asking.request().send), math.inf, stop)
-                outcome: Reply | Exception = future.result() if stop else asking.request().send()
+                    wait_for(future := in_thread(request.attempt().send), math.inf, stop)
+                outcome: Reply | Exception = future.result() if stop else request.attempt().send()
                 break
             except Exception as error:
-                if (pause := asking.pause_after(outcome := error)) is None:
+                if (pause := request.pause_after(outcome := error)) is None:
                     break
             wait_for(Future(), pause, stop)
-        return step.leave(asking, outcome)
+        return self._route(context, step.finish(request, outcome))
 
-    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Next:
-        step = _Step(Visit(self._kit, input, config or {}, asyncio.get_running_loop()))
-        if settled := await off_loop(step.begin):
-            return settled
-        asking = step.asking()
+    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Command[Any]:
+        step = _Step(context := NodeContext(self._agent, input, config or {}, asyncio.get_running_loop()))
+        if command := await off_loop(lambda: (exit := step.begin()) and self._route(context, exit)):
+            return command
+        request = step.request()
         while True:
             try:
-                request = await asyncio.wrap_future(in_thread(asking.request))
-                outcome: Reply | Exception = await request.asend()
+                attempt = await asyncio.wrap_future(in_thread(request.attempt))
+                outcome: Reply | Exception = await attempt.asend()
                 break
             except Exception as error:
-                if (pause := asking.pause_after(outcome := error)) is None:
+                if (pause := request.pause_after(outcome := error)) is None:
                     break
             await asyncio.sleep(pause)
-        return await off_loop(partial(step.leave, asking, outcome), on_cancel=step.visit.stop.set)
+        return await off_loop(lambda: self._route(context, step.finish(request, outcome)), on_cancel=context.stop.set)
 
 
 class _Step:
-    def __init__(self, visit: Visit) -> None:
-        self.visit = visit
-        self._messages = visit.state["messages"]
+    def __init__(self, context: NodeContext) -> None:
+        self._context, self._store = context, context.store
+        self._messages = context.state["messages"]
         self._rewrite: list[AnyMessage | RemoveMessage] = []
-        self._taken: dict[str, Any] = {}
+        self._cleared: dict[str, Any] = {}
         self._started = time.monotonic()
 
-    def begin(self) -> Next | None:
-        """Get ready to ask the model. Returns where the run goes if there is no need to."""
-        self.visit.kit = self.visit.kit.now()
-        visit, store = self.visit, self.visit.kit.store
-        if entry := is_entry(visit.state):
-            if refused := refusal(visit.state) or refusal_of_stranger(visit):
+    def begin(self) -> Exit | None:
+        """Get ready to ask the model. Returns how the node ends if there is no need to."""
+        context, store = self._context, self._store
+        context.agent = context.agent.current()
+        if is_new := has_new_input(context.state):
+            if refused := refuse_input(context.state) or refuse_other_user(context):
                 return refused
             try:
-                visit.state, self._taken = {**visit.state, "turn": new_turn(visit.state, visit.kit.tools)}, TAKEN
+                context.state = {**context.state, "turn": new_turn(context.state, context.agent.gate.tools)}
             except HandrailError as error:  # raising would make the bad input stick
-                return visit.end({"status": "failed", "error": str(error), **TAKEN})
-        kept = store.replies.find(visit.thread, visit.task)
-        if entry:
-            if not kept:
-                with store.transaction(visit.thread):
-                    self._close_left_behind()
-            history = paired(self._messages, partial(store.calls.get, visit.thread))
-            if history != self._messages:
-                self._messages, self._rewrite = history, [RemoveMessage(REMOVE_ALL_MESSAGES), *history]
-        if kept and isinstance(message := decode(kept), AIMessage):
-            calls = store.calls.get(visit.thread, [str(call["id"]) for call in message.tool_calls])
-            return self._route(message, sorted(calls.values(), key=lambda call: call.position))
+                return Exit(
+                    "failure", context.with_notice({"status": "failed", "error": str(error), **TURN_INPUT_CLEARED})
+                )
+            self._cleared = TURN_INPUT_CLEARED
+        elif self._returns_directly():
+            context.emit({"type": "text", "text": str(self._messages[-1].text)})
+            return Exit("answer", {"status": "done"})
+        # A crash just before the checkpoint has left the reply here, with questions that may have been decided since.
+        saved = store.replies.find(context.thread, context.position.task)
+        if is_new:
+            self._take_in_history(close=not saved)
+        if saved and isinstance(message := decode(saved), AIMessage):
+            calls = store.calls.get(context.thread, [str(call["id"]) for call in message.tool_calls])
+            return self._exit(message, sorted(calls.values(), key=lambda call: call.position))
         return None
 
-    @cached_property
-    def _demands(self) -> Demands:
-        return Demands(self.visit.kit, self.visit.turn)
+    def request(self) -> ModelRequest:
+        return ModelRequest(self._context, self._messages, self._requirements)
 
-    def asking(self) -> Asking:
-        return Asking(self.visit, self._messages, self._demands)
-
-    def leave(self, asking: Asking, outcome: Reply | Exception) -> Next:
+    def finish(self, request: ModelRequest, outcome: Reply | Exception) -> Exit:
         if isinstance(outcome, Reply):
-            reply, feedback = self._demands.judge(outcome)
-            return self._read(reply, feedback, asking.finish() | {"raw": outcome.raw()})
+            reply, feedback = self._requirements.judge(outcome)
+            return self._record(reply, feedback, request.finish() | Details(raw=outcome.raw()))
         if isinstance(outcome, AssertionError):  # a scripted model's complaint has to fail the user's test
             raise outcome
         if is_unreadable_call(outcome):
             reply = Reply(AIMessage(""), [], False)
             feedback = render("feedback/unreadable", problem=clip(describe(outcome), 500))
-            return self._read(reply, feedback, asking.finish() | {"raw": reply.raw()})
+            return self._record(reply, feedback, request.finish() | Details(raw=reply.raw()))
         logging.getLogger("handrail").debug("The request failed: %s", describe(outcome))
-        error = explain(outcome, self.visit.kit.model.name)
-        update = {"messages": self._rewrite, "turn": self.visit.turn, "status": "failed", "error": error}
-        return self.visit.end(update | self._taken)
+        error = explain(outcome, self._context.agent.model.name)
+        update = {"messages": self._rewrite, "turn": self._context.turn, "status": "failed", "error": error}
+        return Exit("failure", self._context.with_notice(update | self._cleared))
 
-    def _read(self, reply: Reply, feedback: str | None, notes: dict[str, Any]) -> Next:
-        """`feedback` says why a reply without calls is no answer."""
-        visit, kit = self.visit, self.visit.kit
+    @cached_property
+    def _requirements(self) -> ReplyRequirements:
+        return ReplyRequirements(self._context.agent, self._context.turn)
+
+    def _returns_directly(self) -> bool:
+        """Whether every call of the latest reply has succeeded, and was to a LangChain tool with `return_direct`."""
+        tools, results = self._context.agent.gate.tools, last_exchange(self._messages)[2]
+        direct = (
+            status_of(result) == "done" and getattr(tools.get(result.name or ""), "return_direct", False)
+            for result in results
+        )
+        return bool(results) and all(direct) and not self._context.turn["output"]
+
+    def _take_in_history(self, *, close: bool) -> None:
+        """Give each call that the thread has left behind its result, and remove the notices of earlier errors."""
+        context = self._context
+        if close:
+            with self._store.transaction(context.thread):
+                close_left_behind(context.for_gate())
+        messages = [message for message in self._messages if (message.type, origin_of(message)) != ("ai", "handrail")]
+        history = with_results(messages, lambda _, ids: self._store.calls.get(context.thread, ids))
+        if history != self._messages:
+            record_exposure(context.for_gate(self._messages), from_calls=False)
+            self._messages, self._rewrite = history, [RemoveMessage(REMOVE_ALL_MESSAGES), *history]
+
+    def _record(self, reply: Reply, feedback: str | None, notes: Details) -> Exit:
+        """Store the reply's calls and questions. `feedback` says why a reply without calls is no answer."""
+        context, store = self._context, self._store
+        gate = context.for_gate(self._messages)
         notes["seconds"] = round(time.monotonic() - self._started, 3)
-        notes |= owner_note(visit)
-        notes |= note_exposure(visit)
-        calls, questions = plan(visit, reply, self._demands.objection)
+        notes |= owner_note(context) | exposure_notes(gate, only_latest=bool(context.turn["steps"]))
+        verdicts = plan(gate, proposed_calls(reply, gate.gate.tools, self._requirements.objection))
+        calls = [verdict.call for verdict in verdicts]
         if not calls and not feedback and (reply.cut_off or not reply.text.strip()):
             feedback = render("feedback/cut_off_answer" if reply.cut_off else "feedback/empty")
+        if feedback:
+            notes["feedback"] = feedback
         message = reply.rewritten(
             [{"type": "tool_call", "id": call.id, "name": call.tool, "args": call.args} for call in calls],
-            id=self._fresh(reply.message.id),
-            notes=stamp("model", **notes, **({"feedback": feedback} if feedback else {})),
+            id=self._unused_id(reply.message.id),
+            notes=stamp("model", **notes),
         )
-        with kit.store.transaction(visit.thread, durable=bool(questions)):
-            self._close_left_behind()
-            kit.store.replies.forget(visit.thread)
-            if any(call.risk != "read" or call.approval for call in calls):
-                kit.store.replies.keep(visit.thread, visit.task, encode(message))
-            for call in calls:
-                kit.store.calls.add(call)
-            for question in questions:
-                kit.store.approvals.add(question)
-        relay_end(message, visit.config, refused=bool(feedback))
-        return self._route(message, calls)
+        with store.transaction(context.thread, durable=any(verdict.question for verdict in verdicts)):
+            save_plan(gate, verdicts)
+            store.replies.forget(context.thread)
+            if any(call.is_sensitive for call in calls):
+                store.replies.keep(context.thread, context.position.task, encode(message))
+        relay_end(message, context.config, refused=bool(feedback))
+        return self._exit(message, calls)
 
-    def _route(self, message: AIMessage, calls: list[CallRecord]) -> Next:
-        visit, called = self.visit, any(call.status != "invalid" for call in calls)
+    def _exit(self, message: AIMessage, calls: list[CallRecord]) -> Exit:
+        context, called = self._context, any(call.status != "invalid" for call in calls)
         for call in calls:
-            visit.emit({"type": "call", "id": call.id, "tool": call.tool, "args": call.args})
+            context.emit({"type": "call", "id": call.id, "tool": call.tool, "args": call.args})
         if questions := [call.approval for call in calls if call.status == "waiting"]:
-            visit.drop_old_answer()
-            goto, status = "approval", "waiting"
+            reason, status = "sensitive calls", "waiting"
         elif called:
-            goto, status = "tools", "running"
+            reason, status = "safe calls", "running"
         elif calls or "feedback" in notes_on(message):
-            goto, status = "retry", "running"
+            reason, status = "unusable reply", "running"
         else:
-            goto, status = END, "done"
-            if not self._demands.allow_prose:
-                visit.emit({"type": "text", "text": str(message.text)})
-        choice = self._demands.choice_after(message, called=called)
+            reason, status = "answer", "done"
+            if not self._requirements.allow_prose:
+                context.emit({"type": "text", "text": str(message.text)})
+        choice = self._requirements.choice_after(message, called=called)
         update = {
             "messages": [*self._rewrite, message],
-            "turn": {**visit.turn, "steps": visit.turn["steps"] + 1, "last": message.id, "choice": choice},
+            "turn": {**context.turn, "steps": context.turn["steps"] + 1, "last": message.id, "choice": choice},
             "status": status,
-            **visit.changes(questions=questions, answers=[], hint=None, error=None),
+            **context.changes(questions=questions, hint=None, error=None),
         }
-        return Command(goto=goto, update=update | self._taken)
+        return Exit(reason, update | self._cleared)
 
-    def _fresh(self, id: str | None) -> str:
+    def _unused_id(self, id: str | None) -> str:
         """Clients match streamed tokens to the message by its id. But a repeated id would replace a message."""
         return id if id and id not in [message.id for message in self._messages] else uuid4().hex
-
-    def _close_left_behind(self) -> None:
-        visit, store = self.visit, self.visit.kit.store
-        store.leases.confirm(visit.thread)
-        if store.calls.close_left_behind(visit.thread, visit.kit.name, *visit.place):
-            store.approvals.withdraw_unneeded(visit.thread)

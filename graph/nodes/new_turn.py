@@ -4,21 +4,19 @@ import json
 from collections.abc import Collection
 
 from langchain_core.messages import RemoveMessage
-from langgraph.graph import END
-from langgraph.types import Command
 
-from handrail.graph.node import Next
-from handrail.graph.request.history import is_request
+from handrail.base.notes import is_request
+from handrail.graph.node import Exit
 from handrail.graph.request.output import check_schema
 from handrail.graph.request.reply_requirements import read_choice
 from handrail.graph.state import State, Turn
 
 ANOTHER_USER = "This thread belongs to another user. Start a new thread."
-TAKEN = {"tool_choice": None, "output_schema": None}
+TURN_INPUT_CLEARED = {"tool_choice": None, "output_schema": None}
 """The update that keeps one turn's input from the next."""
 
 
-def is_entry(state: State) -> bool:
+def has_new_input(state: State) -> bool:
     """False where the tools or retry node has just handed back."""
     turn, messages = state.get("turn"), state["messages"]
     if not (turn and messages) or state.get("status") != "running":
@@ -26,11 +24,11 @@ def is_entry(state: State) -> bool:
     return messages[-1].id != turn["last"] or messages[-1].type == "ai"
 
 
-def refusal(state: State) -> Next | None:
+def refuse_input(state: State) -> Exit | None:
     """Where the run goes instead, if its input cannot be taken."""
     messages, before = state["messages"], state.get("turn")
     if not messages:
-        return Command(goto=END, update={"status": "failed", "error": "There is no message to answer."})
+        return Exit("failure", {"status": "failed", "error": "There is no message to answer."})
     if not before or before["user"] == user_of(state):
         return None
     # Take the stranger's messages out again, and leave the thread as its user left it.
@@ -39,12 +37,12 @@ def refusal(state: State) -> Next | None:
         "messages": [RemoveMessage(str(message.id)) for message in messages[ours[-1] + 1 if ours else 0 :]],
         "user": before["user"],
         "context": before["context"],
-        **TAKEN,
+        **TURN_INPUT_CLEARED,
         "error": ANOTHER_USER,
     }
     if state.get("status") == "waiting":
-        return Command(goto="approval", update=update)
-    return Command(goto=END, update=update | {"status": "failed"})
+        return Exit("sensitive calls", update)
+    return Exit("failure", update | {"status": "failed"})
 
 
 def new_turn(state: State, tools: Collection[str]) -> Turn:

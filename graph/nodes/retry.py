@@ -3,19 +3,18 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from functools import partial
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
-from langgraph.types import Command
 
 from handrail.base.images import images_in, with_images
 from handrail.base.notes import hidden_id, notes_on, stamp
 from handrail.base.text import clip
-from handrail.gate.messages import result_event, status_of
-from handrail.graph.config import Kit
-from handrail.graph.node import Next, Visit
-from handrail.graph.request.history import last_exchange, paired
-from handrail.graph.request.reply_requirements import Demands
+from handrail.gate.messages import status_of, with_results
+from handrail.graph.config import AgentConfig
+from handrail.graph.events import result_event
+from handrail.graph.node import Exit, NodeContext
+from handrail.graph.request.history import last_exchange
+from handrail.graph.request.reply_requirements import ReplyRequirements
 from handrail.graph.state import Turn
 from handrail.models.parsing.unclear import is_unclear
 from handrail.prompts import render
@@ -26,35 +25,39 @@ _REMEMBERED = 8
 _FAILED = ("error", "invalid", "skipped")
 
 
-def retry(visit: Visit) -> Next:
-    reply, results = last_exchange(visit.state["messages"])
+def retry(context: NodeContext) -> Exit:
+    if context.state.get("error"):  # a tool has returned what this graph cannot apply
+        return Exit("failure", context.with_notice({"status": "failed", "error": context.state["error"]}))
+    _, reply, results = last_exchange(context.state["messages"])
     added: list[AnyMessage] = []
     if not reply.tool_calls:
         added.append(HumanMessage(notes_on(reply)["feedback"], id=hidden_id(), response_metadata=stamp("handrail")))
-        if is_unclear(reply) and Demands(visit.kit, visit.turn).allow_prose:  # its text was streamed
-            visit.emit({"type": "restart"})
+        if is_unclear(reply) and ReplyRequirements(context.agent, context.turn).allow_prose:  # its text was streamed
+            context.emit({"type": "restart"})
     elif not results:  # every call was invalid, and its record says why
-        added += paired([reply], partial(visit.kit.store.calls.get, visit.thread))[1:]
+        added += with_results([reply], lambda _, ids: context.store.calls.get(context.thread, ids))[1:]
         results = [message for message in added if isinstance(message, ToolMessage)]
         for message in results:
-            visit.emit(result_event(message))
+            context.emit(result_event(message))
 
-    last = (added or visit.state["messages"])[-1]
-    turn = _counted(visit.turn, reply, results, last)
-    if why := _spent(visit.kit, turn, reply, last):
-        return visit.end({"messages": added, "turn": turn, "status": "limit", "error": why})
+    last = (added or context.state["messages"])[-1]
+    turn = _counted(context.turn, reply, results, last)
+    if why := _spent(context.agent, turn, reply, last):
+        return Exit(
+            "budget spent", context.with_notice({"messages": added, "turn": turn, "status": "limit", "error": why})
+        )
     if turn["repeats"] > 1 and results:
         nudge = f"{last.text}\n{render('feedback/repeating')}"
         added = [*added[:-1], last.model_copy(update={"content": with_images(nudge, images_in(last.content))})]
-    return Command(goto="model", update={"messages": added, "turn": turn, "status": "running"})
+    return Exit("feedback", {"messages": added, "turn": turn, "status": "running"})
 
 
-def after_success(visit: Visit, reply: AIMessage, results: Sequence[ToolMessage]) -> Turn | None:
+def after_success(context: NodeContext, reply: AIMessage, results: Sequence[ToolMessage]) -> Turn | None:
     """The turn, if these results can go straight to the model. None if this node has to look at them."""
     if not results or any(status_of(result) in _FAILED for result in results):
         return None
-    turn = _counted(visit.turn, reply, results, results[-1])
-    return turn if not turn["repeats"] and turn["steps"] < visit.kit.max_steps else None
+    turn = _counted(context.turn, reply, results, results[-1])
+    return turn if not turn["repeats"] and turn["steps"] < context.agent.max_steps else None
 
 
 def _counted(turn: Turn, reply: AIMessage, results: Sequence[ToolMessage], last: AnyMessage) -> Turn:
@@ -73,14 +76,14 @@ def _counted(turn: Turn, reply: AIMessage, results: Sequence[ToolMessage], last:
     }
 
 
-def _spent(kit: Kit, turn: Turn, reply: AIMessage, last: AnyMessage) -> str | None:
+def _spent(agent: AgentConfig, turn: Turn, reply: AIMessage, last: AnyMessage) -> str | None:
     """Why the run ends here, or None."""
-    if turn["failures"] > kit.retries:
+    if turn["failures"] > agent.retries:
         problem = clip(last.text.partition("\n")[0], 300)
-        return f"Stopped after {turn['failures']} failed attempts (retries={kit.retries}). The last: {problem}"
+        return f"Stopped after {turn['failures']} failed attempts (retries={agent.retries}). The last: {problem}"
     if turn["repeats"] >= MOST_REPEATS:
         what = ", ".join(dict.fromkeys(call["name"] for call in reply.tool_calls)) or "an unusable reply"
         return f"Stopped because the model kept repeating {what} without progress."
-    if turn["steps"] >= kit.max_steps:
+    if turn["steps"] >= agent.max_steps:
         return f"Stopped after {turn['steps']} model requests. Resume the thread, or raise max_steps."
     return None

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 
 from handrail.base.errors import UsageError, choices
 from handrail.base.text import clip
-from handrail.graph.config import Kit
+from handrail.graph.config import AgentConfig
 from handrail.graph.request.output import Output
 from handrail.graph.state import Turn
 from handrail.models.offer import Offer
@@ -41,17 +41,17 @@ def read_choice(given: Any, tools: Collection[str]) -> str | None:
     return _NAMED + name
 
 
-class Demands:
-    def __init__(self, kit: Kit, turn: Turn) -> None:
-        self._kit = kit
+class ReplyRequirements:
+    def __init__(self, agent: AgentConfig, turn: Turn) -> None:
+        self._agent = agent
         self._turn = turn
         self._choice = turn["choice"]
         self._named = self._choice.removeprefix(_NAMED) if self._choice and self._choice.startswith(_NAMED) else None
         self._must_call = self._choice not in (None, "none", _AFTER_PROSE)
-        self.offered: Collection[str] = kit.tools
+        self.offered: Collection[str] = agent.gate.tools
         """The tools of the request, once they are chosen."""
         self._output = Output(turn["output"]) if turn["output"] else None
-        while self._output and self._output.tool in kit.tools:
+        while self._output and self._output.tool in agent.gate.tools:
             self._output = replace(self._output, tool=f"{self._output.tool}_")
 
     @property
@@ -67,7 +67,7 @@ class Demands:
             return Offer("required", self._named, narrow=narrow)
         if not self._output:
             return Offer("none", narrow=narrow) if self._choice else Offer()
-        if self._choice == "none" or not self._kit.tools:
+        if self._choice == "none" or not self._agent.gate.tools:
             return Offer("required", self._output.tool, self._output.definition, narrow)
         return Offer(
             "required" if self._choice else "auto", None, self._output.definition, narrow and bool(self._choice)
@@ -76,7 +76,7 @@ class Demands:
     @property
     def schemas(self) -> Mapping[str, Mapping[str, Any]]:
         output = self._output
-        return {**self._kit.schemas, output.tool: output.parameters} if output else self._kit.schemas
+        return {**self._agent.schemas, output.tool: output.parameters} if output else self._agent.schemas
 
     def objection(self, tool: str) -> str | None:
         """Why a call to this tool is not to run now."""
@@ -84,7 +84,11 @@ class Demands:
             return render("output/missing", tool=self._output.tool) if self._output else render("choice/none")
         if self._named not in (None, tool):
             return render("choice/other", tool=self._named)
-        if tool not in self._kit.tools and self._kit.catalogue and (closest := self._kit.catalogue.like(tool)):
+        if (
+            tool not in self._agent.gate.tools
+            and self._agent.catalogue
+            and (closest := self._agent.catalogue.like(tool))
+        ):
             return render("feedback/unknown_among_many", name=tool, tools=", ".join(closest))
         return None
 
@@ -104,7 +108,7 @@ class Demands:
         if not output:
             return reply, None
         if (arguments := given[-1].arguments if given else output.in_text(reply.text)) is None:
-            may_call = self._kit.tools and not self._choice
+            may_call = self._agent.gate.tools and not self._choice
             return reply, render("output/in_prose" if may_call else "output/missing", tool=output.tool)
         if len({call.arguments for call in given}) > 1:
             return _saying(reply, arguments), render("output/several", tool=output.tool)
@@ -121,7 +125,7 @@ class Demands:
     def choice_after(self, reply: AIMessage, *, called: bool) -> str | None:
         """A forced choice ends with the first valid call. A model that twice turns to prose is done with tools."""
         if self._must_call:
-            search = self._kit.catalogue and not self._named and self._kit.catalogue.search_name
+            search = self._agent.catalogue and not self._named and self._agent.catalogue.search_name
             only_searched = all(call["name"] == search for call in reply.tool_calls)
             return None if called and not only_searched else self._choice
         in_prose = self._output and not reply.tool_calls and reply.text.strip() and not self._output.in_text(reply.text)

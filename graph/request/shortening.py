@@ -9,9 +9,9 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 
 from handrail.base.images import images_in, with_images
 from handrail.base.memo import Memo
-from handrail.base.notes import notes_on
+from handrail.base.notes import is_request, notes_on
 from handrail.base.text import to_json
-from handrail.graph.request.history import is_request, sendable
+from handrail.graph.request.history import sendable
 from handrail.models.portable import with_text
 from handrail.prompts import render
 

@@ -4,7 +4,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from handrail import Agent, NotFound, SetupError, UsageError, untrusted
+from handrail import Agent, NotFound, SetupError, untrusted
 from handrail.testing import ScriptedModel, call
 
 THEIRS, OURS = call("refund", order="theirs", eur=1), call("refund", order="ours", eur=2)
@@ -34,13 +34,13 @@ def test_neither_waits_for_the_other_nor_shows_its_calls(agent, shop, hosted, na
     assert graph.invoke(Command(resume="yes"), CONFIG)["messages"][-1].text == "Theirs."
 
 
-def test_a_hosted_question_is_not_approved_from_here_and_its_rejection_shows_no_other_users_thread(agent, hosted):
+@pytest.mark.parametrize("decide", ["approve", "reject"])
+def test_deciding_a_hosted_question_runs_nothing_here_and_shows_no_other_users_thread(agent, shop, hosted, decide):
     agent(OURS).run("secret", thread="1", user="bob")
     other, _ = hosted("other")
     (approval,) = other.pending()
-    with pytest.raises(UsageError, match="Answer there"):
-        other.approve(approval.id)
-    run = other.reject(approval.id)
+    run = getattr(other, decide)(approval.id)
+    assert shop.ran == []
     assert (run.messages, run.pending, [made.args["order"] for made in run.calls]) == ([], [], ["theirs"])
 
 

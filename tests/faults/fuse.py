@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 
 from handrail.gate import decisions
+from handrail.gate.batch import Batch
 from handrail.graph.nodes import model, tools
 from handrail.run import read_run
 from handrail.runner import Runner
@@ -22,17 +23,17 @@ _STAGES = {
     Calls.claim: "claim",
     Checkpoints.put: "checkpoint",
     Leases.hold: "lease",
-    decisions.record: "decision",
-    model._Step._read: "storing the reply",
+    decisions.record_decisions: "decision",
+    model._Step._record: "storing the reply",
     model._Step.begin: "before the request",
-    tools._Batch._doubt: "asking about an unknown",
-    tools._Batch._write: "between claim and mail",
-    tools._Batch._settle: "recording the result",
+    Batch._ask_what_happened: "asking about an unknown",
+    Batch._run_write: "between claim and mail",
+    Batch._record_write: "recording the result",
     tools.tools: "before and between writes",
     smtp.Server.send: "SMTP dialogue",
     smtp.Server._deliver: "SMTP DATA",
     smtp._hang_up: "SMTP QUIT",
-    Runner._hold: "taking the thread",
+    Runner._begin: "taking the thread",
     read_run: "reading the run",
 }
 STAGES = {inspect.unwrap(function).__code__: stage for function, stage in _STAGES.items()}

@@ -213,8 +213,8 @@ def _view(run):
 
 
 def _record(agent, thread):
-    calls = agent._runner.kit.store.calls.of_thread(thread)
-    approvals = agent._runner.kit.store.approvals.of_thread(thread)
+    calls = agent._store.calls.of_thread(thread)
+    approvals = agent._store.approvals.of_thread(thread)
     doubted = {approval.call for approval in approvals if approval.unknown}
     return [
         {

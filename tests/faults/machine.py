@@ -78,7 +78,7 @@ class Office(RuleBasedStateMachine):
             tool(lambda: f"Ask {BOSS}", name="directory", description="Lists staff.", risk="read", trusted=True),
         ]
         self.agent = Agent(ScriptedModel([self._reply] * 500), tools, store=self.store, expire_after="1h")
-        self.database = self.agent._runner.kit.store.database
+        self.database = self.agent._store.database
         self._change, self.database.change = partial(type(self.database).change, self.database), self._mortal_change
         if self.database.shared:  # it outlives an example
             for table in TABLES:

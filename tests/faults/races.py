@@ -10,6 +10,7 @@ from functools import partial
 
 from faults.office import ASKED, WAIVED, delivered, office, request, warm_up
 from handrail import AlreadyDecided, ThreadBusy
+from handrail.gate.decisions import record_decisions
 from support.processes import Child
 from support.smtp import smtp_server
 
@@ -43,7 +44,7 @@ def _decisions(make, box, report):
                 return {"won": agent.reject(id, by=name).status}
             return {"won": agent.approve(id, {"subject": name} if kinds[number] == "edit" else None, by=name).status}
         except AlreadyDecided as error:
-            late = any(frame.name == "record" for frame in traceback.extract_tb(error.__traceback__))
+            late = any(frame.name == record_decisions.__name__ for frame in traceback.extract_tb(error.__traceback__))
             return {"told": str(error), "late": late}
         except ThreadBusy as error:  # which only a second winner can bring about
             return {"won": str(error)}
@@ -89,7 +90,7 @@ def _at_once(make, seed, works):
     def racer(number, work):
         agent, chance = make(), random.Random(f"{seed} {number}")
         agent.pending()
-        database = agent._runner.kit.store.database
+        database = agent._store.database
         query = database.query
         database.query = lambda *given: (query(*given), time.sleep(chance.random() / 500))[0]
         os.write(tell, b".")

@@ -78,12 +78,12 @@ def forgetting(**facts):
     ("guard", "nothing", "rule"),
     [
         ("handrail.store.approvals.Approval.require_open", lambda approval: None, "DID NOT RAISE|rule 2|without a yes"),
-        ("handrail.graph.nodes.tools._Batch._skip_writes_after", lambda batch, call: None, "rule 3"),
+        ("handrail.gate.batch.Batch._skip_writes_after", lambda batch, call: None, "rule 3"),
         ("handrail.store.calls.Calls.precedents", forgetting(in_doubt=False), "Rule 3"),
         ("handrail.store.calls.Calls.precedents", forgetting(same_rejected=False), "rule 4"),
         ("handrail.runner.Runner._check_free", lambda runner, thread: None, "DID NOT RAISE|rule 3|without a yes"),
         ("handrail.gate.policy.waivers.Waivers.objection", lambda waivers: None, "Rule 6"),
-        ("handrail.graph.node.Visit.drop_old_answer", lambda visit: None, "without a yes|rule"),
+        ("handrail.base.langgraph_internals.forget_resume_value", lambda config, loop: None, "without a yes|rule"),
     ],
     ids=["second decision", "later writes", "doubt", "rejection", "waiting thread", "untrusted text", "old answer"],
 )

@@ -75,7 +75,7 @@ def finish(agent, box):
 def failing_from(number, fault, path, url):
     """Runs and approves, while the fault sets in before the store's `number`-th transaction. Returns the error."""
     agent = office(path, url)
-    store, trouble = agent._runner.kit.store, fault(path)
+    store, trouble = agent._store, fault(path)
     store.approvals.pending()
     connected, count = store.database._connected, 0
     changes = None
@@ -124,7 +124,7 @@ def test_a_store_that_fails_at_any_stage_leaves_no_write_unrecorded(tmp_path, bo
 
 def test_a_full_database_is_named_and_takes_the_message_once_there_is_room(tmp_path, box):
     agent, long = office(tmp_path / "s.db", box.url), MESSAGE + " " * 100_000
-    store = agent._runner.kit.store.database
+    store = agent._store.database
     store.query("PRAGMA max_page_count = 1")  # which holds it at its present size, until it is opened again
     with pytest.raises(StoreError, match="Free some disk space"):
         agent.run(long, thread="t")
@@ -186,7 +186,7 @@ def damaged(data, chance):
 def test_a_damaged_store_gives_a_clear_error_and_its_backup_goes_on(tmp_path, box, count):
     first = office(tmp_path / "backup.db", box.url)
     id = first.run(MESSAGE, thread="t").pending[0].id
-    first._runner.kit.store.database.close()
+    first._store.database.close()
     backup, errors = (tmp_path / "backup.db").read_bytes(), 0
     for seed in range(count):
         path = tmp_path / f"{seed}.db"

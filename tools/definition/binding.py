@@ -8,7 +8,8 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
-from handrail.tools.definition.tool import Context
+from handrail.tools.definition.context import Context
+from handrail.tools.definition.injection import Injected, fill, filler_for
 from handrail.tools.definition.user_workspaces import settings_for
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -30,17 +31,25 @@ class Binding:
         if isinstance(function, partial):  # what the developer fixed is not the model's to change
             parameters = [p for p in parameters if p.name not in function.keywords]
         self.hidden = {p.name: kind for p in parameters if (kind := _hidden_type(p.annotation))}
-        self.visible = {p.name: p for p in parameters if p.name not in self.hidden and p.kind not in _VARIADIC}
+        self.injected = {p.name: filler for p in parameters if (filler := filler_for(p.annotation))}
+        ours = self.hidden.keys() | self.injected.keys()
+        self.visible = {p.name: p for p in parameters if p.name not in ours and p.kind not in _VARIADIC}
+        self.required = {p.name for p in parameters if p.default is p.empty}
         self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
         self._positional = [p for p in parameters if p.kind is p.POSITIONAL_ONLY]
 
-    def bind(self, values: Mapping[str, Any], context: Context, settings: Settings | None) -> Callable[[], Any]:
-        given = {name: value for name, value in values.items() if self.takes_any or name in self.visible}
+    def bind(
+        self, values: Mapping[str, Any], context: Context, settings: Settings | None, injected: Injected | None = None
+    ) -> Callable[[], Any]:
+        taken = (name for name in values if name in self.visible or (self.takes_any and name not in self.injected))
+        given = {name: values[name] for name in taken}
         for name, parameter in self.visible.items():
             if name not in given and parameter.default is parameter.empty:
                 given[name] = None  # optional in a JSON definition, and left out
         settings = settings_for(context.user, settings)
         given |= {name: context if kind is Context else settings for name, kind in self.hidden.items()}
+        if injected and self.injected:
+            given |= fill(self.injected, injected, self.required.__contains__)
         return partial(self.function, *[given.pop(p.name, p.default) for p in self._positional], **given)
 
 

@@ -1,6 +1,5 @@
 """`@tool`: makes a `Tool` of a function or a LangChain tool, and refuses what cannot work."""
 
-import hashlib
 import inspect
 import math
 import re
@@ -9,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args, overload
 
 import docstring_parser
@@ -18,12 +16,13 @@ from handrail.base.errors import SetupError, choices
 from handrail.base.settings import Settings
 from handrail.tools.definition.arguments import Arguments, DefinedArguments, HintedArguments
 from handrail.tools.definition.binding import Binding
+from handrail.tools.definition.identity import source_of
+from handrail.tools.definition.injection import unfilled
 from handrail.tools.definition.tool import AnyTool, Effect, Outbound, P, R, Risk, Tool
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
-DEFAULT_TIMEOUT = 60.0
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -60,7 +59,7 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
         ask_if: Takes any of the tool's arguments by name. False waives the question of a write; all else asks.
         timeout: Seconds that a call may take. Default: 60.
         preview: Takes any of the tool's arguments by name, and returns the text that a person approves.
-        idempotent: Running a write twice does no harm, so it is tried again after a passing failure.
+        idempotent: Running a write twice does no harm, so it is tried again after a transient error.
         targets: The arguments that say whom or what a write reaches. Default: all of them.
         trusted: No outsider can put text into its results, so their values vouch for a write's targets.
         schema: A JSON tool definition in OpenAI Chat, OpenAI Responses or Anthropic form.
@@ -94,50 +93,44 @@ def _declare(function: Any, options: Options, scope: Mapping[str, Any]) -> AnyTo
 
 def _plain(function: Any, given: Mapping[str, Any], scope: Mapping[str, Any]) -> AnyTool:
     """The tool with every option at its default."""
-    arguments: Arguments | None = None
     # If nobody has imported LangChain's tools, this is not one, and we are spared the import.
     if (module := sys.modules.get("langchain_core.tools.base")) and isinstance(function, module.BaseTool):
-        from handrail.tools.definition.langchain import adapt
+        from handrail.tools.definition.langchain import from_langchain, unfilled_parameters
 
-        name, description = function.name, function.description
-        source = _source(getattr(function, "func", None) or getattr(function, "coroutine", None) or function)
-        function, arguments = adapt(function)
-        described = {}
-    elif callable(function):
-        inner = function.func if isinstance(function, partial) else function
-        name = getattr(inner, "__name__", type(inner).__name__)
-        source = _source(function)
-        doc = docstring_parser.parse(inspect.getdoc(inner) or "")
-        description = (doc.description or "").strip()
-        described = {p.arg_name: " ".join(p.description.split()) for p in doc.params if p.description}
-    else:
+        _refuse_unfilled(function.name, unfilled_parameters(function))
+        plain = from_langchain(function)
+        if "schema" not in given:
+            return plain
+        name, description, arguments = _defined(given["schema"], plain.run, plain.name, plain.description)
+        return replace(plain, name=name, description=description, arguments=arguments)
+    if not callable(function):
         raise SetupError(f"A tool is a function or a LangChain tool, not {function!r:.80}. Name options: risk=…")
 
-    run = Binding(function, name, scope)
+    inner = function.func if isinstance(function, partial) else function
+    name, doc = getattr(inner, "__name__", type(inner).__name__), docstring_parser.parse(inspect.getdoc(inner) or "")
+    description, run = (doc.description or "").strip(), Binding(function, name, scope)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise SetupError(f"{name} yields. A tool returns its result.")
     if "self" in run.visible:
         raise SetupError(f"{name} is a method without its object. Declare it as tool(instance.{name}, …).")
+    _refuse_unfilled(
+        name, [each for each, filler in run.injected.items() if filler is unfilled and each in run.required]
+    )
     if "schema" in given:
         name, description, arguments = _defined(given["schema"], run, name, description)
-    return Tool(
-        name=name,
-        description=description,
-        arguments=arguments or HintedArguments.of(run, described, name),
-        run=run,
-        risk="write",
-        risk_declared=False,
-        timeout=DEFAULT_TIMEOUT,
-        ask_if=None,
-        preview=None,
-        effect=None,
-        idempotent=False,
-        targets=(),
-        trusted=False,
-        neutral=False,
-        needs=None,
-        source=source,
-    )
+    else:
+        described = {p.arg_name: " ".join(p.description.split()) for p in doc.params if p.description}
+        arguments = HintedArguments.of(run, described, name)
+    return Tool(name, description, arguments, run, source_of(function))
+
+
+def _refuse_unfilled(name: str, parameters: Sequence[str]) -> None:
+    if parameters:
+        raise SetupError(
+            f"{name} marks {', '.join(parameters)} as InjectedToolArg, so the model must not give it, "
+            "and nothing else does. Take it from a Context or ToolRuntime parameter, fix it with functools.partial, "
+            "or give it a default."
+        )
 
 
 def _defined(definition: Any, run: Binding, name: str, description: str) -> tuple[str, str, Arguments]:
@@ -155,7 +148,7 @@ def _defined(definition: Any, run: Binding, name: str, description: str) -> tupl
     arguments = DefinedArguments(parameters, name, HintedArguments.for_definition(run, name))
     properties = arguments.schema["properties"]
     for argument in properties.keys() - run.visible.keys():
-        if argument in run.hidden or not run.takes_any:
+        if argument in run.hidden or argument in run.injected or not run.takes_any:
             raise SetupError(f"The schema of {name} has {argument!r}, but its function takes no such argument.")
     _check_takes(run, properties, f"The function of {name}")
     return name, definition.get("description") or description, arguments
@@ -169,6 +162,10 @@ def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) 
         if not callable(given[hook]):
             raise SetupError(f"{hook} of {name} must be a function of the tool's arguments.")
         given[hook] = Binding(given[hook], f"{hook} of {name}", scope)
+        for parameter in given[hook].injected:
+            raise SetupError(
+                f"{hook} of {name} cannot be given {parameter}, as it also runs outside the graph. Use a Context."
+            )
         _check_takes(given[hook], properties, f"{hook} of {name}")
     if "targets" in given:
         given["targets"] = (given["targets"],) if isinstance(given["targets"], str) else (*given["targets"],)
@@ -192,37 +189,6 @@ def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) 
     for target in set(result.targets) - properties.keys():
         raise SetupError(f"{name} has no argument {target!r}. Choose targets from: {choices(target, properties)}.")
     return result
-
-
-def _source(function: Any) -> str:
-    """Where a function comes from. What a partial has fixed makes it another tool, and may be secret."""
-    if isinstance(function, partial):
-        fixed = hashlib.sha256(repr(_stable((function.args, function.keywords))).encode()).hexdigest()[:12]
-        return f"{_source(function.func)} {fixed}"
-    named = function if hasattr(function, "__qualname__") else type(function)
-    module = named.__module__
-    if module.startswith("handrail.tools.builtin."):  # stored permissions name it, so it must not follow the layout
-        module = f"handrail.tools.{module.rpartition('.')[2]}"
-    # A script is the same program whether Python runs it or `handrail -a` imports it.
-    if module == "__main__" and (file := getattr(main := sys.modules[module], "__file__", None)):
-        module = main.__spec__.name if main.__spec__ else Path(file).stem
-    return f"{module}:{named.__qualname__}"
-
-
-class _Repr(str):
-    __repr__ = str.__str__
-
-
-def _stable(value: Any) -> Any:
-    """Return a stand-in whose `repr` is the same in every process: without memory addresses, and with sets sorted."""
-    if type(value) in (list, tuple):
-        return type(value)(map(_stable, value))
-    if type(value) is dict:
-        return {key: _stable(item) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(repr(_stable(item)) for item in value)
-    address = rf" at 0x[0-9a-fA-F]+(?=>)|{id(value):#x}|{id(value)}"
-    return value if isinstance(value, str) else _Repr(re.sub(address, "", repr(value)))
 
 
 def _check_takes(binding: Binding, properties: Mapping[str, Any], owner: str) -> None:

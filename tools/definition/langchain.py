@@ -1,46 +1,144 @@
-"""Adapts a LangChain tool."""
+"""Makes a `Tool` of a LangChain tool, which then runs as it would in `ToolNode`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, get_type_hints
 
-from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langchain_core.tools import Tool as SimpleTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
-from handrail.base.errors import SetupError, ToolError
+from handrail.base.errors import ToolError
 from handrail.tools.definition.arguments import Arguments, DefinedArguments, HintedArguments, Valid
+from handrail.tools.definition.binding import Binding
+from handrail.tools.definition.identity import source_of
+from handrail.tools.definition.injection import Filler, Injected, fill, filler_for, unfilled
+from handrail.tools.definition.tool import AnyTool, Tool
+
+_returned: ContextVar[list[Any]] = ContextVar("returned")
 
 
-def adapt(tool: BaseTool) -> tuple[Callable[..., Any], Arguments]:
-    """A function that invokes the tool, and the tool's arguments."""
-    # With these set, a failed write would come back looking like a result.
-    if tool.handle_tool_error or tool.handle_validation_error:
-        tool = tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
+def from_langchain(original: BaseTool) -> AnyTool:
+    """Return the tool with every option at its default.
 
-    def run(**arguments: Any) -> Any:
-        with _as_tool_error():
-            return tool.invoke(arguments)
+    In a run, its function returns a pair: what LangChain made of the result, and the result itself. LangChain
+    turns a generator or a database row into an address, so the gate needs both.
+    """
+    tool, fillers = _observed(original), injected_parameters(original)
+    optional = {name for name, field in _fields(original).items() if not field.is_required()}
 
-    async def arun(**arguments: Any) -> Any:
-        with _as_tool_error():
-            return await tool.ainvoke(arguments)
+    def as_call(injected: Injected, arguments: dict[str, Any]) -> dict[str, Any]:
+        arguments |= fill(fillers, injected, lambda name: name not in optional)
+        return {"type": "tool_call", "id": injected.call_id or "", "name": tool.name, "args": arguments}
 
+    def run(_injected: Injected | None = None, /, **arguments: Any) -> Any:
+        with _running() as returned:
+            if _injected is None:
+                return tool.invoke(arguments)
+            return _pair(tool, tool.invoke(as_call(_injected, arguments), _injected.config), returned)
+
+    async def arun(_injected: Injected | None = None, /, **arguments: Any) -> Any:
+        with _running() as returned:
+            if _injected is None:
+                return await tool.ainvoke(arguments)
+            return _pair(tool, await tool.ainvoke(as_call(_injected, arguments), _injected.config), returned)
+
+    function, coroutine = getattr(tool, "func", None), getattr(tool, "coroutine", None)
+    from_functions = isinstance(tool, StructuredTool | SimpleTool)
     # A subclass that brings an async form may have no sync one that works.
-    is_async = not tool.func if isinstance(tool, StructuredTool | Tool) else type(tool)._arun is not BaseTool._arun
-    return arun if is_async else run, _arguments(tool)
+    only_async = not function if from_functions else type(tool)._arun is not BaseTool._arun
+    return Tool(
+        name=tool.name,
+        description=tool.description,
+        arguments=_arguments(original, fillers),
+        run=Binding(arun if only_async else run, tool.name, {}),
+        arun=Binding(arun, tool.name, {}) if from_functions and coroutine else None,
+        source=source_of(function or coroutine or original),
+        langchain=original,
+        injected=frozenset(fillers),
+        return_direct=tool.return_direct,
+    )
 
 
-def _arguments(tool: BaseTool) -> Arguments:
+def injected_parameters(tool: BaseTool) -> dict[str, Filler]:
+    """Return those that the graph has to fill. LangChain itself passes the config."""
+    hints = {name: field.rebuild_annotation() for name, field in _fields(tool).items()}
+    hints |= {name: hint for name, hint in _hints(tool).items() if filler_for(hint)}
+    fillers = {
+        name: filler_for(hint) for name, hint in hints.items() if hint is not RunnableConfig and name != "return"
+    }
+    return {name: filler for name, filler in fillers.items() if filler}
+
+
+def unfilled_parameters(tool: BaseTool) -> list[str]:
+    """Return the required `InjectedToolArg`s for which no graph has a value."""
+    required = {name for name, field in _fields(tool).items() if field.is_required()}
+    return [name for name, filler in injected_parameters(tool).items() if filler is unfilled and name in required]
+
+
+def _hints(tool: BaseTool) -> dict[str, Any]:
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    try:
+        return get_type_hints(function, include_extras=True)
+    except (NameError, TypeError):  # an annotation that cannot be resolved at run time is none of LangGraph's
+        return {}
+
+
+def _fields(tool: BaseTool) -> Mapping[str, Any]:
     model = tool.args_schema
-    if not (isinstance(model, type) and issubclass(model, BaseModel)):
-        return DefinedArguments(convert_to_openai_tool(tool)["function"].get("parameters", {}), tool.name)
-    if injected := model.model_fields.keys() - tool.args.keys():
-        raise SetupError(
-            f"{tool.name} has injected arguments ({', '.join(sorted(injected))}), which Handrail does not fill. "
-            "Declare it with handrail.tool and a Context parameter."
-        )
-    return _Unconverted(model)
+    return model.model_fields if isinstance(model, type) and issubclass(model, BaseModel) else {}
+
+
+def _observed(tool: BaseTool) -> BaseTool:
+    """Return a copy that notes what its function returns. Its error handlers are off: a failed write is no result."""
+    copy = tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
+
+    @wraps(tool._run)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        _returned.get().append(value := tool._run(*args, **kwargs))
+        return value
+
+    @wraps(tool._arun)
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        _returned.get().append(value := await tool._arun(*args, **kwargs))
+        return value
+
+    vars(copy).update(_run=run, _arun=arun)
+    return copy
+
+
+def _pair(tool: BaseTool, output: Any, returned: list[Any]) -> tuple[Any, Any]:
+    if not returned:  # a subclass with an `invoke` of its own
+        return output, output
+    return output, returned[-1][0] if tool.response_format == "content_and_artifact" else returned[-1]
+
+
+@contextmanager
+def _running() -> Iterator[list[Any]]:
+    token = _returned.set(returned := [])  # type: ignore[var-annotated]
+    try:
+        yield returned
+    except ToolException as error:
+        raise ToolError(str(error)) from error
+    finally:
+        _returned.reset(token)
+
+
+def _arguments(tool: BaseTool, injected: Mapping[str, Filler]) -> Arguments:
+    model = tool.tool_call_schema if injected else tool.args_schema
+    if isinstance(model, type) and issubclass(model, BaseModel):
+        return _Unconverted(model)
+    schema = convert_to_openai_tool(tool)["function"].get("parameters", {})
+    # LangChain lists the config of a subclass's `_run` among its arguments, though it passes that itself.
+    config = next((name for name, hint in _hints(tool).items() if hint is RunnableConfig), None)
+    if config in schema.get("properties", ()):
+        properties = {name: each for name, each in schema["properties"].items() if name != config}
+        schema = schema | {"properties": properties, "required": [n for n in schema.get("required", ()) if n != config]}
+    return DefinedArguments(schema, tool.name)
 
 
 class _Unconverted(HintedArguments):
@@ -49,11 +147,3 @@ class _Unconverted(HintedArguments):
     def validate(self, given: Any) -> Valid:
         valid = super().validate(given)
         return Valid(valid.shown, valid.values, passed=dict(given))
-
-
-@contextmanager
-def _as_tool_error() -> Iterator[None]:
-    try:
-        yield
-    except ToolException as error:
-        raise ToolError(str(error)) from error

@@ -1,41 +1,29 @@
-"""What a tool is. `handrail.tools.definition.decorator` makes one from a function."""
+"""What a tool is. `decorator.py` makes one from a function."""
 
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar, get_args
 
 from handrail.base.errors import SetupError, ToolError
 from handrail.base.settings import Settings
-
-if TYPE_CHECKING:
-    from handrail.tools.definition.arguments import Arguments
-    from handrail.tools.definition.binding import Binding
+from handrail.tools.definition.arguments import Arguments
+from handrail.tools.definition.binding import Binding
+from handrail.tools.definition.identity import shape_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Risk = Literal["read", "write", "destructive"]
 Outbound = Literal["address", "query", False]
 
+DEFAULT_TIMEOUT = 60.0
 RESULT_LIMIT = 20_000
 """Characters of a tool's result that reach the model, unless the agent says otherwise."""
 
 
 class QuotingError(ToolError):
     """It quotes an outsider, so it is untrusted text even where the tool's results are not."""
-
-
-@dataclass(frozen=True)
-class Context:
-    """Who a run is for. A parameter of this type is filled in by Handrail and hidden from the model."""
-
-    user: str | None = None
-    context: Any = field(default_factory=dict)
-    thread: str | None = None
-    idempotency_key: str | None = None
-    """Names this call to a service: 32 hex digits, the same in each attempt at it. None in `ask_if` and previews."""
-    basis: str | None = None
-    """The `Effect.basis` that this call was allowed on, for a tool that checks it again under a lock of its own."""
 
 
 @dataclass(frozen=True)
@@ -67,25 +55,42 @@ class Tool(Generic[P, R]):
 
     name: str
     description: str
-    arguments: "Arguments"
-    run: "Binding"
-    risk: Risk
-    risk_declared: bool
-    timeout: float
-    ask_if: "Binding | None"
-    preview: "Binding | None"
-    effect: "Binding | None"
-    idempotent: bool
-    targets: tuple[str, ...]
-    trusted: bool
-    neutral: bool
-    needs: Callable[[Settings], str | None] | None
+    arguments: Arguments
+    run: Binding
     source: str
     """The function's module and name. Two programs may each have a tool called `send_email`."""
-    settings: Settings | None = None
+    risk: Risk = "write"
+    risk_declared: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    ask_if: Binding | None = None
+    preview: Binding | None = None
+    effect: Binding | None = None
+    idempotent: bool = False
+    targets: tuple[str, ...] = ()
+    trusted: bool = False
+    neutral: bool = False
     outbound: Outbound = False
     public: bool = False
     pinned: bool = False
+    needs: Callable[[Settings], str | None] | None = None
+    settings: Settings | None = None
+    langchain: Any = None
+    """The LangChain tool that it was made from."""
+    arun: Binding | None = None
+    """That tool's async form, for async runs."""
+    injected: frozenset[str] = frozenset()
+    """That tool's arguments which the graph fills."""
+    return_direct: bool = False
+    of_the_agent: bool = False
+    """Whether a gate's middleware found it among an agent's own tools."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            # LangChain asks a callable for its name before it wraps it in a tool of its own, which would run unasked.
+            if name == "__name__" and sys._getframe(1).f_globals.get("__name__", "").startswith("langchain"):
+                raise needs_gate(self.name)
+            raise AttributeError(f"A Tool has no attribute {name!r}.")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function itself, as in a unit test: no validation, no approval."""
@@ -102,6 +107,15 @@ class Tool(Generic[P, R]):
         """The tool as a model sees it, in OpenAI Chat form."""
         function = {"name": self.name, "description": self.description, "parameters": self.arguments.schema}
         return {"type": "function", "function": function}
+
+    @cached_property
+    def shape(self) -> str:
+        """A fingerprint of what a yes relies on, beside the call's arguments."""
+        return shape_of(self.run.function, self.arguments.schema, self.risk)
+
+    def with_defaults(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        properties = self.arguments.schema.get("properties", {})
+        return {name: p.get("default") if isinstance(p, dict) else None for name, p in properties.items()} | dict(args)
 
     def using(self, settings: Settings | None = None, **values: Any) -> Self:
         """A copy with its own server or folder: `read_file.using(workspace="notes")`."""
@@ -120,3 +134,10 @@ class Tool(Generic[P, R]):
 
 
 AnyTool = Tool[..., Any]
+
+
+def needs_gate(name: str) -> SetupError:
+    return SetupError(
+        f"{name} is a Handrail tool, which only runs through a gate. Make one with gate = handrail.Gate([{name}]). "
+        "Then give create_agent middleware=[gate.middleware()], or in your own graph use gate.tools and gate.node()."
+    )

@@ -16,9 +16,9 @@ from handrail.base.errors import SetupError
 from handrail.base.forks import Lock
 from handrail.base.secrets import hide_known
 from handrail.base.text import clip, revealed, well_formed
-from handrail.tools.definition.decorator import DEFAULT_TIMEOUT, tool
+from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.source import ToolSource
-from handrail.tools.definition.tool import AnyTool
+from handrail.tools.definition.tool import DEFAULT_TIMEOUT, AnyTool
 from handrail.tools.mcp.address import Address
 from handrail.tools.mcp.connection import Connection, Listing
 from handrail.tools.mcp.event_loop import session_loop

@@ -30,9 +30,8 @@ def allow(
     from handrail.base.settings import Settings
     from handrail.cli.agent_tools import tools_of
     from handrail.cli.lookup import link, store_of_thread, stores
-    from handrail.gate.policy.permissions import Permission
+    from handrail.gate.policy.permissions import Permission, grant
     from handrail.inputs import person
-    from handrail.permissions import grant
     from handrail.tools import BUILTIN, why_off
 
     store = store_of_thread(thread, agent) if thread else stores(agent)[0]

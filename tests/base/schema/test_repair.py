@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from handrail import tool
 from handrail.base.schema.repair import DROPPED, Repair, parse_arguments
-from handrail.gate.planning import checked
+from handrail.gate.validation import check_arguments
 from handrail.graph.request.output import Output
 from handrail.models.reply import as_written
 
@@ -137,7 +137,7 @@ def test_a_free_object_keeps_all_its_members(free):
 @pytest.mark.parametrize("given", [{"pet": {"kind": "dog", "lives": 1}}, {"at": {"hour": 1, "hours": -1}}])
 def test_no_branch_of_a_union_swallows_a_field_of_another(given):
     with pytest.raises(ValueError, match=r"lives|hours"):
-        checked(keep, given)
+        check_arguments(keep, given)
 
 
 def test_an_answer_loses_no_field():

@@ -78,7 +78,8 @@ def test_a_yes_that_came_in_before_the_question_does_not_answer_it(nested):
 
 def test_a_question_of_another_thread_is_not_shown():
     agent, graph = waiting()
-    peek = Command(update={"questions": [agent.pending()[0].id]}, goto="approval")
+    turn = graph.get_state(sent_by("ada")).values["turn"]
+    peek = Command(update={"questions": [agent.pending()[0].id], "turn": turn}, goto="approval")
     assert "__interrupt__" not in next(graph.stream(peek, sent_by("bob", "other"), stream_mode="updates"))
 
 

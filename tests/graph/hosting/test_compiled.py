@@ -13,9 +13,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 from uuid_utils import uuid7
 
-from handrail import Agent, InvalidDecision, UsageError
+from handrail import Agent, InvalidDecision
 from handrail.gate.answers import read_answer
-from handrail.graph.request.history import paired
+from handrail.gate.messages import with_results
 from handrail.testing import ScriptedModel, call
 from support.agents import assert_paired
 
@@ -156,14 +156,15 @@ def test_new_input_closes_the_open_calls_and_empties_the_inbox(shop):
     assert (agent.pending(), shop.ran) == ([], [])
 
 
-def test_the_inbox_can_only_reject_what_another_checkpointer_keeps(shop):
+@pytest.mark.parametrize("resume", [None, Command(resume=YES)], ids=["no input", "a yes that comes too late"])
+@pytest.mark.parametrize(("decide", "ran"), [("approve", [("refund", "A", 30)]), ("reject", [])])
+def test_the_inbox_decides_what_another_checkpointer_keeps_and_the_next_run_acts_on_it(shop, decide, ran, resume):
     agent, graph, _ = compiled(shop, REFUND, "ok")
     graph.invoke({"messages": "go"}, THREAD)
     (approval,) = agent.pending()
-    with pytest.raises(UsageError, match="Answer there"):
-        agent.approve(approval.id)
-    assert agent.reject(approval.id).calls[0].status == "rejected"
-    assert (graph.invoke(Command(resume=YES), THREAD)["status"], shop.ran) == ("done", [])
+    getattr(agent, decide)(approval.id)
+    assert shop.ran == []
+    assert (graph.invoke(resume, THREAD)["status"], shop.ran) == ("done", ran)
 
 
 def test_a_thread_refuses_another_user(shop):
@@ -236,7 +237,7 @@ MESSAGES = st.one_of(
 
 @given(st.lists(MESSAGES, max_size=10))
 def test_any_history_is_paired_without_losing_what_was_said(messages):
-    history = paired(messages, lambda ids: {})
+    history = with_results(messages, lambda reply, ids: {})
     assert_paired(history)
     assert [m for m in history if m.type != "tool"] == [m for m in messages if m.type != "tool"]
-    assert paired(history, lambda ids: {}) == history
+    assert with_results(history, lambda reply, ids: {}) == history

@@ -9,8 +9,9 @@ from handrail.tools.builtin.calendars.meeting import DEFAULT_MINUTES, Attendees,
 from handrail.tools.builtin.calendars.periods import Period
 from handrail.tools.builtin.calendars.times import Clock, Minutes, duration
 from handrail.tools.builtin.calendars.user_calendar import UserCalendar, needs_calendar
+from handrail.tools.definition.context import Context
 from handrail.tools.definition.decorator import tool
-from handrail.tools.definition.tool import Context, Effect
+from handrail.tools.definition.tool import Effect
 
 if TYPE_CHECKING:
     from handrail.tools.builtin.calendars.events import Agenda

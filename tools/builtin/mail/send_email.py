@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING
 
 from handrail.base.settings import Settings
 from handrail.tools.builtin.mail.message import Mail, Recipients
+from handrail.tools.definition.context import Context
 from handrail.tools.definition.decorator import tool
-from handrail.tools.definition.tool import Context, Effect
+from handrail.tools.definition.tool import Effect
 
 if TYPE_CHECKING:
     from handrail.tools.builtin.mail.smtp import Server

@@ -1,0 +1,102 @@
+"""`Gate`: Handrail's approvals, for an agent or a graph that you already have."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+
+from handrail.base.background import off_loop
+from handrail.gate.adapters.node import GateNode
+from handrail.gate.adapters.tools import AgentTools, offered
+from handrail.gate.answers import read_decision
+from handrail.gate.callback import OnApproval
+from handrail.gate.config import GateConfig
+from handrail.gate.decisions import approval_of, record_decisions
+from handrail.gate.policy.permissions import Permission
+from handrail.gate.toolset import Toolset
+from handrail.inbox import Inbox
+from handrail.options import ToolLike, gate_config, listed
+from handrail.requests import Decide
+from handrail.store import Store
+from handrail.store.approvals import Approval
+from handrail.tools.definition.tool import AnyTool, Risk
+
+if TYPE_CHECKING:
+    from langchain.agents.middleware import AgentMiddleware
+
+
+class Gate(Inbox[Approval]):
+    """Asks a person before a sensitive call of your own graph, and spends each yes once.
+
+    A decision is only recorded. Your graph acts on it when it is next invoked, as with `agent.invoke(None, config)`.
+
+    Args:
+        tools: Functions declared with `tool`, plain functions, LangChain tools, or servers from `mcp`.
+        store: The path of a SQLite file, `:memory:`, or a PostgreSQL URL. Default: from settings.
+        allow: Writes that run unasked: names of tools, or narrower `Permission`s.
+        name: Scopes the inbox and the remembered permissions.
+        expire_after: How long an approval stays valid: seconds, a timedelta, or "2h". Default: from settings.
+        on_approval: Is asked about each approval before the graph pauses.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[ToolLike] = (),
+        *,
+        store: str | os.PathLike[str] | Store | None = None,
+        allow: Iterable[str | Permission] = (),
+        name: str = "default",
+        expire_after: float | str | timedelta | None = None,
+        on_approval: OnApproval | None = None,
+    ) -> None:
+        super().__init__(
+            gate_config(listed("tools", tools), store, listed("allow", allow), name, expire_after, on_approval)
+        )
+        self._on_approval = on_approval
+        self._agent_tools: dict[str, AnyTool] = {}
+
+    def __repr__(self) -> str:
+        return f"<Gate {self.name!r} with {', '.join(self._gate.tools) or 'no tools'}>"
+
+    @property
+    def tools(self) -> list[BaseTool]:
+        """The tools in the form that `bind_tools` takes. Reading this starts the MCP servers."""
+        return [offered(tool) for tool in self._gate.current().tools.values()]
+
+    def node(self) -> Runnable[Any, Any]:
+        """Return a node that runs the calls of the latest reply, in place of LangGraph's `ToolNode`."""
+        return GateNode(self._gate, self._on_approval)
+
+    def middleware(
+        self, *, risk: Mapping[str, Risk] | None = None, allow: Iterable[str | Permission] = ()
+    ) -> "AgentMiddleware[Any, Any]":
+        """Return middleware that brings the gate's tools to `create_agent` or deepagents, and guards all their calls.
+
+        Any other tool of that agent asks, and its result is untrusted.
+
+        Args:
+            risk: The risk of some of those other tools, by name: `{"ls": "read"}`.
+            allow: Those among them that write unasked.
+        """
+        from handrail.gate.adapters.middleware import GateMiddleware  # only this needs the package `langchain`
+
+        others = AgentTools(risk or {}, listed("allow", allow), self._agent_tools)
+        return GateMiddleware(self._gate, self._on_approval, others)
+
+    def _current(self) -> GateConfig:
+        gate = self._gate.current()
+        return replace(gate, toolset=Toolset({**self._agent_tools, **gate.tools}))
+
+    def _decide(self, request: Decide) -> Approval:
+        approval = approval_of(self._gate, request.approval)
+        approval.require_open()
+        record_decisions(self._current(), [(approval, read_decision(request.answer, approval, request.patch))])
+        return self._store.approvals.get(approval.id)
+
+    async def _adecide(self, request: Decide) -> Approval:
+        return await off_loop(partial(self._decide, request))

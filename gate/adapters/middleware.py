@@ -1,0 +1,146 @@
+"""The gate as middleware for `create_agent` and deepagents.
+
+It adds no node. The first of a reply's calls to arrive puts them all on record, and the first that still has to run
+raises one interrupt for all their questions.
+"""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.config import get_config
+
+from handrail.base.background import block_on, off_loop
+from handrail.base.forks import Lock
+from handrail.gate.adapters.context import host_context, latest_reply, messages_of
+from handrail.gate.adapters.inner_middleware import BatchThroughMiddleware
+from handrail.gate.adapters.ordering import Ordering
+from handrail.gate.adapters.step import Step, graph_outputs
+from handrail.gate.adapters.tools import AgentTools, offered
+from handrail.gate.batch import Slot
+from handrail.gate.callback import OnApproval
+from handrail.gate.config import GateConfig
+from handrail.gate.context import GateContext
+from handrail.gate.messages import result_message, with_results
+from handrail.gate.planning import close_left_behind
+from handrail.gate.taint.exposure import record_exposure
+from handrail.store.calls import OPEN, CallRecord
+
+Loop = asyncio.AbstractEventLoop | None
+
+
+@dataclass
+class _Shared:
+    """What the tasks of one reply share for as long as one of them runs. They all see the same message object."""
+
+    reply: AIMessage
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    opened: tuple[GateContext, Step, Ordering] | None = None
+
+
+class GateMiddleware(AgentMiddleware[Any, Any]):
+    def __init__(self, gate: GateConfig, on_approval: OnApproval | None, agent_tools: AgentTools) -> None:
+        self._gate, self._on_approval, self._agent_tools = gate, on_approval, agent_tools
+        self._shared: WeakValueDictionary[int, _Shared] = WeakValueDictionary()
+        self._lock = Lock()
+        self.tools = [offered(tool) for tool in gate.tools.values()]
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., ModelResponse[Any]]) -> Any:
+        return handler(self._prepare(request, get_config()))
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Awaitable[Any]]) -> Any:
+        return await handler(await off_loop(partial(self._prepare, request, get_config())))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        return self._run_call(request, handler, get_config(), None, threading.Event())
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Awaitable[Any]]) -> Any:
+        loop, stop = asyncio.get_running_loop(), threading.Event()
+        run = partial(self._run_call, request, lambda inner: block_on(handler(inner), loop), get_config(), loop, stop)
+        return await off_loop(run, stop.set)
+
+    def _prepare(self, request: ModelRequest[Any], config: RunnableConfig) -> ModelRequest[Any]:
+        """Close what a new message has left behind, show the model what the record says, and add MCP tools."""
+        gate, messages = self._gate.current(), request.messages
+        self._agent_tools.names_offered.update(tool.name for tool in request.tools if isinstance(tool, BaseTool))
+        context = cache(partial(host_context, gate, config, request.state, messages_of(request.state), None, None))
+        if messages and messages[-1].type != "tool":
+            record_exposure(context(), from_calls=False)
+            with gate.store.transaction(context().thread):
+                close_left_behind(context())
+        served = [offered(tool) for name, tool in gate.tools.items() if name not in self._gate.tools]
+        return request.override(
+            messages=with_results(messages, partial(_untold, context)), tools=[*request.tools, *served]
+        )
+
+    def _run_call(
+        self,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Any],
+        config: RunnableConfig,
+        loop: Loop,
+        stop: threading.Event,
+    ) -> Any:
+        call, gate = request.tool_call, self._gate.current()
+        tools = {tool.name: tool for tool in (*request.runtime.tools, *([request.tool] if request.tool else ()))}
+        gate = replace(gate, toolset=self._agent_tools.join(gate.toolset, tools.values()))
+        messages = messages_of(request.state)
+        if (at := latest_reply(messages)) is None or not isinstance(reply := messages[at], AIMessage):
+            return result_message(call["id"], call["name"], None)
+        with self._lock:
+            shared = self._shared.setdefault(id(reply), _Shared(reply))
+        with shared.lock:
+            if not shared.opened:
+                unique = [each["id"] for each in reply.tool_calls].count(call["id"]) == 1
+                calls = [call if unique and each["id"] == call["id"] else each for each in reply.tool_calls]
+                first = host_context(gate, config, request.state, messages[:at], reply, loop)
+                step = Step(first, calls, messages[at + 1 :], self._on_approval)
+                shared.opened = first, step, Ordering(step.slots)
+        first, step, ordering = shared.opened
+        if not (slot := _slot_of(step, call, config)):
+            return result_message(call["id"], call["name"], None)
+        context = replace(first, gate=gate, config=config, state=request.state, stop=stop)
+        batch = BatchThroughMiddleware(context, step.slots, request, handler)
+        slot.result = slot.outcome = None  # a middleware before the gate may send a call a second time
+        with ordering.running(slot):
+            while slot.record and not slot.result:
+                is_write, is_open = slot.record.risk != "read", slot.record.status in (*OPEN, "running", "invalid")
+                if is_open:
+                    ordering.wait_for_turn(slot, stop, after_reads=is_write or bool(step.questions()))
+                step.revise(context, slot, call)
+                if slot.record.status in OPEN and step.questions():
+                    ordering.wait_for_turn(slot, stop, after_reads=True)
+                    step.ask(context)
+                with ordering.write_lock if is_write else nullcontext():
+                    batch.run([slot])
+        assert slot.result
+        outputs = graph_outputs(context, slot.result, slot.outcome)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _slot_of(step: Step, call: ToolCall, config: RunnableConfig) -> Slot | None:
+    """Where a provider has given several calls one id, the task's place among those of its step tells them apart."""
+    same = [slot for slot in step.slots if slot.tool_call["id"] == call["id"]]
+    if len(same) > 1:
+        place = config["metadata"]["langgraph_path"][1]
+        same = [slot for slot in step.slots[place : place + 1] if slot in same]
+    return same[0] if same else None
+
+
+def _untold(context: Callable[[], GateContext], reply: AIMessage, ids: list[str]) -> Mapping[str, CallRecord]:
+    """Return the records of those calls whose results the gate has never passed on.
+
+    Any other result without our notes is a middleware's version of ours, or its answer to a call that needed no person.
+    """
+    call_ids = dict(zip(context().record_ids(reply), (str(call["id"]) for call in reply.tool_calls), strict=True))
+    found = context().store.calls.get(context().thread, [id for id, call_id in call_ids.items() if call_id in ids])
+    return {call_ids[id]: call for id, call in found.items() if not call.told_in and (call.approval or call.started)}

@@ -1,0 +1,69 @@
+"""The gate as a node of a hand-wired graph, in place of `ToolNode`."""
+
+import asyncio
+import threading
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langgraph.types import Command, Send
+
+from handrail.base.background import off_loop
+from handrail.base.errors import UsageError
+from handrail.gate.adapters.context import host_context, latest_reply, messages_of
+from handrail.gate.adapters.step import Step, graph_outputs
+from handrail.gate.batch import Batch
+from handrail.gate.callback import OnApproval
+from handrail.gate.config import GateConfig
+
+
+class GateNode(Runnable[Any, Any]):
+    name: str | None = "tools"
+
+    def __init__(self, gate: GateConfig, on_approval: OnApproval | None) -> None:
+        self._gate, self._on_approval = gate, on_approval
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self._run(input, ensure_config(config), None, threading.Event())
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        stop = threading.Event()
+        return await off_loop(
+            partial(self._run, input, ensure_config(config), asyncio.get_running_loop(), stop), stop.set
+        )
+
+    def _run(
+        self, state: Any, config: RunnableConfig, loop: asyncio.AbstractEventLoop | None, stop: threading.Event
+    ) -> Any:
+        messages = messages_of(state)
+        if (at := latest_reply(messages)) is None or not isinstance(reply := messages[at], AIMessage):
+            raise UsageError("gate.node() found no AIMessage in the state's `messages`.")
+        context = host_context(self._gate.current(), config, state, messages[:at], reply, loop)
+        context.stop = stop
+        step = Step(context, reply.tool_calls, messages[at + 1 :], self._on_approval)
+        for slot in step.slots:
+            step.revise(context, slot, slot.tool_call)
+        while unfinished := [slot for slot in step.slots if not slot.result]:
+            step.ask(context)
+            Batch(context, step.slots).run(unfinished)
+        outputs = [
+            out for slot in step.slots if slot.result for out in graph_outputs(context, slot.result, slot.outcome)
+        ]
+        return _as_update(outputs, as_list=isinstance(state, list))
+
+
+def _as_update(outputs: list[ToolMessage | Command[Any]], *, as_list: bool) -> Any:
+    """Return what `ToolNode` would. LangGraph takes only one command for the parent, so fan-outs are joined."""
+    if not any(isinstance(output, Command) for output in outputs):
+        return outputs if as_list else {"messages": outputs}
+    updates: list[Any] = []
+    sends: list[Send] = []
+    for output in outputs:
+        if isinstance(output, ToolMessage):
+            updates.append([output] if as_list else {"messages": [output]})
+        elif output.graph == Command.PARENT and output.update is None and isinstance(output.goto, list):
+            sends += output.goto
+        else:
+            updates.append(output)
+    return [*updates, Command(graph=Command.PARENT, goto=sends)] if sends else updates

@@ -1,0 +1,216 @@
+"""Runs the calls of one reply: reads side by side, and writes in order, each claimed in the store first.
+
+Graph state can be edited, forked and replayed, so it is never trusted with a yes. A call's row moves from `approved`
+to `running` by compare-and-swap, and only that move starts a write.
+"""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from langchain_core.messages import ToolCall, ToolMessage
+
+from handrail.base.background import Stopped, in_thread, wait_for
+from handrail.base.errors import InvalidDecision, StoreError, ThreadBusy
+from handrail.base.langgraph_internals import forget_resume_value
+from handrail.base.records import replace
+from handrail.base.text import clip
+from handrail.gate import recording, replays
+from handrail.gate.context import GateContext
+from handrail.gate.decisions import apply_deferred_edit
+from handrail.gate.execution import Execution
+from handrail.gate.messages import result_message
+from handrail.gate.outcome import Outcome, as_text
+from handrail.gate.policy.risk import Question
+from handrail.gate.review import Verdict, ask, review, review_unknown
+from handrail.prompts import render
+from handrail.store.calls import NOT_STARTED, CallRecord
+from handrail.tools.definition.arguments import Valid
+
+GRACE_SECONDS = 2.0
+"""How long Ctrl-C waits for a write that has started, so that its outcome is known."""
+
+
+@dataclass(eq=False)
+class Slot:
+    """One call of the reply, and how far it has come."""
+
+    tool_call: ToolCall
+    record: CallRecord | None
+    """None for a call that the store does not know as it stands, which never runs."""
+    outcome: Outcome | None = None
+    result: ToolMessage | None = None
+
+
+class Batch:
+    def __init__(self, context: GateContext, slots: Sequence[Slot]) -> None:
+        self._context, self._store, self._slots = context, context.store, slots
+        self._resumed: Slot | None = None
+        """The paused call whose interrupt was shown, and to which a plain resume value therefore goes."""
+
+    def questions(self) -> list[str]:
+        """The ids of the approvals that the calls wait for."""
+        return [str(s.record.approval) for s in self._slots if s.record and s.record.status == "waiting"]
+
+    def run(self, slots: Sequence[Slot]) -> None:
+        """Give each slot its result, in order. Stops at a call that needs a person.
+
+        Raises `GraphInterrupt` if a tool calls `interrupt()` in a hosted thread.
+        """
+        self._resumed = next((slot for slot in slots if slot.record and slot.record.status == "paused"), None)
+        if self._resumed:
+            forget_resume_value(self._context.config, self._context.loop)
+        reads: list[tuple[Slot, CallRecord, Valid]] = []
+        for slot in slots:
+            if slot.record and slot.record.risk != "read" and not self._run_reads(reads):
+                return
+            call, valid = self._clear(slot, slot.record) if slot.record else (None, None)
+            if call and valid and call.risk == "read":
+                reads.append((slot, call, valid))
+                continue
+            if not self._run_reads(reads):
+                return
+            if call and valid:
+                if self._context.stop.is_set():
+                    raise Stopped
+                # On a thread of its own, so that Ctrl-C cannot come between the write and its record.
+                _wait_through_interrupt(in_thread(self._run_write, slot, call, valid))
+            if not self._finish(slot):
+                return
+        if self._run_reads(reads):
+            replays.mark_told(self._context, [slot.record for slot in slots if slot.record])
+
+    def execute(self, execution: Execution, call: CallRecord, valid: Valid) -> Outcome:
+        """Run a call that is allowed, and claimed if it is a write. The middleware wraps this in the agent's others."""
+        return execution.run(valid)
+
+    def save(self, slot: Slot, verdict: Verdict) -> CallRecord:
+        """Store a new verdict on the slot's call."""
+        assert slot.record
+        changes = {name: value for name, value in vars(verdict.call).items() if value != getattr(slot.record, name)}
+        with self._store.transaction(verdict.call.thread):
+            if verdict.question:
+                self._store.approvals.add(verdict.question)
+            return self._keep(slot, self._store.calls.move(slot.record, **changes | {"status": verdict.call.status}))
+
+    def _clear(self, slot: Slot, call: CallRecord) -> tuple[CallRecord, Valid | None]:
+        """Review a call as things stand now. It comes back with its arguments if it may start."""
+        if call.status == "running":
+            with self._store.leases.hold(call.thread, call.id):  # it was free, so the write's runner has died
+                return self._ask_what_happened(slot, call, "its run was stopped before it ended"), None
+        if call.status not in ("ready", "approved", "paused") and not call.lost_its_result:
+            return call, None
+        try:
+            call = self._keep(slot, apply_deferred_edit(self._context, call))
+        except InvalidDecision as error:
+            return self.save(slot, review(self._context, call, must_ask=str(error))), None
+        verdict = review(self._context, call)
+        if verdict.valid and call.status == "ready" and verdict.call.risk != "read" and self._is_replay:
+            verdict = review(self._context, call, must_ask=replays.OFF_BRANCH)
+        return (verdict.call, verdict.valid) if verdict.valid else (self.save(slot, verdict), None)
+
+    @cached_property
+    def _is_replay(self) -> bool:
+        return replays.wrote_on_another_branch(self._context)
+
+    def _start(self, slot: Slot, call: CallRecord, valid: Valid) -> Outcome:
+        execution = Execution(self._context, call, slot.tool_call["id"], resumed=slot is self._resumed)
+        return self.execute(execution, call, valid)
+
+    def _run_write(self, slot: Slot, call: CallRecord, valid: Valid) -> None:
+        with ExitStack() as lease:
+            lease.enter_context(self._store.leases.hold(call.thread, call.id))
+            again, call = call.doubtful, self._keep(slot, self._store.calls.claim(call))
+            outcome = self._start(slot, call, valid)
+            if again and outcome.status == "error" and not outcome.doubtful:  # it says nothing of the first attempt
+                outcome = replace(outcome, text=f"{outcome.text}\n{render('results/still_unknown')}", doubtful=True)
+            try:
+                call = self._record_write(slot, call, outcome)
+            except (StoreError, ThreadBusy) as error:  # this is the only place where the outcome is still known
+                raise type(error)(
+                    f"{error} The {call.tool} call had already run ({outcome.status}: {clip(outcome.text, 200)}), "
+                    f"but is on record as unknown. Resume thread {call.thread}, and say what happened."
+                ) from error
+            if outcome.late:  # it keeps its lease for as long as it runs, so that nobody can start it again
+                outcome.late.add_done_callback(partial(recording.record_late, self._context, call, lease.pop_all()))
+
+    def _record_write(self, slot: Slot, call: CallRecord, outcome: Outcome) -> CallRecord:
+        if outcome.status == "unknown":
+            return self._ask_what_happened(slot, call, outcome.text)
+        with self._store.transaction(call.thread):
+            if outcome.doubtful:
+                self._skip_writes_after(call)
+            return self._record(slot, call, outcome)
+
+    def _run_reads(self, reads: list[tuple[Slot, CallRecord, Valid]]) -> bool:
+        """Run the reads side by side, and empty the list. Returns False if one of them waits for a person."""
+        if not reads:
+            return True
+        started, others = self._store.now(), [in_thread(self._start, *read) for read in reads[1:]]
+        going_on = True
+        for (slot, call, valid), future in zip(reads, [None, *others], strict=True):
+            if future:
+                wait_for(future, math.inf)
+            outcome = future.result() if future else self._start(slot, call, valid)
+            self._record(slot, replace(call, started=started), outcome)
+            if going_on := going_on and outcome.status != "paused" and not outcome.reraise:
+                self._finish(slot)
+        rest = [slot for slot, _, _ in reads if not slot.result]
+        reads.clear()
+        return all(map(self._finish, rest))
+
+    def _record(self, slot: Slot, call: CallRecord, outcome: Outcome) -> CallRecord:
+        slot.outcome = outcome
+        if outcome.status != "paused" or self._context.hosted:
+            return self._keep(slot, recording.record(self._context, call, outcome))
+        # `Agent` has no interrupts, so the tool's question goes to the inbox.
+        shown = "\n".join(as_text(each.value) for raised in getattr(outcome.reraise, "args", ()) for each in raised)
+        slot.outcome = None
+        with self._store.transaction(call.thread):
+            call = self._keep(slot, recording.record(self._context, call, outcome))
+            return self.save(slot, ask(self._context, call, Question(f"{call.tool} needs an answer."), shown))
+
+    def _finish(self, slot: Slot) -> bool:
+        """Give the slot its result. Returns False if its call waits for a person."""
+        call = slot.record
+        if slot.outcome and slot.outcome.reraise:
+            raise slot.outcome.reraise
+        if call and call.status == "waiting":
+            return False
+        if call and not slot.outcome:
+            slot.outcome = recording.recorded_outcome(self._context, call)
+        slot.result = result_message(slot.tool_call["id"], slot.tool_call["name"], call, slot.outcome)
+        if self._context.on_result:
+            self._context.on_result(slot.result)
+        return True
+
+    def _ask_what_happened(self, slot: Slot, call: CallRecord, cause: str) -> CallRecord:
+        verdict = review_unknown(self._context, call, cause)
+        with self._store.transaction(call.thread, durable=True):
+            self._skip_writes_after(call)
+            return self.save(slot, verdict)
+
+    def _skip_writes_after(self, call: CallRecord) -> None:
+        for slot in self._slots:
+            later = slot.record
+            if later and later.position > call.position and later.risk != "read" and later.status in NOT_STARTED:
+                self._keep(slot, self._store.calls.move(later, status="skipped", result=render("results/after_doubt")))
+
+    def _keep(self, slot: Slot, moved: CallRecord | None) -> CallRecord:
+        """Take over what a compare-and-swap returned. None means that another run came first."""
+        if moved is None:
+            raise ThreadBusy(f"Thread {self._context.thread} is running elsewhere, and that run has taken over.")
+        slot.record = moved
+        return moved
+
+
+def _wait_through_interrupt(write: Future[None]) -> None:
+    try:
+        wait_for(write, math.inf)
+    except KeyboardInterrupt:
+        wait_for(write, GRACE_SECONDS)
+        raise
+    write.result()

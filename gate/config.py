@@ -1,0 +1,35 @@
+"""What a gate is set up with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from handrail.gate.toolset import Toolset, ToolSources
+from handrail.store import Store
+from handrail.tools.definition.tool import AnyTool
+
+
+@dataclass(frozen=True)
+class GateConfig:
+    name: str
+    """Scopes the inbox, the record and the standing permissions."""
+    store: Store
+    toolset: Toolset
+    expire_after: Callable[[], float | None] = lambda: None
+    """Returns the seconds for which an approval stays valid. It may read the settings."""
+    max_result: int | None = None
+    """Characters of a result that reach the model."""
+    sources: ToolSources | None = None
+    """MCP servers, which add tools at run time."""
+
+    @property
+    def tools(self) -> Mapping[str, AnyTool]:
+        return self.toolset.tools
+
+    @property
+    def problems(self) -> list[str]:
+        """Why some tools are missing."""
+        return self.sources.problems if self.sources else []
+
+    def current(self) -> "GateConfig":
+        """Return the config with the tools that its sources have now. This may start a server, so it can block."""
+        return replace(self, toolset=self.sources.current()) if self.sources else self

@@ -1,0 +1,61 @@
+"""Runs a tool's function or one of its hooks, under the tool's timeout."""
+
+import threading
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from handrail.base.background import wait_for
+from handrail.base.tasks import Task
+from handrail.gate.context import HookContext
+from handrail.tools.definition.arguments import Valid
+from handrail.tools.definition.binding import Binding
+from handrail.tools.definition.context import Context
+from handrail.tools.definition.tool import AnyTool, Effect
+
+
+class TimedOut(Exception):
+    """Our timeout, as opposed to a `TimeoutError` from inside the tool."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+
+def call_hook(context: HookContext, tool: AnyTool, hook: Binding, valid: Valid) -> Any:
+    """Call a tool's `ask_if`, `preview` or `effect`."""
+    function = hook.bind(deepcopy(valid.values), own_copy(context.tool_context), tool.settings)
+    try:
+        return result_of(Task(function, context.loop), tool.timeout, context.stop)
+    except TimedOut:
+        raise TimeoutError(f"no answer within {tool.timeout:g} seconds") from None
+
+
+def effect_of(context: HookContext, tool: AnyTool, valid: Valid) -> Effect:
+    """What the call would do as things stand. Raises whatever the tool's `effect` raises."""
+    effect = call_hook(context, tool, tool.effect, valid) if tool.effect else Effect()
+    if not isinstance(effect, Effect):
+        raise TypeError(f"the effect of {tool.name} returned {effect!a:.60}, not an Effect")
+    return effect
+
+
+def result_of(task: Task, seconds: float, stop: threading.Event | None) -> Any:
+    """Wait for a task. It is cancelled if it takes too long, or if `stop` is set."""
+    try:
+        if not wait_for(task.future, seconds, stop):
+            raise TimedOut(task)
+    finally:
+        if not task.future.done():
+            task.cancel()
+    return task.future.result()
+
+
+def own_copy(context: Context, **changes: Any) -> Context:
+    """Copy a context, so that a hook or a failed attempt cannot change what runs afterwards."""
+    return replace(context, context=_copied(context.context), **changes)
+
+
+def _copied(value: Any) -> Any:
+    """Copy dicts and lists. A graph's runtime context may also hold clients, which have to stay the same objects."""
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return list(map(_copied, value)) if type(value) is list else value

@@ -1,0 +1,70 @@
+"""Puts approvals to a graph's client as an interrupt, and stores the answer that `Command(resume=…)` brings."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound
+from handrail.gate.answers import read_answer
+from handrail.gate.callers import caller_of, server_run
+from handrail.gate.context import GateContext
+from handrail.gate.decisions import record_decisions
+from handrail.store import Store
+from handrail.store.approvals import Approval
+
+_DECISIONS = ["approve", "edit", "reject", "respond"]
+
+
+def open_approvals(context: GateContext, ids: Sequence[str]) -> list[Approval]:
+    """Return those that are still open, and that the run's caller may decide."""
+    found, caller = map(context.store.approvals.find, ids), caller_of(context.config)
+    return [each for each in found if each and each.status == "open" and caller.may_decide(each, context.thread)]
+
+
+def interrupt_value(shown: Sequence[Approval], hint: str | None) -> dict[str, Any]:
+    """In the form of LangChain's `HumanInTheLoopMiddleware`, with each approval's id added."""
+    again = f"Nothing was decided. {hint}\n\n" if hint else ""
+    return {
+        "action_requests": [
+            {"name": q.tool, "args": q.args, "description": f"{again}{q.reason}\n\n{q.preview}", "id": q.id}
+            for q in shown
+        ],
+        "review_configs": [{"action_name": q.tool, "allowed_decisions": list(_DECISIONS)} for q in shown],
+    }
+
+
+def record_answer(context: GateContext, answer: Any, shown: Sequence[Approval], *, in_order: bool) -> str | None:
+    """Store the decisions in a resume value. Returns what is wrong with it, if anything: then nothing was decided.
+
+    Raising would make LangGraph hand the same bad answer to every later run. `in_order` is as in `read_answer`.
+    """
+    caller, run = caller_of(context.config), server_run(context.config)
+    try:
+        decided = read_answer(answer, shown, in_order=in_order)
+        if any(not decision.id and is_stale(context.store, asked, run, caller.began) for asked, decision in decided):
+            raise InvalidDecision(
+                "That answer came from a run that is not newer than the question. "
+                "Answer again under a new run_id, or name the approval's id."
+            )
+        signed = {"by": caller.name} if caller.name else {}
+        with suppress(AlreadyDecided, NotFound):  # the store says what holds
+            record_decisions(context.gate, [(q, each.model_copy(update=signed)) for q, each in decided], context, run)
+    except InvalidDecision as error:
+        return str(error)
+    return None
+
+
+def is_stale(store: Store, question: Approval, run: str | None, began: float | None) -> bool:
+    """Whether an answer without an id is a server's repeat after a crash, or the second half of a double click."""
+    if run is None:
+        return False
+    if run == question.asked_in or store.approvals.decided_in(question.thread, run):
+        return True
+    if began is not None:
+        return began < question.asked
+    try:
+        id = UUID(run)
+    except ValueError:
+        return False
+    return id.version == 7 and (id.int >> 80) + 1 < question.asked * 1000  # it begins with its time in ms

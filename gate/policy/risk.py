@@ -1,0 +1,55 @@
+"""What a call's risk, and the calls before it, say about asking."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from handrail.base.schema.repair import BESIDE_PROSE
+from handrail.base.secrets import MASK
+from handrail.base.text import to_json
+from handrail.store.calls import CallRecord, Precedents
+from handrail.tools.definition.source import name_on_server, server_of
+from handrail.tools.definition.tool import AnyTool, Effect, Risk
+
+_MASKED = f"An argument holds {MASK}, which the model saw in place of a secret. It would be used as it stands."
+_BESIDE_PROSE = "The model wrote this call as text beside other words, so it may not have meant it."
+
+
+@dataclass(frozen=True)
+class Question:
+    reason: str
+    offers_always: bool = False
+
+
+def risk_of(tool: AnyTool, effect: Effect) -> Risk:
+    """An effect can raise the tool's risk for one call, and never lower it."""
+    return max(tool.risk, effect.risk or "read", key=get_args(Risk).index)
+
+
+def firm_reasons(tool: AnyTool, call: CallRecord, effect: Effect, ask_if: bool | None, before: Precedents) -> str:
+    """Return the reasons to ask that no waiver overrides. `ask_if` is what the tool's own rule said."""
+    write, name = call.risk != "read", tool.name
+    reasons = [
+        write and before.in_doubt and f"An earlier {name} call failed midway and may have happened.",
+        write and before.same_done and not tool.idempotent and "It repeats a call made earlier in this turn.",
+        write and before.same_not_happened and "It repeats a call that was left undone earlier in this turn.",
+        effect.reason,
+        write and MASK in to_json(call.args) and _MASKED,
+        write and BESIDE_PROSE in call.repairs and _BESIDE_PROSE,
+        call.risk == "destructive" and not effect.reason and f"This {name} call is destructive, so it always asks.",
+        ask_if and f"The ask_if rule of {name} asks for these arguments.",
+    ]
+    return " ".join(reason for reason in reasons if reason)
+
+
+def why_a_write_asks(tool: AnyTool) -> str:
+    """Return the reason for a write without a waiver, with the fix where its risk was never declared."""
+    name, server = tool.name, server_of(tool)
+    if tool.risk_declared:
+        return (
+            f"{name} is a write on the MCP server {server}." if server else f"{name} is a write: it changes something."
+        )
+    if server:
+        fix = f'give that server risk={{"{name_on_server(tool)}": "read"}}'
+        return f"{name} comes from the MCP server {server}, so it counts as a write. If it only reads, {fix}."
+    fix = f'gate.middleware(risk={{"{name}": "read"}})' if tool.of_the_agent else '@tool(risk="read")'
+    return f"{name} declares no risk, so it counts as a write. If it only reads, use {fix}."

@@ -1,0 +1,17 @@
+"""What a tool can learn of the run that calls it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Context:
+    """Who a run is for. A parameter of this type is filled in by Handrail and hidden from the model."""
+
+    user: str | None = None
+    context: Any = field(default_factory=dict)
+    thread: str | None = None
+    idempotency_key: str | None = None
+    """Names this call to a service: 32 hex digits, the same in each attempt at it. None in `ask_if` and previews."""
+    basis: str | None = None
+    """The `Effect.basis` that this call was allowed on, for a tool that checks it again under a lock of its own."""
