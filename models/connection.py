@@ -69,7 +69,7 @@ class Connection:
             messages = [provider_fields.with_default(message, "reasoning_content", "") for message in messages]
         return chat, list(messages)
 
-    def conceding(self, features: Sequence[Feature]) -> Self | None:
+    def without_feature(self, features: Sequence[Feature]) -> Self | None:
         """Return a copy that does without the first of these features that is in use, or None if none is."""
         if feature := next(filter(self._uses, features), None):
             logging.getLogger("handrail").debug("%s seems to refuse %s, so that is left out.", self._name, feature)

@@ -23,6 +23,7 @@ from handrail.base.errors import (
 )
 from handrail.base.secrets import describe, redact
 from handrail.base.text import clip
+from handrail.base.transient import is_transient
 from handrail.models.features import Feature
 from handrail.models.replay import Fallback
 
@@ -104,7 +105,7 @@ def backoff(error: Exception, failures: int, spent: float) -> float | None:
         or (timed_out and spent >= RETRY_DEADLINE_AFTER_TIMEOUT)
     )
     pauses = RATE_LIMIT_SECONDS if status in (429, 529) else BACKOFF_SECONDS
-    if not _is_transient(error) or permanent or headers.get("x-should-retry") == "false" or failures >= len(pauses):
+    if not _is_retryable(error) or permanent or headers.get("x-should-retry") == "false" or failures >= len(pauses):
         return None
     pause = pauses[failures] * random.uniform(1, 1.25)  # so that many runs do not all come back at once
     with suppress(KeyError, ValueError):
@@ -177,10 +178,12 @@ def _is_refusal(error: Exception) -> bool:
     return not is_outage and bool(_FILTERED.search(_match_text(error)))
 
 
-def _is_transient(error: Exception) -> bool:
+def _is_retryable(error: Exception) -> bool:
+    """Whether the error is transient, in general or as a provider's SDK or a stream reports that."""
     status, text = _status(error) or 0, _match_text(error)
     return (
-        getattr(error, "is_retryable", False)
+        is_transient(error)
+        or getattr(error, "is_retryable", False)
         or _is_connection(error)
         or status in (408, 409, 429, -1)
         or (status >= 500 and status != 501)
@@ -211,7 +214,7 @@ def _advice(error: Exception, provider: str, name: str) -> str:
     if _is_connection(error):
         start = "Start it with `ollama serve`" if provider == "ollama" else "Check that the server is running"
         return f"{start}, and check {server}."
-    if status and status >= 400 and not _is_transient(error):
+    if status and status >= 400 and not _is_retryable(error):
         return CHANGE_REQUEST
     return "Resume the thread to try again."
 

@@ -18,7 +18,7 @@ def listeners(config: RunnableConfig) -> list[StreamMessagesHandler]:
     return [handler for handler in handlers if isinstance(handler, StreamMessagesHandler)]
 
 
-def unheard(config: RunnableConfig) -> RunnableConfig:
+def without_listeners(config: RunnableConfig) -> RunnableConfig:
     """For a reply that may yet be refused. Tracers stay, and the stream gets the message whole once it is judged."""
     callbacks = config.get("callbacks")
     if not (handlers := listeners(config)) or not isinstance(callbacks, BaseCallbackManager):

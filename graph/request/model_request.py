@@ -21,7 +21,7 @@ from handrail.models.connection import Connection
 from handrail.models.failures import backoff, is_about_the_reply, is_overflow, refused_features, replay_fallback
 from handrail.models.portable import is_neutral
 from handrail.models.providers.provider_fields import names_in
-from handrail.models.relay import unheard
+from handrail.models.relay import without_listeners
 from handrail.models.replay import Fallback
 from handrail.models.request import Request
 
@@ -67,7 +67,7 @@ class ModelRequest:
             self._fit(window)
         chat, messages = self._connection.prepare(self._sent, self._offer, self._fallback)
         on_text = self._on_text if context.watcher.on_event and self._requirements.allow_prose else None
-        config = context.config if self._requirements.allow_prose else unheard(context.config)
+        config = context.config if self._requirements.allow_prose else without_listeners(context.config)
         schemas, untagged = self._requirements.schemas, not self._connection.calls_natively(self._offer)
         return Request(chat, messages, self._sent, schemas, config, on_text, self._on_restart, untagged=untagged)
 
@@ -82,7 +82,7 @@ class ModelRequest:
             features.append("streams")
         if self._asks_about_image():  # without it, the model would make one up
             features = [feature for feature in features if feature != "images"]
-        if self._connection and not is_overflow(error) and (other := self._connection.conceding(features)):
+        if self._connection and not is_overflow(error) and (other := self._connection.without_feature(features)):
             self._connection = other
             return 0
         if (fallback := replay_fallback(error)) and self._fall_back(fallback):
