@@ -51,6 +51,7 @@ class Details(TypedDict, total=False):
 
 class Notes(Details, total=False):
     origin: Origin
+    """Absent from a reply of `chat_model`, which cannot know what its thread has held."""
 
 
 def stamp(origin: Origin, **details: Unpack[Details]) -> dict[str, Any]:

@@ -95,11 +95,11 @@ def _id_of(message: AnyMessage, index: int) -> str:
 
 
 def _as_read(message: AnyMessage, delegated: bool, *, own: bool) -> AnyMessage:
-    """Label a message for the rule on untrusted text, which would take any reply without notes for an outsider's."""
+    """Label a message for the rule on untrusted text, which would take any reply without an origin for an outsider's."""
     changes: dict[str, Any]
     if message.type == "human" and delegated:  # a model or a tool wrote the task, not the user
         changes = {"name": "the calling tool"}
-    elif message.type == "ai" and own and not notes_on(message) and _is_generated(message):
+    elif message.type == "ai" and own and "origin" not in notes_on(message) and _is_generated(message):
         changes = {"response_metadata": stamp("model")}
     else:
         return message

@@ -59,7 +59,7 @@ class SourceReader:
 
     def read(self, message: AnyMessage) -> Source:
         notes = notes_on(message)
-        if isinstance(message, AIMessage) and not notes:
+        if isinstance(message, AIMessage) and "origin" not in notes:
             self._called.update((call["id"], call["name"]) for call in message.tool_calls)
         if isinstance(message, ToolMessage) and not notes:
             name = self._called.get(message.tool_call_id, "")
@@ -115,7 +115,7 @@ def _source(message: AnyMessage) -> Source:
         name = f"the result of {clip(message.name or 'a tool', 64)}"
         return Source(name if untrusted else None, "result" if end else None, message.text[start:end])
     if message.type == "ai":
-        if not notes and message.text.strip():
+        if "origin" not in notes and message.text.strip():
             return _outside("a reply that was written elsewhere")
         return Source(notes.get("after"), private=notes.get("after_private"))
     if origin == "piped":

@@ -20,17 +20,17 @@ from handrail.base.notes import Details, notes_on, origin_of, stamp
 from handrail.base.secrets import describe
 from handrail.base.text import clip
 from handrail.gate.messages import status_of, with_results
-from handrail.gate.planning import close_left_behind, plan, save_plan
+from handrail.gate.planning import ProposedCall, close_left_behind, plan, save_plan
 from handrail.gate.taint.exposure import exposure_notes, record_exposure
 from handrail.graph.hosting.subgraph import owner_note, refuse_other_user
 from handrail.graph.node import BaseNode, Exit, NodeContext
 from handrail.graph.nodes.new_turn import TURN_INPUT_CLEARED, has_new_input, new_turn, refuse_input
 from handrail.graph.request.history import last_exchange
 from handrail.graph.request.model_request import ModelRequest
-from handrail.graph.request.proposals import proposed_calls
 from handrail.graph.request.reply_requirements import ReplyRequirements
 from handrail.graph.state import State
 from handrail.models.failures import explain, is_unreadable_call
+from handrail.models.parsing.parsed_calls import parsed_calls
 from handrail.models.relay import relay_end
 from handrail.models.reply import Reply
 from handrail.prompts import render
@@ -158,7 +158,11 @@ class _Step:
         gate = context.for_gate(self._messages)
         notes["seconds"] = round(time.monotonic() - self._started, 3)
         notes |= owner_note(context) | exposure_notes(gate, only_latest=bool(context.turn["steps"]))
-        verdicts = plan(gate, proposed_calls(reply, gate.gate.tools, self._requirements.objection))
+        proposed = [
+            ProposedCall(id, name, args, repairs, self._requirements.objection(name or "unnamed") or problem)
+            for id, name, args, repairs, problem in parsed_calls(reply, gate.gate.tools)
+        ]
+        verdicts = plan(gate, proposed)
         calls = [verdict.call for verdict in verdicts]
         if not calls and not feedback and (reply.cut_off or not reply.text.strip()):
             feedback = render("feedback/cut_off_answer" if reply.cut_off else "feedback/empty")

@@ -1,27 +1,33 @@
-"""Parses a reply's calls into the form that the gate takes."""
+"""Parses the arguments of a reply's calls, and gives each call an id of our own."""
 
 import secrets
 import string
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from handrail.base.schema.repair import parse_arguments
 from handrail.base.text import clip
-from handrail.gate.planning import ProposedCall
 from handrail.models.reply import RawCall, Reply
 from handrail.prompts import render
 
 
-def proposed_calls(reply: Reply, tools: Collection[str], objection: Callable[[str], str | None]) -> list[ProposedCall]:
-    """Give each call an id of our own. `objection` says why a tool is not to be called now."""
-    proposed = []
+class ParsedCall(NamedTuple):
+    id: str
+    name: str
+    args: dict[str, Any]
+    repairs: Sequence[str]
+    problem: str | None
+    """Feedback for the model, if the call cannot be read."""
+
+
+def parsed_calls(reply: Reply, tools: Collection[str]) -> list[ParsedCall]:
+    parsed = []
     for position, raw in enumerate(reply.calls, 1):
         args, problem = _parsed(raw, raw.name in tools)
         if reply.cut_off and position == len(reply.calls) and not raw.whole:
             args, problem = {}, render("feedback/cut_off", tool=clip(raw.name, 64) or "unnamed")
-        proposed.append(
-            ProposedCall(_new_id(), raw.name, args, raw.repairs, objection(raw.name or "unnamed") or problem)
-        )
-    return proposed
+        parsed.append(ParsedCall(_new_id(), raw.name, args, raw.repairs, problem))
+    return parsed
 
 
 def _parsed(raw: RawCall, is_known: bool) -> tuple[dict[str, object], str | None]:
