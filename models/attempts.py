@@ -39,7 +39,7 @@ class Attempts:
             features.append("streams")
         if needs_images:  # without the image, the model would make one up
             features = [feature for feature in features if feature != "images"]
-        if self.connection and not is_overflow(error) and (other := self.connection.conceding(features)):
+        if self.connection and not is_overflow(error) and (other := self.connection.without_feature(features)):
             self.connection = other
             return 0
         if (fallback := replay_fallback(error)) and self.fall_back(fallback, sent):

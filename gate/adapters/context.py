@@ -95,7 +95,7 @@ def _id_of(message: AnyMessage, index: int) -> str:
 
 
 def _as_read(message: AnyMessage, delegated: bool, *, own: bool) -> AnyMessage:
-    """Label a message for the rule on untrusted text, which would take any reply without an origin for an outsider's."""
+    """Label a message for the rule on untrusted text, which takes any reply without an origin for an outsider's."""
     changes: dict[str, Any]
     if message.type == "human" and delegated:  # a model or a tool wrote the task, not the user
         changes = {"name": "the calling tool"}
