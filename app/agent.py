@@ -18,14 +18,14 @@ from handrail.gate.callback import ApprovalCallback, OnApproval
 from handrail.gate.policy.permissions import Permission
 from handrail.graph.events import Event, Watcher
 from handrail.graph.hosting.thread_lock import exclusive
-from handrail.graph.request.reply_requirements import read_choice
+from handrail.graph.request.reply_requirements import parse_tool_choice
 from handrail.graph.request.tool_selection.catalogue import without_search
 from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
 from handrail.inbox import Inbox
 from handrail.inputs import Message, as_context, as_messages, as_name, as_output
 from handrail.models.request import Chat
-from handrail.options import Options, ToolLike, listed
+from handrail.options import AgentOptions, ToolLike, as_tuple
 from handrail.requests import Decide, NewMessage, Resume, RunRequest, Unset
 from handrail.run import Run
 from handrail.runner import Runner
@@ -77,8 +77,8 @@ class Agent(Inbox[Run]):
         on_approval: OnApproval | None = None,
         expire_after: float | str | timedelta | None = None,
     ) -> None:
-        tools, allow = listed("tools", tools), listed("allow", allow)
-        self._options = Options(
+        tools, allow = as_tuple("tools", tools), as_tuple("allow", allow)
+        self._options = AgentOptions(
             model, tools, prompt, store, allow, max_steps, retries, max_result, context_window, name, on_event,
             on_approval, expire_after, max_tools,
         )  # fmt: skip
@@ -225,7 +225,7 @@ class Agent(Inbox[Run]):
             messages=as_messages(message), tool_choice=as_context(tool_choice), output_schema=as_output(output)
         )
         if not self._gate.sources:  # otherwise it is checked once the servers have listed their tools
-            read_choice(tool_choice, self._gate.tools)
+            parse_tool_choice(tool_choice, self._gate.tools)
         if not isinstance(user, Unset):
             input["user"] = None if user is None else as_name("user", user)
         if context is not None:

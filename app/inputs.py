@@ -81,7 +81,7 @@ def as_context(context: Any) -> Any:
         raise UsageError(f"context is saved with the thread, so it must be JSON: {error}.") from None
 
 
-def person() -> str | None:
+def os_user() -> str | None:
     """Who is deciding, for the record."""
     try:
         return getpass.getuser()

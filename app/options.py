@@ -34,7 +34,7 @@ _LONGEST_WAIT = 36525 * _UNITS["d"]
 
 
 @dataclass(frozen=True)
-class Options:
+class AgentOptions:
     model: str | Chat | None
     tools: tuple[ToolLike, ...]
     prompt: str | None
@@ -107,7 +107,7 @@ def gate_config(
     )
 
 
-def listed(name: str, values: Any) -> tuple[Any, ...]:
+def as_tuple(name: str, values: Any) -> tuple[Any, ...]:
     if isinstance(values, str | BaseTool) or not isinstance(values, Iterable):
         raise SetupError(f"{name} takes a list: {name}=[{values!r:.60}].")
     return tuple(values)

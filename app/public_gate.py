@@ -20,7 +20,7 @@ from handrail.gate.decisions import approval_of, record_decisions
 from handrail.gate.policy.permissions import Permission
 from handrail.gate.toolset import Toolset
 from handrail.inbox import Inbox
-from handrail.options import ToolLike, gate_config, listed
+from handrail.options import ToolLike, as_tuple, gate_config
 from handrail.requests import Decide
 from handrail.store import Store
 from handrail.store.approvals import Approval
@@ -55,7 +55,7 @@ class Gate(Inbox[Approval]):
         on_approval: OnApproval | None = None,
     ) -> None:
         super().__init__(
-            gate_config(listed("tools", tools), store, listed("allow", allow), name, expire_after, on_approval)
+            gate_config(as_tuple("tools", tools), store, as_tuple("allow", allow), name, expire_after, on_approval)
         )
         self._on_approval = on_approval
         self._agent_tools: dict[str, AnyTool] = {}
@@ -85,7 +85,7 @@ class Gate(Inbox[Approval]):
         """
         from handrail.gate.adapters.middleware import GateMiddleware  # only this needs the package `langchain`
 
-        others = AgentTools(risk or {}, listed("allow", allow), self._agent_tools)
+        others = AgentTools(risk or {}, as_tuple("allow", allow), self._agent_tools)
         return GateMiddleware(self._gate, self._on_approval, others)
 
     def _current(self) -> GateConfig:

@@ -8,8 +8,8 @@ from typing import Any, Literal, cast
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
 
 from handrail.base.notes import is_request, notes_on
-from handrail.graph.request.output import Output
-from handrail.graph.request.shortening import Cut, prompt_of
+from handrail.graph.request.output import OutputTool
+from handrail.graph.request.shortening import Cut, build_prompt
 from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.store.calls import OPEN, CallRecord, CallStatus
@@ -92,7 +92,7 @@ class Step:
     def prompt(self) -> list[AnyMessage]:
         """The messages that were sent."""
         system = [SystemMessage(self.system)] if self.system else []
-        return prompt_of(system, self._messages[: self.position], self._cut)
+        return build_prompt(system, self._messages[: self.position], self._cut)
 
     def to_dict(self) -> dict[str, Any]:
         # The messages themselves stand once, in the run.
@@ -130,9 +130,12 @@ class Run(Displayed):
 
 
 def read_run(
-    store: Store, thread: str, *, whole: bool = False, saved: tuple[dict[str, Any], bool] | None = None
+    store: Store, thread: str, *, all_turns: bool = False, saved: tuple[dict[str, Any], bool] | None = None
 ) -> Run:
-    """With `whole`, its calls, steps and usage are those of all the thread's turns. `saved` is its state, if known."""
+    """Read a thread from the store.
+
+    With `all_turns`, calls, steps and usage cover the whole thread. `saved` is its state, if already loaded.
+    """
     if not store.threads.find(thread):
         return read_hosted(store, thread, None)
     state, unfinished = saved or Checkpoints(store.database).state(thread)
@@ -151,9 +154,9 @@ def read_run(
         error = STILL_RUNNING if store.leases.is_held(thread) else f"{stopped} Resume the thread to go on."
 
     requests = (index for index in reversed(range(len(messages))) if is_request(messages[index]))
-    first = 0 if whole else next(requests, 0)
+    first = 0 if all_turns else next(requests, 0)
     replies = {i: m for i, m in enumerate(messages) if i >= first and isinstance(m, AIMessage)}
-    records = store.calls.of_thread(thread, None if whole or not messages else messages[first].id)
+    records = store.calls.of_thread(thread, None if all_turns or not messages else messages[first].id)
     schema = state["turn"]["output"] if status == "done" else None
     return Run(
         status=status,
@@ -165,7 +168,7 @@ def read_run(
         usage=Usage.of(list(replies.values())),
         steps=_steps(store, replies, messages),
         messages=messages,
-        output=Output(schema).value(messages[-1].text) if schema else None,
+        output=OutputTool(schema).value(messages[-1].text) if schema else None,
     )
 
 

@@ -17,7 +17,7 @@ from handrail.gate.context import HookContext
 from handrail.gate.decisions import approval_of, record_decisions
 from handrail.graph.config import AgentConfig
 from handrail.graph.events import WATCHER, Watcher
-from handrail.graph.request.reply_requirements import read_choice
+from handrail.graph.request.reply_requirements import parse_tool_choice
 from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
 from handrail.inputs import as_name
@@ -102,7 +102,7 @@ class Runner:
     def _begin_message(self, thread: str, input: Input, held: ExitStack) -> GraphInput:
         store = self._store
         if choice := input.get("tool_choice"):  # this may start an MCP server
-            read_choice(choice, self.agent.current().gate.tools)
+            parse_tool_choice(choice, self.agent.current().gate.tools)
         self._hold(held, thread)
         if known := store.threads.find(thread):
             self._check_agent(known)

@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal import _constants as keys
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.pregel import Pregel
 from langgraph.pregel._algo import _scratchpad
 from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.runtime import DEFAULT_RUNTIME, Runtime
@@ -40,6 +41,25 @@ def runtime_of(config: RunnableConfig) -> Runtime[Any]:
 def has_parent_graph(config: RunnableConfig) -> bool:
     """Whether a graph's node is calling. A client can send a `checkpoint_ns`, but not a function."""
     return callable(configured(config, keys.CONFIG_KEY_READ))
+
+
+def checkpoint_id(config: RunnableConfig, namespace: str) -> str | None:
+    """The id of the current checkpoint of this graph or one of its parents."""
+    return (configured(config, keys.CONFIG_KEY_CHECKPOINT_MAP) or {}).get(namespace)
+
+
+def task_index(config: RunnableConfig) -> int:
+    """The position of this task among the `Send`s of its step."""
+    return int(config["metadata"]["langgraph_path"][1])
+
+
+def has_streamed(handler: StreamMessagesHandler, message_id: str | None) -> bool:
+    return message_id in handler.seen
+
+
+def constructor_arguments(graph: Pregel[Any, Any, Any, Any]) -> dict[str, Any]:
+    """The keywords that rebuild a compiled graph as a subclass. `Pregel.copy` reads them the same way."""
+    return dict(vars(graph))
 
 
 def is_resuming(config: RunnableConfig) -> bool:
@@ -83,7 +103,7 @@ def _call_saver(
     """Call the checkpointer for the current checkpoint of `namespace`. In an async run it may have no sync methods."""
     if (saver := checkpointer_of(config)) is None:
         return None
-    checkpoint = configured(config, "checkpoint_map")[namespace]
+    checkpoint = configured(config, keys.CONFIG_KEY_CHECKPOINT_MAP)[namespace]
     address = {"thread_id": configured(config, "thread_id"), "checkpoint_ns": namespace, "checkpoint_id": checkpoint}
     result = getattr(saver, f"a{method}" if loop else method)({"configurable": address}, *arguments)
     return asyncio.run_coroutine_threadsafe(result, loop).result() if loop else result

@@ -28,7 +28,7 @@ from handrail.gate.policy.risk import Question
 from handrail.gate.review import Verdict, ask, review, review_unknown
 from handrail.prompts import render
 from handrail.store.calls import NOT_STARTED, CallRecord
-from handrail.tools.definition.arguments import Valid
+from handrail.tools.definition.arguments import ValidatedArguments
 
 GRACE_SECONDS = 2.0
 """How long Ctrl-C waits for a write that has started, so that its outcome is known."""
@@ -63,7 +63,7 @@ class Batch:
         self._resumed = next((slot for slot in slots if slot.record and slot.record.status == "paused"), None)
         if self._resumed:
             forget_resume_value(self._context.config, self._context.loop)
-        reads: list[tuple[Slot, CallRecord, Valid]] = []
+        reads: list[tuple[Slot, CallRecord, ValidatedArguments]] = []
         for slot in slots:
             if slot.record and slot.record.risk != "read" and not self._run_reads(reads):
                 return
@@ -83,7 +83,7 @@ class Batch:
         if self._run_reads(reads):
             replays.mark_told(self._context, [slot.record for slot in slots if slot.record])
 
-    def execute(self, execution: Execution, call: CallRecord, valid: Valid) -> Outcome:
+    def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Outcome:
         """Run a call that is allowed, and claimed if it is a write. The middleware wraps this in the agent's others."""
         return execution.run(valid)
 
@@ -96,7 +96,7 @@ class Batch:
                 self._store.approvals.add(verdict.question)
             return self._keep(slot, self._store.calls.move(slot.record, **changes | {"status": verdict.call.status}))
 
-    def _clear(self, slot: Slot, call: CallRecord) -> tuple[CallRecord, Valid | None]:
+    def _clear(self, slot: Slot, call: CallRecord) -> tuple[CallRecord, ValidatedArguments | None]:
         """Review a call as things stand now. It comes back with its arguments if it may start."""
         if call.status == "running":
             with self._store.leases.hold(call.thread, call.id):  # it was free, so the write's runner has died
@@ -116,11 +116,11 @@ class Batch:
     def _is_replay(self) -> bool:
         return replays.wrote_on_another_branch(self._context)
 
-    def _start(self, slot: Slot, call: CallRecord, valid: Valid) -> Outcome:
+    def _start(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> Outcome:
         execution = Execution(self._context, call, slot.tool_call["id"], resumed=slot is self._resumed)
         return self.execute(execution, call, valid)
 
-    def _run_write(self, slot: Slot, call: CallRecord, valid: Valid) -> None:
+    def _run_write(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> None:
         with ExitStack() as lease:
             lease.enter_context(self._store.leases.hold(call.thread, call.id))
             again, call = call.doubtful, self._keep(slot, self._store.calls.claim(call))
@@ -145,7 +145,7 @@ class Batch:
                 self._skip_writes_after(call)
             return self._record(slot, call, outcome)
 
-    def _run_reads(self, reads: list[tuple[Slot, CallRecord, Valid]]) -> bool:
+    def _run_reads(self, reads: list[tuple[Slot, CallRecord, ValidatedArguments]]) -> bool:
         """Run the reads side by side, and empty the list. Returns False if one of them waits for a person."""
         if not reads:
             return True

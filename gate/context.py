@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
-from handrail.base.langgraph_internals import configured
+from handrail.base.langgraph_internals import checkpoint_id, configured
 from handrail.gate.config import GateConfig
 from handrail.store import Store
 from handrail.tools.definition.context import Context
@@ -28,7 +28,7 @@ class Position(NamedTuple):
     @classmethod
     def of(cls, config: RunnableConfig) -> "Position":
         task = configured(config, "checkpoint_ns") or ""
-        return cls(task, (configured(config, "checkpoint_map") or {}).get("", ""), task.rpartition("|")[0])
+        return cls(task, checkpoint_id(config, "") or "", task.rpartition("|")[0])
 
 
 @dataclass(kw_only=True)

@@ -29,7 +29,7 @@ from handrail.gate.outcome import Outcome, outcome_of
 from handrail.gate.saved_values import unpack
 from handrail.prompts import render
 from handrail.store.calls import CallRecord
-from handrail.tools.definition.arguments import Valid
+from handrail.tools.definition.arguments import ValidatedArguments
 from handrail.tools.definition.injection import Injected
 from handrail.tools.definition.tool import QuotingError
 
@@ -50,7 +50,7 @@ class Execution:
         self._began = time.monotonic()
         self._was_retried = False
 
-    def run(self, valid: Valid) -> Outcome:
+    def run(self, valid: ValidatedArguments) -> Outcome:
         config: RunnableConfig = self._scope.config.copy()
         config["metadata"] = {**config.get("metadata", {}), "lc_tool_call_id": self._call_id}
         name, args, span = self._tool.name, self._call.args, None
@@ -67,7 +67,7 @@ class Execution:
             span.on_tool_error(outcome.reraise or ToolError(outcome.text))
         return outcome
 
-    def _attempts(self, valid: Valid, config: RunnableConfig) -> Any:
+    def _attempts(self, valid: ValidatedArguments, config: RunnableConfig) -> Any:
         context, tool, call = self._context, self._tool, self._call
         var_child_runnable_config.set(config)
         calling_context.set(context)

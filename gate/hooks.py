@@ -8,7 +8,7 @@ from typing import Any
 from handrail.base.background import wait_for
 from handrail.base.tasks import Task
 from handrail.gate.context import HookContext
-from handrail.tools.definition.arguments import Valid
+from handrail.tools.definition.arguments import ValidatedArguments
 from handrail.tools.definition.binding import Binding
 from handrail.tools.definition.context import Context
 from handrail.tools.definition.tool import AnyTool, Effect
@@ -21,7 +21,7 @@ class TimedOut(Exception):
         self.task = task
 
 
-def call_hook(context: HookContext, tool: AnyTool, hook: Binding, valid: Valid) -> Any:
+def call_hook(context: HookContext, tool: AnyTool, hook: Binding, valid: ValidatedArguments) -> Any:
     """Call a tool's `ask_if`, `preview` or `effect`."""
     function = hook.bind(deepcopy(valid.values), own_copy(context.tool_context), tool.settings)
     try:
@@ -30,7 +30,7 @@ def call_hook(context: HookContext, tool: AnyTool, hook: Binding, valid: Valid) 
         raise TimeoutError(f"no answer within {tool.timeout:g} seconds") from None
 
 
-def effect_of(context: HookContext, tool: AnyTool, valid: Valid) -> Effect:
+def effect_of(context: HookContext, tool: AnyTool, valid: ValidatedArguments) -> Effect:
     """What the call would do as things stand. Raises whatever the tool's `effect` raises."""
     effect = call_hook(context, tool, tool.effect, valid) if tool.effect else Effect()
     if not isinstance(effect, Effect):

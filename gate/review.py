@@ -20,7 +20,7 @@ from handrail.gate.validation import arguments_of, feedback_on
 from handrail.prompts import render
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallRecord, Trust
-from handrail.tools.definition.arguments import InvalidArguments, Valid
+from handrail.tools.definition.arguments import InvalidArguments, ValidatedArguments
 
 _IN_DOUBT = 'It may have happened. Answer "it happened", "it did not" or "run it again". To approve is to run it again.'
 
@@ -30,7 +30,7 @@ class Verdict:
     call: CallRecord
     """The call as it should now be recorded."""
     question: Approval | None = None
-    valid: Valid | None = None
+    valid: ValidatedArguments | None = None
     """The arguments to run it with, if it may run."""
 
 

@@ -10,7 +10,7 @@ from handrail.base.secrets import hide_known
 from handrail.base.text import well_formed
 from handrail.prompts import render
 from handrail.store.calls import CallRecord
-from handrail.tools.definition.arguments import InvalidArguments, Valid
+from handrail.tools.definition.arguments import InvalidArguments, ValidatedArguments
 from handrail.tools.definition.tool import AnyTool
 
 
@@ -35,7 +35,7 @@ def check_arguments(tool: AnyTool, arguments: Mapping[str, Any]) -> Checked:
     return Checked(valid.shown, None if stable else given, _signature(tool, valid.shown), repair.changes)
 
 
-def arguments_of(tool: AnyTool, call: CallRecord) -> Valid:
+def arguments_of(tool: AnyTool, call: CallRecord) -> ValidatedArguments:
     """Validate a stored call again, for the values that its function gets. Raises `InvalidArguments`."""
     valid = tool.arguments.validate(call.args if call.given is None else call.given)
     if call.given is not None and valid.shown != call.args:
@@ -52,7 +52,7 @@ def feedback_on(tool: AnyTool, error: InvalidArguments) -> str:
     return well_formed(hide_known(feedback))
 
 
-def _validates_to_itself(tool: AnyTool, valid: Valid) -> bool:
+def _validates_to_itself(tool: AnyTool, valid: ValidatedArguments) -> bool:
     try:
         return tool.arguments.validate(valid.shown).values == valid.values
     except InvalidArguments:

@@ -8,6 +8,7 @@ from langchain_core.messages import SystemMessage
 
 from handrail.base.memo import Memo
 from handrail.base.text import to_json
+from handrail.base.tokens import definition_tokens
 from handrail.gate.config import GateConfig
 from handrail.gate.toolset import Toolset
 from handrail.graph.request.tool_selection.catalogue import Catalogue, MaxTools, catalogue_of, with_search
@@ -57,9 +58,9 @@ class AgentConfig:
         return catalogue_of(self.gate.tools)
 
     @cached_property
-    def size_of_tools(self) -> int:
+    def tool_tokens(self) -> int:
         """In tokens, roughly."""
-        return len(to_json(self.model.definitions)) * 3 // 10
+        return definition_tokens(len(to_json(self.model.definitions)))
 
     @cached_property
     def offer(self) -> Callable[[tuple[str, ...]], str]:

@@ -12,8 +12,8 @@ from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.types import Command
 
-from handrail.base import langgraph_internals as langgraph
 from handrail.base.background import Stopped, off_loop
+from handrail.base.langgraph_internals import checkpointer_of, configured, forget_resume_value, take_resume_value
 from handrail.base.notes import stamp
 from handrail.gate.callers import caller_of, server_run
 from handrail.gate.context import GateContext, Position
@@ -46,7 +46,7 @@ class NodeContext:
 
     def __post_init__(self) -> None:
         self.store, self.position = self.agent.gate.store, Position.of(self.config)
-        self.watcher: Watcher = langgraph.configured(self.config, WATCHER) or Watcher()
+        self.watcher: Watcher = configured(self.config, WATCHER) or Watcher()
         self.stop = self.watcher.stop or threading.Event()
         if (owner := caller_of(self.config).owner) is not None:  # in place of any that a client wrote into the state
             self.state = {**self.state, "user": owner}
@@ -60,7 +60,7 @@ class NodeContext:
     @property
     def thread(self) -> str:
         """A graph without a checkpointer has no thread, so each turn stands alone."""
-        return str(langgraph.configured(self.config, "thread_id") or self.turn["id"])
+        return str(configured(self.config, "thread_id") or self.turn["id"])
 
     @property
     def nested(self) -> bool:
@@ -78,7 +78,7 @@ class NodeContext:
             config=self.config,
             state=self.state,
             position=self.position,
-            hosted=not isinstance(langgraph.checkpointer_of(self.config), Checkpoints),
+            hosted=not isinstance(checkpointer_of(self.config), Checkpoints),
             root=turn["root"],
             conversation=None if self.nested else turn["root"],
             turn=turn["id"],
@@ -114,8 +114,8 @@ class BaseNode(Runnable[State, Command[Any]]):
     def _route(self, context: NodeContext, exit: Exit) -> Command[Any]:
         goto = self._routes[exit.reason]
         if goto == "approval" and context.nested:  # an answer that is already there was given to something else
-            langgraph.take_resume_value(context.config)
-            langgraph.forget_resume_value(context.config, context.loop)
+            take_resume_value(context.config)
+            forget_resume_value(context.config, context.loop)
         return Command(goto=goto, update=exit.update)
 
 

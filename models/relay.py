@@ -9,7 +9,7 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk, LLMResult
 from langchain_core.runnables import RunnableConfig
 
-from handrail.base.langgraph_internals import StreamMessagesHandler
+from handrail.base.langgraph_internals import StreamMessagesHandler, has_streamed
 
 
 def listeners(config: RunnableConfig) -> list[StreamMessagesHandler]:
@@ -45,7 +45,7 @@ def relay_end(message: AIMessage, config: RunnableConfig, *, refused: bool) -> N
 
     LangGraph sends any other message whole.
     """
-    if refused or any(message.id in handler.seen for handler in listeners(config)):
+    if refused or any(has_streamed(handler, message.id) for handler in listeners(config)):
         calls = [
             tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
             for index, call in enumerate(message.tool_calls)

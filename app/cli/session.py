@@ -20,7 +20,7 @@ from handrail.cli.input.editor import show_changes
 from handrail.cli.lookup import link, load_agent, runner_of, store_of_thread
 from handrail.cli.options import EXIT
 from handrail.graph.events import Event
-from handrail.inputs import as_name, person
+from handrail.inputs import as_name, os_user
 from handrail.models import providers
 from handrail.options import ToolLike
 from handrail.run import Run
@@ -152,7 +152,7 @@ class Session:
             while decision := ask(approval):
                 self.announce(approval, decision)
                 try:
-                    return self._watched(partial(self.agent.decide, approval.id, decision | {"by": person()}))
+                    return self._watched(partial(self.agent.decide, approval.id, decision | {"by": os_user()}))
                 except AlreadyDecided:
                     if not (closed := self.store.approvals.get(approval.id)).closed_by_itself:
                         raise

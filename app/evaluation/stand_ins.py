@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from handrail.evaluation.case import Definition, ToolCall
-from handrail.tools.definition.arguments import Arguments, Valid
+from handrail.tools.definition.arguments import Arguments, ValidatedArguments
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import AnyTool
 
@@ -37,6 +37,6 @@ class _JsonArguments:
         self._arguments = arguments
         self.schema = arguments.schema
 
-    def validate(self, given: Mapping[str, Any]) -> Valid:
+    def validate(self, given: Mapping[str, Any]) -> ValidatedArguments:
         valid = self._arguments.validate(given)
         return replace(valid, passed=valid.shown)

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from handrail.base import errors
 from handrail.base.background import off_loop
 from handrail.base.secrets import describe, remember_password
-from handrail.graph.hosting import server as hosting
+from handrail.graph.hosting import deployment
 from handrail.server import inbox
 from handrail.server.checks import authenticates, check_stores
 from handrail.server.loopback import objection
@@ -36,7 +36,7 @@ _STATUSES = {
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     for url in (settings.db.database_url_sync, settings.redis.REDIS_URL):
         remember_password(url)
-    hosting.about["server"] = settings.app.SERVER_URL
+    deployment.thread_setup["server"] = settings.app.SERVER_URL
     await check_stores()
     if authenticates():
         set_up_workspaces()
@@ -66,7 +66,7 @@ def _withdraw_on_deletion() -> None:
     delete = checkpointer.adelete_thread
 
     async def deleting(thread_id: str) -> None:
-        for agent in hosting.served.values():
+        for agent in deployment.agents.values():
             await off_loop(partial(inbox.withdraw, agent, thread_id))
         await delete(thread_id)
 

@@ -10,8 +10,7 @@ from sqlalchemy import text
 
 from handrail.base.background import off_loop
 from handrail.base.errors import SetupError
-from handrail.graph.hosting import aegra
-from handrail.graph.hosting import server as hosting
+from handrail.graph.hosting import aegra, deployment
 from handrail.server import tokens
 from handrail.server.auth import auth, tokens_file
 from handrail.store import Store
@@ -39,8 +38,8 @@ async def check_stores() -> None:
     service = get_langgraph_service()
     for graph in service.list_graphs():  # a factory would compile its graph only for the first run
         await service.get_graph_for_validation(graph)
-    for name, agent in hosting.served.items():
-        await off_loop(partial(hosting.set_clock, agent.gate.store))
+    for name, agent in deployment.agents.items():
+        await off_loop(partial(deployment.set_clock, agent.gate.store))
         ours = await off_loop(partial(_identity, agent.gate.store))
         async with db_manager.get_engine().begin() as connection:
             await connection.execute(text(lock("the stores")))  # of workers that start together, one is first

@@ -25,7 +25,7 @@ from handrail.gate.callers import may_review, name_of
 from handrail.gate.context import HookContext
 from handrail.gate.decisions import call_of, record_decisions
 from handrail.graph.config import AgentConfig
-from handrail.graph.hosting import server as hosting
+from handrail.graph.hosting import deployment
 from handrail.server.tokens import NOBODY
 from handrail.store.approvals import Approval
 from handrail.store.threads import Thread
@@ -42,7 +42,7 @@ def pending(
 ) -> list[dict[str, Any]]:
     """The open approvals that you may decide, oldest first. `after` is the last id of the page before."""
     last = None if after is None else _find(after, account)[1]
-    found = heapq.merge(*(_open_to(account, agent, last) for agent in hosting.served.values()), key=_place)
+    found = heapq.merge(*(_open_to(account, agent, last) for agent in deployment.agents.values()), key=_place)
     return [approval.to_dict() for approval in islice(found, limit)]
 
 
@@ -125,7 +125,7 @@ async def _agent_of(graph: str | None, named: AgentConfig) -> AgentConfig:
 
 def _find(id: str, account: Any) -> tuple[AgentConfig, Approval, Thread]:
     """Another user's approval gets the same answer as one that does not exist."""
-    for agent in hosting.served.values() if id.isalnum() else ():
+    for agent in deployment.agents.values() if id.isalnum() else ():
         if (approval := agent.gate.store.approvals.find(id)) and (thread := _thread(agent, approval, account)):
             return agent, approval, thread
     raise NotFound(f"You have no approval {id!r:.60}. GET /approvals lists the open ones.")

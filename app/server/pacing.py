@@ -12,8 +12,7 @@ from aegra_api.core.auth_deps import require_auth
 from aegra_api.settings import settings
 from starlette.requests import HTTPConnection
 
-from handrail.graph.hosting import aegra
-from handrail.graph.hosting import server as hosting
+from handrail.graph.hosting import aegra, deployment
 
 _STARTS_RUN = re.compile("/threads/[^/]+/(runs|runs/wait|runs/stream|commands)$")
 _room = asyncio.Semaphore(max((settings.pool.SQLALCHEMY_POOL_SIZE + settings.pool.SQLALCHEMY_MAX_OVERFLOW) // 2, 1))
@@ -23,7 +22,7 @@ async def paced(request: HTTPConnection) -> AsyncIterator[None]:
     if request.scope.get("method") != "POST" or not _STARTS_RUN.search(request.scope["path"]):
         yield
         return
-    aegra.arrival.set(hosting.now())
+    aegra.arrival.set(deployment.now())
     await require_auth(request)  # a stranger takes no place
     async with _room:
         yield

@@ -9,7 +9,7 @@ from aegra_api.services.langgraph_service import get_langgraph_service
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, default_config
-from handrail.graph.hosting import server as hosting
+from handrail.graph.hosting import deployment
 from handrail.server.services import DATA
 from handrail.tools import BUILTIN, detect_objects, run_python
 from handrail.tools.builtin.files.workspace import needs_workspace
@@ -25,7 +25,7 @@ _ON_FILES = [each.run.function for each in BUILTIN if each.needs is needs_worksp
 
 def set_up_workspaces() -> None:
     """Give each user their own part of every workspace that the operator has not named as shared."""
-    tools = [tool for agent in hosting.served.values() for tool in agent.gate.tools.values()]
+    tools = [tool for agent in deployment.agents.values() for tool in agent.gate.tools.values()]
     on_files = _workspaces([tool for tool in tools if tool.run.function in _ON_FILES])
     _check_own_paths(on_files)
     shared = _shared(_workspaces(tools))
@@ -55,7 +55,9 @@ def _check_own_paths(workspaces: set[Path]) -> None:
 
 def _check_mcp_servers(separate: set[Path]) -> None:
     """One MCP server serves all users, and cannot keep their folders apart."""
-    sources = [source for agent in hosting.served.values() if agent.gate.sources for source in agent.gate.sources.each]
+    sources = [
+        source for agent in deployment.agents.values() if agent.gate.sources for source in agent.gate.sources.each
+    ]
     for server in (source for source in sources if isinstance(source, Server)):
         for workspace in separate:
             if server.uses_folder(workspace):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as widgets
 
 from handrail.base.errors import InvalidDecision
-from handrail.inputs import person
+from handrail.inputs import os_user
 from handrail.run import Run
 from handrail.store.approvals import Approval
 from handrail.views.form import Form
@@ -47,10 +47,12 @@ class Card:
             elsewhere = _note("", "A server or another program keeps this thread. Approve it there.")
             self._set([*above, elsewhere], [reject, self._reason])
         elif self.approval.unknown:  # no "Approve": it could mean "it happened" as well as "run it again"
-            settle = {label: partial(agent.settle, id, outcome, by=person()) for label, outcome in _OUTCOMES.items()}
+            settle = {label: partial(agent.settle, id, outcome, by=os_user()) for label, outcome in _OUTCOMES.items()}
             self._set([*above], [self._button(label, partial(self._decide, how)) for label, how in settle.items()])
         else:
-            approve = self._button("Approve", partial(self._decide, partial(agent.approve, id, by=person())), "success")
+            approve = self._button(
+                "Approve", partial(self._decide, partial(agent.approve, id, by=os_user())), "success"
+            )
             self._set([*above], [approve, self._button("Edit", self._edit), reject, self._reason])
 
     def working(self) -> None:
@@ -78,7 +80,7 @@ class Card:
         return Form(self.approval.args, next(schemas, {}).get("properties", {}))
 
     def _reject(self) -> None:
-        self._decide(partial(self._agent.reject, self.approval.id, self._reason.value.strip() or None, by=person()))
+        self._decide(partial(self._agent.reject, self.approval.id, self._reason.value.strip() or None, by=os_user()))
 
     def _edit(self, *below: Any) -> None:
         self._editing = True
@@ -96,7 +98,7 @@ class Card:
         if not changes:
             self._edit(_note("Nothing has been changed", ""))
             return
-        approve = partial(self._agent.approve, self.approval.id, changes, by=person())
+        approve = partial(self._agent.approve, self.approval.id, changes, by=os_user())
         buttons = [
             self._button("Approve as edited", partial(self._decide, approve), "success"),
             self._button("Back", self._edit),

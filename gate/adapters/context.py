@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, AnyMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 
 from handrail.base.errors import WrongUser
-from handrail.base.langgraph_internals import checkpointer_of, configured, runtime_of
+from handrail.base.langgraph_internals import checkpoint_id, checkpointer_of, configured, runtime_of
 from handrail.base.memo import Memo
 from handrail.base.notes import notes_on, stamp
 from handrail.base.text import clip, to_json, well_formed
@@ -59,7 +59,7 @@ def host_context(
     own_from = 0 if checkpointer_of(config) else request or 0
     read = [_as_read(message, delegated, own=index >= own_from) for index, message in enumerate(history)]
     _, checkpoint, namespace = Position.of(config)
-    step = f"{namespace}|{(configured(config, 'checkpoint_map') or {}).get(namespace)}"
+    step = f"{namespace}|{checkpoint_id(config, namespace)}"
     user = parent.user if parent else _owner(gate, config, state, thread, history)
     context = runtime_of(config).context
     return HostContext(

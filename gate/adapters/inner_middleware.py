@@ -23,7 +23,7 @@ from handrail.gate.outcome import Outcome, outcome_of
 from handrail.gate.validation import feedback_on
 from handrail.prompts import render
 from handrail.store.calls import CallRecord
-from handrail.tools.definition.arguments import InvalidArguments, Valid
+from handrail.tools.definition.arguments import InvalidArguments, ValidatedArguments
 
 
 class BatchThroughMiddleware(Batch):
@@ -33,7 +33,7 @@ class BatchThroughMiddleware(Batch):
         super().__init__(context, slots)
         self._request, self._handler = request, handler
 
-    def execute(self, execution: Execution, call: CallRecord, valid: Valid) -> Outcome:
+    def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Outcome:
         request, tool, is_write = self._request, self._context.gate.tools[call.tool], call.risk != "read"
         args = call.args if call.given is None else call.given
         ran: list[Outcome] = []

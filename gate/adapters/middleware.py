@@ -21,6 +21,7 @@ from langgraph.config import get_config
 
 from handrail.base.background import block_on, off_loop
 from handrail.base.forks import Lock
+from handrail.base.langgraph_internals import task_index
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.inner_middleware import BatchThroughMiddleware
 from handrail.gate.adapters.ordering import Ordering
@@ -131,7 +132,7 @@ def _slot_of(step: Step, call: ToolCall, config: RunnableConfig) -> Slot | None:
     """Where a provider has given several calls one id, the task's place among those of its step tells them apart."""
     same = [slot for slot in step.slots if slot.tool_call["id"] == call["id"]]
     if len(same) > 1:
-        place = config["metadata"]["langgraph_path"][1]
+        place = task_index(config)
         same = [slot for slot in step.slots[place : place + 1] if slot in same]
     return same[0] if same else None
 

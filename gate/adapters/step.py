@@ -13,8 +13,14 @@ from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, Interrupt
 
-from handrail.base import langgraph_internals as langgraph
 from handrail.base.errors import AlreadyDecided, SetupError
+from handrail.base.langgraph_internals import (
+    checkpointer_of,
+    forget_resume_value,
+    resume_values,
+    saved_interrupts,
+    take_resume_value,
+)
 from handrail.base.notes import notes_on
 from handrail.gate.answers import ids_in
 from handrail.gate.batch import Batch, Slot
@@ -51,7 +57,7 @@ class Step:
         self._context, self._store = context, context.store
         self._callback = ApprovalCallback(context.store, on_approval)
         self._hint: str | None = None
-        langgraph.forget_resume_value(context.config, context.loop)
+        forget_resume_value(context.config, context.loop)
         ids, answered = context.record_ids(context.reply), {getattr(message, "tool_call_id", "") for message in later}
         found = self._store.calls.get(context.thread, ids)
         wanted = {id: call for id, call in zip(ids, calls, strict=True) if id in found or call["id"] not in answered}
@@ -129,11 +135,11 @@ class Step:
         replayed = self._store.approvals.pending(thread=context.thread) if asked else []
         ours = {slot.record.id for slot in self.slots if slot.record}
         shown = open_approvals(context, [each.id for each in replayed if each.call.rstrip("+") in ours])
-        by_id = langgraph.resume_values(context.config)
-        answer = langgraph.take_resume_value(context.config) if shown else None
+        by_id = resume_values(context.config)
+        answer = take_resume_value(context.config) if shown else None
         if not shown or (answer is None and not by_id):
             return
-        saved = {each.id: _approval_ids(each) for each in langgraph.saved_interrupts(context.config, context.loop)}
+        saved = {each.id: _approval_ids(each) for each in saved_interrupts(context.config, context.loop)}
         open_ids = {approval.id for approval in shown}
         id, listed = next(((id, ids) for id, ids in saved.items() if open_ids.intersection(ids)), ("", []))
         answer = by_id.get(id, answer)
@@ -144,14 +150,14 @@ class Step:
 
     def _interrupt(self, context: GateContext, shown: Sequence[Approval]) -> Exception:
         """The interrupt's id follows from its questions, so an answer to it can reach no others."""
-        if langgraph.checkpointer_of(context.config) is None:
+        if checkpointer_of(context.config) is None:
             close_left_behind(context)
             return SetupError(
                 f"{shown[0].tool} needs a person, but this graph cannot pause. Give it a checkpointer and a thread_id, "
                 "or give the Gate an on_approval that decides."
             )
-        langgraph.take_resume_value(context.config)
-        langgraph.forget_resume_value(context.config, context.loop)
+        take_resume_value(context.config)
+        forget_resume_value(context.config, context.loop)
         id = hashlib.sha256(" ".join(approval.id for approval in shown).encode()).hexdigest()[:32]
         return GraphInterrupt([Interrupt(interrupt_value(shown, self._hint), id)])
 

@@ -67,7 +67,7 @@ class AgentTools:
 
     def _adopt(self, other: BaseTool) -> AnyTool:
         declared = self._risk.get(other.name)
-        tool = replace(from_langchain(other), timeout=math.inf, of_the_agent=True)
+        tool = replace(from_langchain(other), timeout=math.inf, from_host_agent=True)
         return replace(tool, risk=declared, risk_declared=True) if declared else tool
 
 

@@ -11,7 +11,7 @@ from handrail.gate.outcome import as_text
 from handrail.gate.taint.occurrence import Text
 from handrail.gate.taint.values import chosen, sought
 from handrail.store.calls import CallRecord
-from handrail.tools.definition.arguments import Valid
+from handrail.tools.definition.arguments import ValidatedArguments
 from handrail.tools.definition.tool import AnyTool, Effect
 
 _LONGEST_QUOTED = 80
@@ -19,7 +19,7 @@ _MOST_SOUGHT = 1_000
 """Values and lines that are looked for in a tool's own preview. An argument with more is listed anyway."""
 
 
-def preview_of(context: GateContext, tool: AnyTool, call: CallRecord, valid: Valid, effect: Effect) -> str:
+def preview_of(context: GateContext, tool: AnyTool, call: CallRecord, valid: ValidatedArguments, effect: Effect) -> str:
     try:
         own: Any = call_hook(context, tool, tool.preview, valid) if tool.preview else None
     except Exception as error:

@@ -51,5 +51,5 @@ def why_a_write_asks(tool: AnyTool) -> str:
     if server:
         fix = f'give that server risk={{"{name_on_server(tool)}": "read"}}'
         return f"{name} comes from the MCP server {server}, so it counts as a write. If it only reads, {fix}."
-    fix = f'gate.middleware(risk={{"{name}": "read"}})' if tool.of_the_agent else '@tool(risk="read")'
+    fix = f'gate.middleware(risk={{"{name}": "read"}})' if tool.from_host_agent else '@tool(risk="read")'
     return f"{name} declares no risk, so it counts as a write. If it only reads, use {fix}."

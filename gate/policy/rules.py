@@ -7,12 +7,12 @@ from handrail.gate.policy.outbound import outbound_verdict
 from handrail.gate.policy.risk import Question, firm_reasons, why_a_write_asks
 from handrail.gate.policy.waivers import Waivers
 from handrail.store.calls import CallRecord, Precedents
-from handrail.tools.definition.arguments import Valid
+from handrail.tools.definition.arguments import ValidatedArguments
 from handrail.tools.definition.tool import AnyTool, Effect
 
 
 def apply_rules(
-    context: GateContext, tool: AnyTool, call: CallRecord, valid: Valid, effect: Effect, before: Precedents
+    context: GateContext, tool: AnyTool, call: CallRecord, valid: ValidatedArguments, effect: Effect, before: Precedents
 ) -> Question | str | None:
     """Return the question for a person; or the name of the waiver that lets the call run; or None if it needs none."""
     # 1. The tool's own rule. A mistake in it asks.

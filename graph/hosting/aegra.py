@@ -19,7 +19,7 @@ from handrail.base.settings import Settings
 from handrail.gate.answers import ids_in
 from handrail.gate.callers import caller_of
 from handrail.gate.interrupts import is_stale
-from handrail.graph.hosting import server as hosting
+from handrail.graph.hosting import deployment
 from handrail.store import Store
 
 OUTAGE_SECONDS = (1, 2, 4, 8, 15, 30)
@@ -52,7 +52,7 @@ def date_requests() -> None:
     from sqlalchemy import event, orm
 
     def began(session: orm.Session, _: object) -> None:
-        session.info.setdefault(_RECEIVED, hosting.now())
+        session.info.setdefault(_RECEIVED, deployment.now())
 
     def saving(_: object, __: object, run: Any) -> None:
         if (session := orm.object_session(run)) and run.execution_params:

@@ -21,12 +21,11 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from handrail.base.background import off_loop
-from handrail.base.langgraph_internals import checkpointer_of, has_parent_graph
+from handrail.base.langgraph_internals import checkpointer_of, constructor_arguments, has_parent_graph
 from handrail.base.secrets import describe
 from handrail.gate.callers import CALLER, account_in, caller_of, server_run
 from handrail.graph.config import AgentConfig
-from handrail.graph.hosting import aegra
-from handrail.graph.hosting import server as hosting
+from handrail.graph.hosting import aegra, deployment
 from handrail.graph.state import Input, Output, State
 from handrail.graph.wiring import Graph
 
@@ -38,11 +37,11 @@ _paused: dict[tuple[object, str, str], ExitStack] = {}
 
 
 def exclusive(graph: Graph, agent: AgentConfig) -> Graph:
-    hosting.register(agent)
-    if hosting.on_aegra():
+    deployment.register(agent)
+    if deployment.on_aegra():
         aegra.check_authentication()
         aegra.date_requests()
-    return _Exclusive(**vars(graph), agent=agent)
+    return _Exclusive(**constructor_arguments(graph), agent=agent)
 
 
 class _Exclusive(CompiledStateGraph[State, Any, Input, Output]):
@@ -106,14 +105,14 @@ class _Turn:
         self._scope = f"graph {graph.agent.name}{private}"
         self._run = server_run(merged) or ""
         self._served = bool(self._run and self._thread)
-        self.on_aegra = self._served and hosting.on_aegra()
+        self.on_aegra = self._served and deployment.on_aegra()
         # By its turn, an answer would meet the next question. So it queues only where it can then be dropped.
         queues = self.on_aegra or (self._run and not isinstance(input, Command))
         self._patience = QUEUE_SECONDS if queues else 0
 
     def take(self, reader: object) -> None:
         if self._run or account_in(self._merged):
-            self._configure(**{CALLER: hosting.admit(self._agent, self.input, self._merged)})
+            self._configure(**{CALLER: deployment.admit(self._agent, self.input, self._merged)})
         if not self._thread:
             return
         # One who answers from within the loop over a stream, or has left that loop, does not race with it.
@@ -123,7 +122,7 @@ class _Turn:
             self._agent.gate.store.leases.hold(self._thread, self._scope, self._patience, run=self._run)
         )
         if self._served:
-            hosting.note_status(self._agent, self._thread, {"status": "running"})
+            deployment.record_status(self._agent, self._thread, {"status": "running"})
 
     async def drop_old_input(self) -> None:
         store, thread, run, given = self._agent.gate.store, self._thread, self._run, self.input
@@ -143,7 +142,7 @@ class _Turn:
         if self._served and isinstance(saver, BaseCheckpointSaver):
             latest = await saver.aget_tuple({"configurable": {"thread_id": self._thread, "checkpoint_ns": ""}})
             state = latest.checkpoint["channel_values"] if latest else {}
-            await off_loop(partial(hosting.note_status, self._agent, self._thread, state))
+            await off_loop(partial(deployment.record_status, self._agent, self._thread, state))
 
     def _configure(self, **values: Any) -> RunnableConfig:
         """Change the run's own copy of its config."""

@@ -8,7 +8,7 @@ from langchain_core.messages import RemoveMessage
 from handrail.base.notes import is_request
 from handrail.graph.node import Exit
 from handrail.graph.request.output import check_schema
-from handrail.graph.request.reply_requirements import read_choice
+from handrail.graph.request.reply_requirements import parse_tool_choice
 from handrail.graph.state import State, Turn
 
 ANOTHER_USER = "This thread belongs to another user. Start a new thread."
@@ -49,7 +49,7 @@ def new_turn(state: State, tools: Collection[str]) -> Turn:
     """Raises `HandrailError` for a `tool_choice` or `output_schema` that cannot be met."""
     messages, before = state["messages"], state.get("turn")
     request = next((message for message in reversed(messages) if is_request(message)), messages[-1])
-    choice, output = read_choice(state.get("tool_choice"), tools), state.get("output_schema")
+    choice, output = parse_tool_choice(state.get("tool_choice"), tools), state.get("output_schema")
     if output is not None:
         check_schema(output)
     if before and before["id"] == request.id:  # it goes on after an outage or a limit

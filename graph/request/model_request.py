@@ -10,9 +10,10 @@ from handrail.base.errors import SEND_LESS, USE_VISION, ModelUnavailable
 from handrail.base.images import images_in
 from handrail.base.notes import Details, notes_on
 from handrail.base.text import to_json
+from handrail.base.tokens import text_tokens
 from handrail.graph.node import NodeContext
 from handrail.graph.request.reply_requirements import ReplyRequirements
-from handrail.graph.request.shortening import Cut, cut_to, prompt_of, request_at, size_of, tokens_in
+from handrail.graph.request.shortening import Cut, build_prompt, choose_cut, message_tokens, request_slice
 from handrail.graph.request.tool_selection.selection import Room, Selection, offered_before
 from handrail.models.attempts import Attempts
 from handrail.models.connection import Connection
@@ -53,7 +54,7 @@ class ModelRequest:
         if not connection.sees and self._asks_about_image():
             raise ModelUnavailable(f"{context.agent.model.name} cannot see images. {USE_VISION}")
         self._sent = self._prompt()
-        if self._room and sum(map(size_of, self._sent)) > self._room:
+        if self._room and sum(map(message_tokens, self._sent)) > self._room:
             self._shorten(int(self._room * _SHARE))
         if (window := connection.window) is not None:
             self._fit(window)
@@ -68,7 +69,7 @@ class ModelRequest:
         self._shown, self._streamed = "".join(self._streamed) + self._shown, []
         pause = self._attempts.pause_after(error, self._sent, needs_images=self._asks_about_image())
         if pause is None and is_overflow(error) and not is_about_the_reply(error):
-            self._room = int(sum(map(size_of, self._sent)) * _BELOW_REFUSED)
+            self._room = int(sum(map(message_tokens, self._sent)) * _BELOW_REFUSED)
             smaller = self._shorten(int(self._room * _SHARE)) or self._attempts.fall_back("plain", self._sent)
             return 0 if smaller else None
         return pause
@@ -87,7 +88,7 @@ class ModelRequest:
         return notes
 
     def _prompt(self) -> list[AnyMessage]:
-        return prompt_of(self._context.agent.system, self._messages, self._cut)
+        return build_prompt(self._context.agent.system, self._messages, self._cut)
 
     def _choose_tools(self, connection: Connection) -> None:
         agent = self._context.agent
@@ -112,14 +113,14 @@ class ModelRequest:
 
     def _fit(self, window: int) -> None:
         agent, extra, names = self._context.agent, self._offer.extra, self._offer.names
-        tools = agent.catalogue.tokens_in(names) if agent.catalogue and names else agent.size_of_tools
-        tools += tokens_in(to_json(extra)) if extra else 0
+        tools = agent.catalogue.tokens_in(names) if agent.catalogue and names else agent.tool_tokens
+        tools += text_tokens(to_json(extra)) if extra else 0
         room = window - min(window // 5, 4096) - tools  # the reply needs room too
-        if sum(map(size_of, self._sent)) <= room:
+        if sum(map(message_tokens, self._sent)) <= room:
             return
         self._shorten(int(room * _SHARE))
         # The estimate errs high, so the server has the last word on a near miss.
-        if (needed := sum(map(size_of, self._sent)) + tools) > 1.5 * window:
+        if (needed := sum(map(message_tokens, self._sent)) + tools) > 1.5 * window:
             raise ModelUnavailable(
                 f"The request and the tools take about {needed:,} tokens, and {agent.model.name} holds {window:,}. "
                 + SEND_LESS
@@ -127,15 +128,15 @@ class ModelRequest:
 
     def _shorten(self, budget: int) -> bool:
         """Whether the request got any smaller."""
-        cut = cut_to(budget - sum(map(size_of, self._context.agent.system)), self._messages)
-        shorter = prompt_of(self._context.agent.system, self._messages, cut)
-        if gained := sum(map(size_of, shorter)) < sum(map(size_of, self._sent)):
+        cut = choose_cut(budget - sum(map(message_tokens, self._context.agent.system)), self._messages)
+        shorter = build_prompt(self._context.agent.system, self._messages, cut)
+        if gained := sum(map(message_tokens, shorter)) < sum(map(message_tokens, self._sent)):
             log.info("The conversation is too long for the model, so it is sent in a shortened form.")
             self._cut, self._sent = cut, shorter
         return gained
 
     def _asks_about_image(self) -> bool:
-        return any(images_in(m.content) for m in self._messages[request_at(self._messages, len(self._messages) - 1)])
+        return any(images_in(m.content) for m in self._messages[request_slice(self._messages, len(self._messages) - 1)])
 
     def _on_text(self, text: str) -> None:
         self._context.check_stop()

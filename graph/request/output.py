@@ -16,7 +16,7 @@ from handrail.base.schema.references import target_of
 from handrail.base.schema.repair import Repair, parse_arguments
 from handrail.base.text import clip, to_json
 from handrail.prompts import render
-from handrail.tools.definition.arguments import DefinedArguments, InvalidArguments
+from handrail.tools.definition.arguments import InvalidArguments, JsonSchemaArguments
 
 _WRAPPED, _TOKEN = "value", "$comment"
 _classes: WeakValueDictionary[str, type[BaseModel]] = WeakValueDictionary()
@@ -34,11 +34,11 @@ def check_schema(schema: object) -> None:
     if not isinstance(schema, dict) or not schema or not isinstance(schema.get("$ref", ""), str):
         raise UsageError("output_schema takes a JSON schema.")
     if str(schema.get(_TOKEN)) not in _classes:
-        DefinedArguments({"properties": {_WRAPPED: schema}, "$defs": schema.get("$defs", {})}, "the output")
+        JsonSchemaArguments({"properties": {_WRAPPED: schema}, "$defs": schema.get("$defs", {})}, "the output")
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputTool:
     schema: dict[str, Any]
     tool: str = "final_result"
 
@@ -64,7 +64,7 @@ class Output:
             raise InvalidArguments(repair.problems)
         model = self._class()
         if model is None or (self._is_wrapped and _WRAPPED not in given):
-            DefinedArguments(self.parameters, self.tool).validate(given)
+            JsonSchemaArguments(self.parameters, self.tool).validate(given)
         text = to_json(given[_WRAPPED] if self._is_wrapped else given)
         try:
             if model:

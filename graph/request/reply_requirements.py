@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage
 from handrail.base.errors import UsageError, choices
 from handrail.base.text import clip
 from handrail.graph.config import AgentConfig
-from handrail.graph.request.output import Output
+from handrail.graph.request.output import OutputTool
 from handrail.graph.state import Turn
 from handrail.models.offer import Offer
 from handrail.models.parsing.unclear import is_unclear
@@ -22,7 +22,7 @@ _AFTER_PROSE = "tool or output"
 """The choice after prose where an object is wanted. The prose may have been an answer, or only an intent."""
 
 
-def read_choice(given: Any, tools: Collection[str]) -> str | None:
+def parse_tool_choice(given: Any, tools: Collection[str]) -> str | None:
     """`tool_choice` as a turn keeps it: None, "none", "required" or "tool:NAME"."""
     if given is None:
         return None
@@ -50,7 +50,7 @@ class ReplyRequirements:
         self._must_call = self._choice not in (None, "none", _AFTER_PROSE)
         self.offered: Collection[str] = agent.gate.tools
         """The tools of the request, once they are chosen."""
-        self._output = Output(turn["output"]) if turn["output"] else None
+        self._output = OutputTool(turn["output"]) if turn["output"] else None
         while self._output and self._output.tool in agent.gate.tools:
             self._output = replace(self._output, tool=f"{self._output.tool}_")
 

@@ -1,6 +1,5 @@
 """Fits a history into a model's context. The thread keeps everything: only the request is shortened."""
 
-import string
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from handrail.base.images import images_in, with_images
 from handrail.base.memo import Memo
 from handrail.base.notes import is_request, notes_on
 from handrail.base.text import to_json
+from handrail.base.tokens import text_tokens
 from handrail.graph.request.history import sendable
 from handrail.models.portable import with_text
 from handrail.prompts import render
@@ -18,7 +18,6 @@ from handrail.prompts import render
 STUB = 200
 """Characters that are left of an old result."""
 _IMAGE, _FRAME = 1600, 8
-_NOT_DENSE = bytes(set(range(256)) - set((string.digits + string.punctuation).encode()))
 _sizes: Memo[int] = Memo()
 
 
@@ -34,7 +33,7 @@ class Cut(NamedTuple):
     """Characters of each text in the other results and replies before `end`."""
 
 
-def prompt_of(system: Sequence[SystemMessage], messages: Sequence[AnyMessage], cut: Cut) -> list[AnyMessage]:
+def build_prompt(system: Sequence[SystemMessage], messages: Sequence[AnyMessage], cut: Cut) -> list[AnyMessage]:
     """The messages of a request."""
     if not any(cut):
         return [*system, *sendable(messages)]
@@ -47,20 +46,20 @@ def prompt_of(system: Sequence[SystemMessage], messages: Sequence[AnyMessage], c
     return [*system, *_pinned(messages, cut.start), *sendable(kept)]
 
 
-def cut_to(budget: int, messages: Sequence[AnyMessage]) -> Cut:
+def choose_cut(budget: int, messages: Sequence[AnyMessage]) -> Cut:
     """The mildest cut to so many tokens, or else the hardest. Old results go first, then old messages.
 
     The request stays whole, and the latest calls stay with their results. Their texts are cut last.
     """
-    request = request_at(messages, len(messages) - 1)
+    request = request_slice(messages, len(messages) - 1)
     replies = [index for index in range(request.stop, len(messages)) if messages[index].type == "ai"]
     latest = replies[-1] if replies else request.start
-    small = [size_of(_stub(message)) for message in messages[:latest]]
-    excess = sum(map(size_of, messages)) - budget
+    small = [message_tokens(_stub(message)) for message in messages[:latest]]
+    excess = sum(map(message_tokens, messages)) - budget
     for index, size in enumerate(small):
         if excess <= 0:
             return Cut(stubs=index)
-        excess -= size_of(messages[index]) - size
+        excess -= message_tokens(messages[index]) - size
 
     # Earlier turns go whole, and then this turn's steps one by one.
     turns = [i for i in range(request.start + 1) if _opens_turn(messages[i])]
@@ -72,29 +71,23 @@ def cut_to(budget: int, messages: Sequence[AnyMessage]) -> Cut:
             return Cut(start, latest)
 
     last = [message for message in messages[latest:] if message.type in ("ai", "tool")]
-    room = sum(map(size_of, last)) - (excess - saving)
-    most = 4 * max(map(size_of, last), default=0)
-    while most > STUB and sum(size_of(_clipped(message, most)) for message in last) > room:
+    room = sum(map(message_tokens, last)) - (excess - saving)
+    most = 4 * max(map(message_tokens, last), default=0)
+    while most > STUB and sum(message_tokens(_clipped(message, most)) for message in last) > room:
         most = most * 9 // 10
     return Cut(start, latest, len(messages), max(most, STUB)) if last else Cut(start, latest)
 
 
-def tokens_in(text: str) -> int:
-    """An estimate that errs high. Digits and punctuation take far more tokens than words do."""
-    data = text.encode()
-    return len(data) // 4 + len(data.translate(None, _NOT_DENSE)) * 3 // 5
-
-
-def size_of(message: AnyMessage) -> int:
+def message_tokens(message: AnyMessage) -> int:
     if (size := _sizes.get(message)) is None:
         calls = message.tool_calls if isinstance(message, AIMessage) else []
         text = str(message.text) + "".join(call["name"] + to_json(call["args"]) for call in calls)
         frames = _FRAME * (1 + len(calls)) + _IMAGE * len(images_in(message.content))
-        size = _sizes.put(message, tokens_in(text) + frames)
+        size = _sizes.put(message, text_tokens(text) + frames)
     return size
 
 
-def request_at(messages: Sequence[AnyMessage], index: int) -> slice:
+def request_slice(messages: Sequence[AnyMessage], index: int) -> slice:
     """The user's messages, piped text among them, that the message at this index belongs to."""
     while index > 0 and not is_request(messages[index]):
         index -= 1
@@ -109,7 +102,7 @@ def _opens_turn(message: AnyMessage) -> bool:
 
 
 def _pinned(messages: Sequence[AnyMessage], start: int) -> list[AnyMessage]:
-    request = messages[request_at(messages, start)] if start and messages[start].type == "ai" else []
+    request = messages[request_slice(messages, start)] if start and messages[start].type == "ai" else []
     return [*(message for message in messages[:start] if message.type == "system"), *filter(is_request, request)]
 
 

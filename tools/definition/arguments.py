@@ -36,7 +36,7 @@ class InvalidArguments(ValueError):
 
 
 @dataclass(frozen=True)
-class Valid:
+class ValidatedArguments:
     shown: dict[str, Any]
     """The arguments that were given, as JSON, after every conversion: what a person approves."""
     values: dict[str, Any]
@@ -48,11 +48,11 @@ class Valid:
 class Arguments(Protocol):
     schema: dict[str, Any]
 
-    def validate(self, given: Mapping[str, Any]) -> Valid:
+    def validate(self, given: Mapping[str, Any]) -> ValidatedArguments:
         """Raises `InvalidArguments`."""
 
 
-class HintedArguments:
+class PydanticArguments:
     """Arguments described by a pydantic model."""
 
     def __init__(self, model: type[BaseModel]) -> None:
@@ -61,12 +61,12 @@ class HintedArguments:
         self.schema.pop("description", None)
 
     @classmethod
-    def of(cls, binding: Binding, descriptions: Mapping[str, str], owner: str) -> "HintedArguments":
+    def of(cls, binding: Binding, descriptions: Mapping[str, str], owner: str) -> "PydanticArguments":
         """The arguments of a function. `descriptions` come from its docstring."""
         return cls._of(binding.visible, descriptions, owner, open_ended=binding.takes_any)
 
     @classmethod
-    def for_definition(cls, binding: Binding, owner: str) -> "HintedArguments | None":
+    def for_definition(cls, binding: Binding, owner: str) -> "PydanticArguments | None":
         """Only converts values, such as text to a date: the definition says which ones are required."""
         hinted = {
             name: parameter.replace(default=None, annotation=parameter.annotation | None)
@@ -82,7 +82,7 @@ class HintedArguments:
         descriptions: Mapping[str, str],
         owner: str,
         open_ended: bool,
-    ) -> "HintedArguments":
+    ) -> "PydanticArguments":
         # Fields get neutral names, since a parameter may be called `json`, `schema` or `_id`.
         fields: dict[str, Any] = {
             f"field_{index}": _field(parameter, descriptions.get(name))
@@ -99,7 +99,7 @@ class HintedArguments:
         except pydantic_core.SchemaError as error:
             raise SetupError(f"A parameter of {owner} has a constraint that pydantic refuses: {error}") from error
 
-    def validate(self, given: Mapping[str, Any]) -> Valid:
+    def validate(self, given: Mapping[str, Any]) -> ValidatedArguments:
         try:
             parsed = self._model.model_validate_json(json.dumps(given))
         except ValidationError as error:
@@ -109,13 +109,13 @@ class HintedArguments:
         fields, by_alias = self._model.model_fields, isinstance(parsed, _ByAlias)
         values = {str(field.alias) if by_alias else name: vars(parsed)[name] for name, field in fields.items()}
         dumped = parsed.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
-        return Valid(_whole(dumped, given), (parsed.model_extra or {}) | values)
+        return ValidatedArguments(_whole(dumped, given), (parsed.model_extra or {}) | values)
 
 
-class DefinedArguments:
+class JsonSchemaArguments:
     """Arguments described by a JSON schema, with the function's own hints as a second step."""
 
-    def __init__(self, schema: Any, owner: str, hints: HintedArguments | None = None) -> None:
+    def __init__(self, schema: Any, owner: str, hints: PydanticArguments | None = None) -> None:
         from jsonschema import Draft202012Validator, SchemaError, validators
 
         if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
@@ -139,7 +139,7 @@ class DefinedArguments:
         validator: Validator = dialect(self.schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
         return validator
 
-    def validate(self, given: Mapping[str, Any]) -> Valid:
+    def validate(self, given: Mapping[str, Any]) -> ValidatedArguments:
         errors = list(islice(self._validator.iter_errors(dict(given)), _MOST_PROBLEMS))
         if errors:
             raise InvalidArguments((error.absolute_path, error.message) for error in errors)
@@ -147,10 +147,10 @@ class DefinedArguments:
         defaults = {name: p["default"] for name, p in properties if isinstance(p, dict) and "default" in p}
         values = json.loads(json.dumps(defaults | dict(given)))  # a copy, which the function may change
         if self._hints is None:
-            return Valid(dict(given), values)
+            return ValidatedArguments(dict(given), values)
         converted = self._hints.validate(values)
         shown = {name: converted.shown.get(name, value) for name, value in given.items()}
-        return Valid(shown, values | {name: converted.values[name] for name in converted.shown})
+        return ValidatedArguments(shown, values | {name: converted.values[name] for name in converted.shown})
 
 
 class _ByAlias(BaseModel):

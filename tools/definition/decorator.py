@@ -14,7 +14,7 @@ import docstring_parser
 
 from handrail.base.errors import SetupError, choices
 from handrail.base.settings import Settings
-from handrail.tools.definition.arguments import Arguments, DefinedArguments, HintedArguments
+from handrail.tools.definition.arguments import Arguments, JsonSchemaArguments, PydanticArguments
 from handrail.tools.definition.binding import Binding
 from handrail.tools.definition.identity import source_of
 from handrail.tools.definition.injection import unfilled
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-class Options(TypedDict, total=False):
+class ToolOptions(TypedDict, total=False):
     risk: Risk
     ask_if: Callable[..., object]
     timeout: float
@@ -46,12 +46,12 @@ class Options(TypedDict, total=False):
 
 
 @overload
-def tool(function: "BaseTool", /, **options: Unpack[Options]) -> AnyTool: ...
+def tool(function: "BaseTool", /, **options: Unpack[ToolOptions]) -> AnyTool: ...
 @overload
-def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
-def tool(**options: Unpack[Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Declare a tool, as a decorator or as `tool(function, …)`.
 
     Args:
@@ -80,9 +80,10 @@ def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
     return _declare(function, options, scope)
 
 
-def _declare(function: Any, options: Options, scope: Mapping[str, Any]) -> AnyTool:
-    for option in options.keys() - Options.__annotations__.keys():
-        raise SetupError(f"tool() has no option {option!r}. Choose from: {choices(option, Options.__annotations__)}.")
+def _declare(function: Any, options: ToolOptions, scope: Mapping[str, Any]) -> AnyTool:
+    known = ToolOptions.__annotations__.keys()
+    for option in options.keys() - known:
+        raise SetupError(f"tool() has no option {option!r}. Choose from: {choices(option, known)}.")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if not isinstance(function, Tool):
         return _configured(_plain(function, given, scope), given, scope)
@@ -120,7 +121,7 @@ def _plain(function: Any, given: Mapping[str, Any], scope: Mapping[str, Any]) ->
         name, description, arguments = _defined(given["schema"], run, name, description)
     else:
         described = {p.arg_name: " ".join(p.description.split()) for p in doc.params if p.description}
-        arguments = HintedArguments.of(run, described, name)
+        arguments = PydanticArguments.of(run, described, name)
     return Tool(name, description, arguments, run, source_of(function))
 
 
@@ -145,7 +146,7 @@ def _defined(definition: Any, run: Binding, name: str, description: str) -> tupl
         if isinstance(definition[key], Mapping) and "properties" in definition[key]:
             raise SetupError(f'The definition of {name} has its arguments under "{key}". Use "parameters".')
     parameters = definition.get("parameters") or definition.get("input_schema") or {}
-    arguments = DefinedArguments(parameters, name, HintedArguments.for_definition(run, name))
+    arguments = JsonSchemaArguments(parameters, name, PydanticArguments.for_definition(run, name))
     properties = arguments.schema["properties"]
     for argument in properties.keys() - run.visible.keys():
         if argument in run.hidden or argument in run.injected or not run.takes_any:

@@ -13,7 +13,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
 from handrail.base.errors import ToolError
-from handrail.tools.definition.arguments import Arguments, DefinedArguments, HintedArguments, Valid
+from handrail.tools.definition.arguments import Arguments, JsonSchemaArguments, PydanticArguments, ValidatedArguments
 from handrail.tools.definition.binding import Binding
 from handrail.tools.definition.identity import source_of
 from handrail.tools.definition.injection import Filler, Injected, fill, filler_for, unfilled
@@ -138,12 +138,12 @@ def _arguments(tool: BaseTool, injected: Mapping[str, Filler]) -> Arguments:
     if config in schema.get("properties", ()):
         properties = {name: each for name, each in schema["properties"].items() if name != config}
         schema = schema | {"properties": properties, "required": [n for n in schema.get("required", ()) if n != config]}
-    return DefinedArguments(schema, tool.name)
+    return JsonSchemaArguments(schema, tool.name)
 
 
-class _Unconverted(HintedArguments):
+class _Unconverted(PydanticArguments):
     """The tool runs its validators itself, so it must not get values that have been through them."""
 
-    def validate(self, given: Any) -> Valid:
+    def validate(self, given: Any) -> ValidatedArguments:
         valid = super().validate(given)
-        return Valid(valid.shown, valid.values, passed=dict(given))
+        return ValidatedArguments(valid.shown, valid.values, passed=dict(given))

@@ -81,7 +81,7 @@ class Tool(Generic[P, R]):
     injected: frozenset[str] = frozenset()
     """That tool's arguments which the graph fills."""
     return_direct: bool = False
-    of_the_agent: bool = False
+    from_host_agent: bool = False
     """Whether a gate's middleware found it among an agent's own tools."""
 
     if not TYPE_CHECKING:

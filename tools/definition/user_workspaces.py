@@ -35,7 +35,7 @@ def settings_for(user: str | None, settings: Settings | None) -> Settings | None
     return settings.model_copy(update={"workspace": None if user is None else user_folder(workspace, user)})
 
 
-def create_if_users(workspace: Path) -> None:
+def create_user_folder(workspace: Path) -> None:
     """Create a user's folder on first use. A missing workspace around it stays missing, to be reported."""
     if workspace.parent.name == USERS_FOLDER and workspace.parent.parent.is_dir():
         workspace.parent.mkdir(mode=0o700, exist_ok=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from handrail.base.schema.references import target_of
 from handrail.base.secrets import hide_known
-from handrail.tools.definition.arguments import Arguments, InvalidArguments, Valid
+from handrail.tools.definition.arguments import Arguments, InvalidArguments, ValidatedArguments
 
 _SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
@@ -25,12 +25,12 @@ class PassthroughArguments:
     def __init__(self, arguments: Arguments) -> None:
         self.schema, self._arguments = arguments.schema, arguments
 
-    def validate(self, given: Mapping[str, Any]) -> Valid:
+    def validate(self, given: Mapping[str, Any]) -> ValidatedArguments:
         try:
             valid = self._arguments.validate(given)
         except RecursionError as error:  # a reference that leads to itself
             raise InvalidArguments([((), str(error))]) from None
-        return Valid(valid.shown, valid.values, passed=valid.shown)
+        return ValidatedArguments(valid.shown, valid.values, passed=valid.shown)
 
 
 def sanitize_schema(schema: Any) -> dict[str, Any]:

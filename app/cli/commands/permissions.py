@@ -31,7 +31,7 @@ def allow(
     from handrail.cli.agent_tools import tools_of
     from handrail.cli.lookup import link, store_of_thread, stores
     from handrail.gate.policy.permissions import Permission, grant
-    from handrail.inputs import person
+    from handrail.inputs import os_user
     from handrail.tools import BUILTIN, why_off
 
     store = store_of_thread(thread, agent) if thread else stores(agent)[0]
@@ -49,7 +49,7 @@ def allow(
             raise UsageError(f"{tool} is off here. {why_off(off, Settings.load()) or ''}".strip())
     arguments = by_name[tool].arguments.schema.get("properties", {}) if tool in by_name else {}
     permission = Permission(tool, **_limits(limits, arguments))
-    made = grant(store, name, by_name, permission, thread=thread, user=user, by=person())
+    made = grant(store, name, by_name, permission, thread=thread, user=user, by=os_user())
     link(store)
     print_json(made.to_dict()) if as_json else out(_line(made))
     say(f"To take it back: {invocation('revoke', made.id)}", "dim")

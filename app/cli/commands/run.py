@@ -111,13 +111,13 @@ def decide(
     store, approval = find_approval(id, options["agent"])
     approval.require_open()
     from handrail.cli.session import Session
-    from handrail.inputs import person
+    from handrail.inputs import os_user
 
     # A thread of ours with a hosted one's id is another conversation, whose setup must not be used.
     session = Session(None if approval.hosted else approval.thread, store=store, **options)
     show_approval(approval)
     try:
-        answer: dict[str, Any] = decision(session, approval) | {"by": person()}
+        answer: dict[str, Any] = decision(session, approval) | {"by": os_user()}
         session.announce(approval, answer)
         if not approval.hosted:
             return session.go(partial(session.agent.decide, id, answer))

@@ -73,7 +73,7 @@ def log(
     if thread:
         from handrail.run import read_run
 
-        run = read_run(store_of_thread(thread, agent), thread, whole=True)
+        run = read_run(store_of_thread(thread, agent), thread, all_turns=True)
         if html is not None:
             _save_page(run, html)
         else:

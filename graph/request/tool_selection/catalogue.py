@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from handrail.base.errors import ToolError
 from handrail.base.text import to_json
+from handrail.base.tokens import definition_tokens
 from handrail.prompts import render
 from handrail.tools import BUILTIN
 from handrail.tools.definition.decorator import tool
@@ -54,7 +55,7 @@ class Catalogue:
 
     def tokens_in(self, names: Iterable[str]) -> int:
         """Roughly."""
-        return sum(self.sizes.get(name, _SIZE_OF_SEARCH) for name in names) * 3 // 10
+        return definition_tokens(sum(self.sizes.get(name, _SIZE_OF_SEARCH) for name in names))
 
     def matches(self, text: str, *, strict: bool = False) -> list[str]:
         """About a dozen tools for a request, the best first. If `strict`, only those with a fair chance."""

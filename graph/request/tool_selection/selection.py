@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.base.notes import notes_on, origin_of
-from handrail.graph.request.shortening import request_at
+from handrail.graph.request.shortening import request_slice
 from handrail.graph.request.tool_selection.catalogue import LARGE_MODEL, SMALL_MODEL, Catalogue, MaxTools, shortened
 from handrail.models.offer import Offer
 from handrail.tools.skills import is_skill
@@ -40,7 +40,7 @@ def offered_before(messages: Sequence[AnyMessage]) -> list[str]:
 class Selection:
     def __init__(self, catalogue: Catalogue, messages: Sequence[AnyMessage], prompt: str, room: Room) -> None:
         self._catalogue, self._messages, self._prompt, self._room = catalogue, messages, prompt, room
-        self._request = request_at(messages, len(messages) - 1)
+        self._request = request_slice(messages, len(messages) - 1)
 
     def choose(self, before: Sequence[str], demanded: str | None) -> list[str]:
         """What was offered before stays in its place, and new tools follow, so that a prompt cache holds."""

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from handrail import tool
 from handrail.base.schema.repair import DROPPED, Repair, parse_arguments
 from handrail.gate.validation import check_arguments
-from handrail.graph.request.output import Output
+from handrail.graph.request.output import OutputTool
 from handrail.models.reply import as_written
 
 TEXT = st.text(max_size=8)
@@ -142,7 +142,7 @@ def test_no_branch_of_a_union_swallows_a_field_of_another(given):
 
 def test_an_answer_loses_no_field():
     with pytest.raises(ValueError, match="minute"):
-        Output(When.model_json_schema()).checked('{"hour": 9, "minute": 30}')
+        OutputTool(When.model_json_schema()).checked('{"hour": 9, "minute": 30}')
 
 
 def test_nested_unions_are_fitted_without_trying_every_path():

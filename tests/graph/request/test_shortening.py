@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 
 from handrail import tool
 from handrail.base.notes import stamp
-from handrail.graph.request.shortening import cut_to, prompt_of, size_of
+from handrail.graph.request.shortening import build_prompt, choose_cut, message_tokens
 from handrail.inputs import as_messages
 from handrail.testing import call
 from support.agents import assert_paired
@@ -29,7 +29,7 @@ def test_requests_fit_and_mostly_begin_alike_and_the_store_keeps_everything(agen
     a = agent(*(call("page", number=n) for n in range(40)), "Read.", tools=[page], context_window=3000)
     run = a.run("Read the book")
     requests = a.model.requests
-    assert max(sum(map(size_of, request)) for request in requests) < 3000
+    assert max(sum(map(message_tokens, request)) for request in requests) < 3000
     assert all(request[1].text == "Read the book" for request in requests)
     assert (
         [request[-1].text for request in requests[1:]] == [c.result for c in run.calls] == [page(n) for n in range(40)]
@@ -63,7 +63,7 @@ def test_a_result_larger_than_the_context_is_cut_and_says_so(agent):
 )
 def test_a_runaway_reply_does_not_end_the_run(agent, runaway):
     a = agent(runaway, "Sorry.", tools=[page], context_window=1500)
-    assert (a.run("go").text, sum(map(size_of, a.model.requests[1])) < 1500) == ("Sorry.", True)
+    assert (a.run("go").text, sum(map(message_tokens, a.model.requests[1])) < 1500) == ("Sorry.", True)
 
 
 def test_a_request_that_cannot_fit_is_not_sent_and_does_not_spoil_the_thread(agent):
@@ -71,7 +71,7 @@ def test_a_request_that_cannot_fit_is_not_sent_and_does_not_spoil_the_thread(age
     run = a.run(["word " * 5000, "Sum it up."])
     assert (run.status, "larger context" in run.error) == ("failed", True)
     assert a.run("Hi", thread=run.thread).text == "Hello"
-    assert sum(map(size_of, a.model.requests[0])) < 1000
+    assert sum(map(message_tokens, a.model.requests[0])) < 1000
 
 
 sizes = st.integers(1, 3000)
@@ -91,11 +91,11 @@ def test_any_cut_keeps_the_request_and_the_pairs_and_fits_if_anything_does(turns
             messages.append(AIMessage("Hm.", tool_calls=calls))
             messages += [ToolMessage("r" * size, tool_call_id=c["id"]) for c, size in zip(calls, results, strict=True)]
             messages += [HumanMessage("Try again.", response_metadata=stamp("handrail"))] * (not results)
-    sent, least = (prompt_of([], messages, cut_to(tokens, messages)) for tokens in (budget, -(10**6)))
+    sent, least = (build_prompt([], messages, choose_cut(tokens, messages)) for tokens in (budget, -(10**6)))
     assert_paired(sent)
     assert [message for message in sent if message in request] == request
     assert (messages[0] in sent, next(m.type for m in sent if m.type != "system")) == (True, "human")
     assert sent[-1].type == messages[-1].type
     note = 60
-    assert sum(map(size_of, sent)) <= max(budget + note, sum(map(size_of, least)) + note)
-    assert sum(map(size_of, messages)) > budget or sent == messages
+    assert sum(map(message_tokens, sent)) <= max(budget + note, sum(map(message_tokens, least)) + note)
+    assert sum(map(message_tokens, messages)) > budget or sent == messages

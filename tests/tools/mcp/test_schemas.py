@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from handrail.tools.definition.arguments import DefinedArguments, InvalidArguments
+from handrail.tools.definition.arguments import InvalidArguments, JsonSchemaArguments
 from handrail.tools.mcp.schemas import PassthroughArguments, sanitize_schema
 
 TEXT = {"type": "string"}
@@ -54,6 +54,6 @@ def test_any_schema_is_refused_or_can_judge_arguments(schema, part):
             assert candidate["type"] != "object"
             continue
         try:
-            assert PassthroughArguments(DefinedArguments(fit, "tool")).validate({"a": 1}).passed == {"a": 1}
+            assert PassthroughArguments(JsonSchemaArguments(fit, "tool")).validate({"a": 1}).passed == {"a": 1}
         except InvalidArguments as error:
             assert str(error)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from datetime import date, timedelta
 from typing import NamedTuple
 
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+from handrail.tools.builtin.clock.zones import WEEKDAYS
+
 _WEEKDAY_PATTERNS = (
     *("mon(?:day|tag)?", "tue(?:s|sday)?|dienstag", "wed(?:nesday)?|mittwoch", "thu(?:rs?|rsday)?|donnerstag"),
     *("fri(?:day)?|freitag", "sat(?:urday)?|samstag", "sun(?:day)?|sonntag"),

@@ -9,8 +9,9 @@ from pydantic import BeforeValidator
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
-from handrail.tools.builtin.calendars.days import WEEKDAYS, Days, extract_days
-from handrail.tools.builtin.clock.zones import Zone, default_zone, find_zone
+from handrail.tools.builtin.calendars.days import Days, extract_days
+from handrail.tools.builtin.clock.places import Zone
+from handrail.tools.builtin.clock.zones import WEEKDAYS, default_zone, find_zone
 
 _MAX_LENGTH = 120
 _YEARS = range(1900, 2200)

@@ -7,8 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
-from handrail.tools.builtin.clock.places import Zone as Zone
-from handrail.tools.builtin.clock.places import find_place, key
+from handrail.tools.builtin.clock.places import Zone, find_place, key
 
 # `strftime` would follow the process's locale.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

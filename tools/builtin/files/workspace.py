@@ -12,7 +12,7 @@ from pathlib import Path
 from handrail.base.errors import ToolError
 from handrail.base.own_files import is_store
 from handrail.base.settings import MEMORY, Settings, default_config
-from handrail.tools.definition.user_workspaces import USERS_FOLDER, create_if_users
+from handrail.tools.definition.user_workspaces import USERS_FOLDER, create_user_folder
 
 MAX_PATH_LENGTH = 1_000
 _MAX_HASHED_BYTES = 64 * 2**20
@@ -91,7 +91,7 @@ def locate(path: str, settings: Settings, *, follow: bool = True) -> Place:
         raise ToolError(f"A path has at most {MAX_PATH_LENGTH} characters, and no control characters.")
     if settings.workspace:
         with translate_os_errors("create", "the user's workspace"):
-            create_if_users(settings.workspace)
+            create_user_folder(settings.workspace)
     if settings.workspace is None or not settings.workspace.is_dir():
         raise ToolError(f"The workspace {settings.workspace} is not a folder. Set HANDRAIL_WORKSPACE to one.")
     root = _real(settings.workspace)

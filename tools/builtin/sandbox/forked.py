@@ -27,7 +27,7 @@ def _note_fork() -> None:
 
 
 def run_code(code: str, settings: Settings) -> str:
-    from handrail.tools.builtin.sandbox.running import run
+    from handrail.tools.builtin.sandbox.interpreter import run
 
     return _run_in_new_interpreter(code, settings) if _monty_is_inherited else run(Program.of(code), settings)
 

@@ -6,7 +6,7 @@ from handrail.tools.definition.tool import Effect
 
 
 def _effect(code: str, settings: Settings) -> Effect:
-    from handrail.tools.builtin.sandbox.running import check_imports
+    from handrail.tools.builtin.sandbox.interpreter import check_imports
 
     program = Program.of(code)
     check_imports(program, settings)

@@ -21,8 +21,8 @@ from handrail.base.secrets import cut_margin, excerpt
 from handrail.base.settings import Settings
 from handrail.base.text import clip
 from handrail.tools.builtin.clock.zones import default_zone
+from handrail.tools.builtin.sandbox.csv_cleanups import handled_by
 from handrail.tools.builtin.sandbox.files import ROOT, Files
-from handrail.tools.builtin.sandbox.habits import handled_by
 from handrail.tools.builtin.sandbox.modules import BUNDLED, PREFIX, SUPPLIED, missing, source
 from handrail.tools.builtin.sandbox.program import Program
 

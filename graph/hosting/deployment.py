@@ -19,9 +19,9 @@ from handrail.graph.nodes.new_turn import ANOTHER_USER
 from handrail.store import Store
 from handrail.store.threads import Thread
 
-served: dict[str, AgentConfig] = {}
+agents: dict[str, AgentConfig] = {}
 """The agents that Aegra has loaded into this process, by name."""
-about: dict[str, Any] = {}
+thread_setup: dict[str, Any] = {}
 """What is noted with each new thread. `handrail.server` puts its address here."""
 _skew = 0.0
 
@@ -53,9 +53,9 @@ def register(agent: AgentConfig) -> None:
             f"The agent {agent.name!r} keeps its approvals in {location}, which the server's workers do not share, "
             "so a yes could be spent twice. Set HANDRAIL_STORE=postgresql://…, and give the Agent no other store."
         )
-    if served.get(agent.name, agent).gate.store.database.location != location:
+    if agents.get(agent.name, agent).gate.store.database.location != location:
         raise SetupError(f"Two agents are named {agent.name!r}, with different stores. Give each a name of its own.")
-    served[agent.name] = agent
+    agents[agent.name] = agent
 
 
 def admit(agent: AgentConfig, input: Any, config: RunnableConfig) -> Caller:
@@ -64,17 +64,17 @@ def admit(agent: AgentConfig, input: Any, config: RunnableConfig) -> Caller:
     name = name_of(account)
     if id is None or not server_run(config):
         return Caller(name, name)
-    thread = Thread(str(id), agent.name, name, _title(input), dict(about), "served", set_clock(agent.gate.store))
+    thread = Thread(str(id), agent.name, name, _title(input), dict(thread_setup), "served", set_clock(agent.gate.store))
     owner = agent.gate.store.served.enter(thread).user
     if owner not in (None, name) and not (may_review(account) and _only_answers(input, config)):
         raise WrongUser(ANOTHER_USER)
     return Caller(name, owner or name)
 
 
-def note_status(agent: AgentConfig, thread: str, state: Mapping[str, Any]) -> None:
+def record_status(agent: AgentConfig, thread: str, state: Mapping[str, Any]) -> None:
     """For `handrail log`, which cannot read the server's checkpoints."""
     status = state.get("status") if state.get("status") in ("running", "waiting", "done", "limit") else "failed"
-    agent.gate.store.served.update(thread, status=status, setup=about | {"error": state.get("error")})
+    agent.gate.store.served.update(thread, status=status, setup=thread_setup | {"error": state.get("error")})
 
 
 def _only_answers(input: Any, config: RunnableConfig) -> bool:
