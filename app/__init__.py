@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from handrail.gate.answers import Decision
     from handrail.gate.policy.permissions import Permission
     from handrail.graph.events import Event
+    from handrail.models.chat_model import chat_model
     from handrail.public_gate import Gate
     from handrail.run import Call, Run, Step, Usage
     from handrail.store.approvals import Approval
@@ -68,6 +69,7 @@ __all__ = [
     "Usage",
     "UsageError",
     "WrongUser",
+    "chat_model",
     "image",
     "mcp",
     "mcp_servers",
@@ -95,6 +97,7 @@ _LAZY = {
     "Thread": "store.threads",
     "Tool": "tools.definition.tool",
     "Usage": "run",
+    "chat_model": "models.chat_model",
     "image": "base.images",
     "mcp": "tools.mcp",
     "mcp_servers": "tools.mcp",

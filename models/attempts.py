@@ -63,6 +63,5 @@ class Attempts:
         """Remember what the server does without, and return notes for the reply on how it was asked for."""
         if self.connection:
             self.connection.confirm()
-        return (
-            Details(model=self._model, earlier_replies=self.fallback) if self.fallback else Details(model=self._model)
-        )
+        notes = Details(model=self._model)
+        return notes | Details(earlier_replies=self.fallback) if self.fallback else notes

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from handrail.base.errors import UsageError, choices
+from handrail.base.errors import choices
 from handrail.base.text import clip
 from handrail.graph.config import AgentConfig
 from handrail.graph.request.output import OutputTool
@@ -16,7 +16,6 @@ from handrail.models.parsing.unclear import is_unclear
 from handrail.models.reply import Reply
 from handrail.prompts import render
 
-_WORDS = {"auto": None, "none": "none", "required": "required", "any": "required"}
 _NAMED = "tool:"
 _AFTER_PROSE = "tool or output"
 """The choice after prose where an object is wanted. The prose may have been an answer, or only an intent."""
@@ -24,21 +23,8 @@ _AFTER_PROSE = "tool or output"
 
 def parse_tool_choice(given: Any, tools: Collection[str]) -> str | None:
     """`tool_choice` as a turn keeps it: None, "none", "required" or "tool:NAME"."""
-    if given is None:
-        return None
-    if isinstance(given, str) and given in _WORDS:
-        if _WORDS[given] == "required" and not tools:
-            raise UsageError("tool_choice demands a call, but the agent has no tools.")
-        return _WORDS[given]
-    name = given
-    if isinstance(given, Mapping) and given.get("type") in ("function", "tool"):
-        inner = given.get("function", given)
-        name = inner.get("name") if isinstance(inner, Mapping) else None
-    if not isinstance(name, str) or name not in tools:
-        raise UsageError(
-            f"tool_choice is {given!r:.80}. Give auto, none, required or a tool: {choices(str(name), tools)}."
-        )
-    return _NAMED + name
+    offer = Offer.of(given, tools)
+    return _NAMED + offer.name if offer.name else None if offer.choice == "auto" else offer.choice
 
 
 class ReplyRequirements:

@@ -196,7 +196,7 @@ def test_a_claude_thread_that_has_already_failed_on_a_signature_resumes(server, 
     server.turns += [call("refund", order="A", eur=1), "Paid."]
     agent = Agent(CLAUDE, shop.tools, allow=["refund"])
     with monkeypatch.context() as unguarded:
-        unguarded.setattr("handrail.graph.request.model_request.replay_fallback", lambda error: None)
+        unguarded.setattr("handrail.models.attempts.replay_fallback", lambda error: None)
         run = agent.run("go", tool_choice="refund")
     assert "Invalid `signature`" in run.error
     assert (agent.resume(run.thread).text, len(shop.ran)) == ("Paid.", 1)
