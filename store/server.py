@@ -42,7 +42,8 @@ _UNREACHABLE = "Start the server, or correct the host and port in its URL."
 _FIXES = {
     "25006": "It is read-only. Name the primary server, and a user who may write.",
     "3F000": "Create the schema that the user's search_path names, and grant that user USAGE and CREATE on it.",
-    "42501": "Grant this user CREATE on the schema, and SELECT, INSERT, UPDATE and DELETE on the handrail_ tables.",
+    "42501": "Grant this user CREATE on the schema, and SELECT, INSERT, UPDATE and DELETE on the handrail_ tables. "
+    "After an upgrade, run `handrail pending` once as the owner of those tables, to migrate them.",
     _GONE: "Its tables were deleted or replaced while it was in use. Restore them from a backup, or try again.",
     "42P07": "Another program uses that name. Give Handrail a schema or database of its own.",
     "53100": "Free some disk space and try again.",

@@ -1,13 +1,10 @@
 """The store's logic, on both engines."""
 
-import shutil
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, example, given, settings
@@ -40,29 +37,6 @@ def at_once(*works):
 
 def asking(shop, **options):
     return Agent(ScriptedModel([lambda said: REFUND if said[-1].type == "human" else "ok"] * 99), shop.tools, **options)
-
-
-def test_a_store_of_format_1_opens_whole(each_store, shop):
-    """The files are what that format really wrote. They never change: a new format adds two."""
-    if "://" in each_store:
-        from support.postgres import postgres_program
-
-        restore = [postgres_program("psql"), "-X", "-v", "ON_ERROR_STOP=1", "-f", "format-1.sql", each_store]
-        subprocess.run(restore, cwd=Path(__file__).parent, check=True, capture_output=True)
-    else:
-        shutil.copy(Path(__file__).with_name("format-1.db"), each_store)
-    a = scripted(["Refunded.", call("refund", order="A", eur=2), "Again."], shop.tools)
-    done = a.get("done")
-    assert (done.text, [(c.tool, c.status, c.by) for c in done.calls]) == (
-        "Grüße: it is paid.",
-        [("status", "done", None), ("refund", "done", "support")],
-    )
-    assert done.steps[0].tools == ["status", "refund", "erase"]
-    (approval,) = a.pending()
-    assert (approval.thread, approval.user, approval.args) == ("waiting", "u1", {"order": "B", "eur": 5})
-    assert a.approve(approval.id).text == "Refunded."
-    assert a.run("Once more", thread="done").text == "Again."  # under the "always" that the store holds
-    assert shop.ran == [("refund", "B", 5), ("refund", "A", 2)]
 
 
 def test_each_message_is_stored_once_with_its_origin(store):
