@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -124,7 +124,11 @@ class ChatHandrail(BaseChatModel):
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[AIMessageChunk]:
         chunks: asyncio.Queue[AIMessageChunk | None] = asyncio.Queue()
-        put = partial(asyncio.get_running_loop().call_soon_threadsafe, chunks.put_nowait)
+        loop = asyncio.get_running_loop()
+
+        def put(chunk: AIMessageChunk | None) -> None:
+            loop.call_soon_threadsafe(chunks.put_nowait, chunk)
+
         listener = _Listener(put)
         task = asyncio.create_task(self.ainvoke(input, listener.added_to(config), **kwargs))
         task.add_done_callback(lambda _: put(None))
