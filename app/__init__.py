@@ -1,5 +1,6 @@
 """Handrail: a tool-calling agent on LangGraph that asks before it acts, and spends each yes once."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from handrail.base.errors import (
@@ -16,7 +17,6 @@ from handrail.base.errors import (
     UsageError,
     WrongUser,
 )
-from handrail.base.importing import imported
 
 if TYPE_CHECKING:
     from handrail.agent import Agent
@@ -111,7 +111,7 @@ if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
             raise AttributeError(f"module 'handrail' has no attribute {name!r}")
-        return getattr(imported(f"handrail.{_LAZY[name]}"), name)
+        return getattr(import_module(f"handrail.{_LAZY[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from langchain_core.messages import ToolCall, ToolMessage
@@ -16,7 +16,6 @@ from langchain_core.messages import ToolCall, ToolMessage
 from handrail.base.background import Stopped, in_thread, wait_for
 from handrail.base.errors import InvalidDecision, StoreError, ThreadBusy
 from handrail.base.langgraph_internals import forget_resume_value
-from handrail.base.records import replace
 from handrail.base.text import clip
 from handrail.gate import recording, replays
 from handrail.gate.context import GateContext

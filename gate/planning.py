@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from handrail.base.errors import choices
-from handrail.base.records import replace
 from handrail.base.text import clip
 from handrail.gate.context import GateContext
 from handrail.gate.review import Verdict, review

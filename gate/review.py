@@ -1,10 +1,9 @@
 """Decides whether one call may run or has to ask. That happens when it is made, and again just before it runs."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from handrail.base.errors import ToolError, for_person
-from handrail.base.records import replace
 from handrail.base.secrets import describe, hide_known
 from handrail.base.text import revealed
 from handrail.gate.callers import server_run

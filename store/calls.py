@@ -1,10 +1,9 @@
 """The record of calls, and the claim that lets a write start at most once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NotRequired, TypedDict
 
-from handrail.base.records import replace
 from handrail.store.database import Database
 from handrail.store.sequence import next_sequence
 from handrail.store.table import Table, filters, marks

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from handrail.base.records import made
 from handrail.store.database import Database
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class Table(Generic[Row]):
         for name in self._as_json:
             if values[name] is not None:
                 values[name] = json.loads(values[name])
-        return made(self._row, values)
+        return self._row(**values)
 
 
 def marks(values: Collection[object]) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from handrail.base.errors import ModelUnavailable, SetupError
-from handrail.base.importing import imported
 from handrail.base.secrets import remember_key
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def needs_download(spec: str) -> bool:
 def connect(spec: str, context_window: int | None = None) -> "BaseChatModel":
     provider, name = split(spec)
     try:
-        module = imported(PROVIDERS[provider])
+        module = import_module(PROVIDERS[provider])
     except ModuleNotFoundError as error:
         if error.name != f"langchain_{provider}":
             raise
