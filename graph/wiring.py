@@ -1,11 +1,15 @@
-"""The graph: four nodes, and where each may send a run.
+"""The graph: four nodes, and where each may send a run. `ROUTES`, below, has every edge.
 
-    nodes/model.py     asks the model, and has the gate validate and review its calls     gate/planning.py
-    nodes/approval.py  interrupts with the open questions, and stores the decisions       gate/decisions.py
-    nodes/tools.py     has the gate claim, run and record what is allowed                 gate/batch.py
-    nodes/retry.py     turns a failure into feedback, and ends a run that gets nowhere
+A call gets from the model to its tool and back through `model`, then `approval` if it needs a person, then `tools`,
+and then `model` again. The nodes hold no rule on approval. They call the gate, as a user's own graph can.
 
-The graph holds no rule on approval. When a call asks is in `gate/policy/rules.py`.
+    Node               Does                                                           Calls
+    nodes/model.py     asks the model, and has its calls validated and reviewed       gate/planning.py
+    nodes/approval.py  interrupts with the open questions, and stores the decisions   gate/interrupts.py
+    nodes/tools.py     has each allowed call claimed, run and recorded                gate/batch.py
+    nodes/retry.py     turns a failure into feedback, and ends a run that is stuck
+
+Read gate/__init__.py next: it follows a call through the gate, and names the file of each rule on approval.
 """
 
 from typing import Any

@@ -1,5 +1,6 @@
-"""The manual's links lead somewhere, and every page can be reached."""
+"""The manual's links and paths lead somewhere, and every page can be reached."""
 
+import ast
 import json
 import re
 from urllib.parse import unquote
@@ -49,3 +50,17 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
 
 def test_the_readme_links_to_every_page():
     assert set(ROOT.glob("docs/*.md")) - {path for path, _ in links(ROOT / "README.md")} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_each_source_file_that_a_page_names_exists(page):
+    folders = "app|base|benchmarks|deploy|examples|gate|graph|models|prompts|store|tests|tools"
+    named = re.findall(rf"(?<![\w/.-])(?:{folders})/[\w/-]+\.(?:py|sql|txt|jsonl)\b", page.read_text("utf-8"))
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+@pytest.mark.parametrize("guide", ["graph/wiring.py", "gate/__init__.py"])
+def test_each_file_that_a_guide_to_the_source_names_exists(guide):
+    path = ROOT / guide
+    named = re.findall(r"[\w./]+\.py", ast.get_docstring(ast.parse(path.read_text("utf-8"))))
+    assert named and [name for name in named if not ((path.parent / name).exists() or (ROOT / name).exists())] == []

@@ -65,8 +65,10 @@ def test_the_manual_lists_every_setting():
     assert variables == {name.upper() for name in Settings.model_fields}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "gate.md"], ids=lambda page: page.name)
 def test_the_examples_run(page, server, tmp_path, monkeypatch):
+    """Those of gate.md need another script, and run in examples/test_gate.py."""
+
     def reply(request):
         if "final_result" in str(request["tools"]):
             return call("final_result", refunded=False, reason="It has arrived.")

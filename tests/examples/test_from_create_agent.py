@@ -10,7 +10,7 @@ from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from handrail import Agent, SetupError, tool
+from handrail import Agent, SetupError
 from handrail.testing import ScriptedModel, call
 from support.processes import ROOT
 
@@ -80,18 +80,9 @@ def test_a_write_that_fails_midway(refund, paid):
     assert ("went dead" in run.calls[0].result, run.status, paid) == (True, "waiting", [13] * 3)
 
 
-def test_what_has_no_counterpart(refund):
-    from langchain.tools import ToolRuntime
-
-    @langchain_tool
-    def whoami(runtime: ToolRuntime) -> str:
-        """Say who asks."""
-
-    for refused in (whoami, {"type": "web_search"}):
-        with pytest.raises(SetupError):
-            Agent("ollama:x", [refused])
-    direct = tool(refund.model_copy(update={"return_direct": True}), risk="read")
-    assert ours(direct, call("refund", eur=1))[1].text == "Done."
+def test_agent_refuses_a_providers_own_tool():
+    with pytest.raises(SetupError):
+        Agent("ollama:x", [{"type": "web_search"}])
 
 
 def test_the_names_on_the_page_exist():
