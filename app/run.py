@@ -17,7 +17,7 @@ from handrail.store.checkpoints import Checkpoints
 from handrail.store.messages import as_data
 from handrail.views.displayed import Displayed
 
-RunStatus = Literal["done", "waiting", "limit", "failed"]
+RunStatus = Literal["done", "waiting", "limit", "failed", "hosted"]
 STILL_RUNNING = "The run has not ended yet."
 
 
@@ -182,10 +182,9 @@ def read_hosted(store: Store, thread: str, agent: str | None) -> Run:
     approvals = [approval for approval in store.approvals.all(agent, thread) if approval.hosted]
     calls = _calls(records, approvals, [])
     pending = [approval for approval in approvals if approval.status == "open"]
-    note = "A LangGraph server or another checkpointer keeps this thread, so it can only go on there."
     waits = pending or any(call.status in OPEN for call in records)  # for a person, or for its graph's next run
-    status: RunStatus = "waiting" if waits else "failed"
-    error = None if pending else note
+    status: RunStatus = "waiting" if waits else "hosted"
+    error = None
     if served and not pending and served.status in ("done", "limit", "failed"):
         status, error = cast(RunStatus, served.status), (served.setup or {}).get("error")
     return Run(status, "", thread, error, pending, calls, Usage(), [], [])

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 from handrail.base.errors import InvalidDecision, UsageError
 from handrail.base.text import clip
@@ -59,6 +59,15 @@ def read_outcome(words: object) -> str:
     if (meaning := _meaning(str(words))) is None or meaning not in OUTCOMES:
         raise InvalidDecision(f"{words!r:.60} is no outcome. Choose from: {', '.join(OUTCOMES)}.")
     return meaning
+
+
+def read_response(text: str, *, as_json: bool) -> dict[str, Any]:
+    """Return the decision that responds with a typed text, or with the JSON value that it spells."""
+    try:
+        answer = {"value": from_json(text, allow_inf_nan=False)} if as_json else {"message": text}
+    except (ValueError, TypeError) as error:
+        raise InvalidDecision(f'The answer is not JSON, such as true, 20 or ["a", "b"]: {error}.') from None
+    return {"type": "respond", **answer}
 
 
 def read_decision(value: Any, approval: Approval | None = None, patch: Mapping[str, Any] | None = None) -> Decision:

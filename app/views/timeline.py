@@ -112,7 +112,7 @@ def _end(run: Run) -> Moment:
     requests = _count(run.usage.requests, "request") if run.messages else "its messages are kept where it runs"
     facts = [requests, _count(len(run.calls), "call"), *_tokens(run.usage)]
     lines = [Line("", run.error)] if run.error else []
-    return Moment(run.status.capitalize(), _TONES[run.status], facts, lines)
+    return Moment(run.status.capitalize(), _TONES.get(run.status, "plain"), facts, lines)
 
 
 def duration(seconds: float) -> str:
