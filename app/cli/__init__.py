@@ -7,12 +7,12 @@ import sys
 import click
 
 from handrail.cli.commands.chat import chat
+from handrail.cli.commands.decide import approve, reject, respond, settle
 from handrail.cli.commands.doctor import doctor
 from handrail.cli.commands.evaluate import eval
 from handrail.cli.commands.permissions import allow, delete, permissions, revoke
-from handrail.cli.commands.run import approve, reject, respond, resume, run
+from handrail.cli.commands.run import resume, run
 from handrail.cli.commands.serve import serve, token
-from handrail.cli.commands.settle import settle
 from handrail.cli.commands.show import log, pending, tools
 from handrail.cli.display.terminal import Notices
 from handrail.cli.options import config_option

@@ -15,7 +15,7 @@ from handrail.agent import Agent
 from handrail.base.errors import ModelUnavailable, SetupError, ToolError
 from handrail.base.secrets import describe
 from handrail.base.settings import MEMORY, Settings, default_config
-from handrail.cli.lookup import load_agent, runner_of, stores
+from handrail.cli.lookup import config_of, load_inbox, runner_of, stores
 from handrail.models import providers
 from handrail.server import tokens
 from handrail.tools import calculate, detect_objects, fetch_url, skills, why_off
@@ -43,11 +43,12 @@ def checks(
     """The caller stops after a failure of `settings` or `agent`, on which all others rest."""
     yield "settings", _settings
     if agent:
-        yield "agent", lambda: repr(load_agent(agent))
-    servers = load_agent(agent).sources if agent else mcp_servers()
+        yield "agent", lambda: repr(load_inbox(agent))
+    gate = config_of(load_inbox(agent)) if agent else None
+    servers = (gate.sources.each if gate.sources else []) if gate else mcp_servers()
     for server in servers:  # they get ready side by side, while the rest is tried
         server.start()
-    own = list(runner_of(load_agent(agent)).agent.gate.tools.values()) if agent else []
+    own = list(gate.tools.values()) if gate else []
 
     def settings_of(*tools: str) -> Settings:
         """A tool may have been given its server in code."""
@@ -75,7 +76,7 @@ def _settings() -> str:
         for meant in get_close_matches(variable, known, n=1, cutoff=0.9):  # any other may be a program's own
             raise SetupError(f"Nothing reads the variable {variable}. Rename it to {meant}.")
     mcp_servers()  # reads their file
-    runner_of(Agent(store=MEMORY)).agent.gate.expire_after()
+    config_of(Agent(store=MEMORY)).expire_after()
     if settings.timezone:
         Clock.of(settings)
     config = settings.config or default_config()
@@ -209,7 +210,10 @@ def _server(server: ToolSource) -> str:
 
 
 def _model(model: str | None, spec: str | None, context_window: int | None) -> str:
-    client = runner_of(load_agent(spec)).agent.model if spec and not model else None
+    own = load_inbox(spec) if spec and not model else None
+    if own and not isinstance(own, Agent):
+        raise Off("A Gate has no model. Name one with -m to try it.")
+    client = runner_of(own).agent.model if own else None
     chosen = (client.model if client else model or Settings.load().model) or providers.default_model()
     if isinstance(chosen, str) and providers.needs_download(chosen):
         raise Off(f"{chosen} was not tried: it is downloaded on first use.")

@@ -2,10 +2,11 @@
 
 import importlib
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from handrail.base.errors import HandrailError, UsageError, choices
 from handrail.base.secrets import describe
@@ -16,17 +17,20 @@ from handrail.store.approvals import Approval
 
 if TYPE_CHECKING:
     from handrail.agent import Agent
+    from handrail.gate.config import GateConfig
+    from handrail.inbox import Inbox
     from handrail.runner import Runner
+    from handrail.tools.definition.tool import AnyTool
 
 
 @cache
-def load_agent(spec: str) -> "Agent":
-    """`module:name` or `path/to/file.py:name`. Only here does code come from the working folder."""
-    from handrail.agent import Agent
+def load_inbox(spec: str) -> "Inbox[Any]":
+    """Import the `Agent` or `Gate` that `-a` names. Nothing else imports code from the working folder."""
+    from handrail.inbox import Inbox
 
     where, _, name = spec.rpartition(":")
     if not where or not name:
-        raise UsageError(f"-a takes module:agent, such as shop:agent, not {spec!r}.")
+        raise UsageError(f"-a takes module:name, such as shop:agent, not {spec!r}.")
     folder, module_name = (Path(where).parent, Path(where).stem) if where.endswith(".py") else (Path(), where)
     sys.path.insert(0, str(folder.absolute()))
     try:
@@ -36,14 +40,54 @@ def load_agent(spec: str) -> "Agent":
         raise
     except Exception as error:
         raise UsageError(f"{where} cannot be imported from {folder.absolute()}: {describe(error)}") from error
-    agents = {key: value for key, value in vars(module).items() if isinstance(value, Agent)}
-    if name not in agents:
-        raise UsageError(f"{where} has no Agent named {name!r}. Its agents: {choices(name, agents)}.")
-    return agents[name]
+    found = {key: value for key, value in vars(module).items() if isinstance(value, Inbox)}
+    if name not in found:
+        raise UsageError(f"{where} has no Agent or Gate named {name!r}. It has: {choices(name, found)}.")
+    return found[name]
+
+
+def load_agent(spec: str) -> "Agent":
+    """As `load_inbox`, for a command that needs a model."""
+    from handrail.agent import Agent
+
+    if not isinstance(agent := load_inbox(spec), Agent):
+        raise UsageError(f"{spec} is a Gate, which has no model. This command needs an Agent.")
+    return agent
+
+
+def name_of(spec: str | None) -> str | None:
+    """Return the name that scopes a listing. Without `-a` it is None, which stands for every agent."""
+    return load_inbox(spec).name if spec else None
+
+
+def config_of(inbox: "Inbox[Any]") -> "GateConfig":
+    return inbox._gate
 
 
 def runner_of(agent: "Agent") -> "Runner":
     return agent._runner
+
+
+def tools_of(inbox: "Inbox[Any]") -> "Mapping[str, AnyTool]":
+    """Return the tools by name, without the one that searches for tools. This starts the MCP servers."""
+    from handrail.graph.request.tool_selection.catalogue import without_search
+
+    return without_search(inbox._current().tools)
+
+
+def available_tools(spec: str | None) -> "Mapping[str, AnyTool]":
+    """Return the tools of the named agent, or else of the built-in one. This starts the MCP servers."""
+    from handrail.tools import builtin
+    from handrail.tools.mcp import mcp_servers
+
+    if spec:
+        return tools_of(load_inbox(spec))
+    own = {tool.name: tool for tool in builtin()}
+    if not (servers := mcp_servers()):
+        return own
+    from handrail.gate.toolset import joined, listings_of
+
+    return joined(own, servers, listings_of(servers))
 
 
 @cache
@@ -64,14 +108,22 @@ def link(store: Store) -> None:
 
 def stores(agent: str | None) -> list[Store]:
     """The named agent's store; or the one from settings, and those of the agents that were run with `-a`."""
-    return [runner_of(load_agent(agent)).agent.gate.store] if agent else [main_store(), *main_store().linked()]
+    return [config_of(load_inbox(agent)).store] if agent else [main_store(), *main_store().linked()]
 
 
 def store_of_thread(thread: str, agent: str | None) -> Store:
     candidates = stores(agent)
-    return next(
-        (store for store in candidates if store.threads.find(thread) or store.served.find(thread)), candidates[0]
-    )
+    return next((store for store in candidates if _has_thread(store, thread)), candidates[0])
+
+
+def require_thread(store: Store, thread: str) -> None:
+    if not _has_thread(store, thread):
+        store.threads.get(thread)  # raises `NotFound`
+
+
+def _has_thread(store: Store, thread: str) -> bool:
+    """Under a user's own checkpointer, a compiled `Agent` leaves only its calls in the store."""
+    return bool(store.threads.find(thread) or store.served.find(thread) or store.calls.of_thread(thread))
 
 
 def find_approval(id: str, agent: str | None) -> tuple[Store, Approval]:

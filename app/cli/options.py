@@ -42,7 +42,7 @@ allow_option = click.option(
     "--allow", metavar="TOOL", multiple=True, shell_complete=shell_completion.writes, help="Let this write run unasked."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and never ask.")
-_agent_option = click.option("-a", "--agent", metavar="MODULE:AGENT", help="Your own agent, not the built-in one.")
+_agent_option = click.option("-a", "--agent", metavar="MODULE:NAME", help="Your own Agent or Gate.")
 
 
 def model_options(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -29,6 +29,7 @@ from handrail.store.approvals import Approval
 from handrail.store.threads import Thread
 from handrail.tools import BUILTIN, builtin, why_off
 from handrail.tools.mcp import mcp_servers
+from handrail.views.hints import shell_commands
 
 
 class Session:
@@ -53,7 +54,7 @@ class Session:
         model = model and providers.anchored(model)
         store = store or store_of_thread(self.thread, agent)
         known = store.threads.find(self.thread)
-        saved = setup_of(known) if known and (known.setup or not agent) else {}
+        saved = setup_of(self.thread, known) if known and (known.setup or not agent) else {}
         if saved and agent and not saved["agent"]:
             raise UsageError(f"Thread {self.thread} belongs to the built-in agent. Leave out -a.")
         if agent:
@@ -98,7 +99,7 @@ class Session:
     def start_thread(self, thread: str | None = None) -> None:
         self.thread = as_name("thread", thread) if thread else secrets.token_hex(6)
 
-    def go(self, start: Callable[[], Run]) -> int:
+    def drive(self, start: Callable[[], Run]) -> int:
         """Run, asking at the terminal if there is one. Returns the exit code."""
         asking = is_interactive() and not self._as_json
         try:
@@ -119,9 +120,10 @@ class Session:
         finally:
             self._progress.start_over()
 
-    def announce(self, approval: Approval, decision: dict[str, Any]) -> None:
+    def decide(self, approval: Approval, decision: dict[str, Any]) -> Run:
         show_changes(approval, decision)
         self._progress.decided(approval, edited="edited_action" in decision)
+        return self.agent.decide(approval.id, decision | {"by": os_user()})
 
     def require_tool(self, name: str) -> None:
         """A thread does not remember the mail server, whose address holds a password."""
@@ -150,9 +152,8 @@ class Session:
     def _ask(self, run: Run) -> Run | None:
         for approval in run.pending:
             while decision := ask(approval):
-                self.announce(approval, decision)
                 try:
-                    return self._watched(partial(self.agent.decide, approval.id, decision | {"by": os_user()}))
+                    return self._watched(partial(self.decide, approval, decision))
                 except AlreadyDecided:
                     if not (closed := self.store.approvals.get(approval.id)).closed_by_itself:
                         raise
@@ -177,13 +178,10 @@ class Session:
             if not self.lasts:
                 say("Not run. The store is :memory:, so it can only be approved at a terminal, in this process.")
                 continue
-            if approval.unknown:
-                say(f"Waiting. If it happened:  {invocation('settle', approval.id, 'happened')}")
-                say(f"         If it did not:   {invocation('settle', approval.id, 'not-happened')}")
-                say(f"         To run it again: {invocation('settle', approval.id, 'run-again')}")
-                continue
-            say(f"Waiting. To run it:  {invocation('approve', approval.id)}")
-            say(f"         To refuse:  {invocation('reject', approval.id)}")
+            commands, lead = shell_commands(approval), "Waiting."
+            for label, words in commands.items():
+                say(f"{lead:<9}{label + ':':<{max(map(len, commands)) + 2}}{invocation(*words)}")
+                lead = ""
         if run.error:
             say(f"{'Limit' if run.status == 'limit' else 'Error'}: {run.error}", "red")
             if resume_can_help(run.error):
@@ -192,9 +190,9 @@ class Session:
             say(f"thread {run.thread}", "dim")
 
 
-def setup_of(thread: Thread) -> dict[str, Any]:
-    if not thread.setup:
-        raise UsageError(f"Thread {thread.id} was started from Python. Name its agent with -a module:agent.")
+def setup_of(id: str, thread: Thread | None) -> dict[str, Any]:
+    if not (thread and thread.setup):
+        raise UsageError(f"Thread {id} was started from Python. Name its agent with -a module:name.")
     return thread.setup
 
 

@@ -8,19 +8,22 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as widgets
 
 from handrail.base.errors import InvalidDecision
+from handrail.base.text import revealed
+from handrail.gate.answers import read_response
+from handrail.inbox import Outcome
 from handrail.inputs import os_user
 from handrail.run import Run
 from handrail.store.approvals import Approval
 from handrail.views.form import Form
+from handrail.views.hints import HOSTED
 from handrail.views.markup import parts
 
 if TYPE_CHECKING:
     from handrail.agent import Agent
-from handrail.inbox import Outcome
 
 HOLD_SECONDS = 1.0
 """New buttons take no click for so long: one may have moved under the second half of a double click."""
-_OUTCOMES: "dict[str, Outcome]" = {
+_OUTCOMES: dict[str, Outcome] = {
     "It happened": "happened",
     "It did not happen": "not_happened",
     "Run it again": "run_again",
@@ -35,25 +38,29 @@ class Card:
         self._editing = False
         self._timer: threading.Timer | None = None
         self._reason = widgets.Text(placeholder="Reason for rejecting (optional)", continuous_update=False)
+        self._answer = widgets.Textarea(placeholder="Your answer", continuous_update=False, layout={"width": "auto"})
+        self._is_json = widgets.Checkbox(description="Read it as JSON", indent=False)
         self._question = widgets.HTML(parts().live_question(approval))
         layout = {"border": "1px solid #c98200", "padding": "8px", "margin": "6px 0", "max_width": "900px"}
         self.box = widgets.VBox(layout=layout).add_class("handrail-card")
         self.offer()
 
-    def offer(self, *above: Any) -> None:
+    def offer(self, *notes: Any) -> None:
+        """Show the first controls for this kind of approval."""
         agent, id, self._editing = self._agent, self.approval.id, False
-        reject = self._button("Reject", self._reject, "danger")
-        if self.approval.hosted:
-            elsewhere = _note("", "A server or another program keeps this thread. Approve it there.")
-            self._set([*above, elsewhere], [reject, self._reason])
+        content = [*notes, _note("", HOSTED)] if self.approval.hosted else [*notes]
+        reject = [self._button("Reject", self._reject, "danger"), self._reason]
+        if self.approval.needs_answer:
+            controls = [self._button("Review answer", self._review_answer), *reject]
+            self._set([*content, self._answer, self._is_json], controls)
         elif self.approval.unknown:  # no "Approve": it could mean "it happened" as well as "run it again"
             settle = {label: partial(agent.settle, id, outcome, by=os_user()) for label, outcome in _OUTCOMES.items()}
-            self._set([*above], [self._button(label, partial(self._decide, how)) for label, how in settle.items()])
+            self._set(content, [self._button(label, partial(self._decide, how)) for label, how in settle.items()])
         else:
             approve = self._button(
                 "Approve", partial(self._decide, partial(agent.approve, id, by=os_user())), "success"
             )
-            self._set([*above], [approve, self._button("Edit", self._edit), reject, self._reason])
+            self._set(content, [approve, self._button("Edit", self._edit), *reject])
 
     def working(self) -> None:
         self._set([_note("Working…", "")], [])
@@ -104,6 +111,17 @@ class Card:
             self._button("Back", self._edit),
         ]
         self._set([_note("Your changes", self._form.summary(changes), "open")], buttons)
+
+    def _review_answer(self) -> None:
+        """Show the answer before it is sent, for the same reason as in `_review`."""
+        try:
+            decision = read_response(self._answer.value, as_json=self._is_json.value) | {"by": os_user()}
+        except InvalidDecision as error:
+            self.refuse(str(error))
+            return
+        send = partial(self._decide, partial(self._agent.decide, self.approval.id, decision))
+        buttons = [self._button("Send answer", send, "success"), self._button("Back", self.offer)]
+        self._set([_note("Your answer", revealed(self._answer.value), "open")], buttons)
 
     def _button(self, label: str, action: Callable[[], object], style: str = "") -> Any:
         button = widgets.Button(description=label, button_style=style, disabled=True)

@@ -12,6 +12,7 @@ from handrail.base.errors import AlreadyDecided, HandrailError, InvalidDecision,
 from handrail.base.secrets import describe
 from handrail.run import Run
 from handrail.views.card import Card
+from handrail.views.hints import HOSTED
 from handrail.views.markup import parts
 from handrail.views.timeline import timeline
 
@@ -57,6 +58,8 @@ class LiveRun:
             card.working()
             try:
                 run = decision()
+                if card.approval.hosted:
+                    self._note.value = parts().note("Recorded", HOSTED, "good")
             except InvalidDecision as error:
                 card.refuse(str(error))
                 return

@@ -10,11 +10,11 @@ from jinja2 import Environment, StrictUndefined
 from handrail.base.text import escaped, revealed, well_formed
 from handrail.run import Run
 from handrail.store.approvals import Approval
+from handrail.views.hints import HOSTED, shell_commands
 from handrail.views.timeline import duration, timeline, when
 
 OPEN_CHARACTERS, OPEN_LINES = 600, 10
 """So much of a text is in view. The rest opens with a click."""
-_ELSEWHERE = "A server or another program keeps this thread. Approve it there, or reject it with:"
 
 
 @cache
@@ -39,22 +39,21 @@ def page(run: Run) -> str:
 
 
 def _card(approval: Approval, how: str, commands: list[str]) -> Any:
-    how, commands = (_ELSEWHERE, commands[-1:]) if approval.hosted else (how, commands)
-    return parts().card(approval, how, "\n".join(commands))
+    return parts().card(approval, f"{HOSTED} {how}" if approval.hosted else how, "\n".join(commands))
 
 
 def _in_python(approval: Approval) -> list[str]:
     id = f'"{approval.id}"'
-    if approval.unknown and not approval.hosted:
+    if approval.unknown:
         return [f'agent.settle({id}, "{outcome}")' for outcome in ("happened", "not_happened", "run_again")]
-    return [f"agent.approve({id})", f"agent.approve({id}, args={{...}})", f'agent.reject({id}, "the reason")']
+    reject = f'agent.reject({id}, "the reason")'
+    if approval.needs_answer:
+        return [f'agent.respond({id}, "your answer")', reject]
+    return [f"agent.approve({id})", f"agent.approve({id}, args={{...}})", reject]
 
 
 def _in_a_shell(approval: Approval) -> list[str]:
-    id = shlex.quote(approval.id)
-    if approval.unknown and not approval.hosted:
-        return [f"handrail settle {id} {outcome}" for outcome in ("happened", "not-happened", "run-again")]
-    return [f"handrail approve {id}", f"handrail approve {id} --edit", f"handrail reject {id}"]
+    return [shlex.join(["handrail", *words]) for words in shell_commands(approval).values()]
 
 
 def _as_text(text: str) -> str:

@@ -93,7 +93,7 @@ class _Chat:
 
     def _go(self, start: Callable[[], "Run"], *, message: bool = True) -> None:
         try:
-            self._code = self._session.go(start)
+            self._code = self._session.drive(start)
         except HandrailError as error:
             self._code = EXIT["waiting" if isinstance(error, ThreadWaiting) else "failed"]
             refused = message and isinstance(error, ThreadWaiting | ThreadBusy)

@@ -28,28 +28,26 @@ def allow(
 ) -> None:
     """Let TOOL run unasked, for good or in one thread. Limit it with values such as 'to=*@shop.example'."""
     from handrail.base.settings import Settings
-    from handrail.cli.agent_tools import tools_of
-    from handrail.cli.lookup import link, store_of_thread, stores
+    from handrail.cli.lookup import available_tools, link, name_of, require_thread, store_of_thread, stores
     from handrail.gate.policy.permissions import Permission, grant
     from handrail.inputs import os_user
     from handrail.tools import BUILTIN, why_off
 
     store = store_of_thread(thread, agent) if thread else stores(agent)[0]
     if thread is not None:  # a misspelt id would grant nothing, and an empty one everything
-        known = store.threads.get(thread)
+        require_thread(store, thread)
         if not agent:
             from handrail.cli.session import return_to, setup_of
 
-            return_to(setup := setup_of(known))
+            return_to(setup := setup_of(thread, store.threads.find(thread)))
             agent = setup["agent"]
-    name, tools = tools_of(agent, Settings.load())
-    by_name = {each.name: each for each in tools}
-    if not agent and tool not in by_name:
+    tools = available_tools(agent)
+    if not agent and tool not in tools:
         for off in (each for each in BUILTIN if each.name == tool):
             raise UsageError(f"{tool} is off here. {why_off(off, Settings.load()) or ''}".strip())
-    arguments = by_name[tool].arguments.schema.get("properties", {}) if tool in by_name else {}
+    arguments = tools[tool].arguments.schema.get("properties", {}) if tool in tools else {}
     permission = Permission(tool, **_limits(limits, arguments))
-    made = grant(store, name, by_name, permission, thread=thread, user=user, by=os_user())
+    made = grant(store, name_of(agent) or "default", tools, permission, thread=thread, user=user, by=os_user())
     link(store)
     print_json(made.to_dict()) if as_json else out(_line(made))
     say(f"To take it back: {invocation('revoke', made.id)}", "dim")
@@ -60,9 +58,9 @@ def allow(
 @json_option
 def permissions(thread: str | None, agent: str | None, as_json: bool) -> None:
     """List the standing permissions, from `allow` and "always"."""
-    from handrail.cli.lookup import load_agent, stores
+    from handrail.cli.lookup import name_of, stores
 
-    name = agent and load_agent(agent).name
+    name = name_of(agent)
     found = [grant for store in stores(agent) for grant in store.permissions.of_agent(name)]
     found = [grant for grant in found if not thread or grant.thread in (None, thread)]
     if as_json:
@@ -78,11 +76,11 @@ def permissions(thread: str | None, agent: str | None, as_json: bool) -> None:
 @json_option
 def revoke(id: str, agent: str | None, as_json: bool) -> None:
     """Take a standing permission back."""
-    from handrail.cli.lookup import load_agent, stores
+    from handrail.cli.lookup import name_of, stores
 
     searched = stores(agent)
     store = next((store for store in searched if store.permissions.find(id)), searched[0])
-    store.permissions.revoke(id, agent and load_agent(agent).name)
+    store.permissions.revoke(id, name_of(agent))
     print_json({"revoked": id}) if as_json else say(f"Permission {id} is revoked.")
 
 
@@ -91,10 +89,10 @@ def revoke(id: str, agent: str | None, as_json: bool) -> None:
 @json_option
 def delete(thread: str, agent: str | None, as_json: bool) -> None:
     """Remove THREAD for good, with its messages, approvals and record."""
-    from handrail.cli.lookup import load_agent, store_of_thread
+    from handrail.cli.lookup import name_of, store_of_thread
     from handrail.store.deleting import delete_thread
 
-    delete_thread(store_of_thread(thread, agent), thread, agent and load_agent(agent).name)
+    delete_thread(store_of_thread(thread, agent), thread, name_of(agent))
     print_json({"deleted": thread}) if as_json else say(f"Thread {thread} is deleted.")
 
 

@@ -1,10 +1,7 @@
 """The commands for a team's server."""
 
-import json
-import shlex
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -55,22 +52,3 @@ def token(name: str | None, reviewer: bool, revoke: bool, agent: str | None, as_
         made = tokens.issue(path, name, reviewer=reviewer)
         print_json({"name": name, "reviewer": reviewer, "token": made}) if as_json else out(made)
         say(f"It is shown only now: {path} keeps its hash.", "dim")
-
-
-def refer_to_server(id: str, agent: str | None, decision: dict[str, Any]) -> None:
-    """Raises `UsageError`, with the request to send, if the approval's thread runs on one of our servers."""
-    from handrail.cli.lookup import find_approval
-
-    store, approval = find_approval(id, agent)
-    approval.require_open()
-    thread = store.served.find(approval.thread) if approval.hosted else None
-    if not thread or not (server := (thread.setup or {}).get("server")):
-        return
-    how = "Send it the decision"
-    if decision["type"] == "edit":
-        decision = decision | {"edited_action": {"args": approval.args}}
-        how = "Put your changes into these arguments, and send it the decision"
-    whose = f", with {thread.user}'s or a reviewer's token in $TOKEN" if thread.user else ""
-    header = ' -H "Authorization: Bearer $TOKEN"' if thread.user else ""
-    request = ["-H", "Content-Type: application/json", "-d", json.dumps(decision), f"{server}/approvals/{approval.id}"]
-    raise UsageError(f"A server runs thread {thread.id}. {how}{whose}:\n  curl{header} {shlex.join(request)}")

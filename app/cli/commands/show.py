@@ -1,5 +1,6 @@
 """The commands that only show something."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,9 +24,9 @@ LATEST = 20
 @json_option
 def pending(thread: str | None, agent: str | None, as_json: bool) -> None:
     """List the calls that wait for a decision."""
-    from handrail.cli.lookup import load_agent, stores
+    from handrail.cli.lookup import name_of, stores
 
-    name, searched = agent and load_agent(agent).name, stores(agent)
+    name, searched = name_of(agent), stores(agent)
     found = [approval for store in searched for approval in store.approvals.pending(agent=name, thread=thread)]
     found.sort(key=lambda approval: approval.asked)
     if as_json:
@@ -34,13 +35,16 @@ def pending(thread: str | None, agent: str | None, as_json: bool) -> None:
     for approval in found:
         show_approval(approval, err=False)
         out("")
-    say(f"To decide: {invocation('approve', 'ID')}, or reject." if found else "Nothing is waiting.")
+    hint = partial(invocation, agent=agent)
+    say(f"To decide: {hint('approve', 'ID')}, or reject." if found else "Nothing is waiting.")
+    if any(approval.needs_answer for approval in found):
+        say(f"To answer a tool's question: {hint('respond', 'ID', 'TEXT')}")
     if any(approval.unknown for approval in found):
-        say(f"For an unknown outcome: {invocation('settle', 'ID', 'happened')}, or not-happened, or run-again.")
+        say(f"For an unknown outcome: {hint('settle', 'ID', 'happened')}, or not-happened, or run-again.")
     for store in searched:
         for stuck in store.stalled(name):
             if thread in (None, stuck):
-                say(f"A run stopped in the middle of an action. To go on: {invocation('resume', stuck)}", "yellow")
+                say(f"A run stopped in the middle of an action. To go on: {hint('resume', stuck)}", "yellow")
 
 
 @command
@@ -62,9 +66,9 @@ def log(
     as_json: bool,
 ) -> None:
     """Show what happened in THREAD, list the latest threads, or export the record."""
-    from handrail.cli.lookup import load_agent, store_of_thread, stores
+    from handrail.cli.lookup import name_of, store_of_thread, stores
 
-    thread, name = named or thread, agent and load_agent(agent).name
+    thread, name = named or thread, name_of(agent)
     if html is not None and (not thread or record or export or as_json):
         raise click.UsageError("--html saves one thread, in no other format: handrail log THREAD --html [FILE].")
     if record or export:
@@ -96,16 +100,13 @@ def log(
 def tools(agent: str | None, as_json: bool) -> None:
     """List the tools with their risks, and their standing permissions."""
     from handrail.base.settings import Settings
-    from handrail.cli.agent_tools import tools_of
-    from handrail.cli.lookup import stores
+    from handrail.cli.lookup import available_tools, name_of, stores
     from handrail.tools import BUILTIN, why_off
     from handrail.tools.definition.source import server_of
 
     settings, store = Settings.load(), stores(agent)[0]
-    name, enabled = tools_of(agent, settings)
-    remembered = store.permissions.of_agent(name)
-    on, built_in = {tool.name: tool for tool in enabled}, {tool.name for tool in BUILTIN}
-    shown = [on.get(tool.name, tool) for tool in BUILTIN] + [tool for tool in enabled if tool.name not in built_in]
+    enabled, remembered = available_tools(agent), store.permissions.of_agent(name_of(agent) or "default")
+    shown = enabled if agent else {tool.name: tool for tool in BUILTIN} | dict(enabled)
     rows: list[dict[str, Any]] = [
         {
             "name": tool.name,
@@ -113,10 +114,10 @@ def tools(agent: str | None, as_json: bool) -> None:
             "description": tool.description,
             "parameters": tool.arguments.schema,
             "server": server_of(tool),
-            "off": None if tool.name in on else why_off(tool, settings),
+            "off": None if tool.name in enabled else why_off(tool, settings),
             "always": [permission.to_dict() for permission in remembered if permission.tool == tool.name],
         }
-        for tool in (enabled if agent else shown)
+        for tool in shown.values()
     ]
     if as_json:
         print_json(rows)
@@ -140,11 +141,12 @@ def _show_record(
     stores: "list[Store]", agent: str | None, thread: str | None, export: str | None, as_json: bool
 ) -> None:
     from handrail.cli.display.export import FORMATS
+    from handrail.cli.lookup import require_thread
     from handrail.store.record import read_record
 
     entries = sorted((e for store in stores for e in read_record(store, agent, thread)), key=lambda entry: entry.asked)
     if thread and not entries:
-        stores[0].threads.get(thread)
+        require_thread(stores[0], thread)
     if export:
         click.echo(FORMATS[export](entries).encode(), nl=False)  # UTF-8, whatever the terminal's code page
     elif as_json:

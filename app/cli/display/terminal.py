@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from handrail.base.text import clip, escaped, revealed, to_json
+from handrail.views.hints import HOSTED
 
 if TYPE_CHECKING:
     from handrail.store.approvals import Approval
@@ -84,10 +85,10 @@ def is_interactive() -> bool:
     return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def invocation(*words: str) -> str:
+def invocation(*words: str, agent: str | None = None) -> str:
     """A command that the user can paste."""
     config = ["--config", path] if (path := os.environ.get("HANDRAIL_CONFIG")) else []
-    return shlex.join(["handrail", *words, *config])
+    return shlex.join(["handrail", *words, *(["-a", agent] if agent else []), *config])
 
 
 def targets_line(targets: Mapping[str, Sequence[Any]]) -> str:
@@ -112,7 +113,7 @@ def show_approval(approval: "Approval", *, err: bool = True) -> None:
     say(quoted(approval.preview, err=err), err=err)
     say(paragraph(approval.reason, "  ", err=err), "dim", err=err)
     if approval.hosted:
-        say("  A server or another program keeps this thread. Approve it there, or reject it here.", "dim", err=err)
+        say(paragraph(HOSTED, "  ", err=err), "dim", err=err)
 
 
 class Notices(logging.Handler):

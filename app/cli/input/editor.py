@@ -21,7 +21,7 @@ _drafts: dict[str, str] = {}
 """By approval, so that an edit that was refused need not be typed again."""
 
 
-def edited(approval: Approval) -> dict[str, Any]:
+def edit_arguments(approval: Approval) -> dict[str, Any]:
     """Open the arguments in the user's editor. Saving them approves the call as edited."""
     first = _HELP.format(tool=revealed(approval.tool)) + as_text(approval.args)
     try:
@@ -35,7 +35,7 @@ def edited(approval: Approval) -> dict[str, Any]:
         raise InvalidDecision("The arguments were not saved, so nothing was decided.")
     _drafts[approval.id] = text
     try:
-        return {"type": "edit", "edited_action": {"args": from_text(text, approval.args)}}
+        return from_text(text, approval.args)
     except ValueError as error:
         raise InvalidDecision(f"{error} Nothing was decided.") from None
 

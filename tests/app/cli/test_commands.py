@@ -5,13 +5,13 @@ import io
 import json
 import os
 import re
-import subprocess
 import sys
 
 import pytest
 
 from handrail.testing import call
 from support.chat_server import Failure
+from support.command import handrail
 from support.smtp import smtp_server
 
 MAIL = call("send_email", to="team@example.com", subject="Grüße", body="Line one\x1b[2J\nLine two")
@@ -44,14 +44,6 @@ def mailbox(monkeypatch):
         monkeypatch.setenv("HANDRAIL_SMTP_URL", box.url)
         monkeypatch.setenv("HANDRAIL_MAIL_FROM", "me@example.com")
         yield box
-
-
-def handrail(*words, code=0, input=b"", flags=()):
-    command = [sys.executable, "-P", *flags, "-m", "handrail", *words]
-    done = subprocess.run(command, input=input, capture_output=True, timeout=120)
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-    assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr
-    return done
 
 
 def approval_in(done):
@@ -179,19 +171,25 @@ def test_a_permission_for_one_thread_goes_to_the_agent_that_the_thread_remembers
 
 
 @pytest.mark.slow
-def test_a_hosted_threads_question_says_so_and_can_only_be_rejected():
-    from langgraph.checkpoint.memory import InMemorySaver
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_tools_question_is_answered_by_command_and_in_the_chat(server, folder):
+    import pexpect
 
-    from handrail import Agent
-    from handrail.testing import ScriptedModel
-    from handrail.tools import builtin
-
-    agent = Agent(ScriptedModel([call("write_file", path="a\u200b.txt", content="x")]), builtin())
-    agent.compile(InMemorySaver()).invoke({"messages": ["go"]}, {"configurable": {"thread_id": "t"}})
-    (approval,) = agent.pending()
-    refused = handrail("approve", approval.id, "--set", "content=y\u200b", code=2).stderr
-    assert ("Approve it there" in refused, 'Changed: write_file(content="y\\u200b")' in refused) == (True, True)
-    assert ("Rejected." in handrail("reject", approval.id).stderr, agent.pending()) == (True, [])
+    asking = SHOP.replace('"paid"', 'repr([interrupt("Which account?"), interrupt("Today?"), interrupt("Why?")])')
+    (folder / "shop.py").write_text(f"from langgraph.types import interrupt{asking}")
+    server.turns += [call("refund", eur=30), "Paid."]
+    said = handrail("run", "Refund", "-a", "shop:agent", "--allow", "refund", "-t", "t", code=3).stderr
+    assert ("│ Which account?" in said, "handrail approve" in said) == (True, False)
+    assert "│ Today?" in handrail("respond", re.search(r"respond (\w+)", said)[1], "--value", "[7]", code=3).stderr
+    chat = pexpect.spawn(sys.executable, ["-P", "-m", "handrail", "chat", "-t", "t"], encoding="utf-8", timeout=120)
+    for choice, answer in (("j", "yes"), ("j", "true"), ("t", "42")):  # "yes" is no JSON, so it asks again
+        chat.expect_exact("Answer it? [t]ext / [j]son / [n]o / [l]ater")
+        chat.sendline(choice)
+        chat.expect_exact("Your answer:")
+        chat.send(f"{answer}\r")
+    chat.expect_exact("Paid.")
+    chat.close(force=True)
+    assert server.requests[-1]["messages"][-1]["content"] == "[[7], True, '42']"
 
 
 def test_a_standing_permission_is_granted_recorded_and_revoked(server, mailbox):
