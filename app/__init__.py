@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from handrail.gate.answers import Decision
     from handrail.gate.policy.permissions import Permission
     from handrail.graph.events import Event
+    from handrail.inputs import untrusted
     from handrail.models.chat_model import chat_model
     from handrail.public_gate import Gate
     from handrail.run import Call, Run, Step, Usage
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     from handrail.tools.definition.tool import Effect, Tool
     from handrail.tools.mcp import mcp, mcp_servers
     from handrail.tools.skills import skills
-    from handrail.untrusted_text import untrusted
 
 __all__ = [
     "Agent",
@@ -103,7 +103,7 @@ _LAZY = {
     "mcp_servers": "tools.mcp",
     "skills": "tools.skills",
     "tool": "tools.definition.decorator",
-    "untrusted": "untrusted_text",
+    "untrusted": "inputs",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

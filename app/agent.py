@@ -1,4 +1,4 @@
-"""`Agent`: the graph, with a store behind it and an inbox in front."""
+"""`Agent`: runs the graph on a store, and takes the decisions on its approvals."""
 
 import os
 import secrets
@@ -17,7 +17,7 @@ from handrail.gate.answers import Decision
 from handrail.gate.callback import ApprovalCallback, OnApproval
 from handrail.gate.policy.permissions import Permission
 from handrail.graph.events import Event, Watcher
-from handrail.graph.hosting.thread_lock import exclusive
+from handrail.graph.hosting.thread_lock import with_thread_lock
 from handrail.graph.request.reply_requirements import parse_tool_choice
 from handrail.graph.request.tool_selection.catalogue import without_search
 from handrail.graph.state import Input
@@ -31,7 +31,7 @@ from handrail.run import Run
 from handrail.runner import Runner
 from handrail.store import Store
 from handrail.store.approvals import Approval
-from handrail.streaming import arelay, relay
+from handrail.streaming import astream_events, stream_events
 from handrail.tools.definition.source import ToolSource
 from handrail.tools.definition.tool import RESULT_LIMIT, AnyTool
 
@@ -108,7 +108,7 @@ class Agent(Inbox[Run]):
 
     def compile(self, checkpointer: Checkpointer = None) -> Graph:
         """The plain graph, for Studio or as a subgraph. Its approvals and claims still go to the store."""
-        return exclusive(build(self._runner.agent, checkpointer), self._runner.agent)
+        return with_thread_lock(build(self._runner.agent, checkpointer), self._runner.agent)
 
     def run(
         self,
@@ -163,7 +163,7 @@ class Agent(Inbox[Run]):
         request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
         callback = self._callback(on_approval)
         while request:
-            run = yield from relay(partial(self._runner.run_until_pause, request))
+            run = yield from stream_events(partial(self._runner.run_until_pause, request))
             request = _as_request(callback.first_decision(run.pending))
         yield run._from(self)
 
@@ -181,7 +181,7 @@ class Agent(Inbox[Run]):
         request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
         callback = self._callback(on_approval)
         while request:
-            async with aclosing(arelay(partial(self._runner.arun_until_pause, request))) as items:
+            async with aclosing(astream_events(partial(self._runner.arun_until_pause, request))) as items:
                 async for item in items:
                     if isinstance(item, Run):
                         run = item

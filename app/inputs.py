@@ -22,8 +22,15 @@ Message = str | BaseMessage | Sequence[str | BaseMessage | dict[str, Any]]
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
 
 
+def untrusted(text: str) -> HumanMessage:
+    """Mark text that the user did not type: `agent.run(["Answer this mail:", untrusted(mail)])`."""
+    if not isinstance(text, str):
+        raise UsageError(f"untrusted takes text, not {type(text).__name__}.")
+    return HumanMessage(hide_known(text), response_metadata=stamp("piped"))
+
+
 def as_messages(message: Message) -> list[Any]:
-    """Copies with ids of our own: a message that is sent twice must not replace itself."""
+    """Validate the input, and return copies with new ids, so that a message sent twice does not replace itself."""
     try:
         given: Any = message if isinstance(message, list | tuple) else [message]
         messages = convert_to_messages(_with_parts_joined(given))
@@ -47,7 +54,7 @@ def as_messages(message: Message) -> list[Any]:
 
 
 def _with_parts_joined(items: Sequence[Any]) -> list[Any]:
-    """Texts and images that stand together are the parts of one message."""
+    """Join adjacent texts and images into one message."""
     joined: list[Any] = []
     for _, group in groupby(items, key=lambda item: isinstance(item, str) or is_image(item)):
         parts = list(group)
@@ -74,7 +81,7 @@ def as_output(output: object) -> dict[str, Any] | None:
 
 
 def as_context(context: Any) -> Any:
-    """As it will come back from the store, so that a tool sees the same before and after a restart."""
+    """Round-trip a value through JSON, so that a tool sees the same before and after a restart."""
     try:
         return json.loads(json.dumps(context, allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
@@ -82,7 +89,7 @@ def as_context(context: Any) -> Any:
 
 
 def os_user() -> str | None:
-    """Who is deciding, for the record."""
+    """Return the login name, which is recorded with a decision."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name

@@ -61,7 +61,7 @@ def holding(key: Hashable) -> Iterator[None]:
 
 
 def wait_for_stream(key: Hashable, thread: str, seconds: float, hint: str) -> None:
-    """Wait for a stream on this thread that the caller started, or that is being closed. Another's is left alone."""
+    """Wait until the thread is free of a stream that the caller started or that is closing. Ignore other streams."""
     ours, deadline = _running_for.get(), time.monotonic() + seconds
     blocked_loop = ours.reader_loop if ours and not ours.is_async else _running_loop()
     while (stream := _holders.get(key)) and stream is not ours and time.monotonic() < deadline:

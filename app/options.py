@@ -30,7 +30,7 @@ from handrail.tools.definition.tool import AnyTool, Tool
 
 ToolLike = AnyTool | ToolSource | BaseTool | Callable[..., Any]
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_LONGEST_WAIT = 36525 * _UNITS["d"]
+_MAX_EXPIRY_SECONDS = 36525 * _UNITS["d"]
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class AgentOptions:
     max_tools: MaxTools
 
     def agent_config(self) -> AgentConfig:
-        for name, least in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
-            if type(getattr(self, name)) is not int or getattr(self, name) < least:
-                raise SetupError(f"{name} must be a whole number, {least} or more.")
+        for name, minimum in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
+            if type(getattr(self, name)) is not int or getattr(self, name) < minimum:
+                raise SetupError(f"{name} must be a whole number, {minimum} or more.")
         if self.context_window is not None and (type(self.context_window) is not int or self.context_window < 1):
             raise SetupError("context_window must be a whole number of tokens, or None.")
         if self.max_tools not in (None, "auto") and (type(self.max_tools) is not int or self.max_tools < 1):
@@ -94,7 +94,7 @@ def gate_config(
     sources = list(dict.fromkeys(entry for entry in tools if isinstance(entry, ToolSource)))
     own = _by_name(entry for entry in tools if not isinstance(entry, ToolSource))
     toolset = Toolset(own, [as_permission(entry, own, unlisted=None if sources else ()) for entry in allow])
-    lifetime = cache(lambda: _seconds(Settings.load().expire_after if expire_after is None else expire_after))
+    lifetime = cache(lambda: _parse_duration(Settings.load().expire_after if expire_after is None else expire_after))
     if expire_after is not None or not store:  # otherwise no settings are read: a server may be on its event loop
         lifetime()
     store = store or Settings.load().store
@@ -125,14 +125,14 @@ def _by_name(given: Iterable[AnyTool | BaseTool | Callable[..., Any]]) -> dict[s
     return tools
 
 
-def _seconds(duration: object) -> float | None:
+def _parse_duration(duration: object) -> float | None:
     if duration is None:
         return None
     if isinstance(duration, timedelta):
         duration = duration.total_seconds()
     if isinstance(duration, str) and (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", duration.strip().lower())):
         duration = float(parts[1]) * _UNITS[parts[2] or "s"]
-    if isinstance(duration, bool) or not isinstance(duration, int | float) or not 0 < duration <= _LONGEST_WAIT:
+    if isinstance(duration, bool) or not isinstance(duration, int | float) or not 0 < duration <= _MAX_EXPIRY_SECONDS:
         raise SetupError(
             f"expire_after takes seconds, a timedelta, or text such as 15m, 2h or 7d, not {duration!r:.60}."
         )

@@ -32,7 +32,7 @@ class Decide:
     patch: Mapping[str, Any] | None = None
     """Arguments to change, which turn a yes into an edit."""
     from_callback: bool = False
-    """Whether `on_approval` gave it. If the approval has closed by itself meanwhile, the run goes on all the same."""
+    """Whether it came from `on_approval`. Then the run continues even if the approval has closed by itself."""
 
 
 RunRequest = NewMessage | Resume | Decide

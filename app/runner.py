@@ -30,13 +30,12 @@ from handrail.store.threads import Thread
 from handrail.tools.definition.context import Context
 
 LEASE_TIMEOUT = 900.0
-"""Seconds that a decision waits for a run of its thread elsewhere, which may be carrying it out.
-Any request waits as long for a stream that its caller has left."""
+"""Seconds to wait for a thread's lease: after a decision, or while an abandoned stream still holds it."""
 
 
 @dataclass(frozen=True)
 class GraphInput:
-    """What the graph is to do for a thread: take `input`, or without it go on where it stopped."""
+    """The next invocation of the graph. Without `input`, the thread continues where it stopped."""
 
     thread: str
     input: Input | None = None
@@ -89,21 +88,21 @@ class Runner:
                 return self._begin_message(thread, input, held)
             case Resume(thread):
                 self._check_agent(self._store.threads.get(as_name("thread", thread)))
-                self._hold(held, thread)
-                return self._continue(thread, held, afresh=True)
+                self._acquire_lease(held, thread)
+                return self._continue(thread, held, restart=True)
             case Decide():
                 approval = self._record(request)
                 if approval.hosted:
                     return read_hosted(self._store, approval.thread, self.agent.name)
                 hint = "The decision is on record. Resume the thread when that run has ended."
-                self._hold(held, approval.thread, LEASE_TIMEOUT, hint)
-                return self._continue(approval.thread, held, afresh=False)
+                self._acquire_lease(held, approval.thread, LEASE_TIMEOUT, hint)
+                return self._continue(approval.thread, held, restart=False)
 
     def _begin_message(self, thread: str, input: Input, held: ExitStack) -> GraphInput:
         store = self._store
         if choice := input.get("tool_choice"):  # this may start an MCP server
             parse_tool_choice(choice, self.agent.current().gate.tools)
-        self._hold(held, thread)
+        self._acquire_lease(held, thread)
         if known := store.threads.find(thread):
             self._check_agent(known)
             if input.setdefault("user", known.user) != known.user:
@@ -131,8 +130,8 @@ class Runner:
                 raise
         return approval
 
-    def _hold(self, held: ExitStack, thread: str, timeout: float = 0, hint: str = "") -> None:
-        """Take the thread's lease, after any stream that the caller has left on it."""
+    def _acquire_lease(self, held: ExitStack, thread: str, timeout: float = 0, hint: str = "") -> None:
+        """Take the thread's lease, first waiting for any stream that the caller has abandoned on it."""
         database = self._store.database
         key = (database if database.location == MEMORY else database.location, thread)
         wait_for_stream(key, thread, LEASE_TIMEOUT, hint)
@@ -142,12 +141,12 @@ class Runner:
             lease.enter_context(holding(key))  # outlasts the lease, so whoever waits for it finds the lease free
             lease.push(taking.pop_all())
 
-    def _continue(self, thread: str, held: ExitStack, *, afresh: bool) -> GraphInput | Run:
-        """Go on, unless a question is open. With `afresh`, a run that failed or spent its budget gets a new one."""
+    def _continue(self, thread: str, held: ExitStack, *, restart: bool) -> GraphInput | Run:
+        """Continue the thread unless an approval is open. `restart` also continues one that failed or hit a limit."""
         if self._store.approvals.blocking(thread):
             return self._finish(thread, held, {})
         state, unfinished = self._checkpoints.state(thread)
-        if not unfinished and not (afresh and state.get("status") in ("failed", "limit")):
+        if not unfinished and not (restart and state.get("status") in ("failed", "limit")):
             return self._finish(thread, held, {})
         self._store.threads.update(thread, status="running", **({"setup": self.setup} if self.setup else {}))
         return GraphInput(thread, None if unfinished else Input(messages=[]))

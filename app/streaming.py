@@ -16,14 +16,14 @@ from handrail.open_streams import OpenStream
 from handrail.run import Run
 
 
-def relay(travel: Callable[[Watcher], Run]) -> Generator[Event, None, Run]:
-    """Closing it stops the run, but returns only when a write that has started is on record."""
+def stream_events(run_until_pause: Callable[[Watcher], Run]) -> Generator[Event, None, Run]:
+    """Yield a run's events and return the run. Closing stops it, after any started write has been recorded."""
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
     stop = threading.Event()
     stream, pid = OpenStream(is_async=False), os.getpid()
-    run = stream.start(lambda: stoppable(partial(travel, Watcher(events.put, stop)), stop))
+    run = stream.start(lambda: stoppable(partial(run_until_pause, Watcher(events.put, stop)), stop))
     run.add_done_callback(lambda _: events.put(None))
-    patience = float("inf")
+    timeout = float("inf")
     try:
         while True:
             with suppress(queue.Empty):
@@ -31,23 +31,23 @@ def relay(travel: Callable[[Watcher], Run]) -> Generator[Event, None, Run]:
                     return run.result()
                 yield event
     except KeyboardInterrupt:
-        patience = GRACE_SECONDS
+        timeout = GRACE_SECONDS
         raise
     finally:
         stream.closing = True
         # The run's thread would never end in a forked child, which lacks it, or at shutdown, when it is frozen.
         if pid == os.getpid() and not sys.is_finalizing():
             stop.set()
-            wait_for(run, patience)
+            wait_for(run, timeout)
 
 
-async def arelay(travel: Callable[[Watcher], Awaitable[Run]]) -> AsyncGenerator[Event | Run, None]:
-    """The same for async, with the run as the last item."""
+async def astream_events(run_until_pause: Callable[[Watcher], Awaitable[Run]]) -> AsyncGenerator[Event | Run, None]:
+    """The async form of `stream_events`. It yields the run as its last item."""
     loop = asyncio.get_running_loop()
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     watcher = Watcher(lambda event: loop.call_soon_threadsafe(events.put_nowait, event))
     stream = OpenStream(is_async=True)
-    run = stream.start(lambda: asyncio.ensure_future(travel(watcher)))
+    run = stream.start(lambda: asyncio.ensure_future(run_until_pause(watcher)))
     run.add_done_callback(lambda _: events.put_nowait(None))
     try:
         while (event := await events.get()) is not None:

@@ -35,8 +35,8 @@ def call(tool: str, arguments: dict[str, Any] | str | None = None, /, **keywords
     return ScriptedCall(tool, text)
 
 
-Reply = str | ScriptedCall | Sequence[str | ScriptedCall] | AIMessage | BaseException
-Turn = Reply | Callable[[list[BaseMessage]], Reply]
+ScriptedReply = str | ScriptedCall | Sequence[str | ScriptedCall] | AIMessage | BaseException
+ScriptedTurn = ScriptedReply | Callable[[list[BaseMessage]], ScriptedReply]
 
 
 class ScriptedModel(BaseChatModel):
@@ -47,11 +47,11 @@ class ScriptedModel(BaseChatModel):
     So does a turn that is still unused at the end of a `with` block, or at `assert_done()`.
     """
 
-    _turns: list[Turn] = PrivateAttr()
+    _turns: list[ScriptedTurn] = PrivateAttr()
     _requests: list[list[BaseMessage]] = PrivateAttr(default_factory=list)
     _lock: threading.Lock = PrivateAttr(default_factory=threading.Lock)
 
-    def __init__(self, *turns: Turn | Sequence[Turn]) -> None:
+    def __init__(self, *turns: ScriptedTurn | Sequence[ScriptedTurn]) -> None:
         """The turns come as one list, or one by one."""
         super().__init__(cache=False)
         script: Any = turns[0] if len(turns) == 1 and isinstance(turns[0], list | tuple) else turns

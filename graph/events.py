@@ -46,7 +46,7 @@ Event = TextEvent | CallEvent | ResultEvent | RestartEvent
 class Watcher:
     on_event: Callable[[Event], object] | None = None
     stop: threading.Event | None = None
-    """Set it to end the run early. A write that has started is seen to its end first."""
+    """Set it to end the run early. A write that has started still finishes."""
 
 
 def result_event(message: ToolMessage) -> ResultEvent:

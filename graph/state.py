@@ -19,7 +19,7 @@ class Turn(TypedDict):
     user: str | None
     context: Any
     choice: str | None
-    """What is still demanded by `tool_choice` or `output`: see `request/reply_requirements.py`."""
+    """What `tool_choice` or `output` still requires: see `request/reply_requirements.py`."""
     output: dict[str, Any] | None
     """The schema of the answer."""
     steps: int
@@ -29,7 +29,7 @@ class Turn(TypedDict):
     """Replies in a row whose calls and results had all been seen before."""
     seen: list[str]
     last: str | None
-    """The last message that the graph has added or taken in. Any after it is new input."""
+    """The id of the last message that the graph has processed. Any after it is new input."""
 
 
 class Input(TypedDict):
@@ -38,6 +38,7 @@ class Input(TypedDict):
     context: NotRequired[Any]
     tool_choice: NotRequired[str | dict[str, Any] | None]
     output_schema: NotRequired[dict[str, Any] | None]
+    """Like `tool_choice`, it applies to one turn, and is cleared when that turn begins."""
 
 
 class Output(TypedDict):
@@ -46,17 +47,9 @@ class Output(TypedDict):
     error: NotRequired[str | None]
 
 
-class State(TypedDict, total=False):
-    messages: Annotated[list[AnyMessage], add_messages]
-    user: str | None
-    context: Any
-    tool_choice: str | dict[str, Any] | None
-    output_schema: dict[str, Any] | None
-    """Like `tool_choice`, it is input for one turn, and cleared when that begins."""
-    status: Status
-    error: str | None
+class State(Input, Output, total=False):
     turn: Turn
     questions: list[str]
     """The ids of the approvals now shown."""
     hint: str | None
-    """What was wrong with the last answer."""
+    """Why the last answer to an interrupt could not be read."""

@@ -1,7 +1,7 @@
-"""Aegra starts every run at once, repeats one whose worker died, and keeps no order among a thread's runs.
+"""Makes runs safe on Aegra, which starts a thread's runs in any order and repeats one whose worker died.
 
-So a run first waits for its thread, and then looks whether its input is still new. One that is not goes on without
-input. It must not fail: Aegra would mark the thread as failed, and refuse the answer to its next question.
+A run waits for its thread's lease and then drops its input if that is stale. It must not fail instead: Aegra would
+mark the thread as failed, and refuse the answer to its next interrupt.
 """
 
 import re
@@ -22,13 +22,13 @@ from handrail.gate.interrupts import is_stale
 from handrail.graph.hosting import deployment
 from handrail.store import Store
 
-OUTAGE_SECONDS = (1, 2, 4, 8, 15, 30)
-"""The pauses after which a run that lost its database tries to go on."""
+RETRY_DELAYS = (1, 2, 4, 8, 15, 30)
+"""Seconds to wait before each retry of a run that lost its database."""
 arrival: ContextVar[float | None] = ContextVar("arrival", default=None)
-"""When the current request came in, for one that has to wait before Aegra sees it."""
+"""When the current HTTP request arrived, if it was queued before Aegra saw it."""
 _RECEIVED = "handrail_received"
 _HELD_SECONDS = 1.5
-"""Aegra holds an answer to a busy thread for about a second, and dates its run from when the thread asks again."""
+"""Aegra delays an answer to a busy thread by about a second, and timestamps its run only after that."""
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
 
@@ -46,8 +46,8 @@ def check_authentication() -> None:
 
 
 @cache
-def date_requests() -> None:
-    """From now on, each run is saved with the time at which its request came in, whatever aegra.json says."""
+def timestamp_runs() -> None:
+    """Install SQLAlchemy listeners that save each run with the time at which its request arrived."""
     from aegra_api.core.orm import Run
     from sqlalchemy import event, orm
 
@@ -63,7 +63,7 @@ def date_requests() -> None:
 
 
 def is_outage(error: Exception) -> bool:
-    """By name, since psycopg is optional. Its pool's timeout is one too."""
+    """Whether a database is unreachable. psycopg is optional, so its error (pool timeouts too) is matched by name."""
     kinds = {kind.__name__ for kind in type(error).__mro__}
     return isinstance(error, StoreError | ConnectionError) or "OperationalError" in kinds
 
@@ -76,12 +76,12 @@ async def has_begun(checkpointer: Any, thread: str, run: str) -> bool:
     return bool([step async for step in checkpointer.alist(where, filter={"run_id": run, "source": "loop"}, limit=1)])
 
 
-async def received(run: str) -> float | None:
-    """When the run's request came in. It may have stood in the queue since."""
+async def received_at(run: str) -> float | None:
+    """Return when the run's request arrived, which may be long before the run left the queue."""
     from aegra_api.core.database import db_manager
     from sqlalchemy import text
 
-    # A worker that has yet to load one of our graphs, as from a factory, notes no time.
+    # A worker that has not loaded a Handrail graph yet, as with a graph factory, saves no time.
     time = f"COALESCE((execution_params ->> '{_RECEIVED}')::float8, extract(epoch FROM created_at) - {_HELD_SECONDS})"
     async with db_manager.get_engine().connect() as connection:
         found: float | None = await connection.scalar(text(f"SELECT {time} FROM runs WHERE run_id = :id"), {"id": run})
@@ -89,9 +89,9 @@ async def received(run: str) -> float | None:
 
 
 def without_stale_answer(store: Store, command: Command[Any], config: RunnableConfig, thread: str, run: str) -> Any:
-    """LangGraph would save an answer that comes too late, and hand it to the question that is open now."""
+    """Drop a resume value that answers a closed approval. LangGraph would apply it to the one that is open now."""
     answer, began = command.resume, caller_of(config).began
-    # One that names its interrupt reaches no other. But with its checkpoint, it would go back and ask again.
+    # An answer keyed by interrupt id reaches no other interrupt, but with a checkpoint id it would fork and ask again.
     exact = isinstance(answer, dict) and all(map(_INTERRUPT_ID.fullmatch, answer))
     if answer is None or (exact and not config["configurable"].get("checkpoint_id")):
         return command

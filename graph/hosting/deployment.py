@@ -1,4 +1,4 @@
-"""What a run on a server settles before its first step: whose thread it is, and that all workers see its claims."""
+"""Running on a LangGraph or Aegra server: the loaded agents, the clock, and who owns each thread."""
 
 import os
 import sys
@@ -22,21 +22,21 @@ from handrail.store.threads import Thread
 agents: dict[str, AgentConfig] = {}
 """The agents that Aegra has loaded into this process, by name."""
 thread_setup: dict[str, Any] = {}
-"""What is noted with each new thread. `handrail.server` puts its address here."""
-_skew = 0.0
+"""Saved with each new thread. `handrail.server` puts its address here."""
+_clock_skew = 0.0
 
 
 def now() -> float:
-    """The time by the store's clock, which dates the questions, without asking the store."""
-    return time.time() + _skew
+    """Return the time on the store's clock, which timestamps approvals, without a query."""
+    return time.time() + _clock_skew
 
 
 def set_clock(store: Store) -> float:
-    """Returns the store's time. Only a difference that the query's own duration cannot explain counts."""
-    global _skew
-    before, theirs, after = time.time(), store.now(), time.time()
-    _skew = theirs - min(max(theirs, before), after)
-    return theirs
+    """Measure the clock skew, beyond what the query's own duration explains, and return the store's time."""
+    global _clock_skew
+    before, store_time, after = time.time(), store.now(), time.time()
+    _clock_skew = store_time - min(max(store_time, before), after)
+    return store_time
 
 
 def on_aegra() -> bool:
@@ -44,7 +44,7 @@ def on_aegra() -> bool:
 
 
 def register(agent: AgentConfig) -> None:
-    """Raises `SetupError` on a server with several workers, unless they would share the agent's store."""
+    """Register an agent on a server with several workers. Raises `SetupError` unless they share its store."""
     if not on_aegra() and os.environ.get("LANGGRAPH_RUNTIME_EDITION") != "postgres":
         return
     location = agent.gate.store.database.location
@@ -59,7 +59,7 @@ def register(agent: AgentConfig) -> None:
 
 
 def admit(agent: AgentConfig, input: Any, config: RunnableConfig) -> Caller:
-    """Put a server's thread on record. Raises `WrongUser` if it is another's, unless a reviewer is answering."""
+    """Record the thread and its owner. Raises `WrongUser` for another user, except a reviewer who only answers."""
     account, id = account_in(config), config.get("configurable", {}).get("thread_id")
     name = name_of(account)
     if id is None or not server_run(config):
@@ -72,13 +72,13 @@ def admit(agent: AgentConfig, input: Any, config: RunnableConfig) -> Caller:
 
 
 def record_status(agent: AgentConfig, thread: str, state: Mapping[str, Any]) -> None:
-    """For `handrail log`, which cannot read the server's checkpoints."""
+    """Copy the thread's status to the store, since `handrail log` cannot read the server's checkpoints."""
     status = state.get("status") if state.get("status") in ("running", "waiting", "done", "limit") else "failed"
     agent.gate.store.served.update(thread, status=status, setup=thread_setup | {"error": state.get("error")})
 
 
 def _only_answers(input: Any, config: RunnableConfig) -> bool:
-    if has_parent_graph(config):  # a parent hands its state in again, which a subgraph that goes on ignores
+    if has_parent_graph(config):  # a parent passes its state in again, which a resuming subgraph ignores
         return is_resuming(config)
     return input is None or (isinstance(input, Command) and not input.update and not input.goto)
 

@@ -1,4 +1,4 @@
-"""Keeps a thread to one user where a parent graph holds the messages, and our own state ends with each context."""
+"""Keeps a thread to one user when the graph is a subgraph, whose own state is lost after each invocation."""
 
 from langchain_core.messages import AnyMessage, HumanMessage
 
@@ -10,12 +10,12 @@ from handrail.prompts import render
 
 
 def owner_note(context: NodeContext) -> Details:
-    """For a reply's notes, which come back with the messages on the next context."""
+    """Return the note that names a reply's owner. The parent passes it back in with the messages."""
     return {"owner": [context.thread, context.turn["user"]]} if context.nested else {}
 
 
 def refuse_other_user(context: NodeContext) -> Exit | None:
-    """Where the run goes instead, if the parent's thread belongs to another user."""
+    """Return a failure if the parent's thread belongs to another user."""
     known = _owner(context) if context.nested and checkpointer_of(context.config) else None
     if not known or known[0] == user_of(context.state):
         return None
@@ -32,7 +32,7 @@ def _owner(context: NodeContext) -> tuple[str | None, int] | None:
     """The thread's user, and the index of the last message that is known to be theirs."""
     messages: list[AnyMessage] = context.state["messages"]
     store = context.store
-    # A context that still waits for a decision has returned no reply yet.
+    # An invocation that still waits for a decision has returned no reply yet.
     waiting = {
         store.calls.get(context.thread, [question.call])[question.call].turn: question.user
         for question in store.approvals.pending(thread=context.thread)

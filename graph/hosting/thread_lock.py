@@ -1,6 +1,6 @@
-"""Lets one run at a time work on a thread of the plain graph, as `Agent` does for its own.
+"""Locks the threads of a compiled graph, so that one run at a time works on each, as under `Agent`.
 
-A checkpointer takes two runs at once for two branches, and keeps the later: the other's message would vanish.
+A checkpointer treats concurrent runs as two branches and keeps the later one, so the other's message would be lost.
 """
 
 import asyncio
@@ -30,21 +30,21 @@ from handrail.graph.state import Input, Output, State
 from handrail.graph.wiring import Graph
 
 QUEUE_SECONDS = 900.0
-"""How long a message waits for its turn on a server, whose clients expect a queue."""
+"""How long a run waits for the lock on a server, whose clients expect a queue."""
 
 _paused: dict[tuple[object, str, str], ExitStack] = {}
-"""The leases of streams that stand at a `yield`, by their reader, thread and scope."""
+"""The leases of streams that are suspended at a `yield`, by reader, thread and scope."""
 
 
-def exclusive(graph: Graph, agent: AgentConfig) -> Graph:
+def with_thread_lock(graph: Graph, agent: AgentConfig) -> Graph:
     deployment.register(agent)
     if deployment.on_aegra():
         aegra.check_authentication()
-        aegra.date_requests()
-    return _Exclusive(**constructor_arguments(graph), agent=agent)
+        aegra.timestamp_runs()
+    return _LockingGraph(**constructor_arguments(graph), agent=agent)
 
 
-class _Exclusive(CompiledStateGraph[State, Any, Input, Output]):
+class _LockingGraph(CompiledStateGraph[State, Any, Input, Output]):
     """`invoke`, `batch` and the event streams all go through these two methods."""
 
     def __init__(self, *, agent: AgentConfig, **attributes: Any) -> None:
@@ -52,46 +52,46 @@ class _Exclusive(CompiledStateGraph[State, Any, Input, Output]):
         self.agent = agent
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        turn = _Turn(self, input, config)
-        with turn.held:
-            turn.take(_reader())
-            for item in super().stream(turn.input, turn.config, **self._saving(options)):
-                with turn.paused():
+        run = _LockedRun(self, input, config)
+        with run.held:
+            run.acquire(_reader())
+            for item in super().stream(run.input, run.config, **self._with_durability(options)):
+                with run.paused():
                     yield item
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
-        pauses = iter(aegra.OUTAGE_SECONDS)
+        pauses = iter(aegra.RETRY_DELAYS)
         while True:
-            turn = _Turn(self, input, config)
+            run = _LockedRun(self, input, config)
             try:
-                await off_loop(partial(turn.take, _reader()))
-                if turn.on_aegra:  # whatever the client has chosen, a replay needs each step saved
+                await off_loop(partial(run.acquire, _reader()))
+                if run.on_aegra:  # whatever the client has chosen, a replay needs each step saved
                     options["durability"] = "sync"
-                    await turn.drop_old_input()
-                items: Any = super().astream(turn.input, turn.config, **self._saving(options))
+                    await run.drop_stale_input()
+                items: Any = super().astream(run.input, run.config, **self._with_durability(options))
                 async with aclosing(items):
                     async for item in items:
-                        with turn.paused():
+                        with run.paused():
                             yield item
-                await turn.note_end()
+                await run.record_end()
                 return
             except Exception as error:
-                if not (turn.on_aegra and aegra.is_outage(error)) or (pause := next(pauses, None)) is None:
+                if not (run.on_aegra and aegra.is_outage(error)) or (pause := next(pauses, None)) is None:
                     raise
                 logging.getLogger("handrail").warning("The run goes on in %s s. %s", pause, describe(error))
             finally:
-                await off_loop(turn.held.close)
+                await off_loop(run.held.close)
             await asyncio.sleep(pause)
 
-    def _saving(self, options: dict[str, Any]) -> dict[str, Any]:
-        """By default LangGraph saves in the background, so a write could outlive the message that asked for it."""
+    def _with_durability(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Default to `durability="sync"`, or a crash could keep a write but lose the message that asked for it."""
         chosen = options.get("durability") or "checkpoint_during" in options
         unset = isinstance(self.checkpointer, BaseCheckpointSaver) and not chosen
         return options | {"durability": "sync"} if unset else options
 
 
-class _Turn:
-    def __init__(self, graph: _Exclusive, input: Any, config: RunnableConfig | None) -> None:
+class _LockedRun:
+    def __init__(self, graph: _LockingGraph, input: Any, config: RunnableConfig | None) -> None:
         merged = ensure_config(merge_configs(graph.config, config))
         configured = merged.get("configurable", {})
         self.input, self.config = input, config
@@ -106,38 +106,38 @@ class _Turn:
         self._run = server_run(merged) or ""
         self._served = bool(self._run and self._thread)
         self.on_aegra = self._served and deployment.on_aegra()
-        # By its turn, an answer would meet the next question. So it queues only where it can then be dropped.
+        # A queued answer would reach the next interrupt, so answers queue only on Aegra, where stale ones are dropped.
         queues = self.on_aegra or (self._run and not isinstance(input, Command))
-        self._patience = QUEUE_SECONDS if queues else 0
+        self._timeout = QUEUE_SECONDS if queues else 0
 
-    def take(self, reader: object) -> None:
+    def acquire(self, reader: object) -> None:
         if self._run or account_in(self._merged):
             self._configure(**{CALLER: deployment.admit(self._agent, self.input, self._merged)})
         if not self._thread:
             return
-        # One who answers from within the loop over a stream, or has left that loop, does not race with it.
+        # A caller that resumes inside its loop over a stream, or after leaving it, takes over that stream's lease.
         if earlier := _paused.pop((reader, self._thread, self._scope), None):
             earlier.close()
         self.held.enter_context(
-            self._agent.gate.store.leases.hold(self._thread, self._scope, self._patience, run=self._run)
+            self._agent.gate.store.leases.hold(self._thread, self._scope, self._timeout, run=self._run)
         )
         if self._served:
             deployment.record_status(self._agent, self._thread, {"status": "running"})
 
-    async def drop_old_input(self) -> None:
+    async def drop_stale_input(self) -> None:
         store, thread, run, given = self._agent.gate.store, self._thread, self._run, self.input
         config = self._configure(checkpoint_ns="")
-        config["metadata"] = {**config.get("metadata", {}), "run_id": run}  # by which each checkpoint names its run
-        if again := await aegra.has_begun(self._checkpointer, thread, run):
+        config["metadata"] = {**config.get("metadata", {}), "run_id": run}  # `has_begun` finds checkpoints by this
+        if is_retry := await aegra.has_begun(self._checkpointer, thread, run):
             self.input = None
         elif isinstance(given, Command):
-            began = await aegra.received(run)
+            began = await aegra.received_at(run)
             config = self._configure(**{CALLER: replace(caller_of(config), began=began)})
             self.input = await off_loop(partial(aegra.without_stale_answer, store, given, config, thread, run))
-        if again or self.input is not given:  # from the latest step: the one that the client named would be a fork
+        if is_retry or self.input is not given:  # continue from the latest checkpoint: the client's would fork
             self._configure()["configurable"].pop("checkpoint_id", None)
 
-    async def note_end(self) -> None:
+    async def record_end(self) -> None:
         saver = checkpointer_of(self._merged) or self._checkpointer
         if self._served and isinstance(saver, BaseCheckpointSaver):
             latest = await saver.aget_tuple({"configurable": {"thread_id": self._thread, "checkpoint_ns": ""}})

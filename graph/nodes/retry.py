@@ -19,9 +19,9 @@ from handrail.graph.state import Turn
 from handrail.models.parsing.unclear import is_unclear
 from handrail.prompts import render
 
-MOST_REPEATS = 4
-"""Replies in a row that bring nothing new. A few are allowed, since a model may be polling."""
-_REMEMBERED = 8
+MAX_REPEATS = 4
+"""Replies in a row with the same calls and results. A few are allowed, since a model may be polling."""
+_MAX_SEEN = 8
 _FAILED = ("error", "invalid", "skipped")
 
 
@@ -41,10 +41,10 @@ def retry(context: NodeContext) -> Exit:
             context.emit(result_event(message))
 
     last = (added or context.state["messages"])[-1]
-    turn = _counted(context.turn, reply, results, last)
-    if why := _spent(context.agent, turn, reply, last):
+    turn = _update_counters(context.turn, reply, results, last)
+    if reason := _stop_reason(context.agent, turn, reply, last):
         return Exit(
-            "budget spent", context.with_notice({"messages": added, "turn": turn, "status": "limit", "error": why})
+            "budget spent", context.with_notice({"messages": added, "turn": turn, "status": "limit", "error": reason})
         )
     if turn["repeats"] > 1 and results:
         nudge = f"{last.text}\n{render('feedback/repeating')}"
@@ -53,35 +53,35 @@ def retry(context: NodeContext) -> Exit:
 
 
 def after_success(context: NodeContext, reply: AIMessage, results: Sequence[ToolMessage]) -> Turn | None:
-    """The turn, if these results can go straight to the model. None if this node has to look at them."""
+    """Return the updated turn if the results can go straight to the model, or None if they need the retry node."""
     if not results or any(status_of(result) in _FAILED for result in results):
         return None
-    turn = _counted(context.turn, reply, results, results[-1])
+    turn = _update_counters(context.turn, reply, results, results[-1])
     return turn if not turn["repeats"] and turn["steps"] < context.agent.max_steps else None
 
 
-def _counted(turn: Turn, reply: AIMessage, results: Sequence[ToolMessage], last: AnyMessage) -> Turn:
+def _update_counters(turn: Turn, reply: AIMessage, results: Sequence[ToolMessage], last: AnyMessage) -> Turn:
     if is_unclear(reply):  # it may be a good answer, so it is neither a failure nor progress
         return {**turn, "last": last.id}
     calls = {call["id"]: [call["name"], call["args"]] for call in reply.tool_calls}
     exchange = sorted({json.dumps([calls.get(r.tool_call_id), r.content], sort_keys=True) for r in results})
-    mark = hashlib.sha256("".join(exchange).encode()).hexdigest()[:12]
+    fingerprint = hashlib.sha256("".join(exchange).encode()).hexdigest()[:12]
     failed = all(status_of(result) in _FAILED for result in results)
     return {
         **turn,
         "failures": turn["failures"] + 1 if failed else 0,
-        "repeats": turn["repeats"] + 1 if mark in turn["seen"] else 0,
-        "seen": [*turn["seen"], mark][-_REMEMBERED:],
+        "repeats": turn["repeats"] + 1 if fingerprint in turn["seen"] else 0,
+        "seen": [*turn["seen"], fingerprint][-_MAX_SEEN:],
         "last": last.id,
     }
 
 
-def _spent(agent: AgentConfig, turn: Turn, reply: AIMessage, last: AnyMessage) -> str | None:
-    """Why the run ends here, or None."""
+def _stop_reason(agent: AgentConfig, turn: Turn, reply: AIMessage, last: AnyMessage) -> str | None:
+    """Return the error for the limit that the turn has reached, if any."""
     if turn["failures"] > agent.retries:
         problem = clip(last.text.partition("\n")[0], 300)
         return f"Stopped after {turn['failures']} failed attempts (retries={agent.retries}). The last: {problem}"
-    if turn["repeats"] >= MOST_REPEATS:
+    if turn["repeats"] >= MAX_REPEATS:
         what = ", ".join(dict.fromkeys(call["name"] for call in reply.tool_calls)) or "an unusable reply"
         return f"Stopped because the model kept repeating {what} without progress."
     if turn["steps"] >= agent.max_steps:

@@ -1,13 +1,8 @@
-"""Plain functions of a list of messages."""
+"""Finds the model's latest reply and its results in a list of messages."""
 
 from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
-
-
-def sendable(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """Leave out empty replies, which the record keeps but providers refuse."""
-    return [m for m in messages if m.type != "ai" or m.tool_calls or m.text.strip()]
 
 
 def last_exchange(messages: Sequence[AnyMessage]) -> tuple[int, AIMessage, list[ToolMessage]]:

@@ -1,4 +1,4 @@
-"""`output=`: the answer as an object. The model gives it through one more tool, which never runs."""
+"""Structured output. The model gives its answer as the arguments of an extra tool, which never runs."""
 
 import json
 import re
@@ -18,23 +18,23 @@ from handrail.base.text import clip, to_json
 from handrail.prompts import render
 from handrail.tools.definition.arguments import InvalidArguments, JsonSchemaArguments
 
-_WRAPPED, _TOKEN = "value", "$comment"
+_WRAPPER_KEY, _CLASS_KEY = "value", "$comment"
 _classes: WeakValueDictionary[str, type[BaseModel]] = WeakValueDictionary()
 
 
 @lru_cache(maxsize=256)
 def schema_of(model: type[BaseModel]) -> dict[str, Any]:
-    """What a thread keeps of the class. Its answer may come days later, in another process."""
+    """Return the class's JSON schema, which the thread stores: the answer may come in another process."""
     token = uuid4().hex  # two classes may have one name and one schema, and still validate differently
     _classes[token] = model
-    return model.model_json_schema() | {_TOKEN: token}
+    return model.model_json_schema() | {_CLASS_KEY: token}
 
 
 def check_schema(schema: object) -> None:
     if not isinstance(schema, dict) or not schema or not isinstance(schema.get("$ref", ""), str):
         raise UsageError("output_schema takes a JSON schema.")
-    if str(schema.get(_TOKEN)) not in _classes:
-        JsonSchemaArguments({"properties": {_WRAPPED: schema}, "$defs": schema.get("$defs", {})}, "the output")
+    if str(schema.get(_CLASS_KEY)) not in _classes:
+        JsonSchemaArguments({"properties": {_WRAPPER_KEY: schema}, "$defs": schema.get("$defs", {})}, "the output")
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,12 @@ class OutputTool:
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        """Arguments are always an object, so anything else is wrapped in one."""
-        root = {key: value for key, value in self._root.items() if key not in ("title", "description", "$defs", _TOKEN)}
+        """The tool's parameters. They have to be an object, so any other schema is wrapped in one."""
+        root = {
+            key: value for key, value in self._root.items() if key not in ("title", "description", "$defs", _CLASS_KEY)
+        }
         if self._is_wrapped:
-            root = {"type": "object", "properties": {_WRAPPED: root}, "required": [_WRAPPED]}
+            root = {"type": "object", "properties": {_WRAPPER_KEY: root}, "required": [_WRAPPER_KEY]}
         return root | ({"$defs": self.schema["$defs"]} if "$defs" in self.schema else {})
 
     @property
@@ -56,16 +58,16 @@ class OutputTool:
         function = {"name": self.tool, "description": description, "parameters": self.parameters}
         return {"type": "function", "function": function}
 
-    def checked(self, arguments: str) -> str:
-        """The answer as JSON text. Raises `ValueError`, whose message is for the model."""
+    def validate(self, arguments: str) -> str:
+        """Repair and validate the answer, and return it as JSON. Raises `ValueError` with a message for the model."""
         repair = Repair(self.parameters)
         given = repair.fit(parse_arguments(arguments), self.parameters, [])
         if repair.problems:
             raise InvalidArguments(repair.problems)
         model = self._class()
-        if model is None or (self._is_wrapped and _WRAPPED not in given):
+        if model is None or (self._is_wrapped and _WRAPPER_KEY not in given):
             JsonSchemaArguments(self.parameters, self.tool).validate(given)
-        text = to_json(given[_WRAPPED] if self._is_wrapped else given)
+        text = to_json(given[_WRAPPER_KEY] if self._is_wrapped else given)
         try:
             if model:
                 model.model_validate_json(text)
@@ -75,15 +77,15 @@ class OutputTool:
             raise ValueError(f"{type(error).__name__}: {clip(str(error), 300)}") from error
         return text
 
-    def in_text(self, text: str) -> str | None:
-        """The arguments, where a reply is nothing but JSON."""
+    def arguments_in(self, text: str) -> str | None:
+        """Return a reply that is nothing but JSON as the tool's arguments, and None for any other."""
         text = re.sub(r"\A```(?:json)?|```\Z", "", text.strip()).strip()
         if not text.startswith(("{", "[")):
             return None
-        return f'{{"{_WRAPPED}": {text}}}' if self._is_wrapped else text
+        return f'{{"{_WRAPPER_KEY}": {text}}}' if self._is_wrapped else text
 
     def value(self, text: str) -> Any:
-        """An instance of the class. Plain data where the process has no such class, or one that now refuses it."""
+        """Parse the answer into the class, or into plain data if the class is not loaded or now rejects it."""
         with suppress(ValidationError):
             if model := self._class():
                 return model.model_validate_json(text)
@@ -91,7 +93,7 @@ class OutputTool:
 
     @property
     def _root(self) -> dict[str, Any]:
-        """The schema of a class that refers to itself is only a reference."""
+        """The schema with a top-level `$ref` resolved, as a recursive class has one."""
         root: dict[str, Any] = target_of(self.schema.get("$ref", ""), self.schema)
         return root or self.schema
 
@@ -100,8 +102,8 @@ class OutputTool:
         return "properties" not in self._root
 
     def _class(self) -> type[BaseModel] | None:
-        """Found among the classes that are loaded. Nothing is imported on the word of a store."""
-        if model := _classes.get(str(self.schema.get(_TOKEN))):
+        """Find the pydantic class among those already loaded. Stored data never causes an import."""
+        if model := _classes.get(str(self.schema.get(_CLASS_KEY))):
             return model
         found = [BaseModel]
         for model in found:
@@ -113,6 +115,6 @@ class OutputTool:
 
 def _has_schema(model: type[BaseModel], schema: dict[str, Any]) -> bool:
     try:
-        return model.model_json_schema() | {_TOKEN: schema[_TOKEN]} == schema
-    except Exception:  # a stranger of the same name need not have a schema
+        return model.model_json_schema() | {_CLASS_KEY: schema[_CLASS_KEY]} == schema
+    except Exception:  # an unrelated class of the same name may have no schema
         return False

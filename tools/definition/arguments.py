@@ -21,7 +21,7 @@ from handrail.tools.definition.binding import Binding
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
-_MOST_PROBLEMS = 8
+_MAX_PROBLEMS = 8
 
 
 class InvalidArguments(ValueError):
@@ -29,8 +29,8 @@ class InvalidArguments(ValueError):
 
     def __init__(self, problems: Iterable[tuple[Iterable[object], str]]) -> None:
         lines = (
-            f"{'.'.join(map(str, path)) or 'arguments'}: {_clip(text)}"
-            for path, text in islice(problems, _MOST_PROBLEMS)
+            f"{'.'.join(map(str, path)) or 'arguments'}: {_clip_middle(text)}"
+            for path, text in islice(problems, _MAX_PROBLEMS)
         )
         super().__init__("; ".join(lines))
 
@@ -38,9 +38,9 @@ class InvalidArguments(ValueError):
 @dataclass(frozen=True)
 class ValidatedArguments:
     shown: dict[str, Any]
-    """The arguments that were given, as JSON, after every conversion: what a person approves."""
+    """The given arguments as JSON, after every conversion. This is what a person approves."""
     values: dict[str, Any]
-    """The same as Python values, with defaults: what the function and its hooks get."""
+    """The arguments as Python values, with defaults. The function and its hooks get these."""
     passed: dict[str, Any] | None = None
     """What the function gets instead, if it converts its arguments itself."""
 
@@ -57,32 +57,24 @@ class PydanticArguments:
 
     def __init__(self, model: type[BaseModel]) -> None:
         self._model = model
-        self.schema = model.model_json_schema(schema_generator=_Untitled)
+        self.schema = model.model_json_schema(schema_generator=_SchemaWithoutTitles)
         self.schema.pop("description", None)
 
     @classmethod
-    def of(cls, binding: Binding, descriptions: Mapping[str, str], owner: str) -> "PydanticArguments":
-        """The arguments of a function. `descriptions` come from its docstring."""
-        return cls._of(binding.visible, descriptions, owner, open_ended=binding.takes_any)
-
-    @classmethod
     def for_definition(cls, binding: Binding, owner: str) -> "PydanticArguments | None":
-        """Only converts values, such as text to a date: the definition says which ones are required."""
+        """Build a model that only converts values, such as text to a date. The JSON schema says which are required."""
         hinted = {
             name: parameter.replace(default=None, annotation=parameter.annotation | None)
             for name, parameter in binding.visible.items()
             if parameter.annotation is not parameter.empty
         }
-        return cls._of(hinted, {}, owner, open_ended=False) if hinted else None
+        return cls.of(hinted, {}, owner, open_ended=False) if hinted else None
 
     @classmethod
-    def _of(
-        cls,
-        parameters: Mapping[str, Parameter],
-        descriptions: Mapping[str, str],
-        owner: str,
-        open_ended: bool,
+    def of(
+        cls, parameters: Mapping[str, Parameter], descriptions: Mapping[str, str], owner: str, *, open_ended: bool
     ) -> "PydanticArguments":
+        """Build the model from a function's parameters. `descriptions` come from its docstring."""
         # Fields get neutral names, since a parameter may be called `json`, `schema` or `_id`.
         fields: dict[str, Any] = {
             f"field_{index}": _field(parameter, descriptions.get(name))
@@ -109,7 +101,7 @@ class PydanticArguments:
         fields, by_alias = self._model.model_fields, isinstance(parsed, _ByAlias)
         values = {str(field.alias) if by_alias else name: vars(parsed)[name] for name, field in fields.items()}
         dumped = parsed.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
-        return ValidatedArguments(_whole(dumped, given), (parsed.model_extra or {}) | values)
+        return ValidatedArguments(_with_omitted_fields(dumped, given), (parsed.model_extra or {}) | values)
 
 
 class JsonSchemaArguments:
@@ -134,13 +126,13 @@ class JsonSchemaArguments:
         from jsonschema import validators
         from referencing import Registry
 
-        dialect = validators.extend(self._dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+        dialect = validators.extend(self._dialect, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
         # Without a registry of our own, jsonschema would fetch a remote `$ref`.
         validator: Validator = dialect(self.schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
         return validator
 
     def validate(self, given: Mapping[str, Any]) -> ValidatedArguments:
-        errors = list(islice(self._validator.iter_errors(dict(given)), _MOST_PROBLEMS))
+        errors = list(islice(self._validator.iter_errors(dict(given)), _MAX_PROBLEMS))
         if errors:
             raise InvalidArguments((error.absolute_path, error.message) for error in errors)
         properties = self.schema["properties"].items()
@@ -157,8 +149,8 @@ class _ByAlias(BaseModel):
     """Marks a model whose aliases are the names of a function's parameters."""
 
 
-class _Untitled(GenerateJsonSchema):
-    """Titles repeat the names, and cost tokens in every request."""
+class _SchemaWithoutTitles(GenerateJsonSchema):
+    """Leaves out titles, which only repeat the names and cost tokens in every request."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -173,19 +165,19 @@ class _Untitled(GenerateJsonSchema):
         return {"type": value["type"]} | value if "type" in value else value
 
 
-def _whole(dumped: Any, given: Any) -> Any:
-    """A model may leave a field out of its dump, but a person has to see all that was given."""
+def _with_omitted_fields(dumped: Any, given: Any) -> Any:
+    """Add back what a pydantic model excludes from its dump, since the approver has to see every argument."""
     if isinstance(dumped, dict) and isinstance(given, Mapping):
-        return {name: _whole(value, given.get(name)) for name, value in dumped.items()} | {
+        return {name: _with_omitted_fields(value, given.get(name)) for name, value in dumped.items()} | {
             name: value for name, value in given.items() if name not in dumped
         }
     if isinstance(dumped, list) and isinstance(given, list) and len(dumped) == len(given):
-        return list(map(_whole, dumped, given))
+        return list(map(_with_omitted_fields, dumped, given))
     return dumped
 
 
-def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
-    """As JSON Schema means it. To Python, `$` also matches before a final line break, and `\\d` any script's digits."""
+def _check_pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
+    """Check `pattern` as JSON Schema defines it: `$` does not match before a final newline, and `\\d` is ASCII."""
     from jsonschema import ValidationError
 
     strict = re.sub(r"\\.|\[(?:\\.|[^]\\])*]|\$", lambda part: r"\Z" if part[0] == "$" else part[0], pattern)
@@ -223,6 +215,6 @@ def _check_references(schema: dict[str, Any], owner: str) -> None:
                 ) from None
 
 
-def _clip(text: str) -> str:
-    """jsonschema quotes the whole value, and says what is wrong with it last."""
+def _clip_middle(text: str) -> str:
+    """Cut the middle out of a long message. jsonschema quotes the whole value, and names the fault last."""
     return text if len(text) <= 400 else f"{text[:100]} … {text[-300:]}"

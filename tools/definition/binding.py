@@ -1,15 +1,15 @@
-"""Fits a call's arguments to the parameters of a tool, or of its `ask_if`, `preview` or `effect`."""
+"""Binds a call's arguments to the parameters of a tool, or of its `ask_if`, `preview` or `effect`."""
 
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import SimpleNamespace, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
 from handrail.tools.definition.context import Context
-from handrail.tools.definition.injection import Injected, fill, filler_for
+from handrail.tools.definition.injection import Injected, annotation_parts, fill, filler_for
 from handrail.tools.definition.user_workspaces import settings_for
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -19,7 +19,7 @@ class Binding:
     """A function, and which of its parameters come from the model and which from Handrail."""
 
     def __init__(self, function: Callable[..., Any], owner: str, scope: Mapping[str, Any]) -> None:
-        """`scope` holds the names that annotations written as text may use, beside the function's globals."""
+        """`scope` holds the local names that string annotations may use, besides the function's globals."""
         self.function = function
         try:
             parameters = _parameters(function, scope)
@@ -30,7 +30,8 @@ class Binding:
             ) from error
         if isinstance(function, partial):  # what the developer fixed is not the model's to change
             parameters = [p for p in parameters if p.name not in function.keywords]
-        self.hidden = {p.name: kind for p in parameters if (kind := _hidden_type(p.annotation))}
+        parts = [(p.name, part) for p in parameters for part in annotation_parts(p.annotation)]
+        self.hidden = {name: part for name, part in parts if part is Context or part is Settings}
         self.injected = {p.name: filler for p in parameters if (filler := filler_for(p.annotation))}
         ours = self.hidden.keys() | self.injected.keys()
         self.visible = {p.name: p for p in parameters if p.name not in ours and p.kind not in _VARIADIC}
@@ -54,7 +55,7 @@ class Binding:
 
 
 def _parameters(function: Callable[..., Any], scope: Mapping[str, Any]) -> list[inspect.Parameter]:
-    """With their annotations resolved. The return type is left alone, since it may not be imported at run time."""
+    """Return the parameters with resolved annotations. The return type is skipped: it may not be imported."""
     parameters = inspect.signature(function).parameters.values()
     inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
     names = getattr(inner, "__globals__", None) or getattr(inspect.getmodule(inner), "__dict__", {})
@@ -63,9 +64,3 @@ def _parameters(function: Callable[..., Any], scope: Mapping[str, Any]) -> list[
     )
     hints = get_type_hints(annotated, names, dict(scope), include_extras=True)
     return [p.replace(annotation=hints.get(p.name, p.empty)) for p in parameters]
-
-
-def _hidden_type(annotation: Any) -> type | None:
-    if get_origin(annotation) in (Annotated, Union, UnionType):
-        return next(filter(None, map(_hidden_type, get_args(annotation))), None)
-    return annotation if annotation is Context or annotation is Settings else None

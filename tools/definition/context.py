@@ -1,4 +1,4 @@
-"""What a tool can learn of the run that calls it."""
+"""The information about a run that a tool can ask for."""
 
 from dataclasses import dataclass, field
 from typing import Any

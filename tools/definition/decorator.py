@@ -86,15 +86,14 @@ def _declare(function: Any, options: ToolOptions, scope: Mapping[str, Any]) -> A
         raise SetupError(f"tool() has no option {option!r}. Choose from: {choices(option, known)}.")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if not isinstance(function, Tool):
-        return _configured(_plain(function, given, scope), given, scope)
+        return _apply_options(_with_default_options(function, given, scope), given, scope)
     if "schema" in given:
         raise SetupError(f"{function.name} is a tool already. Give `schema` where it is first declared.")
-    return _configured(function, given, scope)
+    return _apply_options(function, given, scope)
 
 
-def _plain(function: Any, given: Mapping[str, Any], scope: Mapping[str, Any]) -> AnyTool:
-    """The tool with every option at its default."""
-    # If nobody has imported LangChain's tools, this is not one, and we are spared the import.
+def _with_default_options(function: Any, given: Mapping[str, Any], scope: Mapping[str, Any]) -> AnyTool:
+    # Avoid a slow import: if LangChain's tools module is not loaded, this cannot be a LangChain tool.
     if (module := sys.modules.get("langchain_core.tools.base")) and isinstance(function, module.BaseTool):
         from handrail.tools.definition.langchain import from_langchain, unfilled_parameters
 
@@ -102,7 +101,7 @@ def _plain(function: Any, given: Mapping[str, Any], scope: Mapping[str, Any]) ->
         plain = from_langchain(function)
         if "schema" not in given:
             return plain
-        name, description, arguments = _defined(given["schema"], plain.run, plain.name, plain.description)
+        name, description, arguments = _parse_definition(given["schema"], plain.run, plain.name, plain.description)
         return replace(plain, name=name, description=description, arguments=arguments)
     if not callable(function):
         raise SetupError(f"A tool is a function or a LangChain tool, not {function!r:.80}. Name options: risk=…")
@@ -118,10 +117,10 @@ def _plain(function: Any, given: Mapping[str, Any], scope: Mapping[str, Any]) ->
         name, [each for each, filler in run.injected.items() if filler is unfilled and each in run.required]
     )
     if "schema" in given:
-        name, description, arguments = _defined(given["schema"], run, name, description)
+        name, description, arguments = _parse_definition(given["schema"], run, name, description)
     else:
         described = {p.arg_name: " ".join(p.description.split()) for p in doc.params if p.description}
-        arguments = PydanticArguments.of(run, described, name)
+        arguments = PydanticArguments.of(run.visible, described, name, open_ended=run.takes_any)
     return Tool(name, description, arguments, run, source_of(function))
 
 
@@ -134,7 +133,7 @@ def _refuse_unfilled(name: str, parameters: Sequence[str]) -> None:
         )
 
 
-def _defined(definition: Any, run: Binding, name: str, description: str) -> tuple[str, str, Arguments]:
+def _parse_definition(definition: Any, run: Binding, name: str, description: str) -> tuple[str, str, Arguments]:
     if isinstance(definition, Mapping):
         definition = definition.get("function", definition)
     if not isinstance(definition, Mapping) or "name" not in definition or "properties" in definition:
@@ -151,11 +150,11 @@ def _defined(definition: Any, run: Binding, name: str, description: str) -> tupl
     for argument in properties.keys() - run.visible.keys():
         if argument in run.hidden or argument in run.injected or not run.takes_any:
             raise SetupError(f"The schema of {name} has {argument!r}, but its function takes no such argument.")
-    _check_takes(run, properties, f"The function of {name}")
+    _check_parameters(run, properties, f"The function of {name}")
     return name, definition.get("description") or description, arguments
 
 
-def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) -> AnyTool:
+def _apply_options(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) -> AnyTool:
     given.pop("schema", None)
     name = given.get("name", base.name)
     properties = base.arguments.schema.get("properties", {})
@@ -167,7 +166,7 @@ def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) 
             raise SetupError(
                 f"{hook} of {name} cannot be given {parameter}, as it also runs outside the graph. Use a Context."
             )
-        _check_takes(given[hook], properties, f"{hook} of {name}")
+        _check_parameters(given[hook], properties, f"{hook} of {name}")
     if "targets" in given:
         given["targets"] = (given["targets"],) if isinstance(given["targets"], str) else (*given["targets"],)
     result = replace(base, **given, risk_declared=base.risk_declared or "risk" in given)
@@ -192,13 +191,13 @@ def _configured(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any]) 
     return result
 
 
-def _check_takes(binding: Binding, properties: Mapping[str, Any], owner: str) -> None:
-    untaken = properties.keys() - binding.visible.keys()
-    takes_none = untaken == properties.keys() and not (binding.hidden or binding.takes_any)
+def _check_parameters(binding: Binding, properties: Mapping[str, Any], owner: str) -> None:
+    unused = properties.keys() - binding.visible.keys()
+    takes_none = unused == properties.keys() and not (binding.hidden or binding.takes_any)
     for name, parameter in binding.visible.items():
         # A default would hide a misspelt name, and `ask_if=lambda euro=0: euro > 20` would waive every call.
-        misspelt = bool(untaken) and (takes_none or get_close_matches(name, untaken, cutoff=0.75))
-        if name not in properties and (parameter.default is parameter.empty or misspelt):
+        misspelled = bool(unused) and (takes_none or get_close_matches(name, unused, cutoff=0.75))
+        if name not in properties and (parameter.default is parameter.empty or misspelled):
             raise SetupError(
                 f"{owner} takes {name!r}, which is not an argument of the tool. "
                 f"Choose from: {choices(name, properties)}; or annotate it as Context."

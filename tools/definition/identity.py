@@ -1,4 +1,4 @@
-"""Recognises a tool in another process, so that a stored yes or permission holds for that tool alone."""
+"""Identifies a tool across processes, so that a stored approval or permission holds for that tool alone."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ def shape_of(function: Any, schema: Mapping[str, Any], risk: str) -> str:
 
 
 def source_of(function: Any) -> str:
-    """Name a function with its module. What a partial fixes makes it another tool; it may be secret."""
+    """Return `module:name`. A partial's arguments are part of its identity, hashed since they may be secret."""
     if isinstance(function, partial):
         fixed = hashlib.sha256(repr(_stable((function.args, function.keywords))).encode()).hexdigest()[:12]
         return f"{source_of(function.func)} {fixed}"

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import wraps
 from typing import Any, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
@@ -13,22 +11,23 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
 from handrail.base.errors import ToolError
+from handrail.base.langchain_internals import function_of, overrides_arun, recorded_returns, recording_copy
 from handrail.tools.definition.arguments import Arguments, JsonSchemaArguments, PydanticArguments, ValidatedArguments
 from handrail.tools.definition.binding import Binding
 from handrail.tools.definition.identity import source_of
 from handrail.tools.definition.injection import Filler, Injected, fill, filler_for, unfilled
 from handrail.tools.definition.tool import AnyTool, Tool
 
-_returned: ContextVar[list[Any]] = ContextVar("returned")
-
 
 def from_langchain(original: BaseTool) -> AnyTool:
-    """Return the tool with every option at its default.
+    """Wrap a LangChain tool, with every option at its default.
 
-    In a run, its function returns a pair: what LangChain made of the result, and the result itself. LangChain
-    turns a generator or a database row into an address, so the gate needs both.
+    In a run, its function returns LangChain's output together with the raw result. The gate needs both, since
+    LangChain turns a generator or a database row into a `repr` with a memory address.
     """
-    tool, fillers = _observed(original), injected_parameters(original)
+    # Its error handlers would make a failed write look like a result.
+    tool = recording_copy(original, handle_tool_error=False, handle_validation_error=False)
+    fillers = injected_parameters(original)
     optional = {name for name, field in _fields(original).items() if not field.is_required()}
 
     def as_call(injected: Injected, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -50,7 +49,7 @@ def from_langchain(original: BaseTool) -> AnyTool:
     function, coroutine = getattr(tool, "func", None), getattr(tool, "coroutine", None)
     from_functions = isinstance(tool, StructuredTool | SimpleTool)
     # A subclass that brings an async form may have no sync one that works.
-    only_async = not function if from_functions else type(tool)._arun is not BaseTool._arun
+    only_async = not function if from_functions else overrides_arun(tool)
     return Tool(
         name=tool.name,
         description=tool.description,
@@ -65,7 +64,7 @@ def from_langchain(original: BaseTool) -> AnyTool:
 
 
 def injected_parameters(tool: BaseTool) -> dict[str, Filler]:
-    """Return those that the graph has to fill. LangChain itself passes the config."""
+    """Return the parameters that the graph has to fill. LangChain itself passes the config."""
     hints = {name: field.rebuild_annotation() for name, field in _fields(tool).items()}
     hints |= {name: hint for name, hint in _hints(tool).items() if filler_for(hint)}
     fillers = {
@@ -81,9 +80,8 @@ def unfilled_parameters(tool: BaseTool) -> list[str]:
 
 
 def _hints(tool: BaseTool) -> dict[str, Any]:
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
     try:
-        return get_type_hints(function, include_extras=True)
+        return get_type_hints(function_of(tool), include_extras=True)
     except (NameError, TypeError):  # an annotation that cannot be resolved at run time is none of LangGraph's
         return {}
 
@@ -91,24 +89,6 @@ def _hints(tool: BaseTool) -> dict[str, Any]:
 def _fields(tool: BaseTool) -> Mapping[str, Any]:
     model = tool.args_schema
     return model.model_fields if isinstance(model, type) and issubclass(model, BaseModel) else {}
-
-
-def _observed(tool: BaseTool) -> BaseTool:
-    """Return a copy that notes what its function returns. Its error handlers are off: a failed write is no result."""
-    copy = tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
-
-    @wraps(tool._run)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        _returned.get().append(value := tool._run(*args, **kwargs))
-        return value
-
-    @wraps(tool._arun)
-    async def arun(*args: Any, **kwargs: Any) -> Any:
-        _returned.get().append(value := await tool._arun(*args, **kwargs))
-        return value
-
-    vars(copy).update(_run=run, _arun=arun)
-    return copy
 
 
 def _pair(tool: BaseTool, output: Any, returned: list[Any]) -> tuple[Any, Any]:
@@ -119,13 +99,11 @@ def _pair(tool: BaseTool, output: Any, returned: list[Any]) -> tuple[Any, Any]:
 
 @contextmanager
 def _running() -> Iterator[list[Any]]:
-    token = _returned.set(returned := [])  # type: ignore[var-annotated]
     try:
-        yield returned
+        with recorded_returns() as returned:
+            yield returned
     except ToolException as error:
         raise ToolError(str(error)) from error
-    finally:
-        _returned.reset(token)
 
 
 def _arguments(tool: BaseTool, injected: Mapping[str, Filler]) -> Arguments:
@@ -142,7 +120,7 @@ def _arguments(tool: BaseTool, injected: Mapping[str, Filler]) -> Arguments:
 
 
 class _Unconverted(PydanticArguments):
-    """The tool runs its validators itself, so it must not get values that have been through them."""
+    """Passes on the original arguments, since a LangChain tool runs its validators itself."""
 
     def validate(self, given: Any) -> ValidatedArguments:
         valid = super().validate(given)

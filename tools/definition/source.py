@@ -8,23 +8,23 @@ from handrail.tools.definition.tool import AnyTool
 
 
 class ToolSource(ABC):
-    """Stands among an agent's tools, and is asked before each step. Making one starts nothing."""
+    """Goes in an agent's list of tools, and is asked for its tools before each step. Creating one starts nothing."""
 
     name: str
-    """Goes before the name of a tool that clashes with another."""
+    """The prefix for a tool whose name clashes with another's."""
     problem: str | None = None
     """Why its tools are missing, as a sentence for a person."""
     notes: Sequence[str] = ()
-    """Which single tools are left out, and which of the user's names fit none."""
+    """Warnings about tools that were left out, and about configured names that match no tool."""
     expected: Sequence[str] = ()
     """Tools that the user has named, and that it may list only later."""
 
     def start(self) -> None:  # noqa: B027
-        """Begin what `tools` would wait for, so that several sources get ready side by side. Never blocks."""
+        """Start connecting without blocking, so that several sources get ready in parallel."""
 
     @abstractmethod
     def tools(self) -> Sequence[AnyTool]:
-        """The same object for as long as nothing has changed. It may block, but a failure goes to `problem`."""
+        """Return the tools, as the same object while they are unchanged. It may block; errors go to `problem`."""
 
 
 def server_of(tool: AnyTool) -> str | None:

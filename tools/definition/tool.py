@@ -23,7 +23,7 @@ RESULT_LIMIT = 20_000
 
 
 class QuotingError(ToolError):
-    """It quotes an outsider, so it is untrusted text even where the tool's results are not."""
+    """An error that quotes outside text, and so is untrusted even if the tool's results are trusted."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Effect:
     reason: str | None = None
     """Why a person must be asked. With a reason even a read asks, and no waiver holds."""
     basis: str = ""
-    """A fingerprint of what the preview rests on. If it differs just before the call, it asks again."""
+    """A fingerprint of the state behind the preview. If it has changed just before the call, the call asks again."""
     repeatable: bool = True
     """False where the same call would ask next time whatever is permitted, so "always" is not offered."""
 
@@ -110,7 +110,7 @@ class Tool(Generic[P, R]):
 
     @cached_property
     def shape(self) -> str:
-        """A fingerprint of what a yes relies on, beside the call's arguments."""
+        """A hash of the tool's schema and risk. An approval holds only while it is unchanged."""
         return shape_of(self.run.function, self.arguments.schema, self.risk)
 
     def with_defaults(self, args: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,7 +127,7 @@ class Tool(Generic[P, R]):
         return replace(self, settings=settings)
 
     def ready(self) -> Self:
-        """The tool with the current settings pinned, if it takes settings and was given none."""
+        """Return the tool with the current settings, if it takes settings and was given none."""
         bindings = [binding for binding in (self.run, self.ask_if, self.preview, self.effect) if binding]
         wanted = any(Settings in binding.hidden.values() for binding in bindings)
         return self.using() if wanted and self.settings is None else self

@@ -7,7 +7,7 @@ from pathlib import Path
 from handrail.base.settings import Settings
 
 USERS_FOLDER = ".handrail-users"
-"""Holds the users' folders. No tool enters it from above, even once the workspace is shared again."""
+"""Holds the users' folders. No tool can enter it from the workspace, even after that is shared again."""
 _separate = False
 _shared: frozenset[Path] = frozenset()
 
@@ -19,14 +19,14 @@ def separate_users(*, shared: frozenset[Path]) -> None:
 
 
 def user_folder(workspace: Path, user: str) -> Path:
-    """The hash tells names apart on any file system, whatever their case or Unicode form. The prefix is for people."""
+    """Return a user's folder. A hash in its name keeps users apart where a file system ignores case or Unicode form."""
     digest = hashlib.sha256(user.encode("utf-8", "surrogatepass")).hexdigest()[:32]
     prefix = re.sub(r"[^a-z0-9]", "_", user.lower())[:40]
     return workspace / USERS_FOLDER / f"{prefix}-{digest}"
 
 
 def settings_for(user: str | None, settings: Settings | None) -> Settings | None:
-    """The settings that a tool gets in this user's run. Where users are separate, a run for nobody has no workspace."""
+    """Return the settings for this user's run. If users are separated, a run without a user has no workspace."""
     if not (_separate and settings and (workspace := settings.workspace)):
         return settings
     # A tool may hand its settings, which are already the user's, to an agent of its own.

@@ -61,7 +61,7 @@ def _request(prompt: str, images: tuple[str, ...]) -> "list[BaseMessage]":
 
     from handrail.base.decoding import decode
     from handrail.base.images import image, with_images
-    from handrail.untrusted_text import untrusted
+    from handrail.inputs import untrusted
 
     messages: list[BaseMessage] = (
         [HumanMessage(with_images(prompt, list(map(image, images))))] if prompt.strip() else []

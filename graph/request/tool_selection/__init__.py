@@ -1,1 +1,1 @@
-"""Which tools a request offers, where an agent has more than one request should hold."""
+"""Selects the tools for a request when an agent has too many to send them all."""

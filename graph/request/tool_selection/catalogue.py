@@ -1,4 +1,4 @@
-"""All the tools of an agent that has many, and the tool with which a model searches them."""
+"""A searchable index of an agent's tools, and the `search_tools` tool that lets the model query it."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -21,14 +21,13 @@ if TYPE_CHECKING:
 MaxTools = int | Literal["auto"] | None
 
 SMALL_MODEL, LARGE_MODEL = 28, 64
-"""The defaults. The first holds all built-in tools and a few more. The second is half of what OpenAI accepts."""
+"""Defaults for `max_tools`: all built-in tools and a few more, and half of what OpenAI accepts."""
 
-_MATCHES, _WORTH, _LEAST_MATCHES = 13, 12.5, 5
-"""A request brings in so many tools, but beyond the first few no more text than so many average ones have."""
-_FOUND, _ALIKE, _SIZE_OF_SEARCH = 8, 5, 300
-_FAINT, _FAR_BEHIND, _CLEAR = 10, 0.3, 25
-"""Scores: one that chance gives, the share of the best below which a tool is no rival, and a real match."""
-_LONGEST, _MOST_CLAUSES, _PER_CLAUSE = 4000, 12, 4
+_MIN_MATCHES, _MAX_MATCHES, _MATCH_BUDGET = 5, 13, 12.5
+"""Tools that one request selects. Past the minimum, their text must fit in `_MATCH_BUDGET` tools of average size."""
+_MAX_SEARCH_RESULTS, _MAX_SUGGESTIONS, _SEARCH_TOOL_CHARS = 8, 5, 300
+_NOISE_SCORE, _STRONG_SCORE, _MIN_SHARE_OF_BEST = 10, 25, 0.3
+_MAX_QUERY_CHARS, _MAX_CLAUSES, _PER_CLAUSE = 4000, 12, 4
 _CLAUSE = re.compile(r"[.?!;]\s|\n|\s(?:and|then|also|und|dann|danach|außerdem)\s")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
 
@@ -39,68 +38,69 @@ class Catalogue:
         self.search_name = "search_tools"
         while self.search_name in tools:
             self.search_name += "_"
-        # Each step of a turn asks again.
-        self.ranked, self.like = lru_cache(256)(self._ranked), lru_cache(256)(self._like)
+        # Cached, since each step of a turn repeats the same queries.
+        self.ranked, self.similar = lru_cache(256)(self._ranked), lru_cache(256)(self._similar)
 
     @cached_property
     def pinned(self) -> list[str]:
-        """No description could say which questions the built-in tools answer: that lies in the user's data."""
+        """The tools that are always offered. Built-in ones are, since their relevance depends on the user's data."""
         built_in = {each.source for each in BUILTIN}
         return [name for name, each in self.tools.items() if each.pinned or each.source in built_in]
 
     @cached_property
     def sizes(self) -> dict[str, int]:
-        """In characters."""
+        """The length of each tool's definition, in characters."""
         return {name: len(to_json(each.definition)) for name, each in self.tools.items()}
 
     def tokens_in(self, names: Iterable[str]) -> int:
-        """Roughly."""
-        return definition_tokens(sum(self.sizes.get(name, _SIZE_OF_SEARCH) for name in names))
+        return definition_tokens(sum(self.sizes.get(name, _SEARCH_TOOL_CHARS) for name in names))
 
     def matches(self, text: str, *, strict: bool = False) -> list[str]:
-        """About a dozen tools for a request, the best first. If `strict`, only those with a fair chance."""
-        text = shortened(text)
+        """Return the tools that match a request, best first. `strict` drops the weak matches."""
+        text = as_query(text)
         ranked = self.ranked(text)
-        least = max(_FAINT, ranked[0][1] * _FAR_BEHIND) if strict else 0
-        best = [name for name, score in ranked if score > least]
-        # Tools that are alike must not crowd out the one for another part of the request.
+        min_score = max(_NOISE_SCORE, ranked[0][1] * _MIN_SHARE_OF_BEST) if strict else 0
+        best = [name for name, score in ranked if score > min_score]
+        # Rank each clause too, so that similar tools do not crowd out the one for another part of the request.
         clauses = _CLAUSE.split(text)
-        parts = [self.ranked(clause) for clause in clauses[:_MOST_CLAUSES]] if len(clauses) > 1 else []
-        rivals = [[name for name, score in part[:_PER_CLAUSE] if score >= _CLEAR] for part in parts]
-        in_turns = [name for turn in zip_longest(best, *rivals) for name in turn if name]
-        names = list(dict.fromkeys([*self.named_in(text), *in_turns]))
-        room = _WORTH * self._mean_size
+        parts = [self.ranked(clause) for clause in clauses[:_MAX_CLAUSES]] if len(clauses) > 1 else []
+        by_clause = [[name for name, score in part[:_PER_CLAUSE] if score >= _STRONG_SCORE] for part in parts]
+        interleaved = [name for turn in zip_longest(best, *by_clause) for name in turn if name]
+        names = list(dict.fromkeys([*self.named_in(text), *interleaved]))
+        budget = _MATCH_BUDGET * self._mean_size
         for count, name in enumerate(names):
-            room -= self.sizes[name]
-            if count == _MATCHES or (room < 0 and count >= _LEAST_MATCHES):
+            budget -= self.sizes[name]
+            if count == _MAX_MATCHES or (budget < 0 and count >= _MIN_MATCHES):
                 return names[:count]
         return names
 
-    def found(self, query: str) -> list[str]:
-        query = shortened(query)
+    def find(self, query: str) -> list[str]:
+        query = as_query(query)
         exact = [query.strip()] if query.strip() in self.tools else self.named_in(query)
-        return list(dict.fromkeys([*exact, *(name for name, score in self.ranked(query) if score > _FAINT)]))[:_FOUND]
+        ranked = [name for name, score in self.ranked(query) if score > _NOISE_SCORE]
+        return list(dict.fromkeys(exact + ranked))[:_MAX_SEARCH_RESULTS]
 
-    def _like(self, name: str) -> list[str]:
-        """What a model may have meant by a tool that does not exist: in spelling, or in sense."""
+    def _similar(self, name: str) -> list[str]:
+        """Return the tools that are close to an unknown name in spelling or in meaning."""
         if name == "unnamed":  # stands for a call that could not be read
             return []
-        return list(dict.fromkeys([*get_close_matches(name, self.tools, n=2, cutoff=0.8), *self.found(name)]))[:_ALIKE]
+        close = get_close_matches(name, self.tools, n=2, cutoff=0.8)
+        return list(dict.fromkeys(close + self.find(name)))[:_MAX_SUGGESTIONS]
 
     def named_in(self, text: str) -> list[str]:
-        """A name that is a plain word, such as `order`, may stand in a text by chance, unless it is quoted."""
+        """Return the tools that a text names. A name that is a plain word, such as `order`, needs backticks."""
         names = (name for name in dict.fromkeys(_NAME.findall(text)) if name in self.tools)
         return [name for name in names if not (name.isalpha() and name[1:].islower()) or f"`{name}`" in text]
 
     def search(self, query: str) -> str:
-        """Names alone, since a description may be an outsider's text. The next request holds the definitions."""
+        """List the matching tools by name only, since a description may be untrusted. The next request has them."""
         if not query.strip():
             raise ToolError(render("search/empty"))
-        found = self.found(query)
+        found = self.find(query)
         return render("search/found", tools=", ".join(found)) if found else render("search/nothing")
 
     def _ranked(self, text: str) -> list[tuple[str, float]]:
-        return self._ranking.rank(text, 2 * _MATCHES)
+        return self._ranking.rank(text, 2 * _MAX_MATCHES)
 
     @cached_property
     def _mean_size(self) -> float:
@@ -113,13 +113,14 @@ class Catalogue:
         return Ranking([each.definition for each in self.tools.values()])
 
 
-def shortened(text: str) -> str:
-    """What a long message asks for stands at its beginning or its end."""
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}\n{text[1 - _LONGEST // 2 :]}"
+def as_query(text: str) -> str:
+    """Cut the middle out of a long text, since the task usually stands at its start or its end."""
+    half = _MAX_QUERY_CHARS // 2
+    return text if len(text) <= _MAX_QUERY_CHARS else f"{text[:half]}\n{text[1 - half :]}"
 
 
 def with_search(tools: Mapping[str, AnyTool], max_tools: MaxTools) -> dict[str, AnyTool]:
-    """Adds the search if it may be needed. That hangs on the model, which is not known yet, and on `output`."""
+    """Add the search tool if it may be needed. That depends on the model and on `output`, both unknown yet."""
     if max_tools is None or len(tools) < (SMALL_MODEL if max_tools == "auto" else max_tools):
         return dict(tools)
     catalogue = Catalogue(tools)

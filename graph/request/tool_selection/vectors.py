@@ -1,7 +1,6 @@
-"""What a text is about, as a vector, so that "100 euros in dollars" comes close to "convert a currency".
+"""Text embeddings, so that "100 euros in dollars" comes close to "convert a currency".
 
-The vectors of word pieces are WordLlama's, which come inside its package. The package itself is not imported: that
-would set up the logging of the user's program.
+The token vectors are read from WordLlama's package. Importing it would configure the logging of the user's program.
 """
 
 import json
@@ -16,37 +15,37 @@ from safetensors.numpy import load_file
 
 Vector = NDArray[np.float32]
 
-_START, _LONGEST_PIECE = "▁", 16
+_WORD_START, _MAX_TOKEN_CHARS = "▁", 16
 
 
-def vector_of(words: Iterable[str]) -> Vector:
-    """Of length one, or all zeros for no words."""
-    rows = [row for word in words for row in _rows(word)]
-    return unit(_table()[1][rows].sum(axis=0, dtype=np.float32))
+def embed(words: Iterable[str]) -> Vector:
+    """Return a unit vector for the words, or zeros if there are none."""
+    rows = [row for word in words for row in _token_ids(word)]
+    return normalize(_load_embeddings()[1][rows].sum(axis=0, dtype=np.float32))
 
 
-def unit(vectors: Vector) -> Vector:
+def normalize(vectors: Vector) -> Vector:
     scaled: Vector = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-6)
     return scaled
 
 
 @lru_cache(20_000)
-def _rows(word: str) -> tuple[int, ...]:
-    return tuple(_pieces(_START + word))
+def _token_ids(word: str) -> tuple[int, ...]:
+    return tuple(_tokenize(_WORD_START + word))
 
 
-def _pieces(rest: str) -> Iterator[int]:
-    """The longest piece first. A character that no piece holds is passed over."""
-    rows = _table()[0]
+def _tokenize(rest: str) -> Iterator[int]:
+    """Tokenize by greedy longest match, and skip unknown characters."""
+    rows = _load_embeddings()[0]
     while rest:
-        size = next((size for size in range(min(len(rest), _LONGEST_PIECE), 0, -1) if rest[:size] in rows), 0)
+        size = next((size for size in range(min(len(rest), _MAX_TOKEN_CHARS), 0, -1) if rest[:size] in rows), 0)
         if size:
             yield rows[rest[:size]]
         rest = rest[size or 1 :]
 
 
 @cache
-def _table() -> tuple[dict[str, int], NDArray[np.float16]]:
+def _load_embeddings() -> tuple[dict[str, int], NDArray[np.float16]]:
     package = distribution("wordllama")
     pieces = package.locate_file("wordllama/tokenizers/l2_supercat_tokenizer_config.json")
     weights = load_file(str(package.locate_file("wordllama/weights/l2_supercat_256.safetensors")))

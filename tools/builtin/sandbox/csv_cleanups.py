@@ -1,4 +1,4 @@
-"""Which oddities of a CSV file the code sees to itself, as it does once the model has looked at the file."""
+"""Detects which clean-ups of a CSV file the code does itself, so that the sandbox's `csv` does not repeat them."""
 
 import ast
 import re
@@ -10,19 +10,20 @@ _SKIPS_TITLES = re.compile(r"(?m)^( *)next\((\w+).*\n(\1next\(\2.*\n)*\1(\w+ = )
 
 
 def handled_by(code: str) -> list[str]:
-    """Of code as `ast.unparse` writes it."""
-    cuts = _cuts_of_rows(ast.parse(code))
-    starts = [cut.lower.value for cut in cuts if isinstance(cut.lower, ast.Constant)]
+    """Return the names of the clean-ups in `code`, which has to be formatted by `ast.unparse`."""
+    slices = _row_slices(ast.parse(code))
+    starts = [part.lower.value for part in slices if isinstance(part.lower, ast.Constant)]
     found = {
         "commas": (_DROPS_POINTS.search(code) and _MAKES_POINTS.search(code)) or _TAKES_COMMAS.search(code),
         "titles": _SKIPS_TITLES.search(code) or any(start not in (0, 1) for start in starts),
-        "totals": any(isinstance(cut.upper, ast.UnaryOp) for cut in cuts) or re.search(r"(?m)\.pop\((-1)?\)$", code),
+        "totals": any(isinstance(part.upper, ast.UnaryOp) for part in slices)
+        or re.search(r"(?m)\.pop\((-1)?\)$", code),
     }
     return [name for name, sign in found.items() if sign]
 
 
-def _cuts_of_rows(tree: ast.AST) -> list[ast.Slice]:
-    """The slices of what a CSV reader gave, as opposed to those of a row or a cell."""
+def _row_slices(tree: ast.AST) -> list[ast.Slice]:
+    """Return the slices that are taken of a CSV reader's rows, and not of one row or cell."""
     names: set[str] = set()
 
     def gives_rows(node: ast.AST) -> bool:

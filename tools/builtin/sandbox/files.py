@@ -1,4 +1,4 @@
-"""All that sandboxed code can ask of this machine: to read what the file tools would read without asking."""
+"""The sandbox's file system: read-only access to what the file tools would read without asking."""
 
 import errno
 import os
@@ -18,12 +18,12 @@ from handrail.tools.builtin.files.workspace import Place, locate
 from handrail.tools.builtin.sandbox.modules import PREFIX, SUPPLIED, source
 
 ROOT = PurePosixPath("/workspace")
-LARGEST_FILE = 100 * 2**20
-MOST_ENTRIES = 100_000
+MAX_FILE_BYTES = 100 * 2**20
+MAX_ENTRIES = 100_000
 _READ_ONLY = "The sandbox cannot change files. Print the result, and use write_file to save it"
 
 
-class Files:
+class FileSystem:
     """Monty's handler of OS calls. A path that is out of reach looks as if it did not exist."""
 
     def __init__(self, settings: Settings, deadline: float, handled: Sequence[str] = ()) -> None:
@@ -37,13 +37,13 @@ class Files:
             return NOT_HANDLED
         path = path_from_arg(args[0])
         try:
-            return self._answer(name.removeprefix("Path."), path, args, kwargs)
+            return self._dispatch(name.removeprefix("Path."), path, args, kwargs)
         except OSError as error:
             if error.errno:  # its message would show where the workspace really is
                 raise type(error)(f"{error.strerror}: {_shown(path)!r}") from None
             raise
 
-    def _answer(self, name: str, path: PurePosixPath, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _dispatch(self, name: str, path: PurePosixPath, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         match name:
             case "exists" | "is_file" | "is_dir":
                 place = self.find(path)
@@ -53,14 +53,14 @@ class Files:
             case "resolve" | "absolute":
                 return str(path)
             case "stat":
-                status = self._reach(path).path.stat()
+                status = self._existing(path).path.stat()
                 if stat.S_ISDIR(status.st_mode):
                     return StatResult.dir_stat(0o555, status.st_mtime)
                 return StatResult.file_stat(status.st_size, 0o444, status.st_mtime)
             case "iterdir":
-                return [path / child for child, _ in self.children(self._reach(path))]
+                return [path / child for child, _ in self.children(self._existing(path))]
             case "scan":
-                return self._scan(self._reach(path), kwargs["max_depth"])
+                return self._scan(self._existing(path), kwargs["max_depth"])
             case "open" if not set(args[1]) & set("wax+"):
                 self._file(path)
                 return MontyFileHandle(str(path), args[1])
@@ -71,7 +71,7 @@ class Files:
         raise PermissionError(_READ_ONLY)
 
     def find(self, path: PurePosixPath) -> Place | None:
-        """The workspace's real path is taken too, since a user may have typed it."""
+        """Resolve a sandbox path, or return None if it is out of reach. The workspace's real path works too."""
         try:
             place = locate(f"./{path.relative_to(ROOT)}" if path.is_relative_to(ROOT) else str(path), self._settings)
             return place if not place.guarded and (place.path.is_file() or place.path.is_dir()) else None
@@ -84,17 +84,17 @@ class Files:
             if place := self.find(ROOT / folder.name / name):
                 yield name, place
 
-    def _reach(self, path: PurePosixPath) -> Place:
+    def _existing(self, path: PurePosixPath) -> Place:
         if place := self.find(path):
             return place
         raise FileNotFoundError(errno.ENOENT, "No such file or directory")
 
     def _file(self, path: PurePosixPath) -> Place:
-        place = self._reach(path)
+        place = self._existing(path)
         if place.path.is_dir():
             raise IsADirectoryError(errno.EISDIR, "Is a directory")
-        if place.path.stat().st_size > LARGEST_FILE:
-            raise OSError(f"{place.name} is larger than {LARGEST_FILE // 2**20} MiB, the most that the sandbox reads")
+        if place.path.stat().st_size > MAX_FILE_BYTES:
+            raise OSError(f"{place.name} is larger than {MAX_FILE_BYTES // 2**20} MiB, the most that the sandbox reads")
         return place
 
     def _text(self, path: PurePosixPath) -> str:
@@ -105,25 +105,25 @@ class Files:
             raise ValueError(f"{place.name} is not a text file. read_file reads PDF, Word and Excel files")
         return decoded.text
 
-    def _scan(self, top: Place, most_depth: int | None) -> list[ScanEntry]:
-        """Links to folders are listed but not entered, so that there is no loop."""
+    def _scan(self, top: Place, max_depth: int | None) -> list[ScanEntry]:
+        """List a folder recursively. Links to folders are not followed, which avoids loops."""
         entries = [ScanEntry("", top.path.is_dir(), top.path.is_file(), False)]
         folders = [(top, PurePosixPath())] if top.path.is_dir() else []
         while folders:
             folder, relative = folders.pop()
-            if (most_depth is not None and len(relative.parts) >= most_depth) or not os.access(folder.path, os.R_OK):
+            if (max_depth is not None and len(relative.parts) >= max_depth) or not os.access(folder.path, os.R_OK):
                 continue
             for name, place in self.children(folder):
                 is_folder = place.path.is_dir()
                 entries.append(ScanEntry(str(relative / name), is_folder, not is_folder, False))
                 if is_folder and place.path == folder.path / name:
                     folders.append((place, relative / name))
-                if len(entries) > MOST_ENTRIES:
-                    raise RuntimeError(f"There are more than {MOST_ENTRIES} files. Look in a smaller folder")
+                if len(entries) > MAX_ENTRIES:
+                    raise RuntimeError(f"There are more than {MAX_ENTRIES} files. Look in a smaller folder")
         return entries
 
     def _check_time(self) -> None:
-        """Monty's own clock stands still while it waits for us."""
+        """Enforce the deadline here, since Monty's time limit does not count time spent in the host."""
         if time.monotonic() > self._deadline:
             raise TimeoutError("time limit exceeded")
 

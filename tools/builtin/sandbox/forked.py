@@ -15,7 +15,7 @@ from handrail.base.settings import Settings
 from handrail.tools.builtin.sandbox.program import Program
 
 _SETTINGS = {"workspace", "timezone", "store", "config"}
-_SECONDS = 100
+_TIMEOUT_SECONDS = 100
 """Longer than the sandbox's own limits, and shorter than the tool's timeout."""
 _monty_is_inherited = False
 
@@ -39,7 +39,7 @@ def _run_in_new_interpreter(code: str, settings: Settings) -> str:
         input=json.dumps(job).encode() + b"\n",
         capture_output=True,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        timeout=_SECONDS,
+        timeout=_TIMEOUT_SECONDS,
     )
     if done.returncode:
         raise ToolError(f"The sandbox stopped with exit code {done.returncode}.")

@@ -7,11 +7,11 @@ BUNDLED = frozenset(
     hashlib itertools json keyword math os pathlib posixpath random re stat statistics sys time tomllib typing
     unicodedata __future__""".split()  # noqa: SIM905
 )
-"""Monty's own."""
+"""The modules that Monty has."""
 SUPPLIED = frozenset({"collections", "csv", "glob", "heapq", "io", "operator", "pprint", "statistics", "string"})
-"""Those in `library`."""
+"""The modules that `library/` adds or extends."""
 PREFIX = "_handrail_"
-"""Stands before a supplied module's name inside the sandbox, since a bundled name cannot be taken over."""
+"""The prefix of a supplied module's name inside the sandbox, since a bundled module cannot be shadowed."""
 
 _FOR_TABLES = ("pandas", "numpy", "polars", "scipy", "openpyxl")
 _USEFUL = "csv, statistics, math, json, re, datetime, collections, itertools, decimal, random, pathlib"
@@ -21,7 +21,7 @@ def source(name: str) -> str:
     return files("handrail.tools.builtin.sandbox.library").joinpath(f"{name}.py").read_text(encoding="utf-8")
 
 
-def missing(name: str) -> str:
+def missing_module_error(name: str) -> str:
     if name in _FOR_TABLES:
         return (
             f"The sandbox has no {name}. Use lists, statistics and csv: "

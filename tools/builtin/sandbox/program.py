@@ -1,4 +1,4 @@
-"""Fits Python as a model writes it to Monty's subset. This is for convenience: no guard rests on it."""
+"""Rewrites a model's Python into the subset that Monty runs. This is a convenience: no security check relies on it."""
 
 import ast
 import re
@@ -12,48 +12,48 @@ from handrail.base.text import clip
 from handrail.tools.builtin.fences import strip_fence
 from handrail.tools.builtin.sandbox.modules import PREFIX, SUPPLIED
 
-LONGEST = 100_000
+MAX_CODE_CHARS = 100_000
 _IN_PRELUDE = {("sys", "exit"): "exit", ("io", "open"): "open", ("sys", "stdout", "write"): "_write"}
 
 
 @dataclass(frozen=True)
 class Program:
-    written: str
-    fitted: str
+    original: str
+    rewritten: str
     lines: dict[int, int]
-    """Where each statement of the fitted code stands in the written code."""
+    """Maps each statement's line in the rewritten code to its line in the original."""
     imports: list[str]
     """The modules that it imports unconditionally."""
 
     @classmethod
     def of(cls, code: str) -> Self:
-        if len(code) > LONGEST or re.search(r"[\x00\ud800-\udfff]", code):
-            raise ToolError(f"The code must be plain text of at most {LONGEST} characters.")
-        written = textwrap.dedent(re.sub(r"\r\n?", "\n", strip_fence(code))).strip("\n")
+        if len(code) > MAX_CODE_CHARS or re.search(r"[\x00\ud800-\udfff]", code):
+            raise ToolError(f"The code must be plain text of at most {MAX_CODE_CHARS} characters.")
+        original = textwrap.dedent(re.sub(r"\r\n?", "\n", strip_fence(code))).strip("\n")
         try:
-            tree = _parsed(written)
+            tree = _parsed(original)
             imports = _imports(tree)
             if not tree.body:
                 raise ToolError("The code is empty. Write Python that prints its result.")
             if isinstance(last := tree.body[-1], ast.Expr):  # shown, as in a notebook
                 last.value = _call("_show", last.value)
-            tree = ast.fix_missing_locations(_Fitter().visit(tree))
-            fitted = ast.unparse(tree)
-            pairs = zip(_statements(_parsed(fitted)), _statements(tree), strict=False)
+            tree = ast.fix_missing_locations(_Rewriter().visit(tree))
+            rewritten = ast.unparse(tree)
+            pairs = zip(_statements(_parsed(rewritten)), _statements(tree), strict=False)
         except SyntaxError as error:
             line = f"\nLine {error.lineno}: {clip((error.text or '').strip(), 200)}"
             raise ToolError(f"SyntaxError: {error.msg}{line}") from None
         except (RecursionError, MemoryError, ValueError):
             raise ToolError("The code is nested too deeply. Write it in simpler steps.") from None
-        return cls(written, fitted, {new.lineno: old.lineno for new, old in pairs}, imports)
+        return cls(original, rewritten, {new.lineno: old.lineno for new, old in pairs}, imports)
 
-    def quoted(self, fitted_line: int) -> str:
-        number = self.lines[max((line for line in self.lines if line <= fitted_line), default=min(self.lines))]
-        text = self.written.split("\n")[number - 1]
+    def quote_line(self, rewritten_line: int) -> str:
+        number = self.lines[max((line for line in self.lines if line <= rewritten_line), default=min(self.lines))]
+        text = self.original.split("\n")[number - 1]
         return f"Line {number}: {clip(text.strip(), 200)}"
 
 
-class _Fitter(ast.NodeTransformer):
+class _Rewriter(ast.NodeTransformer):
     def visit_Import(self, node: ast.Import) -> ast.AST:
         for alias in node.names:
             if alias.name in SUPPLIED:
@@ -77,7 +77,7 @@ class _Fitter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
-        """Monty makes a list of it, on which `next` fails."""
+        """Wrap it in `iter`, since Monty evaluates a generator expression to a list, on which `next` fails."""
         self.generic_visit(node)
         return _call("iter", node)
 

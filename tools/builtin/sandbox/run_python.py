@@ -11,11 +11,11 @@ def _effect(code: str, settings: Settings) -> Effect:
     program = Program.of(code)
     check_imports(program, settings)
     reach = f"can read {settings.workspace}" if settings.workspace else "sees no files"
-    preview = f"Run Python in a sandbox that {reach}, changes nothing and has no network\n{program.written}"
+    preview = f"Run Python in a sandbox that {reach}, changes nothing and has no network\n{program.original}"
     return Effect(preview, basis=str(settings.workspace))
 
 
-# The timeout outlasts the sandbox's own limits, which can still say what was printed.
+# Longer than the sandbox's own time limit, whose error includes what was printed.
 @tool(risk="write", effect=_effect, timeout=120)
 def run_python(code: str, *, settings: Settings) -> str:
     """Run Python code that prints a result, such as of a CSV file; no pandas, numpy or network."""

@@ -230,7 +230,7 @@ def test_without_a_workspace_it_still_computes(workspace):
 
 @pytest.mark.parametrize("code", ["while True: pass", "import time\ntime.sleep(5)", "import os\nwhile 1: os.listdir()"])
 def test_time_is_limited(workspace, monkeypatch, code):
-    monkeypatch.setattr(import_module("handrail.tools.builtin.sandbox.interpreter"), "SECONDS", 0.05)
+    monkeypatch.setattr(import_module("handrail.tools.builtin.sandbox.interpreter"), "TIMEOUT_SECONDS", 0.05)
     with pytest.raises(ToolError, match="stopped after"):
         run_python(code)
 

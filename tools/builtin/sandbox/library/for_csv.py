@@ -1,4 +1,4 @@
-"""`csv`, reading a spreadsheet's export as if it were a plain file with commas. Each change to the data is said."""
+"""`csv`, which normalises a spreadsheet's export while reading it, and prints a note for each change to the data."""
 
 import csv
 import re
@@ -14,12 +14,12 @@ _DECIMAL_POINT = re.compile(rf"{_UNIT}[-+]?([\d,]+\.(\d{{1,2}}|\d{{4,}})|(0|\d{{
 _AMOUNT = re.compile(rf"{_UNIT}([-+]?\d+(\s\d{{3}})*(\.\d+)?){_UNIT}")
 _TOTAL = re.compile(r"(?i)\b((sub)?totals?|sum|(zwischen|gesamt|end)?summe|(ins)?gesamt|(gesamt|teil)?ergebnis)\b")
 _NO_VALUE = ("", "-", "n/a", "na", "k.a.", "#n/a", "#nv", "#div/0!")
-_MOST_TITLES = 15
+_MAX_TITLE_ROWS = 15
 
 _last_columns: list[str] = []
 """The host reads it, for the message of a KeyError."""
 _code_handles: list[str] = []
-"""The host names what the code does itself. Done twice, 1,5 would become 15, or a row of data be skipped."""
+"""The clean-ups that the code does itself, set by the host. Done twice, 1,5 would become 15, or a row be lost."""
 
 
 def reader(source: Any, dialect: Any = "excel", **options: Any) -> Any:  # type: ignore[no-redef]
@@ -43,16 +43,18 @@ def _read(source: Any, keeps_titles: bool, dialect: Any = "excel", decimal: Any 
     header = _header(rows[:50], 1 if named else 0)
     above = rows[:header] if keeps_titles else []
     if not above and (titles := [row for row in rows[1 if named else 0 : header] if _filled(row)]):
-        _say(f"Skipped above the header: {' / '.join([_shown(row) for row in titles])[:300]}")
+        _print_note(f"Skipped above the header: {' / '.join([_shown(row) for row in titles])[:300]}")
     rows = [row for row in rows[header:] if "".join(row).strip()]
     commas = decimal != "." and _has_decimal_commas(rows, mark, decimal == ",")
     totals = _totals(rows, commas) if _TOTAL.search("".join(lines[header + 1 :])) or _ends_bare(rows) else []
     if commas and "commas" not in _code_handles:
         _point_decimals(rows)
     if "totals" in _code_handles and len(rows) - 1 in totals:
-        _say(f"The last row is a total, and was kept: {_shown(rows[totals.pop()])}")
+        _print_note(f"The last row is a total, and was kept: {_shown(rows[totals.pop()])}")
     if totals:
-        _say(f"Skipped as totals of the other rows: {' / '.join([_shown(rows[index]) for index in totals])[-300:]}")
+        _print_note(
+            f"Skipped as totals of the other rows: {' / '.join([_shown(rows[index]) for index in totals])[-300:]}"
+        )
         skipped = set(totals)
         rows = [row for index, row in enumerate(rows) if index not in skipped]
     return _Rows(above + rows)
@@ -109,7 +111,7 @@ class _Sniffed:
         self.delimiter = delimiter
 
 
-def _say(note: str) -> None:
+def _print_note(note: str) -> None:
     print(f"[{note}]")  # noqa: T201
 
 
@@ -122,7 +124,7 @@ def _shown(row: list[str]) -> str:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The one that splits the most lines alike. A comma is the likeliest to do so by chance."""
+    """Return the delimiter that gives the most rows of equal width. A comma loses ties: it often does so by chance."""
     filled = [line.strip() for line in lines if line.strip()]
     if filled[1:] and not set(filled[0]) & set(_DELIMITERS) and all(_NUMBER.fullmatch(line) for line in filled[1:]):
         return ";"  # one column, whose commas are decimal
@@ -138,10 +140,10 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _header(rows: list[list[str]], first: int) -> int:
-    """Where the table starts. Above it may stand a title, or a few pairs such as `Account;123`."""
+    """Return the index of the header row. Above it may stand a title, or a few pairs such as `Account;123`."""
     used = [index for index, row in enumerate(rows) if index >= first and _filled(row)]
     widest = max([len(_filled(rows[index])) for index in used], default=0)
-    for index in used[: _MOST_TITLES + 1]:
+    for index in used[: _MAX_TITLE_ROWS + 1]:
         cells = _filled(rows[index])
         if len(cells) > 2 or (len(cells) == 2 and widest < 4):
             # A header has no gaps and no numbers, and a first row of data often has.
@@ -153,7 +155,7 @@ def _header(rows: list[list[str]], first: int) -> int:
 
 
 def _numeric_columns(rows: list[list[str]]) -> list[int]:
-    """Those that could be written with decimal commas. A stray text, such as n/a, does not count."""
+    """Return the columns that could hold numbers with decimal commas. Placeholders such as n/a are ignored."""
     found = []
     for index in range(len(rows[0]) if rows else 0):
         for row in rows[1:]:  # a loop, because Monty would work through a whole generator first
@@ -164,9 +166,9 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
     return found
 
 
-def _has_decimal_commas(rows: list[list[str]], delimiter: str, told: bool) -> bool:
-    """Decided for the whole file, by a number that has only one reading."""
-    if told:
+def _has_decimal_commas(rows: list[list[str]], delimiter: str, declared: bool) -> bool:
+    """Whether the file uses decimal commas, judged by any number in it that is unambiguous."""
+    if declared:
         return True
     if delimiter == "," and not any("," in "".join(row) for row in rows[1:]):
         return False
@@ -189,7 +191,7 @@ def _point_decimals(rows: list[list[str]]) -> None:
         for index in columns:
             if index < len(row) and _NUMBER.fullmatch(row[index]):
                 row[index] = re.sub(r"\.|(?<=\d)\s(?=\d)", "", row[index]).replace(",", ".")
-    _say("Numbers with a decimal comma were rewritten: 1.234,5 is read as 1234.5.")
+    _print_note("Numbers with a decimal comma were rewritten: 1.234,5 is read as 1234.5.")
 
 
 def _amount(cell: str, commas: bool) -> float | None:
@@ -202,7 +204,7 @@ def _amounts(row: list[str], columns: Any, commas: bool) -> dict[int, float]:
 
 
 def _is_bare(row: list[str]) -> bool:
-    """Sums are often typed under their columns, without a label."""
+    """Whether a row has only numbers and no label, as a row of sums often does."""
     return not row[0].strip() and all(_amount(cell, False) is not None for cell in _filled(row))
 
 
@@ -211,16 +213,16 @@ def _ends_bare(rows: list[list[str]]) -> bool:
 
 
 def _totals(rows: list[list[str]], commas: bool) -> list[int]:
-    """The rows that are labelled as a total and are one. A firm may be called Total, too."""
-    suspects = {n for n, row in enumerate(rows) if n and _TOTAL.search(" ".join(row[:3]))}
-    suspects.update([len(rows) - 1] * _ends_bare(rows))
-    columns = {column for n in suspects for column in _amounts(rows[n], range(len(rows[n])), commas)}
+    """Return the rows that are labelled as totals and also add up, since a firm may be called Total."""
+    candidates = {n for n, row in enumerate(rows) if n and _TOTAL.search(" ".join(row[:3]))}
+    candidates.update([len(rows) - 1] * _ends_bare(rows))
+    columns = {column for n in candidates for column in _amounts(rows[n], range(len(rows[n])), commas)}
     found: list[int] = []
     whole: dict[int, float] = {}
     part: dict[int, float] = {}
     for index, row in enumerate(rows[1:] if columns else [], 1):
         amounts = _amounts(row, columns, commas)
-        if index in suspects:
+        if index in candidates:
             # One row above matches by chance in a column such as the year.
             several = index - (found[-1] if found else 0) > 2
             if (_adds_up(amounts, part) if several else amounts and amounts == part) or (
@@ -231,16 +233,16 @@ def _totals(rows: list[list[str]], commas: bool) -> list[int]:
                 continue
         for column, amount in amounts.items():
             part[column], whole[column] = part.get(column, 0) + amount, whole.get(column, 0) + amount
-    if 1 in suspects and len(rows) > 3:  # statistics offices put it first
+    if 1 in candidates and len(rows) > 3:  # statistics offices put it first
         first = _amounts(rows[1], columns, commas)
         found = [1] * _adds_up(first, {column: whole[column] - first[column] for column in first}) + found
-    if columns and len(rows) - 1 in suspects and len(rows) - 1 not in found:
-        _say(f"The last row is not the sum of the others, so it counts as data: {_shown(rows[-1])}")
+    if columns and len(rows) - 1 in candidates and len(rows) - 1 not in found:
+        _print_note(f"The last row is not the sum of the others, so it counts as data: {_shown(rows[-1])}")
     return found
 
 
 def _adds_up(amounts: dict[int, float], sums: dict[int, float]) -> bool:
-    """In half of its columns at least: others may hold a mean, a rate or a count. Cells are often rounded."""
+    """Whether at least half of the amounts equal their column's sum, within rounding. Others may be means or rates."""
     given = [(amount, sums.get(column, 0)) for column, amount in amounts.items() if amount]
     fitting = [amount for amount, total in given if abs(amount - total) <= 0.011 + abs(total) * 1e-4]
     return bool(fitting) and len(fitting) * 2 >= len(given)
