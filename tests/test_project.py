@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,31 @@ def test_imports_point_downward():
                 target = next((part for part in node.module.split(".")[1:2] if part in LAYERS), "app")
                 upward += [f"{path}: {node.module}"] if target != layer and LAYERS[target] >= LAYERS[layer] else []
     assert upward == []
+
+
+def module_name(path):
+    parts = path.relative_to(ROOT).with_suffix("").parts
+    return ".".join(["handrail", *parts]).replace("handrail.app", "handrail", 1).removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside a function, or under TYPE_CHECKING, count too."""
+    modules = {module_name(path): path for _, path in sources()}
+
+    def imported_by(path):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                if isinstance(node, ast.Import):
+                    yield alias.name
+                else:
+                    yield name if (name := f"{node.module}.{alias.name}") in modules else node.module
+
+    graph = {name: set(imported_by(path)) & modules.keys() - {name} for name, path in modules.items()}
+    assert "handrail.store.calls" in graph["handrail.store"]
+    for name in graph:
+        if name.startswith("handrail.views."):  # The one exception: these two display themselves through the views.
+            graph[name] -= {"handrail.agent", "handrail.run"}
+    TopologicalSorter(graph).prepare()  # its CycleError lists the modules
 
 
 def test_every_template_is_used_and_every_one_used_exists():
