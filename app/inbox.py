@@ -17,7 +17,7 @@ from handrail.store.approvals import Approval
 from handrail.store.deleting import delete_thread
 from handrail.store.permissions import Grant
 from handrail.store.record import Entry, read_record
-from handrail.store.table import ALL
+from handrail.store.table import NO_LIMIT
 from handrail.store.threads import Thread
 
 Outcome = Literal["happened", "not_happened", "run_again"]
@@ -152,7 +152,7 @@ class Inbox(ABC, Generic[Decided]):
     def _check_user(self, thread: str, user: str | Unset | None) -> None:
         if user is not Unset.UNSET:
             id, store = as_name("thread", thread), self._store
-            if (store.threads.find(id) or store.served.get(id)).user != user:
+            if (store.threads.find(id) or store.hosted_threads.get(id)).user != user:
                 raise WrongUser(f"Thread {thread} belongs to another user.")
 
 
@@ -161,9 +161,9 @@ def _response(answer: Any, by: str | None) -> dict[str, Any]:
 
 
 def _page(user: object, limit: object, after: object) -> dict[str, Any]:
-    if limit is not None and (type(limit) is not int or not 1 <= limit <= ALL):
+    if limit is not None and (type(limit) is not int or not 1 <= limit <= NO_LIMIT):
         raise UsageError(f"limit takes a whole number from 1, or None for all, not {limit!r:.60}.")
-    return {"user": _optional("user", user), "most": limit, "after": _optional("after", after)}
+    return {"user": _optional("user", user), "limit": limit, "after": _optional("after", after)}
 
 
 def _optional(what: str, value: object) -> str | None:

@@ -174,7 +174,7 @@ def read_run(
 
 def read_hosted(store: Store, thread: str, agent: str | None) -> Run:
     """Read a thread that a server or another checkpointer keeps. The store has only its calls and approvals."""
-    ours, served = store.threads.find(thread), store.served.find(thread)
+    ours, served = store.threads.find(thread), store.hosted_threads.find(thread)
     served = served if served and agent in (None, served.agent) else None
     records = [c for c in store.calls.of_thread(thread) if agent in (None, c.agent) and (c.hosted or not ours)]
     if not records and not served:

@@ -113,7 +113,7 @@ class Runner:
             title = clip(" ".join(input["messages"][0].text[:200].split()), 80)
             new = Thread(thread, self.agent.name, input.get("user"), title, self.setup, "running", time.time())
             change = partial(store.threads.add, new)
-        held.enter_context(self._checkpoints.together(thread, change))
+        held.enter_context(self._checkpoints.with_next_checkpoint(thread, change))
         return GraphInput(thread, input)
 
     def _record(self, request: Decide) -> Approval:
@@ -137,7 +137,7 @@ class Runner:
         wait_for_stream(key, thread, LEASE_TIMEOUT, hint)
         lease = held.enter_context(ExitStack())
         with ExitStack() as taking:
-            taking.enter_context(self._store.leases.hold(thread, patience=timeout, hint=hint))
+            taking.enter_context(self._store.leases.hold(thread, timeout=timeout, hint=hint))
             lease.enter_context(holding(key))  # outlasts the lease, so whoever waits for it finds the lease free
             lease.push(taking.pop_all())
 
@@ -170,7 +170,7 @@ class Runner:
             raise ThreadWaiting(
                 f"Thread {thread} waits for a decision on {waiting}. Approve or reject first.", approvals
             )
-        if self._store.calls.owes_outcome(thread):
+        if self._store.calls.has_unfinished_write(thread):
             raise ThreadBusy(
                 f"Thread {thread} stopped in the middle of an action, or before an approved one. Resume it first."
             )

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import suppress
 from functools import partial
 
-from handrail.base.background import stoppable, to_the_end, wait_for
+from handrail.base.background import await_shielded, stoppable, wait_for
 from handrail.gate.batch import GRACE_SECONDS
 from handrail.graph.events import Event, Watcher
 from handrail.open_streams import OpenStream
@@ -56,4 +56,4 @@ async def astream_events(run_until_pause: Callable[[Watcher], Awaitable[Run]]) -
     finally:
         stream.closing = True
         if run.cancel():
-            await to_the_end(asyncio.gather(run, return_exceptions=True))
+            await await_shielded(asyncio.gather(run, return_exceptions=True))

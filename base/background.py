@@ -74,7 +74,7 @@ async def off_loop(work: Callable[[], T], on_cancel: Callable[[], None] = lambda
         gone.set()
         on_cancel()
 
-    return await to_the_end(asyncio.wrap_future(stoppable(work, gone)), cancelled)
+    return await await_shielded(asyncio.wrap_future(stoppable(work, gone)), cancelled)
 
 
 def stoppable(work: Callable[[], T], stop: threading.Event) -> Future[T]:
@@ -89,7 +89,7 @@ def pause(seconds: float) -> None:
     wait_for(Future(), seconds, _caller_gone.get())
 
 
-async def to_the_end(future: asyncio.Future[T], on_cancel: Callable[[], None] = lambda: None) -> T:
+async def await_shielded(future: asyncio.Future[T], on_cancel: Callable[[], None] = lambda: None) -> T:
     """Wait for a future through any cancellation, which is raised afterwards."""
     cancelled = None
     while not future.done():

@@ -87,9 +87,9 @@ def for_person(message: str) -> str:
     return re.sub(r"(?:The user must|Tell the user to) (\w)", lambda match: match[1].upper(), message)
 
 
-def choices(wrong: str, valid: Iterable[str], most: int = 20) -> str:
+def choices(wrong: str, valid: Iterable[str], limit: int = 20) -> str:
     """The valid names for an error message, those most like the wrong one first."""
     names = list(valid)
-    ordered = list(dict.fromkeys([*get_close_matches(wrong[:100], names, n=most, cutoff=0.5), *names]))
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return (", ".join(ordered[:most]) or "none") + more
+    ordered = list(dict.fromkeys([*get_close_matches(wrong[:100], names, n=limit, cutoff=0.5), *names]))
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return (", ".join(ordered[:limit]) or "none") + more

@@ -24,9 +24,9 @@ def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def clip(text: str, most: int) -> str:
-    """Shorten to `most` characters. Secrets are masked first, since half of one would not be recognised later."""
-    return text if len(text) <= most else excerpt(text, 0, most - 1)[: most - 1] + "…"
+def clip(text: str, limit: int) -> str:
+    """Shorten to `limit` characters. Secrets are masked first, since half of one would not be recognised later."""
+    return text if len(text) <= limit else excerpt(text, 0, limit - 1)[: limit - 1] + "…"
 
 
 def escaped(text: str) -> str:

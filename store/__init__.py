@@ -10,7 +10,7 @@ from handrail.store.leases import Leases
 from handrail.store.marks import Marks
 from handrail.store.permissions import Permissions
 from handrail.store.replies import Replies
-from handrail.store.threads import SERVED, Offers, Thread, Threads
+from handrail.store.threads import HOSTED_THREADS, Offers, Thread, Threads
 
 _UNSETTLED = ("running", "waiting", "hosted")
 
@@ -22,7 +22,7 @@ class Store:
         self.database = open_database(location)
         self.transaction = self.database.transaction
         self.threads = Threads(self.database)
-        self.served = Threads(self.database, SERVED)
+        self.hosted_threads = Threads(self.database, HOSTED_THREADS)
         """A server's threads: `user` is the authenticated owner, and `setup` holds its address and latest error."""
         self.calls = Calls(self.database)
         self.approvals = Approvals(self.database)
@@ -37,16 +37,16 @@ class Store:
         return self.database.now()
 
     def listing(
-        self, agent: str | None, user: str | None = None, most: int | None = None, after: str | None = None
+        self, agent: str | None, user: str | None = None, limit: int | None = None, after: str | None = None
     ) -> list[Thread]:
         """The latest threads, a server's too. One whose runner died, or whose questions expired, is `stopped`."""
-        last = None if after is None else self.threads.find(after) or self.served.get(after)
+        last = None if after is None else self.threads.find(after) or self.hosted_threads.get(after)
         found = [
-            (thread, table is self.served)
-            for table in (self.threads, self.served)
-            for thread in table.latest(agent, user, most, last)
+            (thread, table is self.hosted_threads)
+            for table in (self.threads, self.hosted_threads)
+            for thread in table.latest(agent, user, limit, last)
         ]
-        found = sorted(found, key=lambda entry: (entry[0].updated, entry[0].id), reverse=True)[:most]
+        found = sorted(found, key=lambda entry: (entry[0].updated, entry[0].id), reverse=True)[:limit]
         unsettled = [thread.id for thread, _ in found if thread.status in _UNSETTLED]
         asking = {(approval.thread, approval.hosted) for approval in self.approvals.open_in(unsettled)}
 
@@ -63,7 +63,7 @@ class Store:
 
     def stalled(self, agent: str | None) -> list[str]:
         """The threads whose runner died in the middle of a write, or before one that has a yes."""
-        owing = self.calls.threads_owing_outcome(agent)
+        owing = self.calls.threads_with_unfinished_write(agent)
         free = [thread for thread in owing if not self.leases.is_held(thread) and self.threads.find(thread)]
         # One that still has a question open goes on when that is decided.
         return [thread for thread in free if not self.approvals.blocking(thread)]

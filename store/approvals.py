@@ -7,11 +7,10 @@ from typing import Any, Literal
 from handrail.base.errors import AlreadyDecided, ApprovalExpired, NotFound
 from handrail.store.database import Database
 from handrail.store.sequence import next_sequence
-from handrail.store.table import ALL, Table, filters, marks
+from handrail.store.table import NO_LIMIT, Table, batches, filters, placeholders
 
 ApprovalStatus = Literal["open", "approved", "rejected", "answered", "happened", "not_happened", "withdrawn", "expired"]
 _OVERDUE = "thread = ? AND status = 'open' AND expires <= ?"
-_BATCH = 200
 BY_THE_TOOL = "late result"
 """`by` where a write that had timed out ended before anyone answered."""
 
@@ -100,22 +99,24 @@ class Approvals:
         agent: str | None = None,
         thread: str | None = None,
         user: str | None = None,
-        most: int | None = None,
+        limit: int | None = None,
         after: str | None = None,
     ) -> list[Approval]:
         """The open approvals, oldest first. `after` is the id of the last one of the page before."""
         last = None if after is None else self.get(after)
         if thread is not None:  # it has few, so no planner is left to choose another index than the thread's
             found = [a for a in self.open_in([thread]) if agent in (None, a.agent) and user in (None, a.user)]
-            return [a for a in found if not last or _place(a) > _place(last)][:most]
+            return [a for a in found if not last or _place(a) > _place(last)][:limit]
         where, values = filters(agent=agent, user=user)
         if last:
             where, values = f"{where} AND (sequence, id) > (?, ?)", [*values, *_place(last)]
-        return self._current(f"status = 'open' AND {where} ORDER BY sequence, id LIMIT ?", *values, most or ALL)
+        return self._current(f"status = 'open' AND {where} ORDER BY sequence, id LIMIT ?", *values, limit or NO_LIMIT)
 
     def open_in(self, threads: Sequence[str]) -> list[Approval]:
-        batches = (threads[start : start + _BATCH] for start in range(0, len(threads), _BATCH))
-        found = (self._current(f"thread IN ({marks(batch)}) AND status = ?", *batch, "open") for batch in batches)
+        found = (
+            self._current(f"thread IN ({placeholders(batch)}) AND status = ?", *batch, "open")
+            for batch in batches(threads)
+        )
         return sorted((approval for approvals in found for approval in approvals), key=_place)
 
     def blocking(self, thread: str) -> list[Approval]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from handrail.store.database import Database
 from handrail.store.sequence import next_sequence
-from handrail.store.table import Table, filters, marks
+from handrail.store.table import Table, filters, placeholders
 
 CallStatus = Literal[
     "ready",  # needs no question
@@ -122,7 +122,7 @@ class Calls:
         self._table.insert(replace(call, sequence=next_sequence(self._database)))
 
     def get(self, thread: str, ids: Sequence[str]) -> dict[str, CallRecord]:
-        found = self._table.select(f"thread = ? AND id IN ({marks(ids)})", thread, *ids) if ids else []
+        found = self._table.select(f"thread = ? AND id IN ({placeholders(ids)})", thread, *ids) if ids else []
         return {call.id: call for call in found}
 
     def of_thread(self, thread: str, turn: str | None = None) -> list[CallRecord]:
@@ -156,7 +156,7 @@ class Calls:
         return self._database.change(
             "UPDATE handrail_calls SET status = "
             "CASE WHEN doubtful = 1 OR (started IS NOT NULL AND risk <> 'read') THEN 'unknown' ELSE 'skipped' END "
-            f"WHERE thread = ? AND status IN ({marks(OPEN)}) AND agent = ? AND root = ? "
+            f"WHERE thread = ? AND status IN ({placeholders(OPEN)}) AND agent = ? AND root = ? "
             "AND (namespace = ? OR (checkpoint <> ? AND namespace <> substr(?, 1, length(namespace))))",
             [thread, *OPEN, agent, root, namespace, checkpoint, namespace],
         )
@@ -169,11 +169,11 @@ class Calls:
         sql = "SELECT DISTINCT tool, trust FROM handrail_calls WHERE thread = ? AND status IN ('done', 'error')"
         return self._database.query(sql, [thread])
 
-    def owes_outcome(self, thread: str) -> bool:
+    def has_unfinished_write(self, thread: str) -> bool:
         """Whether a thread of ours holds a yes that is not yet spent, or a write that has not been accounted for."""
         return bool(self._table.first(f"thread = ? AND {_OWING}", thread))
 
-    def threads_owing_outcome(self, agent: str | None) -> list[str]:
+    def threads_with_unfinished_write(self, agent: str | None) -> list[str]:
         sql = f"SELECT DISTINCT thread FROM handrail_calls WHERE {_OWING} AND agent = COALESCE(?, agent)"
         return [thread for (thread,) in self._database.query(sql, [agent])]
 

@@ -36,7 +36,7 @@ class Checkpoints(BaseCheckpointSaver[int]):
         self._companions: dict[str, Callable[[], object]] = {}
 
     @contextmanager
-    def together(self, thread: str, change: Callable[[], object]) -> Iterator[None]:
+    def with_next_checkpoint(self, thread: str, change: Callable[[], object]) -> Iterator[None]:
         """Make `change` in one transaction with the thread's next checkpoint, so that a kill leaves both or neither."""
         self._companions[thread] = change
         try:

@@ -33,8 +33,8 @@ class Database(ABC):
         """For statements that change nothing."""
 
     @abstractmethod
-    def change(self, sql: str, values: Sequence[Any] = (), patience: float | None = None) -> int:
-        """Returns the number of rows changed. `patience` shortens the wait for a lock, or through an outage."""
+    def change(self, sql: str, values: Sequence[Any] = (), timeout: float | None = None) -> int:
+        """Returns the number of rows changed. `timeout` shortens the wait for a lock, or through an outage."""
 
     @abstractmethod
     def transaction(self, thread: str, *, durable: bool = False) -> AbstractContextManager[None]:

@@ -18,7 +18,7 @@ def open_database(location: str) -> Database:
     if not _POSTGRES.match(location):
         raise SetupError("A store is the path of a SQLite file, :memory:, or a URL that starts with postgresql://.")
     try:
-        from handrail.store.postgres import Postgres
+        from handrail.store.postgres.engine import Postgres
     except ImportError:
         raise SetupError("A PostgreSQL store needs its driver. Install Handrail with the extra `postgres`.") from None
     return _servers.get(location) or _servers.setdefault(location, Postgres(location))

@@ -12,17 +12,16 @@ from handrail.base.errors import HandrailError, StoreError, ThreadBusy
 from handrail.base.forks import after_fork
 from handrail.store import holders
 from handrail.store.database import Database, Unconfirmed
-from handrail.store.table import Table, marks
+from handrail.store.table import Table, batches, placeholders
 
 HEARTBEAT_SECONDS = 5.0
 SILENCE_SECONDS = 25.0
 """How long a holder on another machine may be silent before it counts as dead."""
 RETURN_SECONDS = 10.0
 """How long all holders count as heard after an outage of the store, during which none could be."""
-_BRIEF = 1.0
+_UPKEEP_TIMEOUT = 1.0
 """Seconds that upkeep waits for a store that is locked or away. The next heartbeat tries again."""
 _STANDS = "SELECT 1 FROM handrail_leases WHERE token = ?"
-_BATCH = 200
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,8 @@ class Leases:
         self._mine: dict[str, str] = {}
 
     @contextmanager
-    def hold(self, thread: str, call: str = "", patience: float = 0, hint: str = "", run: str = "") -> Iterator[None]:
-        """Hold a thread, or one call of it. Raises `ThreadBusy` if a living runner keeps it past `patience`.
+    def hold(self, thread: str, call: str = "", timeout: float = 0, hint: str = "", run: str = "") -> Iterator[None]:
+        """Hold a thread, or one call of it. Raises `ThreadBusy` if a living runner keeps it past `timeout`.
 
         A server starts a `run` again when its worker has died, perhaps before that worker's silence is long enough.
         """
@@ -58,7 +57,7 @@ class Leases:
             try:
                 while holder := self._take(thread, call, token):
                     again = run and holder.token.partition(" ")[2] == run
-                    if time.monotonic() - began >= max(patience, SILENCE_SECONDS + HEARTBEAT_SECONDS if again else 0):
+                    if time.monotonic() - began >= max(timeout, SILENCE_SECONDS + HEARTBEAT_SECONDS if again else 0):
                         raise ThreadBusy(f"{self._busy(holder)} {hint or 'Try again when that run has ended.'}")
                     pause(min(0.02 + (time.monotonic() - began) / 10, 0.3))
             except HandrailError as error:  # whereas Ctrl-C may come just after the row was written
@@ -117,7 +116,7 @@ class Leases:
     def _release(self, token: str) -> None:
         """While this process lives, others would respect a row that it left behind. So it keeps trying."""
         try:
-            self._database.change("DELETE FROM handrail_leases WHERE token = ?", [token], _BRIEF)
+            self._database.change("DELETE FROM handrail_leases WHERE token = ?", [token], _UPKEEP_TIMEOUT)
         except StoreError:
             _left[token] = self
         else:
@@ -140,10 +139,10 @@ def _keep_alive(token: str, leases: Leases) -> None:
 
 
 def _renew(database: Database, tokens: list[str]) -> None:
-    for batch in (tokens[start : start + _BATCH] for start in range(0, len(tokens), _BATCH)):
+    for batch in batches(tokens):
         with suppress(StoreError):
-            sql = f"UPDATE handrail_leases SET seen = ? WHERE token IN ({marks(batch)})"
-            database.change(sql, [database.now(), *batch], _BRIEF)
+            sql = f"UPDATE handrail_leases SET seen = ? WHERE token IN ({placeholders(batch)})"
+            database.change(sql, [database.now(), *batch], _UPKEEP_TIMEOUT)
 
 
 def _beat() -> None:

@@ -58,9 +58,9 @@ class SQLite(Database):
         with self.decoding():
             return [tuple(v.decode("utf-8", _LONE) if isinstance(v, bytes) else v for v in row) for row in rows]
 
-    def change(self, sql: str, values: Sequence[Any] = (), patience: float | None = None) -> int:
+    def change(self, sql: str, values: Sequence[Any] = (), timeout: float | None = None) -> int:
         with self._connected() as connection:
-            return _patiently(connection, sql, values, patience).rowcount
+            return _patiently(connection, sql, values, timeout).rowcount
 
     def now(self) -> float:
         return time.time()
@@ -194,14 +194,14 @@ def _value(connection: sqlite3.Connection, sql: str) -> Any:
 
 
 def _patiently(
-    connection: sqlite3.Connection, sql: str, values: Sequence[Any] = (), patience: float | None = None
+    connection: sqlite3.Connection, sql: str, values: Sequence[Any] = (), timeout: float | None = None
 ) -> sqlite3.Cursor:
-    deadline = time.monotonic() + (database.BUSY_SECONDS if patience is None else patience)
+    deadline = time.monotonic() + (database.BUSY_SECONDS if timeout is None else timeout)
     while True:
         try:
             return connection.execute(sql, values)
         except UnicodeEncodeError:
-            return _patiently(connection, sql, list(map(_storable, values)), patience)
+            return _patiently(connection, sql, list(map(_storable, values)), timeout)
         except sqlite3.OperationalError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 Row = TypeVar("Row", bound="DataclassInstance")
-ALL = 2**62
-"""A limit that leaves nothing out."""
+NO_LIMIT = 2**62
+_BATCH_SIZE = 200
 
 
 class Table(Generic[Row]):
@@ -28,7 +28,7 @@ class Table(Generic[Row]):
         self._columns = ", ".join(f'"{name}"' for name in self._fields)
 
     def insert(self, row: Row, on_conflict: str = "") -> bool:
-        sql = f"INSERT INTO {self._name} ({self._columns}) VALUES ({marks(self._fields)}) {on_conflict}"
+        sql = f"INSERT INTO {self._name} ({self._columns}) VALUES ({placeholders(self._fields)}) {on_conflict}"
         return bool(self._database.change(sql, [self._encode(n, getattr(row, n)) for n in self._fields]))
 
     def select(self, where: str, *values: Any) -> list[Row]:
@@ -62,8 +62,13 @@ class Table(Generic[Row]):
         return self._row(**values)
 
 
-def marks(values: Collection[object]) -> str:
+def placeholders(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
+
+
+def batches(values: Sequence[str]) -> list[Sequence[str]]:
+    """Split the values of an IN clause, since a statement takes a limited number of parameters."""
+    return [values[start : start + _BATCH_SIZE] for start in range(0, len(values), _BATCH_SIZE)]
 
 
 def filters(**wanted: str | None) -> tuple[str, list[Any]]:

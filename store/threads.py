@@ -7,9 +7,9 @@ from typing import Any
 
 from handrail.base.errors import NotFound, WrongUser
 from handrail.store.database import Database
-from handrail.store.table import ALL, Table, filters
+from handrail.store.table import NO_LIMIT, Table, filters
 
-_OURS, SERVED = "handrail_threads", "handrail_served"
+_OWN_THREADS, HOSTED_THREADS = "handrail_threads", "handrail_served"
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,15 @@ class Thread:
 
 
 class Threads:
-    def __init__(self, database: Database, table: str = _OURS) -> None:
+    def __init__(self, database: Database, table: str = _OWN_THREADS) -> None:
         self._database = database
         self._table = Table(database, table, Thread, ("title", "setup"))
 
     def add(self, thread: Thread) -> None:
         """Raises `WrongUser` if another user has that id, here or on a server: the two would share one record."""
-        owners = " UNION ALL ".join(f'SELECT "user" FROM {table} WHERE id = ?' for table in (_OURS, SERVED))
+        owners = " UNION ALL ".join(
+            f'SELECT "user" FROM {table} WHERE id = ?' for table in (_OWN_THREADS, HOSTED_THREADS)
+        )
         with self._database.transaction(thread.id):
             if any(user != thread.user for (user,) in self._database.query(owners, [thread.id] * 2)):
                 raise WrongUser(f"Thread {thread.id} belongs to another user. Start a new thread.")
@@ -58,12 +60,12 @@ class Threads:
         self._table.update(changes | {"updated": self._database.now()}, "id = ?", id)
 
     def latest(
-        self, agent: str | None, user: str | None, most: int | None, after: Thread | None = None
+        self, agent: str | None, user: str | None, limit: int | None, after: Thread | None = None
     ) -> list[Thread]:
         where, values = filters(agent=agent, user=user)
         if after:
             where, values = f"{where} AND (updated, id) < (?, ?)", [*values, after.updated, after.id]
-        return self._table.select(f"{where} ORDER BY updated DESC, id DESC LIMIT ?", *values, most or ALL)
+        return self._table.select(f"{where} ORDER BY updated DESC, id DESC LIMIT ?", *values, limit or NO_LIMIT)
 
 
 class Offers:

@@ -123,7 +123,7 @@ def require_thread(store: Store, thread: str) -> None:
 
 def _has_thread(store: Store, thread: str) -> bool:
     """Under a user's own checkpointer, a compiled `Agent` leaves only its calls in the store."""
-    return bool(store.threads.find(thread) or store.served.find(thread) or store.calls.of_thread(thread))
+    return bool(store.threads.find(thread) or store.hosted_threads.find(thread) or store.calls.of_thread(thread))
 
 
 def find_approval(id: str, agent: str | None) -> tuple[Store, Approval]:

@@ -56,12 +56,12 @@ def _completer(
 @_completer
 def approvals() -> Offers:
     for store in _stores():
-        yield from ((each.id, call_line(each.tool, each.args)) for each in store.approvals.pending(most=_MOST))
+        yield from ((each.id, call_line(each.tool, each.args)) for each in store.approvals.pending(limit=_MOST))
 
 
 @_completer
 def threads() -> Offers:
-    yield from ((thread.id, thread.title) for store in _stores() for thread in store.listing(None, most=_MOST))
+    yield from ((thread.id, thread.title) for store in _stores() for thread in store.listing(None, limit=_MOST))
 
 
 @_completer
@@ -81,7 +81,7 @@ def writes() -> Offers:
 
     yield from ((tool.name, tool.description) for tool in BUILTIN if tool.risk == "write")
     for store in _stores():
-        for thread in store.listing(None, most=_MOST // 10):
+        for thread in store.listing(None, limit=_MOST // 10):
             yield from ((call.tool, "") for call in store.calls.of_thread(thread.id) if call.approval)
 
 

@@ -14,7 +14,7 @@ from handrail.graph.hosting import aegra, deployment
 from handrail.server import tokens
 from handrail.server.auth import auth, tokens_file
 from handrail.store import Store
-from handrail.store.server import lock
+from handrail.store.postgres.server import lock
 
 _STORES = "CREATE TABLE IF NOT EXISTS handrail_stores (agent TEXT PRIMARY KEY, identity TEXT NOT NULL)"
 """In Aegra's database. By this table the SQL tools also know to refuse it: it holds every user's messages."""

@@ -102,7 +102,7 @@ def withdraw(agent: AgentConfig, thread: str) -> None:
 def _open_to(account: Any, agent: AgentConfig, last: Approval | None) -> Iterator[Approval]:
     approvals, user = agent.gate.store.approvals, None if may_review(account) else name_of(account)
     after = last.id if last and approvals.find(last.id) else None  # it may be of an agent with another store
-    while page := approvals.pending(agent=agent.name, user=user, most=200, after=after):
+    while page := approvals.pending(agent=agent.name, user=user, limit=200, after=after):
         later = (each for each in page if not last or _place(each) > _place(last))
         yield from (each for each in later if _thread(agent, each, account))
         after = page[-1].id
@@ -133,7 +133,11 @@ def _find(id: str, account: Any) -> tuple[AgentConfig, Approval, Thread]:
 
 def _thread(agent: AgentConfig, approval: Approval, account: Any) -> Thread | None:
     """The approval's thread, if a server keeps it and the caller may decide for it."""
-    thread = agent.gate.store.served.find(approval.thread) if approval.hosted and approval.agent == agent.name else None
+    thread = (
+        agent.gate.store.hosted_threads.find(approval.thread)
+        if approval.hosted and approval.agent == agent.name
+        else None
+    )
     return thread if thread and (thread.user == name_of(account) or may_review(account)) else None
 
 

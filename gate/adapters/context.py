@@ -122,7 +122,7 @@ def _owner(
     named = name_of(account) or configured(config, "user") or _field(state, "user")
     user = named if isinstance(named, str) else None
     title = well_formed(clip(next((message.text for message in history if message.type == "human"), ""), 200))
-    owner = gate.store.served.enter(Thread(thread, gate.name, user, title, None, "hosted", 0)).user
+    owner = gate.store.hosted_threads.enter(Thread(thread, gate.name, user, title, None, "hosted", 0)).user
     if user not in (None, owner) and not may_review(account):
         raise WrongUser(f"Thread {thread} belongs to another user. Start a new thread.")
     return owner

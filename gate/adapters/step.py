@@ -125,7 +125,7 @@ class Step:
                 return found
             save_plan(context, verdicts)
             if any(verdict.question for verdict in verdicts):
-                self._store.served.update(context.thread)
+                self._store.hosted_threads.update(context.thread)
         return {verdict.call.id: verdict.call for verdict in verdicts}
 
     def _take_answer(self) -> None:

@@ -65,7 +65,7 @@ def admit(agent: AgentConfig, input: Any, config: RunnableConfig) -> Caller:
     if id is None or not server_run(config):
         return Caller(name, name)
     thread = Thread(str(id), agent.name, name, _title(input), dict(thread_setup), "served", set_clock(agent.gate.store))
-    owner = agent.gate.store.served.enter(thread).user
+    owner = agent.gate.store.hosted_threads.enter(thread).user
     if owner not in (None, name) and not (may_review(account) and _only_answers(input, config)):
         raise WrongUser(ANOTHER_USER)
     return Caller(name, owner or name)
@@ -74,7 +74,7 @@ def admit(agent: AgentConfig, input: Any, config: RunnableConfig) -> Caller:
 def record_status(agent: AgentConfig, thread: str, state: Mapping[str, Any]) -> None:
     """Copy the thread's status to the store, since `handrail log` cannot read the server's checkpoints."""
     status = state.get("status") if state.get("status") in ("running", "waiting", "done", "limit") else "failed"
-    agent.gate.store.served.update(thread, status=status, setup=thread_setup | {"error": state.get("error")})
+    agent.gate.store.hosted_threads.update(thread, status=status, setup=thread_setup | {"error": state.get("error")})
 
 
 def _only_answers(input: Any, config: RunnableConfig) -> bool:

@@ -8,7 +8,8 @@ import pytest
 
 from faults.office import ASKED, delivered, office, request
 from handrail import Agent, StoreError, ThreadBusy, tool
-from handrail.store import Store, leases, server
+from handrail.store import Store, leases
+from handrail.store.postgres import server
 from handrail.testing import ScriptedModel, call
 from support.postgres import sql
 from support.processes import until

@@ -34,7 +34,7 @@ def warm():
 def box(warm, monkeypatch):
     monkeypatch.setattr(database, "BUSY_SECONDS", 0)
     monkeypatch.setattr(sqlite, "_SLICE_SECONDS", 0)
-    monkeypatch.setattr("handrail.store.leases._BRIEF", 0)
+    monkeypatch.setattr("handrail.store.leases._UPKEEP_TIMEOUT", 0)
     warm.envelopes.clear()
     warm.messages.clear()
     return warm

@@ -55,7 +55,7 @@ def test_a_url_that_does_not_work_gets_one_line_at_once_without_its_password(pos
 
 
 def test_a_missing_driver_names_the_extra(monkeypatch):
-    monkeypatch.delitem(sys.modules, "handrail.store.postgres", raising=False)
+    monkeypatch.delitem(sys.modules, "handrail.store.postgres.engine", raising=False)
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(SetupError, match="the extra `postgres`"):
         Agent(ScriptedModel(), store="postgresql://127.0.0.1:1/x")

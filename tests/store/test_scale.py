@@ -30,11 +30,11 @@ def test_sqlite_takes_no_more_steps():
 
 @pytest.mark.slow
 def test_postgres_reads_no_more_pages(postgres_url, monkeypatch):
-    from handrail.store import postgres
+    from handrail.store.postgres import engine
 
     crowd, pages = filled(postgres_url, 10_000), {}
     crowd.store.database.change("ANALYZE")
-    execute = postgres._execute
+    execute = engine._execute
 
     def explaining(connection, sql, values):
         if not sql.startswith("INSERT"):
@@ -45,7 +45,7 @@ def test_postgres_reads_no_more_pages(postgres_url, monkeypatch):
             pages[sql] = 0 if small else read - 5 * plan["Actual Rows"]
         return execute(connection, sql, values)
 
-    monkeypatch.setattr(postgres, "_execute", explaining)
+    monkeypatch.setattr(engine, "_execute", explaining)
     for work in crowd.work().values():
         work()
     assert (len(pages) > 20, {sql: count for sql, count in pages.items() if count > 100}) == (True, {})

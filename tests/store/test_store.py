@@ -157,7 +157,7 @@ def test_a_thread_is_stalled_if_nobody_is_left_to_spend_its_yes(store, shop):
 def test_a_servers_threads_are_listed_beside_ours(store, shop):
     a = asking(shop)
     a.run("go", thread="ours")
-    store.served.enter(replace(store.threads.get("ours"), id="theirs", status="running"))
+    store.hosted_threads.enter(replace(store.threads.get("ours"), id="theirs", status="running"))
     assert [(thread.id, thread.status) for thread in a.threads()] == [("theirs", "stopped"), ("ours", "waiting")]
     a.delete("theirs")
     assert [thread.id for thread in a.threads()] == ["ours"]
@@ -168,7 +168,7 @@ def test_of_users_who_take_one_id_at_once_one_gets_it(store):
         with suppress(WrongUser):
             return table.enter(Thread("t", "agent", user, "", None, "running", 0)).user
 
-    tables = [store.threads, store.served] * 3
+    tables = [store.threads, store.hosted_threads] * 3
     owners = at_once(*[partial(taking, table, f"user {number}") for number, table in enumerate(tables)])
     assert [thread.user for thread in store.listing(None)] == list(set(owners) - {None})
     assert len(store.listing(None)) == 1

@@ -144,7 +144,7 @@ def _decide_hosted(
 
 def _refer_to_server(store: "Store", approval: "Approval", decision: dict[str, Any]) -> None:
     """Raise `UsageError` with the request to send, if Handrail's own server has to continue the thread."""
-    thread = store.served.find(approval.thread)
+    thread = store.hosted_threads.find(approval.thread)
     if decision["type"] == "reject" or not thread or not (server := (thread.setup or {}).get("server")):
         return
     how = "Send it the decision"

@@ -47,7 +47,7 @@ def resume(**options: Any) -> int:
     store = store_of_thread(thread := options["thread"], options["agent"])
     if not store.threads.find(thread):
         require_thread(store, thread)
-        if (served := store.served.find(thread)) and served.status != "hosted":
+        if (served := store.hosted_threads.find(thread)) and served.status != "hosted":
             raise UsageError(
                 f'A server runs thread {thread}. Go on there, in a run with "checkpoint": {{}} and no input.'
             )

@@ -84,7 +84,7 @@ def log(
             print_json(run.to_dict()) if as_json else _show_thread(run)
         return
     most = None if every else LATEST
-    rows = [_row(found) for store in stores(agent) for found in store.listing(name, most=most)]
+    rows = [_row(found) for store in stores(agent) for found in store.listing(name, limit=most)]
     rows = sorted(rows, key=lambda row: -row["updated"])[:most]
     if as_json:
         print_json(rows)

@@ -129,6 +129,6 @@ class _Parser:
         if isinstance(token, Fraction):
             return ToolError(f"An operator is missing before a number. {_EXAMPLE}")
         if token[0].isalpha():
-            known = choices(token, [*FUNCTIONS, *CONSTANTS], most=6)
+            known = choices(token, [*FUNCTIONS, *CONSTANTS], limit=6)
             return ToolError(f"Unknown word {token[:40]!r}. Leave out units and variables. Known: {known}.")
         return ToolError(f"Unexpected {token!r}. {_EXAMPLE}")

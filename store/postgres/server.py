@@ -14,8 +14,8 @@ from handrail.base.errors import StoreError
 from handrail.base.own_files import APPLICATION_ID
 from handrail.base.secrets import hide_known
 from handrail.store import database
-from handrail.store.address import Address
-from handrail.store.pool import Connection, Pool, Session
+from handrail.store.postgres.address import Address
+from handrail.store.postgres.pool import Connection, Pool, Session
 
 T = TypeVar("T")
 OUTAGE_SECONDS = 30.0
@@ -79,7 +79,7 @@ class Server:
         finally:
             self.pool.give_back(session)
 
-    def persist(self, attempt: Callable[[], T], patience: float | None = None) -> T:
+    def persist(self, attempt: Callable[[], T], timeout: float | None = None) -> T:
         """Try until the server is back. One that this process has never reached is reported at once."""
         deadline, nap = None, 0.0
         while True:
@@ -90,7 +90,7 @@ class Server:
                 # After a restart or a failover, the other connections are no better than this one.
                 self.pool.close_idle()
                 self._prepared &= error.sqlstate != _GONE
-                deadline = deadline or time.monotonic() + (OUTAGE_SECONDS if patience is None else patience)
+                deadline = deadline or time.monotonic() + (OUTAGE_SECONDS if timeout is None else timeout)
                 if not (passing and self._reached) or (nap and time.monotonic() + nap > deadline):
                     raise StoreError(f"The store {self.location} cannot be used: {_said(error)}. {fix}") from None
             time.sleep(nap)
@@ -136,9 +136,9 @@ def _format_of(connection: Connection) -> object:
     return connection.execute(database.READ_FORMAT).fetchall()[0][0]
 
 
-def begin(patience: float | None = None) -> str:
+def begin(timeout: float | None = None) -> str:
     """Whatever the server's defaults are. Each setting ends with the transaction, as a connection pooler needs."""
-    milliseconds = max(1, round(1000 * (database.BUSY_SECONDS if patience is None else patience)))
+    milliseconds = max(1, round(1000 * (database.BUSY_SECONDS if timeout is None else timeout)))
     return (
         f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {milliseconds}; "
         f"SET LOCAL idle_in_transaction_session_timeout = {round(_STALL_SECONDS * 1000)}; "

@@ -39,9 +39,9 @@ class Pool:
         weakref.finalize(self, _close, self._idle)
         reset_after_fork(self, Pool._disown)
 
-    def take(self, connect: Callable[[], Connection], patience: float) -> Session | None:
+    def take(self, connect: Callable[[], Connection], timeout: float) -> Session | None:
         """None if none came free in time."""
-        if not self._places.acquire(timeout=patience):
+        if not self._places.acquire(timeout=timeout):
             return None
         try:
             with suppress(IndexError):

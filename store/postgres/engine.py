@@ -13,10 +13,10 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from handrail.base.errors import StoreError
-from handrail.store.address import read_address
 from handrail.store.database import READ_FORMAT, Database, Unconfirmed, check_format
-from handrail.store.pool import Connection, Session
-from handrail.store.server import Server, begin, lock
+from handrail.store.postgres.address import read_address
+from handrail.store.postgres.pool import Connection, Session
+from handrail.store.postgres.server import Server, begin, lock
 
 Answer = tuple[list[Any], int]
 """A statement's rows, and the number that it changed."""
@@ -48,8 +48,8 @@ class Postgres(Database):
 
         return self._server.persist(attempt)
 
-    def change(self, sql: str, values: Sequence[Any] = (), patience: float | None = None) -> int:
-        with self._transaction(None, patience) as transaction:
+    def change(self, sql: str, values: Sequence[Any] = (), timeout: float | None = None) -> int:
+        with self._transaction(None, timeout) as transaction:
             return transaction.run(sql, values)[1]
 
     def now(self) -> float:
@@ -82,13 +82,13 @@ class Postgres(Database):
         return getattr(self._local, "transaction", None)
 
     @contextmanager
-    def _transaction(self, thread: str | None, patience: float | None) -> Iterator["_Transaction"]:
+    def _transaction(self, thread: str | None, timeout: float | None) -> Iterator["_Transaction"]:
         if current := self._current():
             if thread not in (None, current.thread):  # two locks could be taken in two orders
                 raise RuntimeError(f"A transaction of {current.thread!r} cannot hold one of {thread!r}.")
             yield current
             return
-        transaction = _Transaction(self._server, thread, patience)
+        transaction = _Transaction(self._server, thread, timeout)
         try:
             self._local.transaction = transaction
             yield transaction
@@ -105,9 +105,9 @@ class _Transaction:
     The server's own ids would not do: after a crash, it can give one out again.
     """
 
-    def __init__(self, server: Server, thread: str | None, patience: float | None) -> None:
+    def __init__(self, server: Server, thread: str | None, timeout: float | None) -> None:
         self.thread = thread
-        self._server, self._patience = server, patience
+        self._server, self._timeout = server, timeout
         self._session: Session | None = None
         self._done: list[tuple[str, Sequence[Any], Answer]] = []
         self._in_doubt: Session | None = None
@@ -117,7 +117,7 @@ class _Transaction:
             with self._connected() as session:
                 return _execute(session.connection, sql, values)
 
-        answer = self._server.persist(attempt, self._patience)
+        answer = self._server.persist(attempt, self._timeout)
         if repeatable:
             self._done.append((sql, values, answer))
         return answer
@@ -133,7 +133,7 @@ class _Transaction:
 
         try:
             if self._done:
-                self._server.persist(attempt, self._patience)
+                self._server.persist(attempt, self._timeout)
         except StoreError as error:
             if self._in_doubt:
                 raise Unconfirmed(f"{error} The last change may have been saved.") from None
@@ -165,7 +165,7 @@ class _Transaction:
     def _begin(self, session: Session) -> None:
         session.transactions += 1
         statements = [
-            begin(self._patience),
+            begin(self._timeout),
             *([] if self.thread is None else [lock(self.thread)]),
             _noting(session, "number = excluded.number, seen = now()", session.transactions),
             *([_FORGET] if session.transactions == 1 else []),
@@ -185,7 +185,7 @@ class _Transaction:
     def _was_committed(self, lost: Session) -> bool:
         """Writing to its row waits until the lost transaction has ended, one way or the other."""
         with self._server.connection() as connection:
-            connection.execute(begin(self._patience), prepare=False)
+            connection.execute(begin(self._timeout), prepare=False)
             rows = connection.execute(f"{_noting(lost, 'seen = now()', 0)} RETURNING number", prepare=False).fetchall()
             connection.execute("COMMIT", prepare=False)
         return bool(rows[0][0] == lost.transactions)

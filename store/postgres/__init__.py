@@ -1,0 +1,1 @@
+"""The PostgreSQL engine. Its modules need psycopg, an optional dependency."""
