@@ -1,1 +1,1 @@
-"""What every layer needs: errors, settings, secrets and ways to wait. It imports none of them."""
+"""What every layer needs: errors, settings, secrets and background work. It imports no other layer."""

@@ -20,8 +20,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 IDLE_SECONDS = 2.0
 """How long a thread waits for more work."""
-_Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
-_idle: list[_Inbox] = []
+_Queue = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
+_idle: list[_Queue] = []
 _caller_gone: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("caller_gone", default=None)
 
 
@@ -34,35 +34,35 @@ class Exited(Exception):
 
 
 def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-    """Starts at once, on an idle thread or else on a new one. So work that hangs keeps no other work waiting."""
+    """Run a function at once, on an idle thread or a new one, so that work which hangs blocks no other work."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
     try:
-        inbox = _idle.pop()
+        queue = _idle.pop()
     except IndexError:
-        threading.Thread(target=_serve, args=(inbox := SimpleQueue(),), daemon=True).start()
-    inbox.put((partial(contextvars.copy_context().run, function, *args, **kwargs), future))
+        threading.Thread(target=_worker, args=(queue := SimpleQueue(),), daemon=True).start()
+    queue.put((partial(contextvars.copy_context().run, function, *args, **kwargs), future))
     return future
 
 
-def _serve(inbox: _Inbox) -> None:
+def _worker(queue: _Queue) -> None:
     while True:
         try:
-            _work(*inbox.get(timeout=IDLE_SECONDS), inbox)
+            _work(*queue.get(timeout=IDLE_SECONDS), queue)
         except Empty:
             with suppress(ValueError):  # it has just been taken, and its work is on the way
-                return _idle.remove(inbox)
+                return _idle.remove(queue)
 
 
-def _work(work: Callable[[], T], future: Future[T], inbox: _Inbox) -> None:
-    """The thread is idle before its caller wakes, who may well have more work."""
+def _work(work: Callable[[], T], future: Future[T], queue: _Queue) -> None:
+    """Run one job. The thread is marked idle before the caller wakes, so that the caller's next job reuses it."""
     try:
         result = work()
     except BaseException as error:
-        _idle.append(inbox)
+        _idle.append(queue)
         future.set_exception(error)
     else:
-        _idle.append(inbox)
+        _idle.append(queue)
         future.set_result(result)
 
 
@@ -94,7 +94,7 @@ async def await_shielded(future: asyncio.Future[T], on_cancel: Callable[[], None
     cancelled = None
     while not future.done():
         try:
-            with _unhurried() if cancelled else nullcontext():
+            with _anyio_shield() if cancelled else nullcontext():
                 await asyncio.wait([future])
         except asyncio.CancelledError as error:
             cancelled = error
@@ -105,13 +105,13 @@ async def await_shielded(future: asyncio.Future[T], on_cancel: Callable[[], None
     return future.result()
 
 
-def _unhurried() -> AbstractContextManager[object]:
-    """AnyIO, and so FastAPI, repeats a cancellation at every turn of the loop, which would keep a core busy."""
+def _anyio_shield() -> AbstractContextManager[object]:
+    """Shield from AnyIO (and so FastAPI), which cancels again at every turn of the loop and would spin a core."""
     return anyio.CancelScope(shield=True) if (anyio := sys.modules.get("anyio")) else nullcontext()
 
 
 def wait_for(future: Future[Any], seconds: float, stop: threading.Event | None = None) -> bool:
-    """Whether the future ended in time. Raises `Stopped` once `stop` is set."""
+    """Wait for a future, and return whether it ended in time. Raises `Stopped` once `stop` is set."""
     deadline = time.monotonic() + seconds
     while not future.done():
         if stop and stop.is_set():
@@ -161,7 +161,7 @@ _starting = Lock()
 
 
 def _shared_loop() -> asyncio.AbstractEventLoop:
-    """One loop for all sync callers, because async tools keep connections that belong to a loop."""
+    """Return the loop that all sync callers share. Async tools keep connections that belong to one loop."""
     global _shared
     with _starting:
         if _shared is None:
@@ -173,7 +173,7 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
 
 @after_fork
 def _forget_threads() -> None:
-    """They do not exist in a forked child."""
+    """Forget the parent's threads, which do not exist in a forked child."""
     global _shared
     keep_inherited(_shared)
     _shared = None

@@ -13,7 +13,7 @@ class Text(NamedTuple):
 
 
 def byte_order_mark(data: bytes) -> tuple[bytes, str]:
-    """The mark that the data starts with, if any, and an encoding that has its line ends."""
+    """Return the data's byte order mark, if any, and an encoding in which to find its line ends."""
     from bs4.dammit import EncodingDetector
 
     rest, encoding = EncodingDetector.strip_byte_order_mark(data)
@@ -21,7 +21,7 @@ def byte_order_mark(data: bytes) -> tuple[bytes, str]:
 
 
 def decode(data: bytes) -> Text | None:
-    """None for binary data."""
+    """Decode a file, or return None if it is binary."""
     from bs4.dammit import UnicodeDammit
 
     if data.startswith(b"%PDF-") or (_full_of_controls(data) and byte_order_mark(data)[1] == "utf-8"):
@@ -33,5 +33,5 @@ def decode(data: bytes) -> Text | None:
 
 
 def _full_of_controls(data: bytes) -> bool:
-    """A stray one, as exports leave them, does not make a text binary."""
+    """Whether over a hundredth of the bytes are control characters. Exports leave a stray one in text."""
     return len(data) - len(data.translate(None, _CONTROLS)) > 1 + len(data) // 100

@@ -82,13 +82,13 @@ def resume_can_help(error: str) -> bool:
 
 
 def for_person(message: str) -> str:
-    """A tool's error is written for a model, and speaks of the user. This is for when the user reads it."""
+    """Reword an error that was written for the model, and speaks of the user, for the user to read."""
     message = re.sub(r" If you have none, ask the user\.| Use list_files to see the names\.|Value error, ", "", message)
     return re.sub(r"(?:The user must|Tell the user to) (\w)", lambda match: match[1].upper(), message)
 
 
 def choices(wrong: str, valid: Iterable[str], limit: int = 20) -> str:
-    """The valid names for an error message, those most like the wrong one first."""
+    """List the valid names for an error message, those most like the wrong one first."""
     names = list(valid)
     ordered = list(dict.fromkeys([*get_close_matches(wrong[:100], names, n=limit, cutoff=0.5), *names]))
     more = f" and {len(names) - limit} more" if len(names) > limit else ""

@@ -58,7 +58,7 @@ def close_after_fork(descriptor: int) -> Callable[[], None]:
 
 
 def _disconnect(descriptor: int) -> None:
-    """The number stays taken, since inherited objects still refer to it."""
+    """Point a file descriptor at the null device. It stays open, since inherited objects still refer to it."""
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, descriptor, inheritable=False)
     os.close(null)

@@ -12,8 +12,8 @@ from handrail.base.errors import UsageError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MOST_BYTES = 50_000_000
-LONGEST_SIDE = 2048
+MAX_BYTES = 50_000_000
+MAX_SIDE = 2048
 """Pixels. Providers scale a larger image down themselves, or refuse it."""
 
 
@@ -28,9 +28,9 @@ def image(source: "str | os.PathLike[str] | bytes | Image") -> dict[str, Any]:
     try:
         if isinstance(source, str | os.PathLike):
             with Path(source).expanduser().open("rb") as file:
-                source = file.read(MOST_BYTES + 1)
-        if isinstance(source, bytes) and len(source) > MOST_BYTES:
-            raise ValueError(f"it is larger than {MOST_BYTES // 10**6} MB")
+                source = file.read(MAX_BYTES + 1)
+        if isinstance(source, bytes) and len(source) > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB")
         opened = Image.open(io.BytesIO(source)) if isinstance(source, bytes) else source
         kind = "jpeg" if opened.format in ("JPEG", "MPO") else "png"
         picture = ImageOps.exif_transpose(opened).convert("RGBA" if opened.has_transparency_data else "RGB")
@@ -38,14 +38,14 @@ def image(source: "str | os.PathLike[str] | bytes | Image") -> dict[str, Any]:
         raise UsageError(f"{what} is no image that Pillow reads. Save it as PNG or JPEG.") from None
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise UsageError(f"{what} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    picture.thumbnail((MAX_SIDE, MAX_SIDE))
     picture.info.clear()
     picture.save(encoded := io.BytesIO(), kind, quality=90)
     return {"type": "image", "base64": base64.b64encode(encoded.getvalue()).decode(), "mime_type": f"image/{kind}"}
 
 
 def is_image(block: object) -> bool:
-    """In LangChain's, OpenAI's or Anthropic's form."""
+    """Whether this is an image block, in LangChain's, OpenAI's or Anthropic's form."""
     if not isinstance(block, dict):
         return False
     # Strictly, since a tool's own data may have a field "type" too.
@@ -57,7 +57,7 @@ def is_image(block: object) -> bool:
 
 
 def with_images(text: str, images: Sequence[dict[str, Any]]) -> str | list[Any]:
-    """The content of a message."""
+    """Return a message's content with this text and these images."""
     return [{"type": "text", "text": text}, *images] if images else text
 
 

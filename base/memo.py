@@ -1,4 +1,4 @@
-"""Remembers something about an object for as long as the object lives."""
+"""Caches a value for as long as an object lives, so that a step of a long thread works on its new messages only."""
 
 import weakref
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Knows which files are Handrail's stores, so that no tool touches one."""
+"""Recognises the files of Handrail's stores, so that no tool touches one."""
 
 import re
 from pathlib import Path

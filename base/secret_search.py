@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 Span = tuple[int, int]
 
-_LONGEST_WORD = 14
+_MAX_WORD_LENGTH = 14
 """Letters. Generated passwords that have only letters, such as a mail provider's app passwords, are longer."""
 _CREDENTIAL_NAME = r"""(?:passw(?:or[dt]|d)s?|passphrase|apikey
     |(?-i:(?<![a-z])|(?=[A-Z]))(?:pass|pwd|pw|secret|token|key|auth|authorization|credentials?))"""
@@ -125,7 +125,7 @@ def _looks_random(text: str) -> bool:
 
 
 def _could_be_a_word(secret: str) -> bool:
-    return secret.isalpha() and len(secret) <= _LONGEST_WORD and (secret[1:].islower() or secret.isupper())
+    return secret.isalpha() and len(secret) <= _MAX_WORD_LENGTH and (secret[1:].islower() or secret.isupper())
 
 
 def _as_credential(word: str, text: str) -> Iterator[Span]:

@@ -13,7 +13,7 @@ _URLS = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OLLAMA_HOST", "HANDRAIL_SMTP_
 _PLACEHOLDERS = {"ollama", "lm-studio", "lmstudio", "not-needed", "no-key", "anything", "placeholder", "unused"}
 _SECRET_NAME = re.compile(r"KEY$|TOKEN$|SECRET|PASSW", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)(\S{1,256})(?=@)")
-_SHAPES = re.compile(
+_KEY_PATTERNS = re.compile(
     r"""(\b(?:Bearer|Basic)\ (?=[\w.~+/=-]{12})
         |(?:api[_-]?key|access[_-]?key|token|secret|passw(?:or)?d|pwd)(?:=["']?|["']?:\s?["'])
         |(?:api[_-]?key|passw(?:or)?d):\s
@@ -22,7 +22,7 @@ _SHAPES = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 # Masking a password such as "abc" would garble ordinary text, and give the password away.
-_SHORTEST = 6
+_MIN_LENGTH = 6
 _known: set[str] = set()
 
 
@@ -61,7 +61,7 @@ def cut_margin() -> int:
 def redact(text: str) -> str:
     """Mask all that looks like a secret. For error messages, where masking too much costs little."""
     text = _mask(hide_known(text), {value for name, value in os.environ.items() if _SECRET_NAME.search(name)})
-    return _SHAPES.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}", text))
+    return _KEY_PATTERNS.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}", text))
 
 
 def describe(error: BaseException) -> str:
@@ -82,7 +82,7 @@ def _configured() -> set[str]:
 def _mask(text: str, secrets: set[str], start: int = 0, end: int | None = None) -> str:
     """Return `text[start:end]`, with one mask for each stretch that belongs to a secret."""
     end = len(text) if end is None else end
-    hidden = (secret for secret in secrets if len(secret) >= _SHORTEST and secret.lower() not in _PLACEHOLDERS)
+    hidden = (secret for secret in secrets if len(secret) >= _MIN_LENGTH and secret.lower() not in _PLACEHOLDERS)
     parts: list[str] = []
     for first, last in sorted(span for secret in hidden for span in find_secret(secret, text)):
         if first < end and last > start:

@@ -82,7 +82,7 @@ class Settings(BaseModel):
         values = {name: value for name, value in [*variables.items(), *given.items()] if value}
         named = values.pop("config", None)
         config = Path(named).expanduser().absolute() if named else default_config()
-        values = _read(config, required=bool(named)) | _anchored(values, Path())
+        values = _read(config, required=bool(named)) | _with_absolute_paths(values, Path())
         for name in values.keys() - cls.model_fields.keys():
             raise SetupError(f"There is no setting {name!r}. Choose from: {choices(name, cls.model_fields)}.")
         values["workspace"] = values.get("workspace") or _working_folder()
@@ -131,11 +131,11 @@ def _read(config: Path, *, required: bool) -> dict[str, Any]:
             f"The settings file {config} is not valid TOML: {error}. "
             "Write text in quotes, and a Windows path in 'single quotes'."
         ) from None
-    return _anchored({name: value for name, value in values.items() if value != ""}, config.parent)
+    return _with_absolute_paths({name: value for name, value in values.items() if value != ""}, config.parent)
 
 
-def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Relative paths start at `folder`."""
+def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make relative paths absolute, starting at `folder`."""
     if isinstance(store := values.get("store"), str | os.PathLike):
         values["store"] = locate_store(store, folder)
     for name in ("workspace", "mcp_config", "tokens"):
@@ -159,6 +159,6 @@ def _path(path: str | os.PathLike[str], folder: Path) -> Path:
 
 
 def _working_folder() -> Path | None:
-    """The default workspace. The home folder, and any folder above it, holds too much."""
+    """Return the default workspace. None in the home folder or above it, which would expose too much."""
     folder = Path.cwd()
     return None if folder == folder.parent or Path.home().resolve().is_relative_to(folder) else folder

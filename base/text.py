@@ -16,7 +16,7 @@ _BLANK = re.compile(
 
 
 def well_formed(text: str) -> str:
-    """Without lone surrogates, as in an undecodable file name. No store or provider can encode them."""
+    """Replace lone surrogates, as in an undecodable file name. No store or provider can encode them."""
     return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
@@ -30,7 +30,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def escaped(text: str) -> str:
-    """With control characters, and those that reorder a line, spelt out."""
+    """Escape control characters, and those that reorder a line."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -39,10 +39,10 @@ def call_line(tool: str, args: dict[str, Any]) -> str:
 
 
 def revealed(text: str) -> str:
-    """With each character that is invisible, or that changes how others are drawn, spelt as its escape."""
+    """Escape each character that is invisible, or that changes how others are drawn."""
 
-    def spelt(match: re.Match[str]) -> str:
+    def escape(match: re.Match[str]) -> str:
         hidden = unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0])
         return ascii(match[0])[1:-1] if hidden else match[0]
 
-    return _NOT_PLAIN.sub(spelt, text)
+    return _NOT_PLAIN.sub(escape, text)

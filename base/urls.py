@@ -1,4 +1,4 @@
-"""One spelling for each web address, so that what is judged, shown and requested is the same."""
+"""Normalises web addresses, so that the one that is checked and shown is the one that is requested."""
 
 import ipaddress
 import re
@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
 
-LONGEST = 8_000
+MAX_LENGTH = 8_000
 _PORTS = {"http": 80, "https": 443}
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):(?![0-9]+(?:[/?#]|$))(//)?", re.IGNORECASE)
 _PARTS = re.compile(r"(?P<host>\[[0-9a-fA-F:.]+\]|[^\s:/?#\[\]\\]+)(?::(?P<port>[0-9]{0,5}))?(?P<rest>[/?#].*)?")
@@ -36,10 +36,10 @@ class Url(NamedTuple):
 
 
 def parse(text: str, scheme: str | None = None) -> Url:
-    """Raises `ValueError`. `scheme` is for an address that has none, in place of what a browser would assume."""
+    """Parse an address, or raise `ValueError`. `scheme` is for one without, in place of a browser's default."""
     text = text.strip().removeprefix("<").removesuffix(">")
-    if len(text) > LONGEST:
-        raise ValueError(f"an address has at most {LONGEST:,} characters")
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"an address has at most {MAX_LENGTH:,} characters")
     if named := _SCHEME.match(text):
         scheme, text = named[1].lower(), text[named.end() :]
         if scheme not in _PORTS or not named[2]:

@@ -49,13 +49,13 @@ def strip_accents(text: str) -> str:
 
 
 def language_of(found: Iterable[str]) -> Language:
-    """English, unless the words show otherwise."""
+    """Guess the language from stop words and umlauts. The default is English."""
     lead = sum((word in _GERMAN or not set("äöü").isdisjoint(word)) - (word in _ENGLISH) for word in found)
     return "german" if lead > 0 else "english"
 
 
 def stems(found: Iterable[str], language: Language) -> list[str]:
-    with _lock:  # a stemmer keeps its word in itself
+    with _lock:  # a stemmer is not thread-safe
         return list(_stemmer(language).stemWords(found))
 
 

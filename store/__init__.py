@@ -12,18 +12,18 @@ from handrail.store.permissions import Permissions
 from handrail.store.replies import Replies
 from handrail.store.threads import HOSTED_THREADS, Offers, Thread, Threads
 
-_UNSETTLED = ("running", "waiting", "hosted")
+_UNFINISHED = ("running", "waiting", "hosted")
 
 
 class Store:
-    """Making one touches no file and no server."""
+    """All tables of one database. It connects on first use."""
 
     def __init__(self, location: str) -> None:
         self.database = open_database(location)
         self.transaction = self.database.transaction
         self.threads = Threads(self.database)
         self.hosted_threads = Threads(self.database, HOSTED_THREADS)
-        """A server's threads: `user` is the authenticated owner, and `setup` holds its address and latest error."""
+        """Threads whose messages a server or another checkpointer keeps. `setup` holds a server's address and error."""
         self.calls = Calls(self.database)
         self.approvals = Approvals(self.database)
         self.permissions = Permissions(self.database)
@@ -33,13 +33,13 @@ class Store:
         self.leases = Leases(self.database)
 
     def now(self) -> float:
-        """Every stored time comes from here, since the clocks of two machines differ."""
+        """Return the database's time. Every stored time comes from here, since machines' clocks differ."""
         return self.database.now()
 
     def listing(
         self, agent: str | None, user: str | None = None, limit: int | None = None, after: str | None = None
     ) -> list[Thread]:
-        """The latest threads, a server's too. One whose runner died, or whose questions expired, is `stopped`."""
+        """List the latest threads, hosted ones too. One whose runner died or whose approvals expired is `stopped`."""
         last = None if after is None else self.threads.find(after) or self.hosted_threads.get(after)
         found = [
             (thread, table is self.hosted_threads)
@@ -47,11 +47,11 @@ class Store:
             for thread in table.latest(agent, user, limit, last)
         ]
         found = sorted(found, key=lambda entry: (entry[0].updated, entry[0].id), reverse=True)[:limit]
-        unsettled = [thread.id for thread, _ in found if thread.status in _UNSETTLED]
+        unsettled = [thread.id for thread, _ in found if thread.status in _UNFINISHED]
         asking = {(approval.thread, approval.hosted) for approval in self.approvals.open_in(unsettled)}
 
         def current(thread: Thread, hosted: bool) -> Thread:
-            if thread.status not in _UNSETTLED:
+            if thread.status not in _UNFINISHED:
                 return thread
             if (thread.id, hosted) in asking:
                 return replace(thread, status="waiting")
@@ -62,9 +62,9 @@ class Store:
         return [current(*entry) for entry in found]
 
     def stalled(self, agent: str | None) -> list[str]:
-        """The threads whose runner died in the middle of a write, or before one that has a yes."""
-        owing = self.calls.threads_with_unfinished_write(agent)
-        free = [thread for thread in owing if not self.leases.is_held(thread) and self.threads.find(thread)]
+        """List the threads whose runner died during a write, or before an approved one."""
+        unfinished = self.calls.threads_with_unfinished_write(agent)
+        free = [thread for thread in unfinished if not self.leases.is_held(thread) and self.threads.find(thread)]
         # One that still has a question open goes on when that is decided.
         return [thread for thread in free if not self.approvals.blocking(thread)]
 
@@ -73,6 +73,6 @@ class Store:
         self.database.change(sql, [other.database.location])
 
     def linked(self) -> list["Store"]:
-        """The linked stores that still exist."""
+        """Return the linked stores that still exist."""
         rows = self.database.query("SELECT location FROM handrail_links ORDER BY location")
         return [Store(location) for (location,) in rows if Path(location).is_file()]

@@ -48,7 +48,7 @@ class Approval:
     decided: float | None = None
     decided_in: str | None = None
     sequence: float = field(default=0, repr=False, compare=False)
-    """Its place in the record. See `store.sequence`."""
+    """Its position in the audit record. See `store.sequence`."""
 
     @property
     def closed_by_itself(self) -> bool:
@@ -86,7 +86,7 @@ class Approvals:
         self._table.insert(replace(approval, sequence=next_sequence(self._database)))
 
     def find(self, id: str) -> Approval | None:
-        return next(iter(self._current("id = ?", id)), None)
+        return next(iter(self._select("id = ?", id)), None)
 
     def get(self, id: str) -> Approval:
         if approval := self.find(id):
@@ -106,26 +106,26 @@ class Approvals:
         last = None if after is None else self.get(after)
         if thread is not None:  # it has few, so no planner is left to choose another index than the thread's
             found = [a for a in self.open_in([thread]) if agent in (None, a.agent) and user in (None, a.user)]
-            return [a for a in found if not last or _place(a) > _place(last)][:limit]
+            return [a for a in found if not last or _sort_key(a) > _sort_key(last)][:limit]
         where, values = filters(agent=agent, user=user)
         if last:
-            where, values = f"{where} AND (sequence, id) > (?, ?)", [*values, *_place(last)]
-        return self._current(f"status = 'open' AND {where} ORDER BY sequence, id LIMIT ?", *values, limit or NO_LIMIT)
+            where, values = f"{where} AND (sequence, id) > (?, ?)", [*values, *_sort_key(last)]
+        return self._select(f"status = 'open' AND {where} ORDER BY sequence, id LIMIT ?", *values, limit or NO_LIMIT)
 
     def open_in(self, threads: Sequence[str]) -> list[Approval]:
         found = (
-            self._current(f"thread IN ({placeholders(batch)}) AND status = ?", *batch, "open")
+            self._select(f"thread IN ({placeholders(batch)}) AND status = ?", *batch, "open")
             for batch in batches(threads)
         )
-        return sorted((approval for approvals in found for approval in approvals), key=_place)
+        return sorted((approval for approvals in found for approval in approvals), key=_sort_key)
 
     def blocking(self, thread: str) -> list[Approval]:
-        """Those that a thread of ours waits for. A hosted thread of the same id is another conversation."""
+        """Return the approvals that an `Agent`'s thread waits for, and not those of a hosted thread of that id."""
         return [approval for approval in self.pending(thread=thread) if not approval.hosted]
 
     def all(self, agent: str | None, thread: str | None) -> list[Approval]:
         where, values = filters(agent=agent, thread=thread)
-        return self._current(f"{where} ORDER BY sequence, id", *values)
+        return self._select(f"{where} ORDER BY sequence, id", *values)
 
     def of_thread(self, thread: str) -> list[Approval]:
         return self.all(None, thread)
@@ -155,7 +155,7 @@ class Approvals:
         self._table.update(changes | {"by": BY_THE_TOOL}, "id = ? AND status = 'open'", id)
 
     def withdraw_unneeded(self, thread: str) -> None:
-        """Take out of the inbox the questions whose calls no longer wait."""
+        """Withdraw the open approvals whose calls no longer wait."""
         self._table.update(
             {"status": "withdrawn", "decided": self._database.now()},
             "thread = ? AND status = 'open' AND id NOT IN "
@@ -164,8 +164,8 @@ class Approvals:
             thread,
         )
 
-    def _current(self, where: str, *values: Any) -> list[Approval]:
-        """Closes those that are overdue. Whoever looks first does it, so no process has to run when time is up."""
+    def _select(self, where: str, *values: Any) -> list[Approval]:
+        """Select approvals, and first expire the overdue ones. Expiring on read needs no background process."""
         while True:
             found = self._table.select(where, *values)
             expiring = [(a.thread, a.expires) for a in found if a.status == "open" and a.expires is not None]
@@ -186,5 +186,5 @@ class Approvals:
             self._database.change(sql, [thread, now])
 
 
-def _place(approval: Approval) -> tuple[float, str]:
+def _sort_key(approval: Approval) -> tuple[float, str]:
     return approval.sequence, approval.id

@@ -27,7 +27,7 @@ CallStatus = Literal[
 Trust = Literal["trusted", "neutral", "untrusted"]
 NOT_STARTED: tuple[CallStatus, ...] = ("ready", "waiting", "approved")
 OPEN: tuple[CallStatus, ...] = (*NOT_STARTED, "paused")
-_OWING = "status IN ('approved', 'running') AND hosted = 0"
+_UNFINISHED_WRITE = "status IN ('approved', 'running') AND hosted = 0"
 
 
 class SavedValue(TypedDict):
@@ -50,11 +50,11 @@ class CallRecord:
     position: int
     tool: str
     args: dict[str, Any]
-    """What a person is shown."""
+    """The validated arguments, which a person is shown."""
     given: dict[str, Any] | None = None
     """The arguments before the tool's validators changed them, if they did."""
     signature: str = ""
-    """Equal for calls that do the same thing."""
+    """A hash that is equal for calls that do the same thing."""
     proposed: str = ""
     """The signature before any edit."""
     repairs: list[str] = field(default_factory=list)
@@ -63,12 +63,12 @@ class CallRecord:
     shape: str = ""
     """With `source`: which function the tool is, and how it was declared, when the call was reviewed."""
     basis: str = ""
-    """What its preview rested on, as the tool's `effect` gave it."""
+    """The state that its preview was based on, from the tool's `effect`."""
     status: CallStatus = "ready"
     approval: str | None = None
     edited: bool = False
     doubtful: bool = False
-    """A write that may or may not have happened."""
+    """Whether it is a write that may or may not have happened."""
     started: float | None = None
     seconds: float | None = None
     result: str | None = None
@@ -76,18 +76,18 @@ class CallRecord:
     output: SavedValue | None = None
     """The artifact and the `Command`s that came with that result."""
     answers: list[SavedValue] | None = None
-    """What the tool's own `interrupt()`s have been given."""
+    """The answers to the tool's `interrupt()` calls so far."""
     trust: Trust = "untrusted"
-    """What its result counts as."""
+    """How far its result is trusted."""
     waiver: str | None = None
-    """What lets a write run unasked."""
+    """The name of the waiver that let it run without approval."""
     user: str | None = None
     told_in: str | None = None
     """The step that passed its result on, where a checkpointer can go back to before that."""
     hosted: bool = False
     """Whether a server or another checkpointer keeps its thread. One of ours may have the same id."""
     sequence: float = 0
-    """Its place in the record. See `store.sequence`."""
+    """Its position in the audit record. See `store.sequence`."""
 
     @property
     def is_sensitive(self) -> bool:
@@ -135,13 +135,13 @@ class Calls:
         )
 
     def move(self, call: CallRecord, **changes: Any) -> CallRecord | None:
-        """Change a call, unless someone else has moved it on since it was read."""
-        unmoved = "thread = ? AND id = ? AND status = ? AND COALESCE(approval, '') = ?"
-        changed = self._table.update(changes, unmoved, call.thread, call.id, call.status, call.approval or "")
+        """Compare and swap: update a call, or return None if its status or approval has changed since it was read."""
+        unchanged = "thread = ? AND id = ? AND status = ? AND COALESCE(approval, '') = ?"
+        changed = self._table.update(changes, unchanged, call.thread, call.id, call.status, call.approval or "")
         return replace(call, **changes) if changed else None
 
     def claim(self, call: CallRecord) -> CallRecord | None:
-        """Spend the call's yes or waiver. Of any number of callers one wins, and it is on disk by then."""
+        """Mark the call as running, which spends its approval. Of concurrent callers one wins, after a disk flush."""
         if call.status not in ("ready", "approved", "paused"):
             return None
         with self._database.transaction(call.thread, durable=True):
@@ -170,15 +170,15 @@ class Calls:
         return self._database.query(sql, [thread])
 
     def has_unfinished_write(self, thread: str) -> bool:
-        """Whether a thread of ours holds a yes that is not yet spent, or a write that has not been accounted for."""
-        return bool(self._table.first(f"thread = ? AND {_OWING}", thread))
+        """Whether an `Agent`'s thread has a call that is approved but not started, or started without an outcome."""
+        return bool(self._table.first(f"thread = ? AND {_UNFINISHED_WRITE}", thread))
 
     def threads_with_unfinished_write(self, agent: str | None) -> list[str]:
-        sql = f"SELECT DISTINCT thread FROM handrail_calls WHERE {_OWING} AND agent = COALESCE(?, agent)"
+        sql = f"SELECT DISTINCT thread FROM handrail_calls WHERE {_UNFINISHED_WRITE} AND agent = COALESCE(?, agent)"
         return [thread for (thread,) in self._database.query(sql, [agent])]
 
-    def lasting(self, thread: str, root: str | None) -> list[tuple[str, str]]:
-        """The id and the arguments, as JSON text, of each write and trusted read that has started."""
+    def stateful_arguments(self, thread: str, root: str | None) -> list[tuple[str, str]]:
+        """Return the id and JSON arguments of each write and trusted read that has started."""
         return self._database.query(
             "SELECT id, args FROM handrail_calls WHERE thread = ? AND root = COALESCE(?, root) "
             "AND started IS NOT NULL AND (risk <> 'read' OR trust = 'trusted')",
@@ -199,6 +199,6 @@ class Calls:
         )
 
     def _latest(self, column: str, value: str, thread: str) -> CallRecord | None:
-        """The call with this value that started last."""
+        """Return the call with this value that started last."""
         where = f"thread = ? AND {column} = ? AND started IS NOT NULL ORDER BY started DESC"
         return self._table.first(where, thread, value)

@@ -9,7 +9,7 @@ from pathlib import Path
 from handrail.base.secrets import hide_known
 from handrail.base.settings import data_folder
 
-_MOST_THREADS = 200
+_MAX_THREADS = 200
 
 
 def remember(thread: str, text: str) -> None:
@@ -22,10 +22,10 @@ def remember(thread: str, text: str) -> None:
 
 
 def recall() -> list[str]:
-    """The oldest first."""
+    """Return what was typed, the oldest first."""
     texts = []
     with suppress(OSError):
-        for path in sorted(_folder().iterdir(), key=lambda path: path.stat().st_mtime)[-_MOST_THREADS:]:
+        for path in sorted(_folder().iterdir(), key=lambda path: path.stat().st_mtime)[-_MAX_THREADS:]:
             for line in path.read_bytes().splitlines():
                 with suppress(ValueError):  # cut off by a crash
                     texts.append(str(json.loads(line)))

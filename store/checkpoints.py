@@ -32,27 +32,27 @@ class Checkpoints(BaseCheckpointSaver[int]):
         super().__init__()
         self._database = database
         self._numbers: Memo[tuple[str, int]] = Memo()
-        self._passed_over: dict[str, tuple[str, str | None]] = {}
-        self._companions: dict[str, Callable[[], object]] = {}
+        self._skipped: dict[str, tuple[str, str | None]] = {}
+        self._extra_changes: dict[str, Callable[[], object]] = {}
 
     @contextmanager
     def with_next_checkpoint(self, thread: str, change: Callable[[], object]) -> Iterator[None]:
         """Make `change` in one transaction with the thread's next checkpoint, so that a kill leaves both or neither."""
-        self._companions[thread] = change
+        self._extra_changes[thread] = change
         try:
             yield
         finally:
-            self._companions.pop(thread, None)
+            self._extra_changes.pop(thread, None)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._load(config["configurable"]["thread_id"], ())
 
-    def _load(self, thread: str, at_hand: Sequence[BaseMessage]) -> CheckpointTuple | None:
+    def _load(self, thread: str, cached: Sequence[BaseMessage]) -> CheckpointTuple | None:
         query = self._database.query
         rows = query("SELECT body, metadata FROM handrail_checkpoints WHERE thread = ?", [thread])
         if not rows:
             return None
-        numbered = zip(self._numbers.get_each(at_hand), at_hand, strict=True)
+        numbered = zip(self._numbers.get_each(cached), cached, strict=True)
         messages = {known[1]: message for known, message in numbered if known and known[0] == thread}
         with self._database.decoding():
             checkpoint, metadata = map(json.loads, rows[0])
@@ -63,11 +63,11 @@ class Checkpoints(BaseCheckpointSaver[int]):
                     messages[number] = decode(body)
                     self._numbers.put(messages[number], (thread, number))
             values["messages"] = [messages[number] for number in numbers]
-        return CheckpointTuple(_address(thread, checkpoint["id"]), checkpoint, metadata, None, [])
+        return CheckpointTuple(_config(thread, checkpoint["id"]), checkpoint, metadata, None, [])
 
-    def state(self, thread: str, at_hand: Sequence[BaseMessage] = ()) -> tuple[dict[str, Any], bool]:
-        """A thread's state, and whether a node is still to run. Messages `at_hand` need not be read again."""
-        saved = self._load(thread, at_hand)
+    def state(self, thread: str, cached: Sequence[BaseMessage] = ()) -> tuple[dict[str, Any], bool]:
+        """Return a thread's state, and whether a node is still to run. `cached` messages are not read again."""
+        saved = self._load(thread, cached)
         values = saved.checkpoint["channel_values"] if saved else {}
         return values, any(name.startswith("branch:to:") for name in values)
 
@@ -81,14 +81,14 @@ class Checkpoints(BaseCheckpointSaver[int]):
         thread, parent = config["configurable"]["thread_id"], config["configurable"].get("checkpoint_id")
         # Until it has reached the state, a moment later, input is not yet a message: the next input would replace it.
         if metadata.get("source") == "input":
-            self._passed_over[thread] = (checkpoint["id"], parent)
-            return _address(thread, checkpoint["id"])
-        if (passed := self._passed_over.pop(thread, None)) and passed[0] == parent:
-            parent = passed[1]
+            self._skipped[thread] = (checkpoint["id"], parent)
+            return _config(thread, checkpoint["id"])
+        if (skipped := self._skipped.pop(thread, None)) and skipped[0] == parent:
+            parent = skipped[1]
         values = checkpoint["channel_values"]
         added: dict[int, tuple[BaseMessage, int]] = {}
         with self._database.transaction(thread):
-            if change := self._companions.pop(thread, None):
+            if change := self._extra_changes.pop(thread, None):
                 change()
             channels = values | {"messages": self._ranges(thread, values.get("messages", []), added)}
             body = json.dumps({**checkpoint, "channel_values": channels})
@@ -102,7 +102,7 @@ class Checkpoints(BaseCheckpointSaver[int]):
                 raise ThreadBusy(f"Thread {thread} went on elsewhere. Read it again with get().")
         for message, number in added.values():
             self._numbers.put(message, (thread, number))
-        return _address(thread, checkpoint["id"])
+        return _config(thread, checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -133,7 +133,7 @@ class Checkpoints(BaseCheckpointSaver[int]):
     def _ranges(
         self, thread: str, messages: list[BaseMessage], added: dict[int, tuple[BaseMessage, int]]
     ) -> list[list[int]]:
-        """The messages' numbers as runs of [first, last]. Those that are new are stored."""
+        """Store the new messages, and return the numbers of all as [first, last] ranges."""
         ranges: list[list[int]] = []
         last, free = -1, None
         for message, known in zip(messages, self._numbers.get_each(messages), strict=True):
@@ -156,5 +156,5 @@ class Checkpoints(BaseCheckpointSaver[int]):
         self._database.change("INSERT INTO handrail_messages VALUES (?, ?, ?, ?)", row)
 
 
-def _address(thread: str, id: str) -> RunnableConfig:
+def _config(thread: str, id: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread, "checkpoint_ns": "", "checkpoint_id": id}}

@@ -1,4 +1,4 @@
-"""What the store asks of a database. Its logic is written against this, in SQL that both engines take."""
+"""The interface of a database engine, and the store's schema and migrations. The SQL is valid in both engines."""
 
 import math
 from abc import ABC, abstractmethod
@@ -21,48 +21,48 @@ class Unconfirmed(StoreError):
 
 
 class Database(ABC):
-    """It opens on first use, and serves any number of threads. A `?` in a statement stands for a value."""
+    """A connection that opens on first use and is thread-safe. Statements use `?` placeholders."""
 
     location: str
-    """Fit to be shown: it holds no password."""
+    """The path or URL without its password, for messages."""
     shared = False
     """Whether other machines can use it."""
 
     @abstractmethod
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
-        """For statements that change nothing."""
+        """Run a statement that changes nothing, and return its rows."""
 
     @abstractmethod
     def change(self, sql: str, values: Sequence[Any] = (), timeout: float | None = None) -> int:
-        """Returns the number of rows changed. `timeout` shortens the wait for a lock, or through an outage."""
+        """Run a statement and count the changed rows. `timeout` shortens the wait for a lock or an outage."""
 
     @abstractmethod
     def transaction(self, thread: str, *, durable: bool = False) -> AbstractContextManager[None]:
-        """All or nothing, and in turn with the other transactions of that thread. It touches no other thread's rows.
+        """Run atomically, serialised with the other transactions of `thread`. Touch no other thread's rows.
 
-        A `change` outside of any transaction does not wait its turn, so it has to be right whenever it lands.
+        A `change` outside a transaction is not serialised with them, so it has to be correct at any moment.
         Any commit survives a killed process. A `durable` one, and all before it, survive a power cut.
         """
 
     @abstractmethod
     def now(self) -> float:
-        """The store's clock, which all who share the store agree on."""
+        """Return the time by a clock that all processes on the store share."""
 
     @abstractmethod
     def scrub(self) -> None:
-        """Remove what traces of deleted rows can be removed. Not within a transaction."""
+        """Remove the traces of deleted rows, as far as the engine can. Call it outside a transaction."""
 
     @abstractmethod
     def close(self) -> None:
-        """The next use opens it again."""
+        """Close the connections. The next use opens them again."""
 
     def available_for(self) -> float:
-        """Seconds since the end of its latest outage."""
+        """Return the seconds since the latest outage ended."""
         return math.inf
 
     @contextmanager
     def decoding(self) -> Iterator[None]:
-        """A database need keep no checksums, so damage inside a value may show only when that is read."""
+        """Report an undecodable value as damage. Without checksums, a database does not notice that itself."""
         try:
             yield
         except (ValueError, LookupError, TypeError) as error:
@@ -70,12 +70,12 @@ class Database(ABC):
 
 
 def schema() -> str:
-    """The statements that make an empty store."""
+    """Return the SQL that creates an empty store."""
     return f"{_script('schema')}; INSERT INTO handrail_format VALUES ({FORMAT})"
 
 
 def migration(version: object) -> str | None:
-    """The statements that bring a store of an earlier format up to date. None for any other format."""
+    """Return the SQL that migrates an earlier format, or None if `version` is not one."""
     if not isinstance(version, int) or not 1 <= version < FORMAT:
         return None
     steps = [_script(f"migrate_to_{number}") for number in range(version + 1, FORMAT + 1)]

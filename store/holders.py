@@ -9,19 +9,19 @@ from pathlib import Path
 
 
 def host() -> str:
-    """Equal for processes that see each other's pids. Containers and cloned machines may share only a name."""
+    """Identify the pid namespace. The host name is not enough: containers and cloned machines may share it."""
     name = socket.gethostname()
     if sys.platform == "linux":
         with suppress(OSError):
             if Path("/proc/self").readlink().name == str(os.getpid()):
                 boot = Path("/proc/sys/kernel/random/boot_id").read_text("ascii").strip()
                 return f"{name} {boot} {Path('/proc/self/ns/pid').readlink()}"
-        return f"{name} {_ALONE} {os.getpid()}"  # /proc is missing, or shows another namespace's processes
+        return f"{name} {_RANDOM_ID} {os.getpid()}"  # /proc is missing, or shows another namespace's processes
     return f"{name} {uuid.getnode():x}"  # a network card's address, or failing that a number of our own
 
 
 def born(pid: int) -> float | None:
-    """When the process began, or None if there is none. A later process may have inherited a dead one's pid."""
+    """Return the process's start time, or None if it is gone. That tells it from a later one with the same pid."""
     import psutil
 
     try:
@@ -36,7 +36,7 @@ def born(pid: int) -> float | None:
 
 
 def is_running(pid: int, since: float, *, heard: bool) -> bool:
-    """A suspended process is silent but alive. Only Linux gives a time of birth that can be trusted by itself."""
+    """Whether the process lives, even if suspended. Outside Linux start times drift, so a heartbeat counts too."""
     if (found := born(pid)) is None:
         return False
     if sys.platform == "linux":
@@ -44,4 +44,4 @@ def is_running(pid: int, since: float, *, heard: bool) -> bool:
     return heard or abs(found - since) < 2
 
 
-_ALONE = os.urandom(8).hex()
+_RANDOM_ID = os.urandom(8).hex()

@@ -18,10 +18,10 @@ HEARTBEAT_SECONDS = 5.0
 SILENCE_SECONDS = 25.0
 """How long a holder on another machine may be silent before it counts as dead."""
 RETURN_SECONDS = 10.0
-"""How long all holders count as heard after an outage of the store, during which none could be."""
+"""How long no lease times out after an outage of the store, during which no heartbeat could be written."""
 _UPKEEP_TIMEOUT = 1.0
-"""Seconds that upkeep waits for a store that is locked or away. The next heartbeat tries again."""
-_STANDS = "SELECT 1 FROM handrail_leases WHERE token = ?"
+"""Seconds that a heartbeat or release waits for the store. The next heartbeat tries again."""
+_EXISTS = "SELECT 1 FROM handrail_leases WHERE token = ?"
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,14 @@ class Lease:
     pid: int
     born: float
     seen: float
-    """By the store's clock, since those of two machines differ."""
+    """The latest heartbeat, by the store's clock."""
 
 
 class Leases:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._table = Table(database, "handrail_leases", Lease, ())
-        self._mine: dict[str, str] = {}
+        self._threads_by_token: dict[str, str] = {}
 
     @contextmanager
     def hold(self, thread: str, call: str = "", timeout: float = 0, hint: str = "", run: str = "") -> Iterator[None]:
@@ -58,16 +58,16 @@ class Leases:
                 while holder := self._take(thread, call, token):
                     again = run and holder.token.partition(" ")[2] == run
                     if time.monotonic() - began >= max(timeout, SILENCE_SECONDS + HEARTBEAT_SECONDS if again else 0):
-                        raise ThreadBusy(f"{self._busy(holder)} {hint or 'Try again when that run has ended.'}")
+                        raise ThreadBusy(f"{self._busy_message(holder)} {hint or 'Try again when that run has ended.'}")
                     pause(min(0.02 + (time.monotonic() - began) / 10, 0.3))
             except HandrailError as error:  # whereas Ctrl-C may come just after the row was written
                 refused = not isinstance(error, Unconfirmed)
                 raise
-            self._mine[token] = thread
+            self._threads_by_token[token] = thread
             yield
         finally:
             _held.pop(token, None)
-            self._mine.pop(token, None)
+            self._threads_by_token.pop(token, None)
             if not refused and pid == os.getpid():  # a forked child may leave this block too
                 self._release(token)
 
@@ -77,13 +77,13 @@ class Leases:
 
     def confirm(self, thread: str) -> None:
         """Raises `ThreadBusy` if we were silent for so long that another runner took the thread."""
-        for token, held in self._mine.copy().items():
+        for token, held in self._threads_by_token.copy().items():
             # One that another of our threads has just given back is missing too.
-            if held == thread and not self._database.query(_STANDS, [token]) and token in self._mine:
+            if held == thread and not self._database.query(_EXISTS, [token]) and token in self._threads_by_token:
                 raise ThreadBusy(f"Thread {thread} went on elsewhere. Read it again with get().")
 
     def _take(self, thread: str, call: str, token: str) -> Lease | None:
-        """Returns the living holder, if there is one. Waiting for it takes no write lock."""
+        """Take the lease, or return its living holder. Waiting for that holder takes no write lock."""
         pid = os.getpid()
         while not ((holder := self._table.first("thread = ? AND call = ?", thread, call)) and self._alive(holder)):
             host, born = holders.host(), holders.born(pid) or 0
@@ -99,43 +99,43 @@ class Leases:
         if lease.token in _held:
             return True
         if lease.host != holders.host():
-            return self._heard(lease)
-        return lease.pid != os.getpid() and holders.is_running(lease.pid, lease.born, heard=self._heard(lease))
+            return self._has_heartbeat(lease)
+        return lease.pid != os.getpid() and holders.is_running(lease.pid, lease.born, heard=self._has_heartbeat(lease))
 
-    def _heard(self, lease: Lease) -> bool:
+    def _has_heartbeat(self, lease: Lease) -> bool:
         silence = abs(self._database.now() - lease.seen)  # the clock may have been set back
         return silence < SILENCE_SECONDS or self._database.available_for() < RETURN_SECONDS
 
-    def _busy(self, holder: Lease) -> str:
+    def _busy_message(self, holder: Lease) -> str:
         if holder.token in _held:
             return f"Thread {holder.thread} is running elsewhere in this process."
         where = "" if holder.host == holders.host() else f" on {holder.host.partition(' ')[0]}"
-        silent = "" if self._heard(holder) else " It is silent, and may be suspended: continue it or end it."
+        silent = "" if self._has_heartbeat(holder) else " It is silent, and may be suspended: continue it or end it."
         return f"Thread {holder.thread} is running elsewhere, in process {holder.pid}{where}.{silent}"
 
     def _release(self, token: str) -> None:
-        """While this process lives, others would respect a row that it left behind. So it keeps trying."""
+        """Delete the lease, or have the heartbeat retry that. Others would respect it while this process lives."""
         try:
             self._database.change("DELETE FROM handrail_leases WHERE token = ?", [token], _UPKEEP_TIMEOUT)
         except StoreError:
-            _left[token] = self
+            _unreleased[token] = self
         else:
-            _left.pop(token, None)
+            _unreleased.pop(token, None)
 
 
 _held: dict[str, Leases] = {}
-_left: dict[str, Leases] = {}
-_heart: threading.Thread | None = None
+_unreleased: dict[str, Leases] = {}
+_heartbeat_thread: threading.Thread | None = None
 after_fork(_held.clear)  # a child must not keep its parent's leases alive
-after_fork(_left.clear)
+after_fork(_unreleased.clear)
 
 
 def _keep_alive(token: str, leases: Leases) -> None:
-    global _heart
+    global _heartbeat_thread
     _held[token] = leases
-    if _heart is None or not _heart.is_alive():
-        _heart = threading.Thread(target=_beat, daemon=True)
-        _heart.start()
+    if _heartbeat_thread is None or not _heartbeat_thread.is_alive():
+        _heartbeat_thread = threading.Thread(target=_heartbeat, daemon=True)
+        _heartbeat_thread.start()
 
 
 def _renew(database: Database, tokens: list[str]) -> None:
@@ -145,7 +145,7 @@ def _renew(database: Database, tokens: list[str]) -> None:
             database.change(sql, [database.now(), *batch], _UPKEEP_TIMEOUT)
 
 
-def _beat() -> None:
+def _heartbeat() -> None:
     while True:
         time.sleep(HEARTBEAT_SECONDS)
         held: dict[Database, list[str]] = {}
@@ -153,9 +153,9 @@ def _beat() -> None:
             held.setdefault(leases._database, []).append(token)
         for database, tokens in held.items():
             _renew(database, tokens)
-        away = set()
-        for token, leases in _left.copy().items():
-            if leases._database not in away:  # waiting for it again would hold up the next heartbeat
+        unreachable = set()
+        for token, leases in _unreleased.copy().items():
+            if leases._database not in unreachable:  # waiting for it again would hold up the next heartbeat
                 leases._release(token)
-            if token in _left:
-                away.add(leases._database)
+            if token in _unreleased:
+                unreachable.add(leases._database)

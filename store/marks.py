@@ -1,4 +1,4 @@
-"""Facts about a conversation that have to outlive its messages."""
+"""Flags on a conversation that have to outlive its messages, such as that it has held untrusted text."""
 
 from typing import Literal
 
@@ -12,12 +12,12 @@ class Marks:
         self._database = database
 
     def add(self, thread: str, root: str, kind: Kind, note: str) -> None:
-        """The first note stays."""
+        """Set a flag. If it is set already, its first note stays."""
         sql = "INSERT INTO handrail_marks VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
         self._database.change(sql, [thread, root, kind, note])
 
     def find(self, thread: str, root: str | None, kind: Kind) -> str | None:
-        """Without a root, in any conversation that has used this thread's id."""
+        """Return a flag's note. Without a root, search every conversation that has used this thread's id."""
         sql = "SELECT note FROM handrail_marks WHERE thread = ? AND kind = ? AND root = COALESCE(?, root) LIMIT 1"
         rows = self._database.query(sql, [thread, kind, root])
         return rows[0][0] if rows else None

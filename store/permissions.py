@@ -46,7 +46,7 @@ class Permissions:
         self._table.insert(grant)
 
     def add_once(self, grant: Grant) -> Grant:
-        """Returns the equal one, if there is one. Granted twice, it would still hold after it was revoked once."""
+        """Add a grant, or return an equal one that exists. A duplicate would still hold after one was revoked."""
         with self._database.transaction(grant.thread or f"permissions of {grant.agent}", durable=True):
             for other in self.matching(grant.agent, grant.user, grant.thread or "", grant.tool, grant.source):
                 if all(getattr(other, name) == getattr(grant, name) for name in _SCOPE):
@@ -55,7 +55,7 @@ class Permissions:
         return grant
 
     def matching(self, agent: str, user: str | None, thread: str, tool: str, source: str) -> list[Grant]:
-        """Four look-ups in one index. With OR, both engines would read every user's permissions."""
+        """Return the grants that apply, by four index look-ups. With OR, both engines would scan all users."""
         ids = " UNION ALL ".join(
             f'SELECT id FROM handrail_permissions WHERE agent = ? AND tool = ? AND "user" {whose} AND thread {where}'
             for whose in ("IS NULL", "= ?")

@@ -42,7 +42,7 @@ class Entry:
 
 
 def read_record(store: Store, agent: str | None, thread: str | None) -> list[Entry]:
-    """Oldest first."""
+    """Return the audit record, the oldest entry first."""
     asked: dict[tuple[str, str], list[Approval]] = {}
     for approval in store.approvals.all(agent, thread):
         asked.setdefault((approval.thread, approval.call), []).append(approval)
@@ -67,17 +67,15 @@ def _entries(call: CallRecord, approvals: Sequence[Approval]) -> Iterator[tuple[
         yield call.sequence, entry(approvals, user=call.user, proposed=args, final=args, **waived)
     for index, approval in enumerate(approvals):
         edited = approval.final is not None
-        yield (
-            approval.sequence,
-            entry(
-                approvals[index + 1 : index + 2],
-                **{name: getattr(approval, name) for name in ("asked", "decided", "user", "reason", "by", "message")},
-                approval=approval.id,
-                decision="edited" if edited else approval.status,
-                proposed=approval.args,
-                final=approval.final if edited or approval.status != "approved" else approval.args,
-            ),
+        decided = entry(
+            approvals[index + 1 : index + 2],
+            **{name: getattr(approval, name) for name in ("asked", "decided", "user", "reason", "by", "message")},
+            approval=approval.id,
+            decision="edited" if edited else approval.status,
+            proposed=approval.args,
+            final=approval.final if edited or approval.status != "approved" else approval.args,
         )
+        yield approval.sequence, decided
 
 
 def _iso(seconds: float) -> str:

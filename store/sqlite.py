@@ -1,4 +1,4 @@
-"""The connection to SQLite. All that is particular to that engine stands here."""
+"""The SQLite engine."""
 
 import os
 import sqlite3
@@ -21,8 +21,6 @@ from handrail.store.database import DAMAGED, Database
 
 _SLICE_SECONDS = 0.25
 """SQLite cannot be interrupted while it waits for a lock, so it waits in slices."""
-_ID = int.from_bytes(APPLICATION_ID)
-_LONE = "surrogatepass"
 _READ_ONLY = "Make its folder, the file, and any -wal and -shm file beside it readable and writable for this user."
 _FIXES = {
     "SQLITE_BUSY": "Another program keeps it locked. Close that program and try again.",
@@ -36,38 +34,40 @@ _FIXES = {
 
 
 class SQLite(Database):
-    """Opens on first use. One connection serves all threads in turn."""
+    """One connection, which all threads share under a lock."""
 
     def __init__(self, location: str) -> None:
         self.location = location
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self._closing: Callable[[], object] = lambda: None
+        self._finalizer: Callable[[], object] = lambda: None
         self._depth = 0
-        self._file: int | None = None
+        self._opened_inode: int | None = None
         if location != MEMORY:
             register_store(Path(location))
-        with _listing:
+        with _databases_lock:
             _databases.add(self)
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         with self._connected() as connection:
-            rows = _patiently(connection, sql, values).fetchall()
+            rows = _execute(connection, sql, values).fetchall()
         if bytes not in map(type, chain.from_iterable(rows)):
             return rows
         with self.decoding():
-            return [tuple(v.decode("utf-8", _LONE) if isinstance(v, bytes) else v for v in row) for row in rows]
+            return [
+                tuple(v.decode("utf-8", "surrogatepass") if isinstance(v, bytes) else v for v in row) for row in rows
+            ]
 
     def change(self, sql: str, values: Sequence[Any] = (), timeout: float | None = None) -> int:
         with self._connected() as connection:
-            return _patiently(connection, sql, values, timeout).rowcount
+            return _execute(connection, sql, values, timeout).rowcount
 
     def now(self) -> float:
         return time.time()
 
     @contextmanager
     def transaction(self, thread: str, *, durable: bool = False) -> Iterator[None]:
-        """Here all transactions take turns, whatever their thread."""
+        """SQLite serialises all transactions, whatever their thread."""
         with self._connected() as connection:
             if connection.in_transaction:
                 yield
@@ -75,7 +75,7 @@ class SQLite(Database):
             try:
                 if durable:
                     connection.execute("PRAGMA synchronous = FULL")
-                _patiently(connection, "BEGIN IMMEDIATE")
+                _execute(connection, "BEGIN IMMEDIATE")
                 if durable:
                     self._check_file()
                     self._check_format(connection)
@@ -87,11 +87,11 @@ class SQLite(Database):
                     connection.execute("PRAGMA synchronous = NORMAL")
 
     def scrub(self) -> None:
-        """Leaves none in the file or its log."""
+        """Leave no trace of deleted rows in the file or its write-ahead log."""
         deadline = time.monotonic() + database.BUSY_SECONDS
         with self._connected() as connection:
-            _patiently(connection, "VACUUM")
-            while _value(connection, "PRAGMA wal_checkpoint(TRUNCATE)"):
+            _execute(connection, "VACUUM")
+            while _scalar(connection, "PRAGMA wal_checkpoint(TRUNCATE)"):
                 if time.monotonic() > deadline:
                     raise StoreError(
                         f"The rows are deleted, but another program is reading {self.location}, "
@@ -101,7 +101,7 @@ class SQLite(Database):
 
     def close(self) -> None:
         with self._lock:
-            self._closing()
+            self._finalizer()
             self._connection = None
 
     @contextmanager
@@ -111,20 +111,20 @@ class SQLite(Database):
             try:
                 if self._connection is None:
                     self._connection = self._open()
-                    self._closing = weakref.finalize(self, _close, self._connection, self._lock, os.getpid())
+                    self._finalizer = weakref.finalize(self, _close, self._connection, self._lock, os.getpid())
                 yield self._connection
             except sqlite3.Error as error:
                 kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
                 # Python's own complaints have no kind, and quote the value that they could not decode.
-                said, fix = str(error).partition(" with text ")[0], _FIXES.get(kind, DAMAGED)
-                raise StoreError(f"The store {self.location} cannot be used: {said}. {fix}") from error
+                message, fix = str(error).partition(" with text ")[0], _FIXES.get(kind, DAMAGED)
+                raise StoreError(f"The store {self.location} cannot be used: {message}. {fix}") from error
             finally:
                 self._depth -= 1
                 # A connection goes on seeing the file that it opened, with the rights that it had then.
                 if isinstance(sys.exception(), StoreError):
-                    self._let_go()
+                    self._close_if_idle()
 
-    def _let_go(self) -> None:
+    def _close_if_idle(self) -> None:
         if not self._depth and self.location != MEMORY:
             self.close()
 
@@ -134,7 +134,7 @@ class SQLite(Database):
         connection = sqlite3.connect(
             self.location, timeout=_SLICE_SECONDS, isolation_level=None, check_same_thread=False
         )
-        self._file = self._identity()
+        self._opened_inode = self._inode()
         try:
             self._prepare(connection)
         except BaseException:
@@ -143,35 +143,33 @@ class SQLite(Database):
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
-        if not _value(connection, "SELECT count(*) FROM sqlite_master"):
-            _patiently(connection, "BEGIN IMMEDIATE")
-            if not _value(connection, "SELECT count(*) FROM sqlite_master"):  # another process may have been first
-                for statement in database.schema().split(";"):
-                    connection.execute(statement)
-                connection.execute(f"PRAGMA application_id = {_ID}")
-            _patiently(connection, "COMMIT")
-        if not _value(connection, "SELECT count(*) FROM sqlite_master WHERE name = 'handrail_format'"):
-            raise StoreError(f"{self.location} is another program's database. Give Handrail a file of its own.")
-        if database.migration(_value(connection, database.READ_FORMAT)):
-            _patiently(connection, "BEGIN IMMEDIATE")
-            # Read again, since another process may have been first.
-            for statement in (database.migration(_value(connection, database.READ_FORMAT)) or "").split(";"):
+        if self._setup_script(connection):
+            _execute(connection, "BEGIN IMMEDIATE")
+            for statement in (self._setup_script(connection) or "").split(";"):  # another process may have been first
                 connection.execute(statement)
-            _patiently(connection, "COMMIT")
+            _execute(connection, "COMMIT")
         self._check_format(connection)
-        _patiently(connection, "PRAGMA journal_mode = WAL")
+        _execute(connection, "PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
 
+    def _setup_script(self, connection: sqlite3.Connection) -> str | None:
+        """Return the SQL that creates or migrates the tables, if any is needed."""
+        if not _scalar(connection, "SELECT count(*) FROM sqlite_master"):
+            return f"{database.schema()}; PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}"
+        if not _scalar(connection, "SELECT count(*) FROM sqlite_master WHERE name = 'handrail_format'"):
+            raise StoreError(f"{self.location} is another program's database. Give Handrail a file of its own.")
+        return database.migration(_scalar(connection, database.READ_FORMAT))
+
     def _check_format(self, connection: sqlite3.Connection) -> None:
-        database.check_format(self.location, _value(connection, database.READ_FORMAT))
+        database.check_format(self.location, _scalar(connection, database.READ_FORMAT))
 
     def _check_file(self) -> None:
-        """A claim in a file that has been deleted would be no record, and would stop no other process."""
-        if self._identity() != self._file:
+        """Refuse a file that was deleted or replaced. A claim there would be lost, and stop no other process."""
+        if self._inode() != self._opened_inode:
             raise StoreError(f"The store {self.location} was deleted or replaced while it was in use. Try again.")
 
-    def _identity(self) -> int | None:
+    def _inode(self) -> int | None:
         with suppress(OSError):
             return None if self.location == MEMORY else Path(self.location).stat().st_ino
         return None
@@ -189,11 +187,11 @@ def _create_private(path: Path) -> None:
         ) from error
 
 
-def _value(connection: sqlite3.Connection, sql: str) -> Any:
-    return _patiently(connection, sql).fetchone()[0]
+def _scalar(connection: sqlite3.Connection, sql: str) -> Any:
+    return _execute(connection, sql).fetchone()[0]
 
 
-def _patiently(
+def _execute(
     connection: sqlite3.Connection, sql: str, values: Sequence[Any] = (), timeout: float | None = None
 ) -> sqlite3.Cursor:
     deadline = time.monotonic() + (database.BUSY_SECONDS if timeout is None else timeout)
@@ -201,7 +199,7 @@ def _patiently(
         try:
             return connection.execute(sql, values)
         except UnicodeEncodeError:
-            return _patiently(connection, sql, list(map(_storable, values)), timeout)
+            return _execute(connection, sql, list(map(_storable, values)), timeout)
         except sqlite3.OperationalError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
@@ -209,8 +207,8 @@ def _patiently(
 
 
 def _storable(value: Any) -> Any:
-    """Text with a lone surrogate, as in an undecodable file name, is no UTF-8. It is kept as bytes."""
-    return value.encode("utf-8", _LONE) if isinstance(value, str) and well_formed(value) != value else value
+    """Encode text with a lone surrogate, as in an undecodable file name, as bytes. It is not valid UTF-8."""
+    return value.encode("utf-8", "surrogatepass") if isinstance(value, str) and well_formed(value) != value else value
 
 
 def _close(connection: sqlite3.Connection, lock: "threading.RLock", pid: int) -> None:
@@ -220,23 +218,23 @@ def _close(connection: sqlite3.Connection, lock: "threading.RLock", pid: int) ->
 
 
 _databases: weakref.WeakSet[SQLite] = weakref.WeakSet()
-_listing = threading.RLock()
+_databases_lock = threading.RLock()
 _forking: list[SQLite] = []
 
 
 def _before_fork() -> None:
-    """A child that inherits an open file believes that it holds SQLite's locks, and its commits can vanish."""
-    _listing.acquire()
+    """Close each file. A child that inherits one believes that it holds SQLite's locks, and can lose commits."""
+    _databases_lock.acquire()
     for opened in list(_databases):
         opened._lock.acquire()
         _forking.append(opened)
-        opened._let_go()
+        opened._close_if_idle()
 
 
 def _after_fork() -> None:
     while _forking:
         _forking.pop()._lock.release()
-    _listing.release()
+    _databases_lock.release()
 
 
 if hasattr(os, "register_at_fork"):

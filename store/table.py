@@ -1,4 +1,4 @@
-"""Keeps dataclasses as the rows of a table."""
+"""Maps a dataclass to the rows of a table."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -72,6 +72,6 @@ def batches(values: Sequence[str]) -> list[Sequence[str]]:
 
 
 def filters(**wanted: str | None) -> tuple[str, list[Any]]:
-    """A condition and its values, for the columns that are not None."""
+    """Return a WHERE condition and its values, for the columns that are not None."""
     given = {column: value for column, value in wanted.items() if value is not None}
     return " AND ".join(f'"{column}" = ?' for column in given) or "1 = 1", list(given.values())

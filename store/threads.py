@@ -1,4 +1,4 @@
-"""The list of threads that an `Agent` runs, and what their requests offered the model."""
+"""The tables of threads, and of the system prompts and tool lists that requests offered the model."""
 
 import hashlib
 import json
@@ -40,7 +40,7 @@ class Threads:
             self._table.insert(replace(thread, updated=self._database.now()))
 
     def enter(self, thread: Thread) -> Thread:
-        """The thread as it is on record. Whoever comes first owns it."""
+        """Get or create the thread. Whoever creates it owns it."""
         if known := self.find(thread.id):
             return known
         with self._database.transaction(thread.id):
@@ -79,7 +79,7 @@ class Offers:
         return id
 
     def get(self, id: str) -> tuple[str, list[str]]:
-        """The system prompt, and the names of the tools."""
+        """Return the system prompt and the names of the tools."""
         rows = self._database.query("SELECT body FROM handrail_offers WHERE id = ?", [id])
         with self._database.decoding():
             offer = json.loads(rows[0][0])

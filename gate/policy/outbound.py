@@ -1,4 +1,4 @@
-"""When an outbound read asks: it is a way out for data, and untrusted text may have told the model to use it."""
+"""Decides when an outbound read asks. It can leak data, and untrusted text may have told the model to make it."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -8,11 +8,11 @@ from handrail.base.urls import Url, parsed
 from handrail.gate.context import GateContext
 from handrail.gate.policy.permissions import Permission
 from handrail.gate.policy.risk import Question
-from handrail.gate.policy.waivers import MOST_NAMED, describe_origin
+from handrail.gate.policy.waivers import describe_origins
 from handrail.gate.taint.addresses import Addresses
 from handrail.gate.taint.exposure import exposure
 from handrail.gate.taint.provenance import Provenance
-from handrail.gate.taint.values import chosen
+from handrail.gate.taint.values import chosen_values
 from handrail.store.calls import CallRecord
 from handrail.tools.definition.tool import AnyTool
 
@@ -27,7 +27,7 @@ def outbound_verdict(
     *,
     rejected: bool,
 ) -> Question | str | None:
-    """The question; or else the name of the permission without which it would have asked."""
+    """Return the question; or the name of the permission that lets the read run; or None if it needs none."""
     if not (untrusted := exposure(context)):
         return None
     private = exposure(context, "private")
@@ -39,23 +39,23 @@ def outbound_verdict(
             return None
         if covering and not rejected:
             return covering[0][0]
-        said = [
-            *read.describe_origin(list(read.values())),
+        sentences = [
+            *describe_origins(read.provenance, read.values()),
             f"{holds}, and {tool.name} would send that to an outside service.",
         ]
-        return Question(" ".join(said + [_REJECTED] * bool(covering)), offers_always=not rejected)
+        return Question(" ".join(sentences + [_REJECTED] * bool(covering)), offers_always=not rejected)
 
-    strangers = [(name, value) for name, value in read.values() if not read.passes(value, bool(private))]
-    if not strangers:
+    unverified = [(name, value) for name, value in read.values() if not read.is_safe_address(value, bool(private))]
+    if not unverified:
         return None
-    urls = [parsed(value) for _, value in strangers]
-    forwards = any(url and _holds_another(url) for url in urls)
-    naming = [name for name, one in covering if all(one.names(tool, *stranger) for stranger in strangers)]
+    urls = [parsed(value) for _, value in unverified]
+    forwards = any(url and _embeds_url(url) for url in urls)
+    naming = [name for name, one in covering if all(one.names(tool, *pair) for pair in unverified)]
     if naming and not rejected and not forwards:
         return naming[0]
     rule = "that the user typed" if private else "that the user typed or that stands word for word in a result"
     notes = [
-        *read.describe_origin(strangers),
+        *describe_origins(read.provenance, unverified),
         any(url and read.extends_known(url) for url in urls) and "It adds to an address that the thread holds.",
         f"{holds}, so only an address {rule} is opened unasked. Any other can carry data out.",
         naming and rejected and _REJECTED,
@@ -73,42 +73,38 @@ class _Read:
         self._context, self._tool, self._call = context, tool, call
 
     def values(self) -> Iterator[tuple[str, object]]:
-        """What leaves the machine, each with its argument."""
+        """Yield each value that leaves the machine, with its argument's name."""
         for name, value in self._call.args.items():
             if name in self._tool.targets or not self._tool.targets:
-                yield from ((name, part) for part in chosen(self._tool.arguments.schema, name, value))
+                yield from ((name, part) for part in chosen_values(self._tool.arguments.schema, name, value))
 
     def sends_only_typed(self) -> bool:
         """Whether the user typed every target, and the other arguments are options too small to carry text."""
         tool = self._tool
         fields = tool.arguments.schema.get("properties", {})
         return bool(tool.targets) and all(
-            self._provenance.is_typed_phrase(part)
+            self.provenance.is_typed_phrase(part)
             for name, value in self._call.args.items()
-            for part in chosen(tool.arguments.schema, name, value)
+            for part in chosen_values(tool.arguments.schema, name, value)
             if name in tool.targets or not _is_option(value, fields.get(name))
         )
 
-    def passes(self, value: object, private: bool) -> bool:
+    def is_safe_address(self, value: object, private: bool) -> bool:
         url = parsed(value)
         if url and (self._addresses.is_typed(url) or (not private and self._addresses.is_returned(url))):
             return True
-        return self._provenance.is_edited(value) if url else self._provenance.is_typed(value)
+        return self.provenance.is_edited(value) if url else self.provenance.is_typed(value)
 
     def extends_known(self, url: Url) -> bool:
         plain = url._replace(target=url.target.partition("?")[0], fragment="")
         return plain != url and (self._addresses.is_typed(plain) or self._addresses.is_returned(plain))
-
-    def describe_origin(self, values: Sequence[tuple[str, object]]) -> list[str]:
-        said = [describe_origin(self._provenance, name, value) for name, value in values[:MOST_NAMED]]
-        return said + ["The preview has more such values."] * (len(values) > MOST_NAMED)
 
     @cached_property
     def _addresses(self) -> Addresses:
         return Addresses(self._context)
 
     @cached_property
-    def _provenance(self) -> Provenance:
+    def provenance(self) -> Provenance:
         return Provenance(self._context)
 
 
@@ -117,7 +113,7 @@ def _is_option(value: object, schema: object) -> bool:
     return abs(value) < 100 if isinstance(value, int) else isinstance(schema, dict) and value in schema.get("enum", ())
 
 
-def _holds_another(url: Url) -> bool:
-    """As in /redirect?to=https://…, which many a host that people trust will follow."""
+def _embeds_url(url: Url) -> bool:
+    """Whether the URL embeds another, as in /redirect?to=https://…, which many trusted hosts follow."""
     target = unquote(unquote(url.target)).replace("\\", "/").lower()
     return any(sign in target for sign in ("//", "http:", "https:"))

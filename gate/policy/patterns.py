@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from handrail.base.text import revealed
 from handrail.gate.taint.occurrence import with_lower_domains
 
-LONGEST_VALUE = 4_000
+_MAX_VALUE_LENGTH = 4_000
 _IN_NAME = re.compile(r"[\w.+'-]")
 _IN_HOST = re.compile(r"[A-Za-z0-9.-]")
 _IN_PATH = re.compile(r"[\w.+'()/ -]")
@@ -20,14 +20,14 @@ def is_pattern(value: object) -> bool:
 
 
 def names_something(pattern: str) -> bool:
-    """`*` and `*@*` let anything through, so they do not say whom the user means."""
+    """Whether the pattern narrows the target. `*` and `*@*` do not, so they do not show whom the user means."""
     return any(character.isalnum() for character in pattern.rpartition("://")[2])
 
 
 def matches(pattern: str, value: object) -> bool:
     if pattern == "*":
         return True
-    if not isinstance(value, str) or len(value) > LONGEST_VALUE or revealed(value) != value:
+    if not isinstance(value, str) or len(value) > _MAX_VALUE_LENGTH or revealed(value) != value:
         return False
     if _ESCAPE.search(unquote(unquote(value))):
         return False
@@ -50,7 +50,7 @@ def _lowered(pattern: str) -> str:
 
 
 def _allowed(before: str) -> re.Pattern[str]:
-    """What a `*` may stand for after this much of its pattern."""
+    """Return the characters that a `*` may match after this prefix of its pattern."""
     _, scheme, rest = before.partition("://")
     if scheme:
         return _IN_URL if "/" in rest else _IN_HOST

@@ -33,7 +33,7 @@ class Permission:
         return f"Permission({self.tool!r}{''.join(f', {n}={v!r}' for n, v in self.targets.items())})"
 
     def covers(self, tool: AnyTool, args: Mapping[str, Any]) -> bool:
-        """Whole values are compared, and one stranger among the items of a list is enough to ask."""
+        """Whether the call has only permitted values. Every item of a list has to be permitted."""
         values = tool.with_defaults(args)
         return tool.name == self.tool and all(
             _key(values.get(name)) in self._literal[name]
@@ -42,7 +42,7 @@ class Permission:
         )
 
     def names(self, tool: AnyTool, name: str, value: Any) -> bool:
-        """Whether it gives this value for this argument, so that the value is the user's choice."""
+        """Whether the permission names this value for this argument, so that it counts as the user's choice."""
         return any(self._names(name, form) for form in _forms(tool, name, value))
 
     def _names(self, name: str, value: Any) -> bool:
@@ -59,7 +59,7 @@ class Permission:
 
 
 class Remembered(Permission):
-    """What "always" leaves behind: the targets of one call. The model wrote them, so a `*` is no pattern."""
+    """The permission that "always" stores. The model wrote its values, so a `*` in them is no pattern."""
 
     def covers(self, tool: AnyTool, args: Mapping[str, Any]) -> bool:
         targets = targets_of(tool, args)
@@ -72,7 +72,7 @@ class Remembered(Permission):
 
 
 def targets_of(tool: AnyTool, args: Mapping[str, Any]) -> Targets:
-    """Whom or what a call reaches: its declared targets, or else each of its arguments as a whole."""
+    """Return the values of the tool's declared targets, or else each of the call's arguments as a whole."""
     values = tool.with_defaults(args)
     if tool.outbound == "address":
         return {name: [_site(value) for value in items_of(values.get(name))] for name in tool.targets}
@@ -88,7 +88,7 @@ def _site(value: Any) -> Any:
 
 
 def _forms(tool: AnyTool, name: str, value: Any) -> list[Any]:
-    """The ways in which a permission can give a value."""
+    """Return the forms in which a permission can name a value, such as a URL by its host."""
     url = parsed(value) if tool.outbound == "address" and name in tool.targets else None
     if url is None:
         return [value]
@@ -147,12 +147,12 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def items_of(value: Any) -> list[Any]:
-    """An empty list is a value of its own, since to many a tool it means "all"."""
+    """Return a list's items, or else the value. An empty list stays a value, since to many tools it means "all"."""
     return _as_list(value) or [value]
 
 
 def _key(value: Any) -> object:
-    """20 and 20.0 are one value, but 1 and True are not. Mail tools put an address's domain in lower case."""
+    """Normalise for comparison: 20 equals 20.0, 1 does not equal True, and a mail domain has no case."""
     if isinstance(value, str) and "/" not in value:
         value = with_lower_domains(value)
     return value if type(value) in (int, float) else json.dumps(value, sort_keys=True)

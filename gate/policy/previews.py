@@ -9,14 +9,14 @@ from handrail.gate.context import GateContext
 from handrail.gate.hooks import call_hook
 from handrail.gate.outcome import as_text
 from handrail.gate.taint.occurrence import Text
-from handrail.gate.taint.values import chosen, sought
+from handrail.gate.taint.values import chosen_values, matcher_for
 from handrail.store.calls import CallRecord
 from handrail.tools.definition.arguments import ValidatedArguments
 from handrail.tools.definition.tool import AnyTool, Effect
 
-_LONGEST_QUOTED = 80
-_MOST_SOUGHT = 1_000
-"""Values and lines that are looked for in a tool's own preview. An argument with more is listed anyway."""
+_MAX_INLINE_LENGTH = 80
+_MAX_SEARCHED = 1_000
+"""The most values and lines to search for in a tool's own preview. An argument with more is listed anyway."""
 
 
 def preview_of(context: GateContext, tool: AnyTool, call: CallRecord, valid: ValidatedArguments, effect: Effect) -> str:
@@ -25,37 +25,37 @@ def preview_of(context: GateContext, tool: AnyTool, call: CallRecord, valid: Val
     except Exception as error:
         return f"{listed(call, tool)}\n\nThe tool's own preview failed: {describe(error)}"
     if own:
-        return _completed(as_text(own), tool, call)
+        return _with_missing_arguments(as_text(own), tool, call)
     if not effect.preview:
         return listed(call, tool)
     # A built-in effect shows all that changes, which for a file is less than its whole new content.
     built_in = tool.effect and getattr(tool.effect.function, "__module__", "").startswith("handrail.tools.")
-    return effect.preview if built_in else _completed(effect.preview, tool, call)
+    return effect.preview if built_in else _with_missing_arguments(effect.preview, tool, call)
 
 
 def listed(call: CallRecord, tool: AnyTool | None) -> str:
     lines = [
-        _argument(name, value, "" if name in call.args else " (default)")
+        _format_argument(name, value, "" if name in call.args else " (default)")
         for name, value in (tool.with_defaults(call.args) if tool else call.args).items()
         if name in call.args or value not in (None, "", [], {})
     ]
     return "\n".join([call.tool, *lines])
 
 
-def _argument(name: str, value: Any, note: str = "") -> str:
-    """As JSON, or a long text line by line behind a bar, so that one argument cannot pose as two."""
+def _format_argument(name: str, value: Any, note: str = "") -> str:
+    """Format an argument as JSON, or a long text with a bar before each line, so that it cannot pose as two."""
     head = f"  {to_json(name)[1:-1]}:"
-    if isinstance(value, str) and (len(value) > _LONGEST_QUOTED or "\n" in value):
+    if isinstance(value, str) and (len(value) > _MAX_INLINE_LENGTH or "\n" in value):
         return "\n    | ".join([head + note, *value.split("\n")])
     return f"{head} {to_json(value)}{note}"
 
 
-def _completed(preview: str, tool: AnyTool, call: CallRecord) -> str:
-    """With each argument that the preview leaves out or cuts short."""
+def _with_missing_arguments(preview: str, tool: AnyTool, call: CallRecord) -> str:
+    """Append each argument that the preview leaves out or shortens."""
     text = Text(preview)
 
     def shows(value: Any) -> bool:
-        if sought(value)(text):
+        if matcher_for(value)(text):
             return True
         if not isinstance(value, str) or ("@" in value and " " not in value):  # not as a part of another address
             return False
@@ -64,9 +64,9 @@ def _completed(preview: str, tool: AnyTool, call: CallRecord) -> str:
         return bool(re.search(rf"{re.escape(value)}(?!\w)(?<!\w{re.escape(value)})", preview))
 
     def shows_all(name: str, value: Any) -> bool:
-        values = chosen(tool.arguments.schema, name, value)
+        values = chosen_values(tool.arguments.schema, name, value)
         parts = [part for v in values for part in (map(str.strip, v.split("\n")) if type(v) is str else [v])]
-        return len(parts) <= _MOST_SOUGHT and all(map(shows, parts))
+        return len(parts) <= _MAX_SEARCHED and all(map(shows, parts))
 
-    missing = [_argument(name, value) for name, value in call.args.items() if not shows_all(name, value)]
+    missing = [_format_argument(name, value) for name, value in call.args.items() if not shows_all(name, value)]
     return "\n".join([preview, "", "Also in this call:", *missing]) if missing else preview

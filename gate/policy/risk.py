@@ -25,7 +25,7 @@ def risk_of(tool: AnyTool, effect: Effect) -> Risk:
     return max(tool.risk, effect.risk or "read", key=get_args(Risk).index)
 
 
-def firm_reasons(tool: AnyTool, call: CallRecord, effect: Effect, ask_if: bool | None, before: Precedents) -> str:
+def unwaivable_reasons(tool: AnyTool, call: CallRecord, effect: Effect, ask_if: bool | None, before: Precedents) -> str:
     """Return the reasons to ask that no waiver overrides. `ask_if` is what the tool's own rule said."""
     write, name = call.risk != "read", tool.name
     reasons = [

@@ -4,7 +4,7 @@ from handrail.base.secrets import describe
 from handrail.gate.context import GateContext
 from handrail.gate.hooks import call_hook
 from handrail.gate.policy.outbound import outbound_verdict
-from handrail.gate.policy.risk import Question, firm_reasons, why_a_write_asks
+from handrail.gate.policy.risk import Question, unwaivable_reasons, why_a_write_asks
 from handrail.gate.policy.waivers import Waivers
 from handrail.store.calls import CallRecord, Precedents
 from handrail.tools.definition.arguments import ValidatedArguments
@@ -27,7 +27,7 @@ def apply_rules(
     waivers = Waivers(context, tool, call)
     waiver = waivers.covering() or ("ask_if" if ask_if is False else None)
     question = None
-    if reasons := firm_reasons(tool, call, effect, ask_if, before):
+    if reasons := unwaivable_reasons(tool, call, effect, ask_if, before):
         question = Question(reasons)
     elif call.risk != "read" and not waiver:
         question = Question(why_a_write_asks(tool), offers_always=effect.repeatable and not before.any_rejected)

@@ -1,7 +1,7 @@
 """Which waiver covers a write, and whether it holds in a thread with untrusted text."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -11,13 +11,13 @@ from handrail.gate.policy.permissions import Permission, Remembered, items_of
 from handrail.gate.policy.risk import Question
 from handrail.gate.taint.exposure import exposure
 from handrail.gate.taint.provenance import Provenance
-from handrail.gate.taint.values import chosen, leaves
+from handrail.gate.taint.values import chosen_values, leaves
 from handrail.store.calls import CallRecord
 from handrail.store.permissions import Grant
 from handrail.tools.definition.tool import AnyTool
 
-MOST_NAMED = 10
-_LONGEST_NAMED = 500
+_MAX_VALUES_IN_REASON = 10
+_MAX_QUOTED_LENGTH = 500
 """Characters of a value that a reason quotes. A longer one is left to the preview, and never shown in part."""
 
 
@@ -33,33 +33,30 @@ class Waivers:
         ]
 
     def covering(self) -> str | None:
-        """What the record calls the first permission that covers the call."""
+        """Name the first permission that covers the call, as the record does."""
         return next((name for name, one in self.permissions if one.covers(self._tool, self._call.args)), None)
 
     def objection(self) -> Question | None:
-        """Why no waiver holds for this call, although one covers it."""
+        """Return the question to ask although a waiver covers the call, or None if the waiver holds."""
         context = self._context
         if context.store.marks.find(context.thread, context.conversation, "deleted"):
             return Question("This thread's record was deleted, so the call may have run before. No waiver holds.")
         if not (untrusted := exposure(context)):
             return None
         provenance = Provenance(context)
-        strangers = ((name, value) for name, value in self._unnamed() if not provenance.is_vouched(value, name))
-        said = [describe_origin(provenance, name, value) for name, value in islice(strangers, MOST_NAMED)]
-        if not said:
+        unverified = ((name, value) for name, value in self._unnamed() if not provenance.is_vouched(value, name))
+        if not (sentences := describe_origins(provenance, unverified)):
             return None
-        if next(strangers, None):
-            said.append("The preview has more such values.")
-        said.append(
+        sentences.append(
             f"This thread holds untrusted text ({untrusted}), so a waiver covers only targets that the user typed, "
             "a trusted tool returned or a permission names."
         )
         if not self._tool.targets:
-            said.append(f"{self._tool.name} declares no targets, so every argument counts as one.")
-        return Question(" ".join(said), offers_always=True)
+            sentences.append(f"{self._tool.name} declares no targets, so every argument counts as one.")
+        return Question(" ".join(sentences), offers_always=True)
 
     def _unnamed(self) -> Iterator[tuple[str, Any]]:
-        """The targets' values that no permission names, each with its argument."""
+        """Yield each target value that no permission names, with its argument's name."""
         permissions, tool = [permission for _, permission in self.permissions], self._tool
         schema = tool.arguments.schema
         for name, value in self._call.args.items():
@@ -67,7 +64,7 @@ class Waivers:
                 done = set(map(to_json, leaves([i for i in items_of(value) if _names(permissions, tool, name, i)])))
                 if name not in schema.get("properties", ()):
                     yield name, name
-                for part in chosen(schema, name, value):
+                for part in chosen_values(schema, name, value):
                     if to_json(part) not in done:
                         done.add(to_json(part))
                         yield name, part
@@ -81,9 +78,16 @@ def _names(permissions: Sequence[Permission], tool: AnyTool, name: str, value: A
     return any(permission.names(tool, name, value) for permission in permissions)
 
 
-def describe_origin(provenance: Provenance, name: str, value: Any) -> str:
+def describe_origins(provenance: Provenance, values: Iterable[tuple[str, Any]]) -> list[str]:
+    """Return a sentence on where each of the first few values came from. Each comes with its argument's name."""
+    rest = iter(values)
+    sentences = [_describe_origin(provenance, *pair) for pair in islice(rest, _MAX_VALUES_IN_REASON)]
+    return [*sentences, "The preview has more such values."] if next(rest, None) else sentences
+
+
+def _describe_origin(provenance: Provenance, name: str, value: Any) -> str:
     shown = to_json(value)
-    if len(shown) > _LONGEST_NAMED:
+    if len(shown) > _MAX_QUOTED_LENGTH:
         shown = f"a text of {len(str(value)):,} characters"
     elif _mixes_scripts(shown):
         shown += f" (spelt {ascii(value)[1:-1]})"
@@ -96,6 +100,6 @@ def describe_origin(provenance: Provenance, name: str, value: Any) -> str:
 
 
 def _mixes_scripts(text: str) -> bool:
-    """As an address does in which one Cyrillic letter poses as a Latin one."""
+    """Whether one word mixes Latin with another script, as when a Cyrillic letter poses as a Latin one."""
     scripts = {unicodedata.name(character, "").partition(" ")[0] for character in text if character.isalpha()}
     return "LATIN" in scripts and len(scripts) > 1 and " " not in text

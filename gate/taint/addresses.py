@@ -9,8 +9,8 @@ from langchain_core.messages import AIMessage, AnyMessage
 from handrail.base.memo import Memo
 from handrail.base.urls import Url, parsed
 from handrail.gate.context import GateContext
-from handrail.gate.taint.digest import Digest, digest_of
-from handrail.gate.taint.occurrence import LIST_OF_URLS, bare
+from handrail.gate.taint.history import HistoryIndex, history_index
+from handrail.gate.taint.occurrence import LIST_OF_URLS, MAX_PUNCTUATION, strip_punctuation
 from handrail.gate.taint.values import leaves
 from handrail.tools.definition.tool import AnyTool
 
@@ -23,29 +23,28 @@ _ADDRESS = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _BRACKET = re.compile(r"[()\[\]]")
-_LONGEST_PUNCTUATION = 8
 
 
 def addresses_in(text: str) -> Iterator[Url]:
-    """Each address that stands in the text as a whole, in the forms that say no more than it does."""
+    """Yield each web address in the text, and the variants of it that carry no further data."""
     for found in _ADDRESS.finditer(LIST_OF_URLS.sub(" ", text)):
         word, _, linked = found[0].partition("](")
         # A Markdown link whose text is an address, or several links without a gap.
         for part in (word, *linked.split("](")) if linked else (word,):
-            yield from _readings(_balanced(part))
+            yield from _variants(_balanced(part))
 
 
-def _readings(word: str) -> Iterator[Url]:
-    shortest = len(bare(word))
+def _variants(word: str) -> Iterator[Url]:
+    shortest = len(strip_punctuation(word))
     # Whether a closing mark belongs to the address or to the sentence cannot be known.
-    for end in {*range(shortest, min(len(word), shortest + _LONGEST_PUNCTUATION)), len(word)}:
+    for end in {*range(shortest, min(len(word), shortest + MAX_PUNCTUATION)), len(word)}:
         for url in filter(None, {parsed(word[:end], "http"), parsed(word[:end], "https")}):
             secure = url._replace(scheme="https", port=443) if (url.scheme, url.port) == ("http", 80) else url
             yield from {url, secure, url._replace(fragment=""), secure._replace(fragment="")}
 
 
 def _balanced(word: str) -> str:
-    """Up to the bracket that closes one which was opened before the address."""
+    """Cut the word at the first closing bracket that has no opening one in it."""
     depth = 0
     for bracket in _BRACKET.finditer(word):
         depth += 1 if bracket[0] in "([" else -1
@@ -54,8 +53,8 @@ def _balanced(word: str) -> str:
     return word
 
 
-class _Index:
-    """For each address, the first message that holds it."""
+class _AddressIndex:
+    """Maps each address to the position of the first message that holds it."""
 
     def __init__(self) -> None:
         self.length = 0
@@ -63,9 +62,9 @@ class _Index:
         self.returned: dict[Url, int] = {}
         self.supplied: set[Url] = set()
 
-    def follow(self, messages: Sequence[AnyMessage], digest: Digest) -> None:
+    def extend(self, messages: Sequence[AnyMessage], history: HistoryIndex) -> None:
         for index in range(self.length, len(messages)):
-            message, source = messages[index], digest.sources[index]
+            message, source = messages[index], history.sources[index]
             if source.vouches == "typed":
                 for url in addresses_in(source.body):
                     self.typed.setdefault(url, index)
@@ -73,30 +72,33 @@ class _Index:
                 for url in set(addresses_in(source.public)) - self.supplied:
                     self.returned.setdefault(url, index)
             for call in message.tool_calls if isinstance(message, AIMessage) else ():
-                self.supplied.update(_supplied(call["args"], digest.tools.get(call["name"])))
+                self.supplied.update(_supplied(call["args"], history.tools.get(call["name"])))
             self.length = index + 1
 
 
 def _supplied(args: Mapping[str, Any], tool: AnyTool | None) -> Iterator[Url]:
-    """What a tool might only hand back. A host that it opens has got all that there was to leak."""
+    """Yield the addresses in a call's arguments, which its result may merely echo.
+
+    The host that the call opens is left out: it has already received whatever its address could leak.
+    """
     for name, value in args.items():
         for leaf in leaves(value):
             opened = parsed(leaf) if tool and tool.outbound == "address" and name in tool.targets else None
             yield from (url for url in addresses_in(str(leaf)) if not opened or url.host != opened.host)
 
 
-_indexes: Memo[_Index] = Memo()
+_indexes: Memo[_AddressIndex] = Memo()
 
 
 class Addresses:
-    """In the messages that the model had read."""
+    """Looks up addresses in the messages that the model had read when it made a call."""
 
     def __init__(self, context: GateContext) -> None:
         messages = context.history
-        digest, self._length = digest_of(messages, context.gate.tools), len(messages)
-        with digest.lock:
-            self._index = _indexes.get(digest) or _indexes.put(digest, _Index())
-            self._index.follow(messages, digest)
+        history, self._length = history_index(messages, context.gate.tools), len(messages)
+        with history.lock:
+            self._index = _indexes.get(history) or _indexes.put(history, _AddressIndex())
+            self._index.extend(messages, history)
 
     def is_typed(self, url: Url) -> bool:
         return self._index.typed.get(url, self._length) < self._length

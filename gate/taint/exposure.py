@@ -1,4 +1,4 @@
-"""Whether a thread has held an outsider's text, or private data. That goes on record, since messages can be removed."""
+"""Whether a thread has held untrusted text or private data. It is stored, since messages can be removed."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from langchain_core.messages import AnyMessage
 
 from handrail.base.notes import Details, notes_on
 from handrail.gate.context import GateContext
-from handrail.gate.taint.digest import digest_of
+from handrail.gate.taint.history import history_index
 from handrail.gate.taint.sources import EXPOSURES, Exposure
 
 
@@ -15,7 +15,7 @@ def exposure(context: GateContext, kind: Exposure = "untrusted", messages: Seque
     marks, messages = context.store.marks, messages or context.history
     if known := marks.find(context.thread, context.conversation, kind):
         return known
-    if first := digest_of(messages, context.gate.tools).first(kind, len(messages)):
+    if first := history_index(messages, context.gate.tools).first(kind, len(messages)):
         marks.add(context.thread, context.root, kind, first)
     return first
 

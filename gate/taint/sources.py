@@ -1,4 +1,4 @@
-"""What one message means: whether it holds an outsider's text or private data, and what it can vouch for."""
+"""Classifies a message: whether it holds untrusted text or private data, and which part can vouch for a value."""
 
 import json
 from collections.abc import Mapping
@@ -25,12 +25,12 @@ EXPOSURES: tuple[Exposure, ...] = ("untrusted", "private")
 @dataclass(frozen=True)
 class Source:
     untrusted: str | None = None
-    """What it is called, if an outsider may have written some of it."""
+    """The message's name in a reason, if an outsider may have written some of it."""
     vouches: Literal["typed", "result"] | None = None
     body: str = ""
-    """The part that vouches."""
+    """The text whose values count as the user's own (`typed`) or a trusted tool's (`result`)."""
     private: str | None = None
-    """What it is called, if it may hold data that must not leave unasked."""
+    """The message's name in a reason, if it may hold data that must not leave without approval."""
     public: str = ""
     """The text of a public result, whose addresses may be opened."""
 
@@ -51,7 +51,7 @@ def trust_in(tool: AnyTool | None) -> Trust:
 
 
 class SourceReader:
-    """Reads a history in its order."""
+    """Classifies the messages of a history, which have to be read in order."""
 
     def __init__(self, tools: Mapping[str, AnyTool]) -> None:
         self._tools = tools
@@ -64,12 +64,12 @@ class SourceReader:
         if isinstance(message, ToolMessage) and not notes:
             name = self._called.get(message.tool_call_id, "")
             tool = self._tools.get(name)
-            return _with_privacy(_brought_in(message, name, trust_in(tool)), message, name, tool)
+            return _with_privacy(_foreign_result(message, name, trust_in(tool)), message, name, tool)
         tool = self._tools.get(message.name or "") if isinstance(message, ToolMessage) else None
         known = _sources.get(message)
         # A parent graph may change a message in place.
         if not known or known[0] is not message.content or known[1] is not tool:
-            source = _source(message)
+            source = _classify(message)
             if isinstance(message, ToolMessage) and (origin_of(message) == "tool" or source.untrusted):
                 source = _with_privacy(source, message, "", tool)
             known = _sources.put(message, (message.content, tool, source))
@@ -87,7 +87,7 @@ def _with_privacy(source: Source, message: ToolMessage, name: str, tool: AnyTool
 
 
 def _unescaped(result: str) -> str:
-    """In a result that is JSON, values stand without their escapes."""
+    """Return the unescaped values of a JSON result, or any other result as it is."""
     if result.startswith(("{", "[")):
         try:
             found = leaves(json.loads(result, parse_float=Decimal))
@@ -102,12 +102,12 @@ def _failed(message: ToolMessage) -> bool:
     return message.status == "error" or message.text.startswith("Error")
 
 
-def _outside(name: str) -> Source:
-    """Nobody knows what such text holds: a piped file is as private as one that was read."""
+def _external(name: str) -> Source:
+    """Classify text of unknown content as both untrusted and private, like a file that a tool has read."""
     return Source(name, private=name)
 
 
-def _source(message: AnyMessage) -> Source:
+def _classify(message: AnyMessage) -> Source:
     notes, origin = notes_on(message), origin_of(message)
     if isinstance(message, ToolMessage):
         start, end = notes.get("vouches", (0, 0))
@@ -116,23 +116,23 @@ def _source(message: AnyMessage) -> Source:
         return Source(name if untrusted else None, "result" if end else None, message.text[start:end])
     if message.type == "ai":
         if "origin" not in notes and message.text.strip():
-            return _outside("a reply that was written elsewhere")
+            return _external("a reply that was written elsewhere")
         return Source(notes.get("after"), private=notes.get("after_private"))
     if origin == "piped":
-        return _outside("piped text")
+        return _external("piped text")
     # LangChain's summaries, and the reports of other agents, come in the user's role.
     if message.additional_kwargs.get("lc_source") or (message.type == "human" and message.name):
-        return _outside("a message that a program wrote")
+        return _external("a message that a program wrote")
     if origin == "handrail" or message.type == "system":
         return Source()
     if message.type != "human":
-        return _outside("a message of unknown origin")
+        return _external("a message of unknown origin")
     attached = "an attachment" if _has_attachment(message) else None
     return Source(attached, "typed", "\n|\n".join(_texts(message)), attached)
 
 
-def _brought_in(message: ToolMessage, tool: str, trust: Trust) -> Source:
-    """A result without our notes is judged by the name in its call."""
+def _foreign_result(message: ToolMessage, tool: str, trust: Trust) -> Source:
+    """Classify a result without Handrail's notes by the tool that its call names."""
     if trust == "untrusted" or _has_attachment(message):
         return Source(f"the result of {clip(tool or message.name or 'a tool', 64)}")
     return Source() if _failed(message) or trust == "neutral" else Source(None, "result", str(message.text))

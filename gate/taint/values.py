@@ -6,9 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 from handrail.base.schema.references import target_of
+from handrail.base.schema.walk import Schema
 from handrail.gate.taint.occurrence import Text, Value
 
-Schema = Mapping[str, Any]
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _DECIMAL = re.compile(r"-?[0-9]{1,50}(\.[0-9]{1,50})?")
 _HOME_PAGE = re.compile(r"https?://[^/?#]+/")
@@ -16,31 +16,31 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)(:\d\d)")
 
 
-def chosen(schema: Schema, name: str, value: Any) -> Iterator[Any]:
-    """What an argument holds, without defaults and the names of declared fields. Other keys count as values."""
-    return _walk(schema, _below(schema, [schema], name), value)
+def chosen_values(schema: Schema, name: str, value: Any) -> Iterator[Any]:
+    """Yield the values in an argument, except defaults and the names of declared fields. Other keys count."""
+    return _walk(schema, _child_schemas(schema, [schema], name), value)
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """Every key and plain value in some JSON."""
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
+    """Yield every key and scalar in JSON data."""
+    stack = [value]
+    while stack:
+        value = stack.pop()
         if isinstance(value, dict):
-            waiting += [*value.values(), *value]
+            stack += [*value.values(), *value]
         elif isinstance(value, list):
-            waiting += value
+            stack += value
         elif value is not None:
             yield value
 
 
-def sought(value: Any) -> Callable[[Text], bool]:
-    """Tells whether the value stands in a text."""
+def matcher_for(value: Any) -> Callable[[Text], bool]:
+    """Return a function that tells whether a text contains the value."""
     spellings = _spellings(value)
-    return lambda text: any(map(text.holds, spellings))
+    return lambda text: any(map(text.contains, spellings))
 
 
-class _Exact(str):
+class _NumericString(str):
     """A number that its type, such as `Decimal`, has turned into text."""
 
 
@@ -48,7 +48,7 @@ def _spellings(value: Any) -> list[Value]:
     """The ways to write a value that validation turns into this one, as it does for a time, URL, UUID or path."""
     if isinstance(value, bool):
         return [value]
-    if isinstance(value, int | float | _Exact):
+    if isinstance(value, int | float | _NumericString):
         return [Decimal(str(value))]
     if not isinstance(value, str):
         return []
@@ -69,14 +69,14 @@ def _walk(root: Schema, schemas: list[Schema], value: Any) -> Iterator[Any]:
         return
     if isinstance(value, list) and value:
         for index, item in enumerate(value):
-            yield from _walk(root, _below(root, schemas, index), item)
+            yield from _walk(root, _child_schemas(root, schemas, index), item)
     elif isinstance(value, dict) and value:
         for key, item in value.items():
             if not any(key in schema.get("properties", ()) for schema in schemas):
                 yield key
-            yield from _walk(root, _below(root, schemas, key), item)
+            yield from _walk(root, _child_schemas(root, schemas, key), item)
     elif isinstance(value, str) and _DECIMAL.fullmatch(value) and any(s.get("type") == "number" for s in schemas):
-        yield _Exact(value)
+        yield _NumericString(value)
     else:
         yield value
 
@@ -87,8 +87,8 @@ def _is_default(default: Any, value: Any) -> bool:
     return bool(default == value) and isinstance(default, bool) == isinstance(value, bool)
 
 
-def _below(root: Schema, schemas: list[Schema], key: str | int) -> list[Schema]:
-    """The schemas that may describe one field or item."""
+def _child_schemas(root: Schema, schemas: list[Schema], key: str | int) -> list[Schema]:
+    """Return the schemas that may describe one field or item."""
     found: list[Any] = []
     for schema in schemas:
         if isinstance(key, int):
@@ -102,13 +102,13 @@ def _below(root: Schema, schemas: list[Schema], key: str | int) -> list[Schema]:
     return _expanded(root, found)
 
 
-def _expanded(root: Schema, waiting: list[Any]) -> list[Schema]:
+def _expanded(root: Schema, stack: list[Any]) -> list[Schema]:
     schemas: dict[int, Schema] = {}
-    while waiting:
-        schema = waiting.pop()
+    while stack:
+        schema = stack.pop()
         if isinstance(schema, Mapping) and id(schema) not in schemas:
             schemas[id(schema)] = schema
-            waiting += [branch for word in ("anyOf", "oneOf", "allOf") for branch in schema.get(word, ())]
+            stack += [branch for word in ("anyOf", "oneOf", "allOf") for branch in schema.get(word, ())]
             if reference := schema.get("$ref"):
-                waiting.append(target_of(reference, root))
+                stack.append(target_of(reference, root))
     return list(schemas.values())

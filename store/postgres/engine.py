@@ -1,4 +1,4 @@
-"""The store on PostgreSQL: one lock for each thread, and transactions that outlast a lost connection."""
+"""The PostgreSQL engine: an advisory lock for each thread, and transactions that survive a lost connection."""
 
 import itertools
 import re
@@ -18,13 +18,13 @@ from handrail.store.postgres.address import read_address
 from handrail.store.postgres.pool import Connection, Session
 from handrail.store.postgres.server import Server, begin, lock
 
-Answer = tuple[list[Any], int]
+Result = tuple[list[Any], int]
 """A statement's rows, and the number that it changed."""
 _ESCAPE = "\ufdd0"
 """A noncharacter. With four hex digits it stands for what PostgreSQL's text cannot hold, or for itself."""
-_UNFIT = re.compile(f"[\0\ud800-\udfff{_ESCAPE}]")
+_UNSTORABLE = re.compile(f"[\0\ud800-\udfff{_ESCAPE}]")
 _ESCAPED = re.compile(f"{_ESCAPE}([0-9a-f]{{4}})")
-_FORGET = (
+_PRUNE_COMMITS = (
     "DELETE FROM handrail_commits WHERE session IN "
     "(SELECT session FROM handrail_commits WHERE seen < now() - interval '1 day' FOR UPDATE SKIP LOCKED)"
 )
@@ -46,7 +46,7 @@ class Postgres(Database):
             with self._server.connection() as connection:
                 return _execute(connection, sql, values)[0]
 
-        return self._server.persist(attempt)
+        return self._server.retry(attempt)
 
     def change(self, sql: str, values: Sequence[Any] = (), timeout: float | None = None) -> int:
         with self._transaction(None, timeout) as transaction:
@@ -57,18 +57,18 @@ class Postgres(Database):
 
     def available_for(self) -> float:
         running = self._seconds("clock_timestamp() - pg_postmaster_start_time()")
-        return min(running, time.monotonic() - self._server.missed)
+        return min(running, time.monotonic() - self._server.last_failure)
 
     @contextmanager
     def transaction(self, thread: str, *, durable: bool = False) -> Iterator[None]:
-        """Here every commit is durable."""
+        """Every commit is durable here. `durable` only adds a check of the format."""
         with self._transaction(thread, None):
             if durable:
                 check_format(self.location, self.query(READ_FORMAT)[0][0])
             yield
 
     def scrub(self) -> None:
-        """Only the server's administrator can reach its files, its log and its replicas."""
+        """Do nothing: only the server's administrator can reach its files, its log and its replicas."""
 
     def close(self) -> None:
         self._server.pool.close_idle()
@@ -99,27 +99,27 @@ class Postgres(Database):
 
 
 class _Transaction:
-    """If its connection is lost, it runs its statements again on a new one, and goes on if they answer the same.
+    """A transaction that replays its statements after a lost connection, and goes on if their results are the same.
 
-    It notes its number in `handrail_commits`, which later tells whether a commit without an answer took place.
-    The server's own ids would not do: after a crash, it can give one out again.
+    It writes its number to `handrail_commits`, which later shows whether an unacknowledged commit took place.
+    PostgreSQL's own transaction ids would not do: it can reuse one after a crash.
     """
 
     def __init__(self, server: Server, thread: str | None, timeout: float | None) -> None:
         self.thread = thread
         self._server, self._timeout = server, timeout
         self._session: Session | None = None
-        self._done: list[tuple[str, Sequence[Any], Answer]] = []
+        self._executed: list[tuple[str, Sequence[Any], Result]] = []
         self._in_doubt: Session | None = None
 
-    def run(self, sql: str, values: Sequence[Any], *, repeatable: bool = True) -> Answer:
-        def attempt() -> Answer:
+    def run(self, sql: str, values: Sequence[Any], *, repeatable: bool = True) -> Result:
+        def attempt() -> Result:
             with self._connected() as session:
                 return _execute(session.connection, sql, values)
 
-        answer = self._server.persist(attempt, self._timeout)
+        answer = self._server.retry(attempt, self._timeout)
         if repeatable:
-            self._done.append((sql, values, answer))
+            self._executed.append((sql, values, answer))
         return answer
 
     def commit(self) -> None:
@@ -132,8 +132,8 @@ class _Transaction:
                 session.connection.execute("COMMIT", prepare=False)
 
         try:
-            if self._done:
-                self._server.persist(attempt, self._timeout)
+            if self._executed:
+                self._server.retry(attempt, self._timeout)
         except StoreError as error:
             if self._in_doubt:
                 raise Unconfirmed(f"{error} The last change may have been saved.") from None
@@ -147,7 +147,7 @@ class _Transaction:
                     with suppress(psycopg.Error):
                         session.connection.execute("ROLLBACK", prepare=False)
             finally:
-                self._server.pool.give_back(session)
+                self._server.pool.release(session)
 
     @contextmanager
     def _connected(self) -> Iterator[Session]:
@@ -167,11 +167,11 @@ class _Transaction:
         statements = [
             begin(self._timeout),
             *([] if self.thread is None else [lock(self.thread)]),
-            _noting(session, "number = excluded.number, seen = now()", session.transactions),
-            *([_FORGET] if session.transactions == 1 else []),
+            _upsert_commit(session, "number = excluded.number, seen = now()", session.transactions),
+            *([_PRUNE_COMMITS] if session.transactions == 1 else []),
         ]
         session.connection.execute("; ".join(statements), prepare=False)
-        for sql, values, answer in self._done:
+        for sql, values, answer in self._executed:
             try:
                 same = _execute(session.connection, sql, values) == answer
             except psycopg.IntegrityError:
@@ -183,20 +183,22 @@ class _Transaction:
                 )
 
     def _was_committed(self, lost: Session) -> bool:
-        """Writing to its row waits until the lost transaction has ended, one way or the other."""
+        """Look up an unacknowledged commit. Writing to its row waits until that transaction has ended."""
         with self._server.connection() as connection:
             connection.execute(begin(self._timeout), prepare=False)
-            rows = connection.execute(f"{_noting(lost, 'seen = now()', 0)} RETURNING number", prepare=False).fetchall()
+            rows = connection.execute(
+                f"{_upsert_commit(lost, 'seen = now()', 0)} RETURNING number", prepare=False
+            ).fetchall()
             connection.execute("COMMIT", prepare=False)
         return bool(rows[0][0] == lost.transactions)
 
 
-def _noting(session: Session, update: str, number: int) -> str:
+def _upsert_commit(session: Session, update: str, number: int) -> str:
     row = f"'{session.id}', {number}, now()"
     return f"INSERT INTO handrail_commits VALUES ({row}) ON CONFLICT (session) DO UPDATE SET {update}"
 
 
-def _execute(connection: Connection, sql: str, values: Sequence[Any]) -> Answer:
+def _execute(connection: Connection, sql: str, values: Sequence[Any]) -> Result:
     # As text, a time could lose digits, and then would not equal itself.
     cursor = connection.execute(_numbered(sql), list(map(_escaped, values)), binary=True)
     rows = cursor.fetchall() if cursor.rownumber is not None else []
@@ -212,7 +214,7 @@ def _numbered(sql: str) -> str:
 def _escaped(value: Any) -> Any:
     if not isinstance(value, str) or (value.isascii() and "\0" not in value):
         return value
-    return _UNFIT.sub(lambda match: f"{_ESCAPE}{ord(match[0]):04x}", value)
+    return _UNSTORABLE.sub(lambda match: f"{_ESCAPE}{ord(match[0]):04x}", value)
 
 
 def _unescaped(value: Any) -> Any:

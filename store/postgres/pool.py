@@ -25,7 +25,7 @@ class Session:
     connection: Connection
     id: str = field(default_factory=lambda: secrets.token_hex(12))
     transactions: int = 0
-    """How many it has begun."""
+    """The number of transactions that it has begun."""
 
 
 class Pool:
@@ -33,15 +33,15 @@ class Pool:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._places = threading.Semaphore(size)
+        self._slots = threading.Semaphore(size)
         self._idle: list[Session] = []
         self._open: set[Session] = set()
         weakref.finalize(self, _close, self._idle)
         reset_after_fork(self, Pool._disown)
 
     def take(self, connect: Callable[[], Connection], timeout: float) -> Session | None:
-        """None if none came free in time."""
-        if not self._places.acquire(timeout=timeout):
+        """Return a session, or None after `timeout`."""
+        if not self._slots.acquire(timeout=timeout):
             return None
         try:
             with suppress(IndexError):
@@ -49,11 +49,11 @@ class Pool:
             self._open.add(session := Session(connect()))
             return session
         except BaseException:
-            self._places.release()
+            self._slots.release()
             raise
 
-    def give_back(self, session: Session) -> None:
-        """One that is broken, or still in a transaction, is closed."""
+    def release(self, session: Session) -> None:
+        """Return a session to the pool. Close it if it is broken, or still in a transaction."""
         if session not in self._open:  # it is our parent's
             return
         try:
@@ -63,20 +63,20 @@ class Pool:
                 self._open.discard(session)
                 session.connection.close()
         finally:
-            self._places.release()
+            self._slots.release()
 
     def close_idle(self) -> None:
         self._open.difference_update(_close(self._idle))
 
     def _disown(self) -> None:
-        """In a forked child. A goodbye would end the parent's sessions, and an open socket would outlive them."""
+        """Drop the parent's connections in a forked child. Closing them in psycopg would end the parent's sessions."""
         for session in self._open:
             with suppress(psycopg.Error, OSError):
                 os.close(session.connection.fileno())
         keep_inherited(*self._open)
         self._open.clear()
         self._idle.clear()
-        self._places = threading.Semaphore(self.size)
+        self._slots = threading.Semaphore(self.size)
 
 
 def _close(idle: list[Session]) -> list[Session]:

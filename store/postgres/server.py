@@ -1,4 +1,4 @@
-"""A PostgreSQL server: connecting to it, making the tables, waiting out an outage, and saying what is wrong."""
+"""Connects to PostgreSQL, creates the tables, retries through an outage, and explains errors."""
 
 import math
 import re
@@ -25,10 +25,10 @@ _STALL_SECONDS = 10
 _COMMITS = """
 CREATE TABLE handrail_commits (session TEXT PRIMARY KEY, number BIGINT NOT NULL, seen TIMESTAMPTZ NOT NULL)
 """
-_LOST = ("08", "57P", "25P03", "40")
-"""The codes of a connection or transaction that ended through no fault of its statement."""
-_GONE = "42P01"
-# A refused connection has no code, only its text. Each row: that text, whether it may pass, and the fix.
+_TRANSIENT_CODES = ("08", "57P", "25P03", "40")
+"""SQLSTATE prefixes of a connection or transaction that ended through no fault of its statement."""
+_UNDEFINED_TABLE = "42P01"
+# A refused connection has no code, only its text. Each row: the text, whether to retry, and the fix.
 _REFUSALS = [
     ("password|authentication failed", False, "Correct the user and password in its URL."),
     ("database .* does not exist", False, "Create that database, or name another in its URL."),
@@ -44,7 +44,7 @@ _FIXES = {
     "3F000": "Create the schema that the user's search_path names, and grant that user USAGE and CREATE on it.",
     "42501": "Grant this user CREATE on the schema, and SELECT, INSERT, UPDATE and DELETE on the handrail_ tables. "
     "After an upgrade, run `handrail pending` once as the owner of those tables, to migrate them.",
-    _GONE: "Its tables were deleted or replaced while it was in use. Restore them from a backup, or try again.",
+    _UNDEFINED_TABLE: "Its tables were deleted or replaced while it was in use. Restore them from a backup, or try again.",
     "42P07": "Another program uses that name. Give Handrail a schema or database of its own.",
     "53100": "Free some disk space and try again.",
     "54000": "Use shorter ids for threads, users and messages.",
@@ -58,7 +58,7 @@ class Server:
     def __init__(self, address: Address) -> None:
         self.location = address.shown
         self.pool = Pool(address.pool_size)
-        self.missed = -math.inf
+        self.last_failure = -math.inf
         """When it last failed to answer, by `time.monotonic`."""
         self._address = address
         self._reached = self._prepared = False
@@ -77,30 +77,30 @@ class Server:
         try:
             yield session.connection
         finally:
-            self.pool.give_back(session)
+            self.pool.release(session)
 
-    def persist(self, attempt: Callable[[], T], timeout: float | None = None) -> T:
-        """Try until the server is back. One that this process has never reached is reported at once."""
-        deadline, nap = None, 0.0
+    def retry(self, attempt: Callable[[], T], timeout: float | None = None) -> T:
+        """Retry until the server is back. If this process has never reached it, fail at once."""
+        deadline, delay = None, 0.0
         while True:
             try:
                 return attempt()
             except psycopg.Error as error:
-                passing, fix = _diagnose(error)
+                transient, fix = _diagnose(error)
                 # After a restart or a failover, the other connections are no better than this one.
                 self.pool.close_idle()
-                self._prepared &= error.sqlstate != _GONE
+                self._prepared &= error.sqlstate != _UNDEFINED_TABLE
                 deadline = deadline or time.monotonic() + (OUTAGE_SECONDS if timeout is None else timeout)
-                if not (passing and self._reached) or (nap and time.monotonic() + nap > deadline):
-                    raise StoreError(f"The store {self.location} cannot be used: {_said(error)}. {fix}") from None
-            time.sleep(nap)
-            nap = min(nap * 2 + 0.02, 0.5)
+                if not (transient and self._reached) or (delay and time.monotonic() + delay > deadline):
+                    raise StoreError(f"The store {self.location} cannot be used: {_first_line(error)}. {fix}") from None
+            time.sleep(delay)
+            delay = min(delay * 2 + 0.02, 0.5)
 
     def _connect(self) -> Connection:
         try:
             connection = psycopg.connect(**self._address.parameters, autocommit=True, cursor_factory=psycopg.RawCursor)
         except psycopg.Error:
-            self.missed = time.monotonic()
+            self.last_failure = time.monotonic()
             raise
         self._reached = True
         try:
@@ -118,17 +118,17 @@ class Server:
                 f"The store {self.location} has the encoding {encoding}, which cannot hold every text. "
                 "Create a database with ENCODING 'UTF8'."
             )
-        if _set_up(connection):
+        if _setup_script(connection):
             connection.execute(f"{begin()}; {lock('the tables')}")
-            if statements := _set_up(connection):  # another process may have been first
+            if statements := _setup_script(connection):  # another process may have been first
                 # Ids are compared by their bytes, as in SQLite. No new version of a locale can then spoil an index.
                 connection.execute(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', statements))
             connection.execute("COMMIT")
         database.check_format(self.location, _format_of(connection))
 
 
-def _set_up(connection: Connection) -> str | None:
-    """The statements that make or migrate the tables, if any are needed."""
+def _setup_script(connection: Connection) -> str | None:
+    """Return the SQL that creates or migrates the tables, if any is needed."""
     return database.migration(_format_of(connection)) if _has_tables(connection) else f"{database.schema()}; {_COMMITS}"
 
 
@@ -137,7 +137,7 @@ def _format_of(connection: Connection) -> object:
 
 
 def begin(timeout: float | None = None) -> str:
-    """Whatever the server's defaults are. Each setting ends with the transaction, as a connection pooler needs."""
+    """Return a BEGIN that overrides the server's defaults, for this transaction only, as poolers need."""
     milliseconds = max(1, round(1000 * (database.BUSY_SECONDS if timeout is None else timeout)))
     return (
         f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {milliseconds}; "
@@ -147,13 +147,13 @@ def begin(timeout: float | None = None) -> str:
 
 
 def lock(name: str) -> str:
-    """The first key keeps clear of other programs' locks. Two names with the same second key merely take turns."""
+    """Return the SQL for an advisory lock. Its first key avoids other programs'. Colliding names only take turns."""
     key = zlib.crc32(name.encode("utf-8", "surrogatepass")) >> 1
     return f"SELECT pg_advisory_xact_lock({int.from_bytes(APPLICATION_ID)}, {key})"
 
 
 def _has_tables(connection: Connection) -> bool:
-    """Not by `to_regclass`, whose cache may be older than the lock."""
+    """Query the catalog directly, since the cache behind `to_regclass` may be older than the lock."""
     sql = (
         "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
         "WHERE c.relname = 'handrail_format' AND n.nspname = current_schema()"
@@ -162,15 +162,15 @@ def _has_tables(connection: Connection) -> bool:
 
 
 def _diagnose(error: psycopg.Error) -> tuple[bool, str]:
-    """Whether the trouble may pass by itself, and the fix."""
+    """Return whether the error is transient, and its fix."""
     if code := error.sqlstate:
-        lost = code.startswith(_LOST)
+        lost = code.startswith(_TRANSIENT_CODES)
         return lost, _FIXES.get(code, "Try again." if lost else "See the server's log.")
     found = (row[1:] for row in _REFUSALS if re.search(row[0], str(error)))
     return next(found, (isinstance(error, psycopg.OperationalError), _UNREACHABLE))
 
 
-def _said(error: psycopg.Error) -> str:
-    """Its first line only: the others may quote a row."""
+def _first_line(error: psycopg.Error) -> str:
+    """Return the error's first line. The others may quote a row."""
     line = error.diag.message_primary or str(error).strip().partition("\n")[0]
     return hide_known(re.sub(r"^.*(FATAL|failed): +", "", line).rstrip("."))

@@ -17,7 +17,7 @@ AROUND = [
 
 @pytest.mark.parametrize("value", [BOB, "notes.txt", "a/my notes.txt", "A-1042", "https://x.test/a?b=c", "Jörg"])
 def test_a_value_is_found_amid_any_punctuation(value):
-    missed = [around for around in AROUND if not Text(around.format(value)).holds(value)]
+    missed = [around for around in AROUND if not Text(around.format(value)).contains(value)]
     assert missed == (["a,{},b", "a;{};b", "{}'s"] if "://" in value else [])  # these may belong to a link
 
 
@@ -36,11 +36,11 @@ def test_a_value_is_found_amid_any_punctuation(value):
     ],
 )
 def test_a_part_of_a_longer_value_is_not(value, texts):
-    assert [text for text in texts if Text(text.format(value)).holds(value)] == []
+    assert [text for text in texts if Text(text.format(value)).contains(value)] == []
 
 
 def test_a_domain_may_have_been_typed_in_any_case():
-    assert Text("Mail Bob@Example.COM.").holds("Bob@example.com")
+    assert Text("Mail Bob@Example.COM.").contains("Bob@example.com")
 
 
 @pytest.mark.parametrize(
@@ -77,13 +77,13 @@ def test_a_domain_may_have_been_typed_in_any_case():
     ],
 )
 def test_a_number_is_found_by_its_value(number, found, not_found):
-    assert [text for text in found + not_found if Text(text).holds(Decimal(number))] == found
+    assert [text for text in found + not_found if Text(text).contains(Decimal(number))] == found
 
 
 @given(st.text("ab1.,@-/ '\"(:", max_size=12), st.text("ab1.,@-/ '\"(:", max_size=30))
 def test_whatever_is_found_stands_in_the_text_and_whatever_stands_alone_is_found(value, text):
-    assert not Text(text).holds(value) or value in text
-    assert Text(f"{text} {value} {text}").holds(value) == bool(value.strip())
+    assert not Text(text).contains(value) or value in text
+    assert Text(f"{text} {value} {text}").contains(value) == bool(value.strip())
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What is known of a history, worked out once for each message however many calls are judged by it."""
+"""Caches the trust of a history's messages, so that each is analysed once however many calls are checked."""
 
 import operator
 import weakref
@@ -14,8 +14,8 @@ from handrail.tools.definition.tool import AnyTool
 _content = operator.attrgetter("content")
 
 
-class Digest:
-    """It only grows, and another branch may have taken it further. So each question says how far to look."""
+class HistoryIndex:
+    """An append-only index. Another branch may have extended it, so each query takes the length of its history."""
 
     def __init__(self, tools: Mapping[str, AnyTool]) -> None:
         self.tools = tools
@@ -32,11 +32,11 @@ class Digest:
         return getattr(self.sources[index], kind) if index < length else None
 
     def typed(self, length: int) -> list[Source]:
-        """The latest first."""
+        """Return the messages that the user typed, the latest first."""
         return [self.sources[index] for index in reversed(self._typed) if index < length]
 
-    def follow(self, messages: Sequence[AnyMessage]) -> bool:
-        """Takes in the new messages. False if an earlier one has been replaced, removed or changed."""
+    def extend(self, messages: Sequence[AnyMessage]) -> bool:
+        """Add the new messages. Returns False if an earlier one has been replaced, removed or changed."""
         with self.lock:
             same = all(map(operator.is_, map(operator.call, self._messages), messages))
             if not (same and all(map(operator.is_, self._contents, map(_content, messages)))):
@@ -56,13 +56,13 @@ class Digest:
                 self._first.setdefault(kind, index)
 
 
-_digests: Memo[Digest] = Memo()
+_indexes: Memo[HistoryIndex] = Memo()
 
 
-def digest_of(messages: Sequence[AnyMessage], tools: Mapping[str, AnyTool]) -> Digest:
-    known = _digests.get(messages[0]) if messages else None
-    if known and known.tools is tools and known.follow(messages):
+def history_index(messages: Sequence[AnyMessage], tools: Mapping[str, AnyTool]) -> HistoryIndex:
+    known = _indexes.get(messages[0]) if messages else None
+    if known and known.tools is tools and known.extend(messages):
         return known
-    fresh = Digest(tools)
-    fresh.follow(messages)
-    return _digests.put(messages[0], fresh) if messages else fresh
+    fresh = HistoryIndex(tools)
+    fresh.extend(messages)
+    return _indexes.put(messages[0], fresh) if messages else fresh
