@@ -11,7 +11,9 @@ UPDATE handrail_calls SET
     sequence = created,
     trust = CASE WHEN status = 'invalid' AND basis <> 'refused' THEN 'neutral' ELSE trust END,
     shape = CASE WHEN basis = 'refused' THEN '' ELSE substr(basis, 1, 12) END,
-    basis = substr(basis, 14);
+    -- In SQLite, substr() ends a text at a NUL, and replace() would spoil a basis that is stored as bytes.
+    basis = CASE WHEN CAST(basis AS TEXT) = basis THEN replace(basis, substr(basis, 1, 13), '')
+        ELSE substr(basis, 14) END;
 CREATE INDEX handrail_calls_in_order ON handrail_calls (sequence);
 
 ALTER TABLE handrail_approvals ADD COLUMN sequence DOUBLE PRECISION NOT NULL DEFAULT 0;

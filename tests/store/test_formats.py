@@ -175,6 +175,16 @@ def test_a_migrated_schema_equals_a_new_one(saved, each_store, request, tmp_path
     assert schema_of(each_store) == schema_of(new)
 
 
+@pytest.mark.parametrize("basis", ["", "refused", " a b ", "ä\0b", "ä\udcff"])
+def test_any_basis_is_migrated_whole(tmp_path, basis):
+    restore("format-1-states", path := str(tmp_path / "s.db"))
+    packed = f"0123456789ab {basis}"
+    with closing(sqlite3.connect(path)) as connection, connection:
+        stored = packed.encode(errors="surrogatepass") if "\udcff" in basis else packed
+        connection.execute("UPDATE handrail_calls SET basis = ? WHERE thread = 'basis'", [stored])
+    assert [(each.shape, each.basis) for each in Store(path).calls.of_thread("basis")] == [("0123456789ab", basis)]
+
+
 @needs_fork
 def test_processes_that_open_an_old_store_at_once_migrate_it_once(each_store):
     restore("format-1-states", each_store)
