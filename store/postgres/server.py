@@ -27,7 +27,7 @@ CREATE TABLE handrail_commits (session TEXT PRIMARY KEY, number BIGINT NOT NULL,
 """
 _TRANSIENT_CODES = ("08", "57P", "25P03", "40")
 """SQLSTATE prefixes of a connection or transaction that ended through no fault of its statement."""
-_UNDEFINED_TABLE = "42P01"
+_NO_TABLE = "42P01"
 # A refused connection has no code, only its text. Each row: the text, whether to retry, and the fix.
 _REFUSALS = [
     ("password|authentication failed", False, "Correct the user and password in its URL."),
@@ -44,7 +44,7 @@ _FIXES = {
     "3F000": "Create the schema that the user's search_path names, and grant that user USAGE and CREATE on it.",
     "42501": "Grant this user CREATE on the schema, and SELECT, INSERT, UPDATE and DELETE on the handrail_ tables. "
     "After an upgrade, run `handrail pending` once as the owner of those tables, to migrate them.",
-    _UNDEFINED_TABLE: "Its tables were deleted or replaced while it was in use. Restore them from a backup, or try again.",
+    _NO_TABLE: "Its tables were deleted or replaced while it was in use. Restore them from a backup, or try again.",
     "42P07": "Another program uses that name. Give Handrail a schema or database of its own.",
     "53100": "Free some disk space and try again.",
     "54000": "Use shorter ids for threads, users and messages.",
@@ -89,7 +89,7 @@ class Server:
                 transient, fix = _diagnose(error)
                 # After a restart or a failover, the other connections are no better than this one.
                 self.pool.close_idle()
-                self._prepared &= error.sqlstate != _UNDEFINED_TABLE
+                self._prepared &= error.sqlstate != _NO_TABLE
                 deadline = deadline or time.monotonic() + (OUTAGE_SECONDS if timeout is None else timeout)
                 if not (transient and self._reached) or (delay and time.monotonic() + delay > deadline):
                     raise StoreError(f"The store {self.location} cannot be used: {_first_line(error)}. {fix}") from None

@@ -155,7 +155,7 @@ def test_a_lease_that_could_not_be_given_back_does_not_block_others_for_good(sto
         time.sleep(600)
 
     monkeypatch.setattr(leases, "HEARTBEAT_SECONDS", 0.01)
-    monkeypatch.setattr(leases, "_BRIEF", 0)
+    monkeypatch.setattr(leases, "_UPKEEP_TIMEOUT", 0)
     monkeypatch.setattr(sqlite, "_SLICE_SECONDS", 0)
     with Child(fail):
         until((tmp_path / "failed").exists)
