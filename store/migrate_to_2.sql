@@ -12,7 +12,7 @@ UPDATE handrail_calls SET
     trust = CASE WHEN status = 'invalid' AND basis <> 'refused' THEN 'neutral' ELSE trust END,
     shape = CASE WHEN basis = 'refused' THEN '' ELSE substr(basis, 1, 12) END,
     -- In SQLite, substr() ends a text at a NUL, and replace() would spoil a basis that is stored as bytes.
-    basis = CASE WHEN CAST(basis AS TEXT) = basis THEN replace(basis, substr(basis, 1, 13), '')
+    basis = CASE WHEN basis || '' = basis THEN replace(basis, substr(basis, 1, 13), '')
         ELSE substr(basis, 14) END;
 CREATE INDEX handrail_calls_in_order ON handrail_calls (sequence);
 

@@ -62,8 +62,8 @@ def test_a_claim_that_cannot_be_confirmed_starts_nothing_and_is_not_spent_again(
             return "answer"
 
     monkeypatch.setattr(server, "OUTAGE_SECONDS", 0.1)
-    monkeypatch.setattr(leases, "_BRIEF", 0)
-    monkeypatch.setattr(leases, "_left", {})
+    monkeypatch.setattr(leases, "_UPKEEP_TIMEOUT", 0)
+    monkeypatch.setattr(leases, "_unreleased", {})
     relay.fate = fate
     with pytest.raises(StoreError, match="may have been saved"):
         sender(url, lambda: sent.append(1)).run("go", thread="t", on_approval=lambda _: True)
@@ -100,8 +100,8 @@ def test_the_result_of_a_write_waits_for_the_server_to_return(postgres, postgres
 
 def test_after_a_long_outage_the_error_holds_the_result_and_the_write_is_unknown(postgres, postgres_url, monkeypatch):
     monkeypatch.setattr(server, "OUTAGE_SECONDS", 0.1)
-    monkeypatch.setattr(leases, "_BRIEF", 0)
-    monkeypatch.setattr(leases, "_left", {})
+    monkeypatch.setattr(leases, "_UPKEEP_TIMEOUT", 0)
+    monkeypatch.setattr(leases, "_unreleased", {})
     agent = sender(postgres_url, lambda: postgres.stop() or "receipt 7")
     try:
         with pytest.raises(StoreError, match=r"Start the server.*had already run \(done: receipt 7\)"):
