@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from handrail.store.record import Entry
     from handrail.store.threads import Thread
     from handrail.tools.definition.context import Context
+    from handrail.tools.definition.controls import Approvers, Cap
     from handrail.tools.definition.decorator import tool
     from handrail.tools.definition.tool import Effect, Tool
     from handrail.tools.mcp import mcp, mcp_servers
@@ -44,7 +45,9 @@ __all__ = [
     "AlreadyDecided",
     "Approval",
     "ApprovalExpired",
+    "Approvers",
     "Call",
+    "Cap",
     "Context",
     "Decision",
     "Effect",
@@ -82,7 +85,9 @@ __all__ = [
 _LAZY = {
     "Agent": "agent",
     "Approval": "store.approvals",
+    "Approvers": "tools.definition.controls",
     "Call": "run",
+    "Cap": "tools.definition.controls",
     "Context": "tools.definition.context",
     "Decision": "gate.answers",
     "Effect": "tools.definition.tool",

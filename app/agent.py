@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from handrail.base.background import off_loop
 from handrail.gate.answers import Decision
 from handrail.gate.callback import ApprovalCallback, OnApproval
+from handrail.gate.policy.approvers import Roles
 from handrail.gate.policy.permissions import Permission
 from handrail.graph.events import Event, Watcher
 from handrail.graph.hosting.thread_lock import with_thread_lock
@@ -54,6 +55,7 @@ class Agent(Inbox[Run]):
         max_tools: Tools in one request; the model can search for the rest. None sends all. Default: by the model.
         context_window: Tokens that the model holds. Default: what its provider reports.
         name: Scopes the agent's inbox and its remembered permissions.
+        roles: Who is in each role that a tool's `Approvers` names: a mapping to names, or a function of a name.
         on_event: Gets the events of every run that is not streamed, those after a decision included.
         on_approval: Is asked about the approvals of every run, those that come up after a decision included.
         expire_after: How long an approval stays valid: seconds, a timedelta, or "2h". Default: from settings.
@@ -73,6 +75,7 @@ class Agent(Inbox[Run]):
         max_tools: int | Literal["auto"] | None = "auto",
         context_window: int | None = None,
         name: str = "default",
+        roles: Roles | None = None,
         on_event: Callable[[Event], object] | None = None,
         on_approval: OnApproval | None = None,
         expire_after: float | str | timedelta | None = None,
@@ -80,7 +83,7 @@ class Agent(Inbox[Run]):
         tools, allow = as_tuple("tools", tools), as_tuple("allow", allow)
         self._options = AgentOptions(
             model, tools, prompt, store, allow, max_steps, retries, max_result, context_window, name, on_event,
-            on_approval, expire_after, max_tools,
+            on_approval, expire_after, max_tools, roles,
         )  # fmt: skip
         self._runner = Runner(self._options.agent_config())
         super().__init__(self._runner.agent.gate)

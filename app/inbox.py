@@ -109,12 +109,22 @@ class Inbox(ABC, Generic[Decided]):
         return await off_loop(partial(self.threads, user=user, limit=limit, after=after))
 
     def delete(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> None:
-        """Remove all that the store holds of a thread. With `user`, another's thread raises `WrongUser`."""
+        """Remove a thread, but for the record of its calls under an approver rule.
+
+        With `user`, another's thread raises `WrongUser`.
+        """
         self._check_user(thread, user)
         delete_thread(self._store, as_name("thread", thread), self.name)
 
     async def adelete(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> None:
         await off_loop(partial(self.delete, thread, user=user))
+
+    def purge(self, thread: str) -> None:
+        """Remove all that the store holds of a thread, also after `delete`. Offer this to operators alone."""
+        delete_thread(self._store, as_name("thread", thread), self.name, purge=True)
+
+    async def apurge(self, thread: str) -> None:
+        await off_loop(partial(self.purge, thread))
 
     def record(self, thread: str | None = None) -> list[Entry]:
         """List every question with its decision, and every write that ran unasked, oldest first."""

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -11,10 +10,12 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
+from handrail.base.durations import seconds_in
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, locate_store
 from handrail.gate.callback import OnApproval
 from handrail.gate.config import GateConfig
+from handrail.gate.policy.approvers import Roles, check_roles
 from handrail.gate.policy.permissions import Permission, as_permission
 from handrail.gate.toolset import Toolset, ToolSources
 from handrail.graph.config import AgentConfig
@@ -29,8 +30,6 @@ from handrail.tools.definition.source import ToolSource
 from handrail.tools.definition.tool import AnyTool, Tool
 
 ToolLike = AnyTool | ToolSource | BaseTool | Callable[..., Any]
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_MAX_EXPIRY_SECONDS = 36525 * _UNITS["d"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,7 @@ class AgentOptions:
     on_approval: OnApproval | None
     expire_after: float | str | timedelta | None
     max_tools: MaxTools
+    roles: Roles | None
 
     def agent_config(self) -> AgentConfig:
         for name, minimum in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
@@ -62,7 +62,9 @@ class AgentOptions:
             raise SetupError("prompt must be text.")
         if inspect.iscoroutinefunction(self.on_event):
             raise SetupError("on_event takes a sync function. For async events, use astream.")
-        gate = gate_config(self.tools, self.store, self.allow, self.name, self.expire_after, self.on_approval)
+        gate = gate_config(
+            self.tools, self.store, self.allow, self.name, self.expire_after, self.on_approval, self.roles
+        )
         model, window = self.model, self.context_window
         if model is None:
             gate.expire_after()
@@ -85,6 +87,7 @@ def gate_config(
     name: str,
     expire_after: float | str | timedelta | None,
     on_approval: OnApproval | None,
+    roles: Roles | None,
 ) -> GateConfig:
     """Check the options that `Agent` and `Gate` have in common."""
     if not (isinstance(name, str) and name):
@@ -93,8 +96,9 @@ def gate_config(
         raise SetupError("on_approval takes a function of the approval.")
     sources = list(dict.fromkeys(entry for entry in tools if isinstance(entry, ToolSource)))
     own = _by_name(entry for entry in tools if not isinstance(entry, ToolSource))
+    check_roles(roles, own.values())
     toolset = Toolset(own, [as_permission(entry, own, unlisted=None if sources else ()) for entry in allow])
-    lifetime = cache(lambda: _parse_duration(Settings.load().expire_after if expire_after is None else expire_after))
+    lifetime = cache(lambda: _lifetime(Settings.load().expire_after if expire_after is None else expire_after))
     if expire_after is not None or not store:  # otherwise no settings are read: a server may be on its event loop
         lifetime()
     store = store or Settings.load().store
@@ -103,6 +107,7 @@ def gate_config(
         store=store if isinstance(store, Store) else Store(locate_store(store)),
         toolset=toolset,
         expire_after=lifetime,
+        roles=roles,
         sources=ToolSources(toolset, sources) if sources else None,
     )
 
@@ -125,15 +130,5 @@ def _by_name(given: Iterable[AnyTool | BaseTool | Callable[..., Any]]) -> dict[s
     return tools
 
 
-def _parse_duration(duration: object) -> float | None:
-    if duration is None:
-        return None
-    if isinstance(duration, timedelta):
-        duration = duration.total_seconds()
-    if isinstance(duration, str) and (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", duration.strip().lower())):
-        duration = float(parts[1]) * _UNITS[parts[2] or "s"]
-    if isinstance(duration, bool) or not isinstance(duration, int | float) or not 0 < duration <= _MAX_EXPIRY_SECONDS:
-        raise SetupError(
-            f"expire_after takes seconds, a timedelta, or text such as 15m, 2h or 7d, not {duration!r:.60}."
-        )
-    return duration
+def _lifetime(expire_after: object) -> float | None:
+    return None if expire_after is None else seconds_in(expire_after, "expire_after")

@@ -17,6 +17,7 @@ from handrail.gate.answers import read_decision
 from handrail.gate.callback import OnApproval
 from handrail.gate.config import GateConfig
 from handrail.gate.decisions import approval_of, record_decisions
+from handrail.gate.policy.approvers import Roles
 from handrail.gate.policy.permissions import Permission
 from handrail.gate.toolset import Toolset
 from handrail.inbox import Inbox
@@ -40,6 +41,7 @@ class Gate(Inbox[Approval]):
         store: The path of a SQLite file, `:memory:`, or a PostgreSQL URL. Default: from settings.
         allow: Writes that run unasked: names of tools, or narrower `Permission`s.
         name: Scopes the inbox and the remembered permissions.
+        roles: Who is in each role that a tool's `Approvers` names: a mapping to names, or a function of a name.
         expire_after: How long an approval stays valid: seconds, a timedelta, or "2h". Default: from settings.
         on_approval: Is asked about each approval before the graph pauses.
     """
@@ -51,11 +53,14 @@ class Gate(Inbox[Approval]):
         store: str | os.PathLike[str] | Store | None = None,
         allow: Iterable[str | Permission] = (),
         name: str = "default",
+        roles: Roles | None = None,
         expire_after: float | str | timedelta | None = None,
         on_approval: OnApproval | None = None,
     ) -> None:
         super().__init__(
-            gate_config(as_tuple("tools", tools), store, as_tuple("allow", allow), name, expire_after, on_approval)
+            gate_config(
+                as_tuple("tools", tools), store, as_tuple("allow", allow), name, expire_after, on_approval, roles
+            )
         )
         self._on_approval = on_approval
         self._agent_tools: dict[str, AnyTool] = {}

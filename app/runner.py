@@ -143,7 +143,8 @@ class Runner:
 
     def _continue(self, thread: str, held: ExitStack, *, restart: bool) -> GraphInput | Run:
         """Continue the thread unless an approval is open. `restart` also continues one that failed or hit a limit."""
-        if self._store.approvals.blocking(thread):
+        may_run_ahead = any(tool.independent for tool in self.agent.gate.tools.values())
+        if self._store.approvals.blocking(thread) and not may_run_ahead:
             return self._finish(thread, held, {})
         state, unfinished = self._checkpoints.state(thread)
         if not unfinished and not (restart and state.get("status") in ("failed", "limit")):

@@ -17,6 +17,8 @@ Where each rule on approval lives. policy/rules.py applies those of the first gr
       A write asks; a destructive, repeated or doubtful one always does  policy/risk.py
       After a rejection, no waiver holds for the rest of the turn        policy/rules.py
       What `allow`, a `Permission` and "always" cover                    policy/permissions.py, policy/patterns.py
+      Under an approver rule, only `ask_if` waives                       policy/rules.py
+      A write asks once its tool's cap is used up                        policy/caps.py
       A read asks if it could carry data out                             policy/outbound.py
       After untrusted text, a waiver serves only the user's targets      policy/waivers.py
       Which text is untrusted, and where a value came from               taint/sources.py, taint/provenance.py
@@ -24,11 +26,13 @@ Where each rule on approval lives. policy/rules.py applies those of the first gr
       What the person is shown                                           policy/previews.py
       A rejected call that comes again is refused unasked                review.py
       Which answers a question takes, and how an edit is checked         decisions.py
+      Which people may decide, and how many have to                      policy/approvers.py
       Who may decide on a server                                         callers.py
       The first decision wins, and an approval expires                   ../store/approvals.py
     Spending a yes
       It asks again if the preview or the tool has changed               review.py
       A write starts at most once, and writes run in order               batch.py, ../store/calls.py
+      A cleared write of an independent tool need not wait               independent.py
       A write that timed out or was killed becomes a question            batch.py
       Only reads and idempotent writes are retried                       execution.py
       A replay of an old checkpoint asks again                           replays.py

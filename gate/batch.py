@@ -21,8 +21,10 @@ from handrail.gate import recording, replays
 from handrail.gate.context import GateContext
 from handrail.gate.decisions import apply_deferred_edit
 from handrail.gate.execution import Execution
+from handrail.gate.independent import may_run_ahead
 from handrail.gate.messages import result_message
 from handrail.gate.outcome import Outcome, as_text
+from handrail.gate.policy.caps import cap_objection, spend
 from handrail.gate.policy.risk import Question
 from handrail.gate.review import Verdict, ask, review, review_unknown
 from handrail.prompts import render
@@ -73,14 +75,24 @@ class Batch:
             if not self._run_reads(reads):
                 return
             if call and valid:
-                if self._context.stop.is_set():
-                    raise Stopped
-                # On a thread of its own, so that Ctrl-C cannot come between the write and its record.
-                _wait_through_interrupt(in_thread(self._run_write, slot, call, valid))
+                self._write(slot, call, valid)
             if not self._finish(slot):
                 return
         if self._run_reads(reads):
             replays.mark_told(self._context, [slot.record for slot in slots if slot.record])
+
+    def run_ahead(self) -> None:
+        """Run the writes that need not wait for the open questions. `run` later reads their results from the store."""
+        while ahead := may_run_ahead(self._context.gate, (slot.record for slot in self._slots)):
+            slot = next(slot for slot in self._slots if slot.record and slot.record.id == ahead[0])
+            assert slot.record
+            call, valid = self._clear(slot, slot.record)
+            if valid and call.risk == "read":  # its effect has changed since it was reviewed
+                return
+            if valid:
+                self._write(slot, call, valid)
+            if slot.outcome and slot.outcome.reraise:
+                raise slot.outcome.reraise
 
     def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Outcome:
         """Run a call that is allowed, and claimed if it is a write. The middleware wraps this in the agent's others."""
@@ -119,10 +131,18 @@ class Batch:
         execution = Execution(self._context, call, slot.tool_call["id"], resumed=slot is self._resumed)
         return self.execute(execution, call, valid)
 
+    def _write(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> None:
+        """Run a write on a thread of its own, so that Ctrl-C cannot come between it and its record."""
+        if self._context.stop.is_set():
+            raise Stopped
+        _wait_through_interrupt(in_thread(self._run_write, slot, call, valid))
+
     def _run_write(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> None:
         with ExitStack() as lease:
             lease.enter_context(self._store.leases.hold(call.thread, call.id))
-            again, call = call.doubtful, self._keep(slot, self._store.calls.claim(call))
+            if not (claimed := self._claim(slot, call)):
+                return
+            again, call = call.doubtful, claimed
             outcome = self._start(slot, call, valid)
             if again and outcome.status == "error" and not outcome.doubtful:  # it says nothing of the first attempt
                 outcome = replace(outcome, text=f"{outcome.text}\n{render('results/still_unknown')}", doubtful=True)
@@ -135,6 +155,18 @@ class Batch:
                 ) from error
             if outcome.late:  # it keeps its lease for as long as it runs, so that nobody can start it again
                 outcome.late.add_done_callback(partial(recording.record_late, self._context, call, lease.pop_all()))
+
+    def _claim(self, slot: Slot, call: CallRecord) -> CallRecord | None:
+        """Spend the call's yes or its waiver. Returns None, and asks, if another run has just used up its cap."""
+        tool = self._context.gate.tools[call.tool]
+        if not (tool.cap and call.status == "ready"):
+            return self._keep(slot, self._store.calls.claim(call))
+        with self._store.transaction(call.thread, durable=True):
+            if spend(self._store, tool, call):
+                return self._keep(slot, self._store.calls.claim(call))
+        objection = cap_objection(self._store, tool, call) or Question(f"{tool.name} had reached its limit.")
+        self.save(slot, review(self._context, call, must_ask=objection.reason))
+        return None
 
     def _record_write(self, slot: Slot, call: CallRecord, outcome: Outcome) -> CallRecord:
         if outcome.status == "unknown":

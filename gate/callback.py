@@ -8,6 +8,7 @@ from typing import Any
 from handrail.base.background import block_on, off_loop
 from handrail.base.errors import InvalidDecision
 from handrail.gate.answers import Decision, read_decision
+from handrail.gate.policy.approvers import has_approved
 from handrail.store import Store
 from handrail.store.approvals import Approval
 
@@ -16,18 +17,18 @@ OnApproval = Callable[[Approval], Any]
 
 
 class ApprovalCallback:
-    """Asks `on_approval` about each approval of one run, once."""
+    """Asks `on_approval` about each approval of one run: once, and again after each yes that is not the last."""
 
     def __init__(self, store: Store, on_approval: OnApproval | None) -> None:
         self._store, self._on_approval = store, on_approval
-        self._seen: set[str] = set()
+        self._seen: set[tuple[str, int]] = set()
         self._repeated: set[str] = set()
         """The calls of unknown outcome that a plain yes has run again."""
 
     def skip_open_beside(self, id: str) -> None:
         """Skip the approvals that are open in the same thread as this one. `on_approval` has seen them before."""
         if self._on_approval and isinstance(id, str) and (approval := self._store.approvals.find(id)):
-            self._seen.update(other.id for other in self._store.approvals.pending(thread=approval.thread))
+            self._seen.update(map(_stage, self._store.approvals.pending(thread=approval.thread)))
 
     def first_decision(
         self, pending: Iterable[Approval], loop: AbstractEventLoop | None = None
@@ -47,8 +48,8 @@ class ApprovalCallback:
 
     def _ask(self, pending: Iterable[Approval]) -> Iterator[tuple[Approval, Any]]:
         for approval in pending:
-            if self._on_approval and approval.id not in self._seen:
-                self._seen.add(approval.id)
+            if self._on_approval and _stage(approval) not in self._seen:
+                self._seen.add(_stage(approval))
                 yield approval, self._on_approval(approval)
 
     def _read(self, approval: Approval, answer: object) -> Decision | None:
@@ -60,11 +61,16 @@ class ApprovalCallback:
                 f"the question open. Approval {approval.id} of thread {approval.thread} stays open."
             )
         decision = read_decision(answer, approval)
-        if decision.type in ("approve", "edit") and approval.needs_answer:
+        if decision.type in ("approve", "edit") and (approval.needs_answer or has_approved(approval, decision.by)):
             return None
         if decision.type in ("approve", "edit") and approval.unknown:
             # A rule that says yes to such calls would repeat a write that always times out, without end.
             if approval.call in self._repeated or self._store.leases.is_held(approval.thread, approval.call):
                 return None
-            self._repeated.add(approval.call)
+            if len(approval.approved_by) + 1 >= approval.needed:
+                self._repeated.add(approval.call)
         return decision
+
+
+def _stage(approval: Approval) -> tuple[str, int]:
+    return approval.id, len(approval.approved_by)

@@ -11,6 +11,8 @@ CALLER = "__handrail_caller"
 """The key of `configurable` that holds a `Caller`."""
 REVIEW = "handrail:review"
 """The permission to see and decide the approvals of other users."""
+ROLE = "handrail:role:"
+"""The start of a permission that puts its holder into a role."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ def name_of(account: Any) -> str | None:
     """The name in a server's user object, if that user has signed in."""
     signed_in = getattr(account, "is_authenticated", False) is True
     return str(account.identity) if signed_in and account.identity else None
+
+
+def token_roles(account: Any) -> list[str] | None:
+    """The roles of a user who has signed in, or else None."""
+    permissions = getattr(account, "permissions", None) or ()
+    return [each.removeprefix(ROLE) for each in permissions if each.startswith(ROLE)] if name_of(account) else None
 
 
 def may_review(account: Any) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+from handrail.gate.policy.approvers import Roles
 from handrail.gate.toolset import Toolset, ToolSources
 from handrail.store import Store
 from handrail.tools.definition.tool import AnyTool
@@ -16,6 +17,7 @@ class GateConfig:
     toolset: Toolset
     expire_after: Callable[[], float | None] = lambda: None
     """Returns the seconds for which an approval stays valid. It may read the settings."""
+    roles: Roles | None = None
     max_result: int | None = None
     """Characters of a result that reach the model."""
     sources: ToolSources | None = None

@@ -1,6 +1,6 @@
 """Stores what a person decided about a call. Every way of deciding ends here, and none needs a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from handrail.gate.answers import OUTCOMES, Decision, EditedAction
 from handrail.gate.config import GateConfig
 from handrail.gate.context import HookContext
 from handrail.gate.hooks import effect_of
+from handrail.gate.policy.approvers import check_decider, has_approved
 from handrail.gate.policy.risk import risk_of
 from handrail.gate.validation import Checked, arguments_of, check_arguments
 from handrail.prompts import render
@@ -37,6 +38,7 @@ def record_decisions(
     decided: Sequence[tuple[Approval, Decision]],
     context: HookContext | None = None,
     server_run: str | None = None,
+    token_roles: Collection[str] | None = None,
 ) -> None:
     """Store decisions on the approvals of one thread, and their effect on the calls: all of them or none.
 
@@ -46,16 +48,28 @@ def record_decisions(
         context: For a tool's `effect`, which checks an edit. Without the tool, or without a context that its
             `effect` needs, the edit is checked when the thread goes on.
         server_run: The run on a server that brought the decisions.
+        token_roles: The roles of the person who decides, where a server has authenticated them.
     """
     store = gate.store
+    for approval, decision in decided:
+        check_decider(approval, decision.by, gate.roles, token_roles, rejects=decision.type == "reject")
     changes = [_changes_to_call(gate, approval, decision, context) for approval, decision in decided]
     with store.transaction(decided[0][0].thread, durable=True):
         for (approval, decision), change in zip(decided, changes, strict=True):
             final = change.get("args", decision.edited_action.args if decision.edited_action else approval.args)
             by = decision.by and well_formed(decision.by)
-            details = {"final": None if final == approval.args else final, "message": decision.message, "by": by}
+            edited = final != approval.args
+            details = {"final": final if edited else None, "message": decision.message, "by": by}
+            if approval.role and decision.type in _YES:
+                approval = store.approvals.get(approval.id)  # as it is under the thread's lock
+                details["approved_by"] = approved_by = _with_yes(store, approval, str(by), edited=edited)
+                if not edited and len(approved_by) < approval.needed:
+                    store.approvals.add_yes(approval, approved_by)
+                    continue
             store.approvals.decide(approval.id, _STATUSES[decision.type], decided_in=server_run, **details)
             store.calls.move(call := call_of(store, approval), **change)
+            if decision.type == "not_happened":
+                store.spending.refund(call)
             if decision.always:
                 source = call.source or gate.tools[call.tool].source
                 scope = {"agent": call.agent, "user": approval.user or "", "tool": call.tool, "source": source}
@@ -89,6 +103,14 @@ def call_of(store: Store, approval: Approval) -> CallRecord:
     if call := store.calls.get(approval.thread, [approval.call]).get(approval.call):
         return call
     raise NotFound(f"Thread {approval.thread} has been deleted, and approval {approval.id} with it.")
+
+
+def _with_yes(store: Store, approval: Approval, by: str, *, edited: bool) -> dict[str, float]:
+    """Return the yeses with this one. An edit voids the others, and `review` then asks for those that are missing."""
+    approval.require_open()
+    if not edited and has_approved(approval, by):
+        raise InvalidDecision(f"{by} has already approved this call. It needs another person in {approval.role}.")
+    return ({} if edited else approval.approved_by) | {by: store.now()}
 
 
 def _changes_to_call(

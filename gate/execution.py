@@ -75,11 +75,12 @@ class Execution:
         injected = Injected(config, context.state, self._call_id, context.gate.toolset.langchain_tools)
         # An edit makes it another call: under the old key, a service would drop or refuse the new arguments.
         key = hashlib.sha256(f"{call.thread} {call.id} {call.signature}".encode()).hexdigest()[:32]
+        names = _approved_by(context, call)
         deadline = time.monotonic() + tool.timeout
         may_repeat = call.risk == "read" or (call.risk == "write" and tool.idempotent)
         for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
             values = deepcopy(valid.values if valid.passed is None else valid.passed)
-            tool_context = own_copy(context.tool_context, idempotency_key=key, basis=call.basis)
+            tool_context = own_copy(context.tool_context, idempotency_key=key, basis=call.basis, approved_by=names)
             task = Task(binding.bind(values, tool_context, tool.settings, injected), context.loop)
             try:
                 return result_of(task, deadline - time.monotonic(), None if self._is_write else context.stop)
@@ -133,3 +134,11 @@ class Execution:
         late: Future[Outcome] = Future()
         task.future.add_done_callback(lambda ended: late.set_result(self._outcome(ended.result)))
         return Outcome("unknown", cause if late.done() else f"{cause}, and was still running then", True, late=late)
+
+
+def _approved_by(context: GateContext, call: CallRecord) -> tuple[str, ...]:
+    approval = context.store.approvals.find(call.approval) if call.approval else None
+    if approval and approval.needs_answer:  # the yes is that of an earlier question
+        asked = [each for each in context.store.approvals.of_thread(call.thread) if each.call == call.id]
+        approval = next((each for each in reversed(asked) if not each.needs_answer), None)
+    return tuple(approval.approved_by or filter(None, [approval.by])) if approval else ()

@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from handrail.base.background import wait_for
+from handrail.base.errors import ToolError
+from handrail.base.secrets import describe
 from handrail.base.tasks import Task
 from handrail.gate.context import HookContext
 from handrail.tools.definition.arguments import ValidatedArguments
 from handrail.tools.definition.binding import Binding
 from handrail.tools.definition.context import Context
+from handrail.tools.definition.controls import Approvers
 from handrail.tools.definition.tool import AnyTool, Effect
 
 
@@ -36,6 +39,19 @@ def effect_of(context: HookContext, tool: AnyTool, valid: ValidatedArguments) ->
     if not isinstance(effect, Effect):
         raise TypeError(f"the effect of {tool.name} returned {effect!a:.60}, not an Effect")
     return effect
+
+
+def approvers_of(context: HookContext, tool: AnyTool, valid: ValidatedArguments) -> Approvers | None:
+    """Who has to approve this call. Raises `ToolError` if the rule fails: a question could then reach anyone."""
+    if not isinstance(tool.approvers, Binding):
+        return tool.approvers
+    try:
+        approvers = call_hook(context, tool, tool.approvers, valid)
+    except Exception as error:
+        raise ToolError(f"The approvers rule of {tool.name} failed, so it cannot run: {describe(error)}") from error
+    if not isinstance(approvers, Approvers | None):
+        raise ToolError(f"The approvers rule of {tool.name} returned {approvers!a:.60}, not Approvers or None.")
+    return approvers
 
 
 def result_of(task: Task, seconds: float, stop: threading.Event | None) -> Any:

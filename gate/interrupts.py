@@ -7,7 +7,7 @@ from uuid import UUID
 
 from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound
 from handrail.gate.answers import read_answer
-from handrail.gate.callers import caller_of, server_run
+from handrail.gate.callers import account_in, caller_of, server_run, token_roles
 from handrail.gate.context import GateContext
 from handrail.gate.decisions import record_decisions
 from handrail.store import Store
@@ -49,7 +49,8 @@ def record_answer(context: GateContext, answer: Any, shown: Sequence[Approval], 
             )
         signed = {"by": caller.name} if caller.name else {}
         with suppress(AlreadyDecided, NotFound):  # the store says what holds
-            record_decisions(context.gate, [(q, each.model_copy(update=signed)) for q, each in decided], context, run)
+            decided = [(asked, decision.model_copy(update=signed)) for asked, decision in decided]
+            record_decisions(context.gate, decided, context, run, token_roles(account_in(context.config)))
     except InvalidDecision as error:
         return str(error)
     return None

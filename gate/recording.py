@@ -32,6 +32,8 @@ def record(context: GateContext, call: CallRecord, outcome: Outcome) -> CallReco
             commands = commands if context.hosted else []
             with suppress(Exception):  # the graph could not save it either, and the write has to go on record
                 changes["output"] = pack([outcome.artifact, commands], context)
+    if outcome.status == "error" and not outcome.doubtful:
+        context.store.spending.refund(call)
     return context.store.calls.move(call, **changes)
 
 

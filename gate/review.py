@@ -8,11 +8,12 @@ from handrail.base.secrets import describe, hide_known
 from handrail.base.text import revealed
 from handrail.gate.callers import server_run
 from handrail.gate.context import GateContext
-from handrail.gate.hooks import effect_of
+from handrail.gate.hooks import approvers_of, effect_of
 from handrail.gate.messages import fit_for_model
+from handrail.gate.policy.approvers import who_may_approve
 from handrail.gate.policy.permissions import targets_of
 from handrail.gate.policy.previews import listed, preview_of
-from handrail.gate.policy.risk import Question, risk_of
+from handrail.gate.policy.risk import RISKS, Question, risk_of
 from handrail.gate.policy.rules import apply_rules
 from handrail.gate.taint.sources import trust_in
 from handrail.gate.validation import arguments_of, feedback_on
@@ -20,6 +21,7 @@ from handrail.prompts import render
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallRecord, Trust
 from handrail.tools.definition.arguments import InvalidArguments, ValidatedArguments
+from handrail.tools.definition.tool import Effect
 
 _IN_DOUBT = 'It may have happened. Answer "it happened", "it did not" or "run it again". To approve is to run it again.'
 
@@ -48,20 +50,21 @@ def review(context: GateContext, call: CallRecord, *, twin: bool = False, must_a
         valid = arguments_of(tool, call)
         if call.status == "paused":  # it was allowed when it began
             return Verdict(call, None, valid)
-        effect = effect_of(context, tool, valid)
+        effect, approvers = effect_of(context, tool, valid), approvers_of(context, tool, valid)
     except InvalidArguments as error:
         return _invalid(call, feedback_on(tool, error))
     except Exception as error:
         said = render("results/tool_error", message=str(error) if isinstance(error, ToolError) else describe(error))
         return _invalid(call, fit_for_model(said, context.gate.max_result), call.trust)
 
-    now = replace(call, risk=risk_of(tool, effect), basis=effect.basis, shape=tool.shape)
+    role, needed = (approvers.role, approvers.count) if approvers else (None, 1)
+    now = replace(call, risk=risk_of(tool, effect), basis=effect.basis, shape=tool.shape, role=role, needed=needed)
     ruling: Question | str | None = None
     if must_ask:
         ruling = Question(must_ask)
     elif call.status == "approved":
-        ruling = _why_outdated(context, call, now)
-    elif now.risk != "read" or tool.ask_if or tool.outbound or effect.reason:
+        ruling = _why_outdated(context, call, now, effect)
+    elif now.risk != "read" or tool.ask_if or tool.outbound or effect.reason or role:
         before = context.store.calls.precedents(now)
         if before.same_rejected:
             return Verdict(replace(now, status="rejected", result=render("results/rejected_again")))
@@ -89,6 +92,14 @@ def review_unknown(context: GateContext, call: CallRecord, cause: str) -> Verdic
 def ask(context: GateContext, call: CallRecord, question: Question, preview: str) -> Verdict:
     """Make the call wait for a new approval."""
     now, lifetime = context.store.now(), context.gate.expire_after()
+    role = None if call.status == "paused" else call.role
+    reasons = [
+        question.reason,
+        _IN_DOUBT if call.doubtful else "",
+        who_may_approve(context.gate.roles, role, call.needed, context.user) if role else "",
+        *(f"{name} has approved." for name in question.approved_by),
+    ]
+    offers_always = question.offers_always and not role
     approval = Approval(
         id=secrets.token_hex(6),
         thread=call.thread,
@@ -96,8 +107,8 @@ def ask(context: GateContext, call: CallRecord, question: Question, preview: str
         tool=call.tool,
         args=call.args,
         preview=revealed(hide_known(preview)),
-        reason=revealed(hide_known(f"{question.reason} {_IN_DOUBT}" if call.doubtful else question.reason)),
-        always=targets_of(context.gate.tools[call.tool], call.args) if question.offers_always else None,
+        reason=revealed(hide_known(" ".join(filter(None, reasons)))),
+        always=targets_of(context.gate.tools[call.tool], call.args) if offers_always else None,
         agent=call.agent,
         call=call.id,
         asked=now,
@@ -105,6 +116,9 @@ def ask(context: GateContext, call: CallRecord, question: Question, preview: str
         unknown=call.doubtful,
         needs_answer=call.status == "paused",
         hosted=context.hosted,
+        role=role,
+        needed=call.needed if role else 1,
+        approved_by=dict(question.approved_by),
         # Time does not settle whether something happened.
         expires=None if lifetime is None or call.doubtful else now + lifetime,
     )
@@ -115,13 +129,22 @@ def _invalid(call: CallRecord, feedback: str, trust: Trust = "neutral") -> Verdi
     return Verdict(replace(call, status="invalid", result=feedback, trust=trust))
 
 
-def _why_outdated(context: GateContext, approved: CallRecord, now: CallRecord) -> Question | None:
+def _why_outdated(context: GateContext, approved: CallRecord, now: CallRecord, effect: Effect) -> Question | None:
     """Return why a yes that is not yet spent no longer holds, or None if it does."""
     if now.shape != approved.shape:
         return Question(f"{now.tool} has changed its schema or destination since the preview, so it asks again.")
     if now.basis != approved.basis:
         return Question("What this call acts on has changed since the preview, so it asks again.")
-    approval = context.store.approvals.find(str(approved.approval))
-    if approval and approval.expires is not None and approval.expires <= context.store.now():
+    if RISKS.index(now.risk) > RISKS.index(approved.risk):
+        return Question(f"It now counts as {now.risk}, which it did not when it was approved, so it asks again.")
+    if not (approval := context.store.approvals.find(str(approved.approval))):
+        return Question("Its approval is no longer on record, so it asks again.")
+    edited = approval.final is not None
+    if edited and effect.reason and revealed(hide_known(effect.reason)) not in approval.reason:
+        return Question(f"It was edited. {effect.reason}")
+    if now.role and (approval.role != now.role or len(approval.approved_by) < now.needed):
+        kept = approval.approved_by if approval.role == now.role else {}  # after an edit, only the editor's
+        return Question("It was edited." if edited else "Its rule on approvers has changed.", approved_by=kept)
+    if approval.expires is not None and approval.expires <= context.store.now():
         return Question("It was approved, but the approval expired before the call could start, so it asks again.")
     return None

@@ -38,6 +38,7 @@ ROUTES: dict[str, Routes] = {
     },
     "approval": {
         "decided": "tools",
+        "independent calls": "tools",
         "unreadable answer": "approval",
     },
     "tools": {

@@ -10,6 +10,7 @@ from handrail.store.leases import Leases
 from handrail.store.marks import Marks
 from handrail.store.permissions import Permissions
 from handrail.store.replies import Replies
+from handrail.store.spending import Spending
 from handrail.store.threads import HOSTED_THREADS, Offers, Thread, Threads
 
 _UNFINISHED = ("running", "waiting", "hosted")
@@ -27,6 +28,7 @@ class Store:
         self.calls = Calls(self.database)
         self.approvals = Approvals(self.database)
         self.permissions = Permissions(self.database)
+        self.spending = Spending(self.database)
         self.marks = Marks(self.database)
         self.replies = Replies(self.database)
         self.offers = Offers(self.database)

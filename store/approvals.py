@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from handrail.base.errors import AlreadyDecided, ApprovalExpired, NotFound
+from handrail.base.text import revealed
 from handrail.store.database import Database
 from handrail.store.sequence import next_sequence
 from handrail.store.table import NO_LIMIT, Table, batches, filters, placeholders
@@ -40,6 +41,12 @@ class Approval:
     expires: float | None = None
     hosted: bool = False
     """Whether a server or another checkpointer keeps its thread, which then has to be continued there."""
+    role: str | None = None
+    """The role whose people decide it. None where anyone with access to the inbox does."""
+    needed: int = 1
+    """How many of them have to say yes."""
+    approved_by: dict[str, float] = field(default_factory=dict)
+    """Those of them who have, each with the time."""
     status: ApprovalStatus = "open"
     final: dict[str, Any] | None = None
     """The arguments that were approved, where an edit has changed them."""
@@ -78,7 +85,7 @@ class Approval:
 
 class Approvals:
     def __init__(self, database: Database) -> None:
-        as_json = ("args", "preview", "reason", "always", "final", "message")
+        as_json = ("args", "preview", "reason", "always", "final", "message", "approved_by")
         self._database = database
         self._table = Table(database, "handrail_approvals", Approval, as_json)
 
@@ -144,6 +151,11 @@ class Approvals:
         while not self._table.update({"status": status, "decided": now, **details}, in_time, id, now):
             self.get(id).require_open()
             now = self._database.now()  # it was overdue a moment ago, so the clock has been set back
+
+    def add_yes(self, approval: Approval, approved_by: dict[str, float]) -> None:
+        """Store a yes that is not the last. It goes into the reason too, which every client shows."""
+        reason = f"{approval.reason} {revealed(list(approved_by)[-1])} has approved."
+        self._table.update({"approved_by": approved_by, "reason": reason}, "id = ?", approval.id)
 
     def amend(self, id: str, final: dict[str, Any]) -> None:
         """Replace an edit as it was typed by its validated arguments."""

@@ -88,6 +88,9 @@ class CallRecord:
     """Whether a server or another checkpointer keeps its thread. One of ours may have the same id."""
     sequence: float = 0
     """Its position in the audit record. See `store.sequence`."""
+    role: str | None = None
+    needed: int = 1
+    """With `role`: the approver rule that it falls under, also if it runs unasked."""
 
     @property
     def is_sensitive(self) -> bool:
@@ -145,7 +148,8 @@ class Calls:
         if call.status not in ("ready", "approved", "paused"):
             return None
         with self._database.transaction(call.thread, durable=True):
-            reviewed = {"risk": call.risk, "trust": call.trust, "waiver": call.waiver}
+            reviewed: dict[str, Any] = {"risk": call.risk, "trust": call.trust, "waiver": call.waiver}
+            reviewed |= {"role": call.role, "needed": call.needed}
             # `precedents` finds a tool's latest write by this time, so it has to rise even if the clock is set back.
             latest = self._latest("tool", call.tool, call.thread)
             started = max(self._database.now(), (latest.started or 0) + 1e-6 if latest else 0)

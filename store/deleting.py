@@ -2,14 +2,18 @@
 
 from handrail.base.errors import NotFound, ThreadBusy
 from handrail.store import Store, chat_history
+from handrail.store.record import archive
 
 _OF_THREAD = ("handrail_messages", "handrail_checkpoints", "handrail_replies")
 _OF_AGENT = ("handrail_calls", "handrail_approvals", "handrail_permissions")
 _NOT_HOSTED = "kind <> 'deleted' AND root NOT IN (SELECT root FROM handrail_calls WHERE thread = ? AND hosted = 1)"
 
 
-def delete_thread(store: Store, thread: str, agent: str | None) -> None:
-    """Raises `ThreadBusy` while the thread, or one of its writes, is running."""
+def delete_thread(store: Store, thread: str, agent: str | None, *, purge: bool = False) -> None:
+    """Delete all but the record of calls under an approver rule, and with `purge` that too.
+
+    Raises `ThreadBusy` while the thread, or one of its writes, is running.
+    """
     database, whose = store.database, "thread = ? AND agent = COALESCE(?, agent)"
     with store.transaction(thread, durable=True):  # no lease can be taken and no write claimed meanwhile
         known = store.threads.find(thread)
@@ -19,10 +23,13 @@ def delete_thread(store: Store, thread: str, agent: str | None) -> None:
         served = database.change(
             "DELETE FROM handrail_served WHERE id = ? AND agent = COALESCE(?, agent)", [thread, agent]
         )
-        if not (ours or hosted or served):
+        purged = purge and database.change(f"DELETE FROM handrail_archive WHERE {whose}", [thread, agent])
+        if not (ours or hosted or served or purged):
             raise NotFound(f"There is no thread {thread!r} to delete. `handrail log --all` lists the threads.")
         if store.leases.is_held(thread):
             raise ThreadBusy(f"Thread {thread} is running, so it was not deleted. Try again when that run has ended.")
+        if not purge:
+            archive(store, agent, thread)
         for table in _OF_THREAD if ours or not known else ():
             database.change(f"DELETE FROM {table} WHERE thread = ?", [thread])
         if ours:

@@ -1,14 +1,18 @@
 """The record: who decided what and when, with which arguments, and what came of it."""
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from handrail.store import Store
 from handrail.store.approvals import Approval
-from handrail.store.calls import CallRecord
+from handrail.store.calls import NOT_STARTED, CallRecord
+from handrail.store.table import filters
+
+_ONCE_DELETED: dict[str, str] = {"running": "unknown", **dict.fromkeys(NOT_STARTED, "skipped")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +32,10 @@ class Entry:
     """The approval's status, `edited` for a yes with changes, or `waived`."""
     by: str | None
     """The person; or for a waiver `allow`, `ask_if` or `permission ID`."""
+    role: str | None = None
+    """The role that the tool's approver rule names for this call."""
+    approved_by: dict[str, float] = field(default_factory=dict)
+    """The people of that role who said yes, each with the time."""
     message: str | None = None
     proposed: dict[str, Any]
     final: dict[str, Any] | None
@@ -38,17 +46,39 @@ class Entry:
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for `json.dumps`, with times in ISO 8601."""
-        return asdict(self) | {"asked": _iso(self.asked), "decided": self.decided and _iso(self.decided)}
+        times = {"asked": _iso(self.asked), "decided": self.decided and _iso(self.decided)}
+        return asdict(self) | times | {"approved_by": {name: _iso(time) for name, time in self.approved_by.items()}}
 
 
 def read_record(store: Store, agent: str | None, thread: str | None) -> list[Entry]:
-    """Return the audit record, the oldest entry first."""
+    """List the entries, oldest first, with those that were kept of deleted threads."""
+    where, values = filters(agent=agent, thread=thread)
+    rows = store.database.query(f"SELECT sequence, entry FROM handrail_archive WHERE {where}", values)
+    with store.database.decoding():
+        archived = [(sequence, Entry(**json.loads(entry))) for sequence, entry in rows]
+    return [entry for _, entry in sorted([*archived, *_current(store, agent, thread)], key=lambda placed: placed[0])]
+
+
+def archive(store: Store, agent: str | None, thread: str) -> None:
+    """Keep the entries of each call under an approver rule, before their thread is deleted."""
+    entries = _current(store, agent, thread)
+    kept = {entry.call for _, entry in entries if entry.role}
+    for sequence, entry in entries:
+        if entry.call in kept:
+            decision = "withdrawn" if entry.decision == "open" else entry.decision
+            outcome = _ONCE_DELETED.get(entry.outcome, entry.outcome)
+            text = json.dumps(asdict(entry) | {"decision": decision, "outcome": outcome})
+            store.database.change(
+                "INSERT INTO handrail_archive VALUES (?, ?, ?, ?)", [entry.agent, thread, sequence, text]
+            )
+
+
+def _current(store: Store, agent: str | None, thread: str | None) -> list[tuple[float, Entry]]:
     asked: dict[tuple[str, str], list[Approval]] = {}
     for approval in store.approvals.all(agent, thread):
         asked.setdefault((approval.thread, approval.call), []).append(approval)
     calls = store.calls.asked_or_waived(agent, thread)
-    entries = [entry for call in calls for entry in _entries(call, asked.get((call.thread, call.id), []))]
-    return [entry for _, entry in sorted(entries, key=lambda placed: placed[0])]
+    return [entry for call in calls for entry in _entries(call, asked.get((call.thread, call.id), []))]
 
 
 def _entries(call: CallRecord, approvals: Sequence[Approval]) -> Iterator[tuple[float, Entry]]:
@@ -64,13 +94,15 @@ def _entries(call: CallRecord, approvals: Sequence[Approval]) -> Iterator[tuple[
     if call.waiver and call.started:
         args = approvals[0].args if approvals else call.args
         waived = {"asked": call.created, "decided": call.created, "decision": "waived", "by": call.waiver}
-        yield call.sequence, entry(approvals, user=call.user, proposed=args, final=args, **waived)
+        yield call.sequence, entry(approvals, user=call.user, role=call.role, proposed=args, final=args, **waived)
     for index, approval in enumerate(approvals):
         edited = approval.final is not None
         decided = entry(
             approvals[index + 1 : index + 2],
             **{name: getattr(approval, name) for name in ("asked", "decided", "user", "reason", "by", "message")},
             approval=approval.id,
+            role=approval.role,
+            approved_by=approval.approved_by,
             decision="edited" if edited else approval.status,
             proposed=approval.args,
             final=approval.final if edited or approval.status != "approved" else approval.args,

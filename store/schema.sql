@@ -84,6 +84,8 @@ CREATE TABLE handrail_calls (
     source TEXT NOT NULL DEFAULT '',
     answers TEXT,
     output TEXT,
+    role TEXT,
+    needed INTEGER NOT NULL DEFAULT 1,
     PRIMARY KEY (thread, id)
 );
 CREATE INDEX handrail_calls_in_order ON handrail_calls (sequence);
@@ -119,7 +121,10 @@ CREATE TABLE handrail_approvals (
     decided DOUBLE PRECISION,
     decided_in TEXT,
     sequence DOUBLE PRECISION NOT NULL DEFAULT 0,
-    needs_answer INTEGER NOT NULL DEFAULT 0
+    needs_answer INTEGER NOT NULL DEFAULT 0,
+    role TEXT,
+    needed INTEGER NOT NULL DEFAULT 1,
+    approved_by TEXT NOT NULL DEFAULT '{}'
 );
 CREATE INDEX handrail_approvals_in_order ON handrail_approvals (sequence);
 CREATE INDEX handrail_approvals_open ON handrail_approvals (sequence, id) WHERE status = 'open';
@@ -143,6 +148,28 @@ CREATE TABLE handrail_permissions (
 );
 CREATE INDEX handrail_permissions_by_tool ON handrail_permissions (agent, tool, "user", thread);
 CREATE INDEX handrail_permissions_by_thread ON handrail_permissions (thread, agent) WHERE thread IS NOT NULL;
+
+-- What a capped tool has done unasked, in millionths. `call` is a hash.
+CREATE TABLE handrail_spending (
+    agent TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    call TEXT NOT NULL,
+    amount BIGINT NOT NULL,
+    spent DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (agent, tool, number)
+);
+CREATE INDEX handrail_spending_by_time ON handrail_spending (agent, tool, spent, amount);
+CREATE INDEX handrail_spending_by_call ON handrail_spending (call);
+
+-- The record's entries under an approver rule, from threads that were deleted.
+CREATE TABLE handrail_archive (
+    agent TEXT NOT NULL,
+    thread TEXT NOT NULL,
+    sequence DOUBLE PRECISION NOT NULL,
+    entry TEXT NOT NULL
+);
+CREATE INDEX handrail_archive_by_thread ON handrail_archive (thread);
 
 -- That a conversation has held untrusted text, or that its record was deleted.
 CREATE TABLE handrail_marks (

@@ -1,7 +1,7 @@
 """Authentication by token, for `auth.path` in aegra.json. Aegra itself keeps each name to its own threads."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,15 @@ from langgraph_sdk import Auth
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
-from handrail.gate.callers import REVIEW
+from handrail.gate.callers import REVIEW, ROLE
 from handrail.server.tokens import NOBODY, holder_of
 
 auth = Auth()
 
 
-def signed_in(name: str, *, reviewer: bool = False) -> dict[str, Any]:
+def signed_in(name: str, *, reviewer: bool = False, roles: Iterable[str] = ()) -> dict[str, Any]:
     """What an `authenticate` handler returns. Aegra saves it with each run, so it must hold no token."""
-    return {"identity": name, "permissions": [REVIEW] if reviewer else []}
+    return {"identity": name, "permissions": [*([REVIEW] if reviewer else []), *(ROLE + role for role in roles)]}
 
 
 @cache
@@ -37,7 +37,7 @@ async def authenticate(headers: Mapping[str, str]) -> dict[str, Any]:
         raise Auth.exceptions.HTTPException(401, "The server cannot read its tokens. Its log says why.") from None
     if holder is None:
         raise Auth.exceptions.HTTPException(401, "Send a valid token, as `Authorization: Bearer TOKEN`.")
-    return signed_in(holder.name, reviewer=holder.reviewer)
+    return signed_in(holder.name, reviewer=holder.reviewer, roles=holder.roles)
 
 
 auth.authenticate(authenticate)

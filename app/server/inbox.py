@@ -21,7 +21,7 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Query
 from handrail.base.background import off_loop
 from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound
 from handrail.gate.answers import Decision, read_decision
-from handrail.gate.callers import may_review, name_of
+from handrail.gate.callers import may_review, name_of, token_roles
 from handrail.gate.context import HookContext
 from handrail.gate.decisions import call_of, record_decisions
 from handrail.graph.config import AgentConfig
@@ -78,7 +78,7 @@ async def decide(id: str, answer: Annotated[Any, Body()], account: Account, sess
         context = state.values.get("context") or {}
     go_on = partial(create_run, thread.id, RunCreate(assistant_id=kept.metadata["assistant_id"], checkpoint={}))
     try:
-        await off_loop(partial(_record, agent, approval, decision, context))
+        await off_loop(partial(_record, agent, approval, decision, context, account))
     except AlreadyDecided:
         # Nothing has run since: the approval expired, or the worker that took the first decision died.
         if kept.status != "busy" and approval.decided and thread.updated < approval.decided:
@@ -100,7 +100,10 @@ def withdraw(agent: AgentConfig, thread: str) -> None:
 
 
 def _open_to(account: Any, agent: AgentConfig, last: Approval | None) -> Iterator[Approval]:
-    approvals, user = agent.gate.store.approvals, None if may_review(account) else name_of(account)
+    approvals, user = (
+        agent.gate.store.approvals,
+        None if may_review(account) or token_roles(account) else name_of(account),
+    )
     after = last.id if last and approvals.find(last.id) else None  # it may be of an agent with another store
     while page := approvals.pending(agent=agent.name, user=user, limit=200, after=after):
         later = (each for each in page if not last or _place(each) > _place(last))
@@ -138,11 +141,12 @@ def _thread(agent: AgentConfig, approval: Approval, account: Any) -> Thread | No
         if approval.hosted and approval.agent == agent.name
         else None
     )
-    return thread if thread and (thread.user == name_of(account) or may_review(account)) else None
+    is_reviewer = may_review(account) or approval.role in (token_roles(account) or ())
+    return thread if thread and (thread.user == name_of(account) or is_reviewer) else None
 
 
-def _record(agent: AgentConfig, approval: Approval, decision: Decision, context: Any) -> None:
+def _record(agent: AgentConfig, approval: Approval, decision: Decision, context: Any, account: Any) -> None:
     approval.require_open()
     gate = agent.gate.current()
     hooks = HookContext(gate=gate, tool_context=Context(approval.user, context, approval.thread))
-    record_decisions(gate, [(approval, decision)], hooks)
+    record_decisions(gate, [(approval, decision)], hooks, token_roles=token_roles(account))

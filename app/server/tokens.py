@@ -3,7 +3,7 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,13 +15,14 @@ from handrail.base.errors import NotFound, SetupError, UsageError
 NOBODY = "anonymous"
 """Aegra's name for the one user of a server without authentication."""
 _RESERVED = (NOBODY, "system")
-_LINE = re.compile(r"([0-9a-f]{64})\s+(user|reviewer)\s+(.+)")
+_LINE = re.compile(r"([0-9a-f]{64})\s+(user|reviewer)((?:,[\w.-]+)*)\s+(.+)")
 
 
 @dataclass(frozen=True)
 class Holder:
     name: str
     reviewer: bool
+    roles: tuple[str, ...] = ()
 
 
 def holder_of(path: Path, token: str) -> Holder | None:
@@ -40,12 +41,15 @@ def read(path: Path) -> dict[str, Holder]:
         raise SetupError(f"The tokens file {path} is not UTF-8. Save it as UTF-8.") from None
 
 
-def issue(path: Path, name: str, *, reviewer: bool) -> str:
+def issue(path: Path, name: str, *, reviewer: bool, roles: Sequence[str] = ()) -> str:
     """A new token. The name's earlier tokens stay valid."""
     if not _is_name(name):
         raise UsageError(f"A name has 1 to 200 printable characters, and is not {' or '.join(_RESERVED)}.")
+    for role in (role for role in roles if not re.fullmatch(r"[\w.-]+", role)):
+        raise UsageError(f"A role has letters, digits, dots, - and _, unlike {role!r:.60}. Give --role once for each.")
+    rights = ",".join(["reviewer" if reviewer else "user", *roles])
     token = f"hr_{secrets.token_urlsafe(32)}"
-    _change(path, lambda lines: [*lines, f"{_digest(token)} {'reviewer' if reviewer else 'user'} {name}"])
+    _change(path, lambda lines: [*lines, f"{_digest(token)} {rights} {name}"])
     return token
 
 
@@ -61,8 +65,8 @@ def revoke(path: Path, name: str) -> int:
 def _parsed(text: str, path: Path) -> dict[str, Holder]:
     holders = {}
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-        if (parts := _LINE.fullmatch(line)) and _is_name(parts[3]):
-            holders[parts[1]] = Holder(parts[3], parts[2] == "reviewer")
+        if (parts := _LINE.fullmatch(line)) and _is_name(parts[4]):
+            holders[parts[1]] = Holder(parts[4], parts[2] == "reviewer", tuple(parts[3].split(",")[1:]))
         elif line and not line.startswith("#"):  # not quoted: it may hold a token that someone pasted in
             raise SetupError(
                 f"Line {number} of {path} is not HASH user NAME or HASH reviewer NAME. "

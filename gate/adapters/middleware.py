@@ -115,10 +115,10 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         with ordering.running(slot):
             while slot.record and not slot.result:
                 is_write, is_open = slot.record.risk != "read", slot.record.status in (*OPEN, "running", "invalid")
-                if is_open:
+                if is_open and not step.may_run_ahead(slot):
                     ordering.wait_for_turn(slot, stop, after_reads=is_write or bool(step.questions()))
                 step.revise(context, slot, call)
-                if slot.record.status in OPEN and step.questions():
+                if slot.record.status in OPEN and step.questions() and not step.may_run_ahead(slot):
                     ordering.wait_for_turn(slot, stop, after_reads=True)
                     step.ask(context)
                 with ordering.write_lock if is_write else nullcontext():

@@ -45,7 +45,7 @@ class GateNode(Runnable[Any, Any]):
         for slot in step.slots:
             step.revise(context, slot, slot.tool_call)
         while unfinished := [slot for slot in step.slots if not slot.result]:
-            step.ask(context)
+            step.ask(context, before_pause=Batch(context, step.slots).run_ahead)
             Batch(context, step.slots).run(unfinished)
         outputs = [
             out for slot in step.slots if slot.result for out in graph_outputs(context, slot.result, slot.outcome)

@@ -4,7 +4,7 @@ The step runs again from its top after each interrupt. So it keeps nothing itsel
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -27,6 +27,7 @@ from handrail.gate.batch import Batch, Slot
 from handrail.gate.callback import ApprovalCallback, OnApproval
 from handrail.gate.context import GateContext
 from handrail.gate.decisions import record_decisions
+from handrail.gate.independent import may_run_ahead
 from handrail.gate.interrupts import interrupt_value, open_approvals, record_answer
 from handrail.gate.outcome import Outcome, answers, messages_in, with_result
 from handrail.gate.planning import ProposedCall, close_left_behind, plan, save_plan, validated
@@ -74,6 +75,11 @@ class Step:
     def questions(self) -> list[str]:
         return Batch(self._context, self.slots).questions()
 
+    def may_run_ahead(self, slot: Slot) -> bool:
+        """Whether this call need not wait, though others wait for a person."""
+        ahead = may_run_ahead(self._context.gate, (each.record for each in self.slots)) if self.questions() else []
+        return slot.record is not None and slot.record.id in ahead
+
     def revise(self, context: GateContext, slot: Slot, tool_call: ToolCall) -> None:
         """Judge a call anew if it is not the one on record: an edit of the state, or a middleware, has changed it."""
         call, slot.tool_call = slot.record, tool_call
@@ -90,11 +96,12 @@ class Step:
                 Batch(context, self.slots).save(slot, verdict)
                 self._store.approvals.withdraw_unneeded(context.thread)
 
-    def ask(self, context: GateContext) -> None:
+    def ask(self, context: GateContext, before_pause: Callable[[], None] = lambda: None) -> None:
         """Return once no call waits for a person. Raises `GraphInterrupt` with what `on_approval` leaves open."""
         while self.questions() and (shown := self._open()):
             if not (decided := self._callback.first_decision(shown, context.loop)):
-                raise self._interrupt(context, shown)
+                before_pause()
+                raise self._interrupt(context, self._open() or shown)
             with suppress(AlreadyDecided):
                 record_decisions(context.gate, [decided], context)
 

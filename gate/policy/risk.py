@@ -1,15 +1,18 @@
 """What a call's risk, and the calls before it, say about asking."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import get_args
 
 from handrail.base.schema.repair import BESIDE_PROSE
 from handrail.base.secrets import MASK
-from handrail.base.text import to_json
+from handrail.base.text import clip, to_json
 from handrail.store.calls import CallRecord, Precedents
 from handrail.tools.definition.source import name_on_server, server_of
 from handrail.tools.definition.tool import AnyTool, Effect, Risk
 
+RISKS: tuple[str, ...] = get_args(Risk)
+"""From the lowest to the highest."""
 _MASKED = f"An argument holds {MASK}, which the model saw in place of a secret. It would be used as it stands."
 _BESIDE_PROSE = "The model wrote this call as text beside other words, so it may not have meant it."
 
@@ -18,14 +21,16 @@ _BESIDE_PROSE = "The model wrote this call as text beside other words, so it may
 class Question:
     reason: str
     offers_always: bool = False
+    approved_by: Mapping[str, float] = field(default_factory=dict)
+    """The yeses that it begins with."""
 
 
 def risk_of(tool: AnyTool, effect: Effect) -> Risk:
     """An effect can raise the tool's risk for one call, and never lower it."""
-    return max(tool.risk, effect.risk or "read", key=get_args(Risk).index)
+    return max(tool.risk, effect.risk or "read", key=RISKS.index)
 
 
-def unwaivable_reasons(tool: AnyTool, call: CallRecord, effect: Effect, ask_if: bool | None, before: Precedents) -> str:
+def unwaivable_reasons(tool: AnyTool, call: CallRecord, effect: Effect, ask_if: object, before: Precedents) -> str:
     """Return the reasons to ask that no waiver overrides. `ask_if` is what the tool's own rule said."""
     write, name = call.risk != "read", tool.name
     reasons = [
@@ -36,7 +41,8 @@ def unwaivable_reasons(tool: AnyTool, call: CallRecord, effect: Effect, ask_if: 
         write and MASK in to_json(call.args) and _MASKED,
         write and BESIDE_PROSE in call.repairs and _BESIDE_PROSE,
         call.risk == "destructive" and not effect.reason and f"This {name} call is destructive, so it always asks.",
-        ask_if and f"The ask_if rule of {name} asks for these arguments.",
+        isinstance(ask_if, str) and clip(ask_if, 500),
+        ask_if is True and not call.role and f"{name} is set to ask before it runs with these values.",
     ]
     return " ".join(reason for reason in reasons if reason)
 

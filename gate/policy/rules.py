@@ -3,6 +3,7 @@
 from handrail.base.secrets import describe
 from handrail.gate.context import GateContext
 from handrail.gate.hooks import call_hook
+from handrail.gate.policy.caps import cap_objection
 from handrail.gate.policy.outbound import outbound_verdict
 from handrail.gate.policy.risk import Question, unwaivable_reasons, why_a_write_asks
 from handrail.gate.policy.waivers import Waivers
@@ -20,15 +21,17 @@ def apply_rules(
         ask_if = call_hook(context, tool, tool.ask_if, valid) if tool.ask_if else None
     except Exception as error:
         return Question(f"The ask_if rule of {tool.name} failed, so it asks: {describe(error)}")
-    if tool.ask_if and not isinstance(ask_if, bool):
+    if tool.ask_if and not (isinstance(ask_if, bool) or (isinstance(ask_if, str) and ask_if.strip())):
         return Question(f"The ask_if rule of {tool.name} returned {ask_if!a:.60}, not True or False, so it asks.")
 
-    # 2. Its risk, unless a waiver covers that.
+    # 2. Its risk, unless a waiver covers that. Under an approver rule, only the tool's own rule can waive.
     waivers = Waivers(context, tool, call)
-    waiver = waivers.covering() or ("ask_if" if ask_if is False else None)
+    waiver = (None if call.role else waivers.covering()) or ("ask_if" if ask_if is False else None)
     question = None
     if reasons := unwaivable_reasons(tool, call, effect, ask_if, before):
         question = Question(reasons)
+    elif call.role and not waiver:
+        question = Question("")  # it will say whose approval it needs
     elif call.risk != "read" and not waiver:
         question = Question(why_a_write_asks(tool), offers_always=effect.repeatable and not before.any_rejected)
     elif call.risk != "read" and before.any_rejected:
@@ -47,4 +50,6 @@ def apply_rules(
     # 4. Whether untrusted text may have chosen the targets of a waived write.
     if objection := waivers.objection():
         return Question(objection.reason, objection.offers_always and effect.repeatable)
-    return waiver
+
+    # 5. Whether it fits under its tool's cap.
+    return cap_objection(context.store, tool, call) or waiver

@@ -11,6 +11,7 @@ from handrail.gate.policy.permissions import Permission, Remembered, items_of
 from handrail.gate.policy.risk import Question
 from handrail.gate.taint.exposure import exposure
 from handrail.gate.taint.provenance import Provenance
+from handrail.gate.taint.sources import result_of_tool
 from handrail.gate.taint.values import chosen_values, leaves
 from handrail.store.calls import CallRecord
 from handrail.store.permissions import Grant
@@ -51,6 +52,11 @@ class Waivers:
             f"This thread holds untrusted text ({untrusted}), so a waiver covers only targets that the user typed, "
             "a trusted tool returned or a permission names."
         )
+        for tool in context.gate.tools.values():
+            if tool.risk != "read" and untrusted == result_of_tool(tool.name):
+                sentences.append(
+                    f"If no outsider can put text into what {tool.name} returns, declare it with trusted=True."
+                )
         if not self._tool.targets:
             sentences.append(f"{self._tool.name} declares no targets, so every argument counts as one.")
         return Question(" ".join(sentences), offers_always=True)

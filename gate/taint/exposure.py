@@ -7,7 +7,7 @@ from langchain_core.messages import AnyMessage
 from handrail.base.notes import Details, notes_on
 from handrail.gate.context import GateContext
 from handrail.gate.taint.history import history_index
-from handrail.gate.taint.sources import EXPOSURES, Exposure
+from handrail.gate.taint.sources import EXPOSURES, Exposure, result_of_tool
 
 
 def exposure(context: GateContext, kind: Exposure = "untrusted", messages: Sequence[AnyMessage] = ()) -> str | None:
@@ -46,6 +46,6 @@ def record_exposure(context: GateContext, *, from_calls: bool) -> None:
     for name, trust in store.calls.tools_with_results(context.thread) if missing and from_calls else ():
         tool = context.gate.tools.get(name)
         if trust == "untrusted":
-            store.marks.add(context.thread, context.root, "untrusted", f"the result of {name}")
+            store.marks.add(context.thread, context.root, "untrusted", result_of_tool(name))
         if trust != "neutral" and not (tool and tool.public):
-            store.marks.add(context.thread, context.root, "private", f"the result of {name}")
+            store.marks.add(context.thread, context.root, "private", result_of_tool(name))

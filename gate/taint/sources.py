@@ -46,6 +46,11 @@ class Source:
 _sources: Memo[tuple[object, AnyTool | None, Source]] = Memo()
 
 
+def result_of_tool(name: str | None) -> str:
+    """Return what a reason calls a tool's result."""
+    return f"the result of {clip(name or 'a tool', 64)}"
+
+
 def trust_in(tool: AnyTool | None) -> Trust:
     return "untrusted" if tool is None else "neutral" if tool.neutral else "trusted" if tool.trusted else "untrusted"
 
@@ -83,7 +88,7 @@ def _with_privacy(source: Source, message: ToolMessage, name: str, tool: AnyTool
         return source
     if tool and tool.public:
         return source if _failed(message) else replace(source, public=_unescaped(text))
-    return replace(source, private=f"the result of {clip(name or message.name or 'a tool', 64)}")
+    return replace(source, private=result_of_tool(name or message.name))
 
 
 def _unescaped(result: str) -> str:
@@ -112,7 +117,7 @@ def _classify(message: AnyMessage) -> Source:
     if isinstance(message, ToolMessage):
         start, end = notes.get("vouches", (0, 0))
         untrusted = notes.get("untrusted") or _has_attachment(message)
-        name = f"the result of {clip(message.name or 'a tool', 64)}"
+        name = result_of_tool(message.name)
         return Source(name if untrusted else None, "result" if end else None, message.text[start:end])
     if message.type == "ai":
         if "origin" not in notes and message.text.strip():
@@ -134,7 +139,7 @@ def _classify(message: AnyMessage) -> Source:
 def _foreign_result(message: ToolMessage, tool: str, trust: Trust) -> Source:
     """Classify a result without Handrail's notes by the tool that its call names."""
     if trust == "untrusted" or _has_attachment(message):
-        return Source(f"the result of {clip(tool or message.name or 'a tool', 64)}")
+        return Source(result_of_tool(tool or message.name))
     return Source() if _failed(message) or trust == "neutral" else Source(None, "result", str(message.text))
 
 

@@ -1,10 +1,11 @@
 """The tools node: has the gate run the calls of the latest reply."""
 
+from collections.abc import Mapping
+
 from langchain_core.messages import RemoveMessage, ToolCall
 
 from handrail.base.notes import notes_on
 from handrail.gate.batch import Batch, Slot
-from handrail.gate.context import GateContext
 from handrail.gate.outcome import answers, messages_in
 from handrail.gate.replays import for_this_branch
 from handrail.graph.node import Exit, NodeContext
@@ -24,10 +25,13 @@ def tools(context: NodeContext) -> Exit:
 
     gate = context.for_gate(messages[:at], reply)
     records = context.store.calls.get(context.thread, [str(call["id"]) for call in calls])
-    slots = [Slot(call, _as_reviewed(gate, call, records.get(str(call["id"])))) for call in calls]
+    reviewed = ((call, as_reviewed(call, records)) for call in calls)
+    slots = [Slot(call, record and for_this_branch(gate, record)) for call, record in reviewed]
     batch = Batch(gate, slots)
     if not batch.questions():
         batch.run(slots)
+    if batch.questions():
+        batch.run_ahead()
 
     results, questions = [slot.result for slot in slots if slot.result], batch.questions()
     update = {"messages": [*foreign, *results], "status": "running", **context.changes(questions=questions)}
@@ -42,10 +46,11 @@ def tools(context: NodeContext) -> Exit:
     return Exit("error", update)
 
 
-def _as_reviewed(gate: GateContext, call: ToolCall, record: CallRecord | None) -> CallRecord | None:
+def as_reviewed(call: ToolCall, records: Mapping[str, CallRecord]) -> CallRecord | None:
     """State can be edited, as in Studio. Only a call that stands as it was reviewed can run."""
+    record = records.get(str(call["id"]))
     same = record and record.tool == call["name"] and (record.edited or record.args == call["args"])
-    return for_this_branch(gate, record) if record and same else None
+    return record if same else None
 
 
 def _unusable_command(slot: Slot) -> str | None:

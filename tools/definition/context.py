@@ -15,3 +15,5 @@ class Context:
     """Names this call to a service: 32 hex digits, the same in each attempt at it. None in `ask_if` and previews."""
     basis: str | None = None
     """The `Effect.basis` that this call was allowed on, for a tool that checks it again under a lock of its own."""
+    approved_by: tuple[str, ...] = ()
+    """The names that said yes to this call, in order. Empty if it ran unasked, or the decision had no `by`."""

@@ -16,6 +16,7 @@ from handrail.base.errors import SetupError, choices
 from handrail.base.settings import Settings
 from handrail.tools.definition.arguments import Arguments, JsonSchemaArguments, PydanticArguments
 from handrail.tools.definition.binding import Binding
+from handrail.tools.definition.controls import Approvers, Cap
 from handrail.tools.definition.identity import source_of
 from handrail.tools.definition.injection import unfilled
 from handrail.tools.definition.tool import AnyTool, Effect, Outbound, P, R, Risk, Tool
@@ -29,6 +30,9 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 class ToolOptions(TypedDict, total=False):
     risk: Risk
     ask_if: Callable[..., object]
+    approvers: Approvers | Callable[..., Approvers | None]
+    cap: Cap
+    independent: bool
     timeout: float
     preview: Callable[..., object]
     idempotent: bool
@@ -57,6 +61,10 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     Args:
         risk: `read` runs unasked, `write` asks unless waived, `destructive` always asks. Default: `write`.
         ask_if: Takes any of the tool's arguments by name. False waives the question of a write; all else asks.
+            Text that it returns is shown as the reason.
+        approvers: Who has to say yes: `Approvers`, or a function of the arguments that returns those or None.
+        cap: How much of a write may run unasked in a period.
+        independent: The order of its calls does not matter, so a cleared one need not wait for another's approval.
         timeout: Seconds that a call may take. Default: 60.
         preview: Takes any of the tool's arguments by name, and returns the text that a person approves.
         idempotent: Running a write twice does no harm, so it is tried again after a transient error.
@@ -158,9 +166,12 @@ def _apply_options(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any
     given.pop("schema", None)
     name = given.get("name", base.name)
     properties = base.arguments.schema.get("properties", {})
-    for hook in given.keys() & {"ask_if", "preview", "effect"}:
+    for hook in given.keys() & {"ask_if", "preview", "effect", "approvers"}:
+        if hook == "approvers" and isinstance(given[hook], Approvers):
+            continue
         if not callable(given[hook]):
-            raise SetupError(f"{hook} of {name} must be a function of the tool's arguments.")
+            value = "Approvers(…) or " if hook == "approvers" else ""
+            raise SetupError(f"{hook} of {name} must be {value}a function of the tool's arguments.")
         given[hook] = Binding(given[hook], f"{hook} of {name}", scope)
         for parameter in given[hook].injected:
             raise SetupError(
@@ -177,7 +188,7 @@ def _apply_options(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any
         raise SetupError(f"{name} has no description. Write a docstring: the model chooses tools by it.")
     if result.risk not in get_args(Risk):
         raise SetupError(f"The risk of {name} is {result.risk!r}. Choose from: {', '.join(get_args(Risk))}.")
-    for flag in ("idempotent", "trusted", "neutral", "public", "pinned"):
+    for flag in ("idempotent", "independent", "trusted", "neutral", "public", "pinned"):
         if not isinstance(getattr(result, flag), bool):  # "no", or a function, would count as true
             raise SetupError(f"{flag} of {name} takes True or False, not {getattr(result, flag)!r:.60}.")
     if result.outbound not in get_args(Outbound):
@@ -186,9 +197,21 @@ def _apply_options(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any
         raise SetupError(f'{name} opens addresses. Name the arguments that hold them, as in targets=["url"].')
     if not isinstance(result.timeout, int | float) or not 0 < result.timeout < math.inf:
         raise SetupError(f"The timeout of {name} must be a number of seconds above 0.")
+    if result.cap is not None:
+        _check_cap(result, properties)
     for target in set(result.targets) - properties.keys():
         raise SetupError(f"{name} has no argument {target!r}. Choose targets from: {choices(target, properties)}.")
     return result
+
+
+def _check_cap(declared: AnyTool, properties: Mapping[str, Any]) -> None:
+    cap, name = declared.cap, declared.name
+    if not isinstance(cap, Cap):
+        raise SetupError(f'cap of {name} takes a Cap, as in Cap("eur", 500, per="1d").')
+    if declared.risk == "read":
+        raise SetupError(f"{name} is a read, and a cap counts writes. Make it a write, and name it in `allow`.")
+    if cap.argument is not None and cap.argument not in properties:
+        raise SetupError(f"{name} has no argument {cap.argument!r}. Cap one of: {choices(cap.argument, properties)}.")
 
 
 def _check_parameters(binding: Binding, properties: Mapping[str, Any], owner: str) -> None:

@@ -10,6 +10,7 @@ from handrail.base.errors import SetupError, ToolError
 from handrail.base.settings import Settings
 from handrail.tools.definition.arguments import Arguments
 from handrail.tools.definition.binding import Binding
+from handrail.tools.definition.controls import Approvers, Cap
 from handrail.tools.definition.identity import shape_of
 
 P = ParamSpec("P")
@@ -65,7 +66,10 @@ class Tool(Generic[P, R]):
     ask_if: Binding | None = None
     preview: Binding | None = None
     effect: Binding | None = None
+    approvers: Approvers | Binding | None = None
+    cap: Cap | None = None
     idempotent: bool = False
+    independent: bool = False
     targets: tuple[str, ...] = ()
     trusted: bool = False
     neutral: bool = False
@@ -128,7 +132,9 @@ class Tool(Generic[P, R]):
 
     def ready(self) -> Self:
         """Return the tool with the current settings, if it takes settings and was given none."""
-        bindings = [binding for binding in (self.run, self.ask_if, self.preview, self.effect) if binding]
+        bindings = [
+            b for b in (self.run, self.ask_if, self.preview, self.effect, self.approvers) if isinstance(b, Binding)
+        ]
         wanted = any(Settings in binding.hidden.values() for binding in bindings)
         return self.using() if wanted and self.settings is None else self
 

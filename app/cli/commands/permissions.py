@@ -86,14 +86,18 @@ def revoke(id: str, agent: str | None, as_json: bool) -> None:
 
 @command
 @click.argument("thread", shell_complete=shell_completion.threads)
+@click.option("--purge", is_flag=True, help="Also remove the record of its calls under an approver rule.")
 @json_option
-def delete(thread: str, agent: str | None, as_json: bool) -> None:
+def delete(thread: str, purge: bool, agent: str | None, as_json: bool) -> None:
     """Remove THREAD for good, with its messages, approvals and record."""
     from handrail.cli.lookup import name_of, store_of_thread
     from handrail.store.deleting import delete_thread
+    from handrail.store.record import read_record
 
-    delete_thread(store_of_thread(thread, agent), thread, name_of(agent))
-    print_json({"deleted": thread}) if as_json else say(f"Thread {thread} is deleted.")
+    delete_thread(store := store_of_thread(thread, agent), thread, name_of(agent), purge=purge)
+    kept = " The record of its calls under an approver rule stays. --purge removes that too."
+    kept = kept if read_record(store, name_of(agent), thread) else ""
+    print_json({"deleted": thread}) if as_json else say(f"Thread {thread} is deleted.{kept}")
 
 
 def _limits(limits: Sequence[str], arguments: Mapping[str, Any]) -> dict[str, list[Any]]:

@@ -29,26 +29,29 @@ def serve(file: Path, workers: int, host: str, port: int, data: Path | None, age
 @command
 @click.argument("name", required=False)
 @click.option("--reviewer", is_flag=True, help="Its holder sees and decides every user's approvals.")
+@click.option("--role", "roles", multiple=True, help="Its holder decides the calls that need this role.")
 @click.option("--revoke", is_flag=True, help="Take back all of NAME's tokens.")
 @json_option
-def token(name: str | None, reviewer: bool, revoke: bool, agent: str | None, as_json: bool) -> None:
+def token(
+    name: str | None, reviewer: bool, roles: tuple[str, ...], revoke: bool, agent: str | None, as_json: bool
+) -> None:
     """Make a token for NAME on the server, or list who has one."""
     from handrail.base.settings import Settings
     from handrail.server import tokens
 
     if (path := Settings.load().tokens) is None:
         raise UsageError("Set HANDRAIL_TOKENS to the file that is to hold the users, here and for the server.")
-    if (name is None and (reviewer or revoke)) or (reviewer and revoke):
-        raise UsageError("Give a NAME, with either --reviewer or --revoke.")
+    if (name is None and (reviewer or roles or revoke)) or ((reviewer or roles) and revoke):
+        raise UsageError("Give a NAME, with either --reviewer and --role, or --revoke.")
     if name is None and as_json:
         print_json([vars(holder) for holder in tokens.read(path).values()])
     elif name is None:
         for holder in tokens.read(path).values():
-            out(f"{'reviewer' if holder.reviewer else 'user':<8}  {holder.name}")
+            out(f"{'reviewer' if holder.reviewer else 'user':<8}  {holder.name}  {', '.join(holder.roles)}".rstrip())
     elif revoke:
         count = tokens.revoke(path, name)
         print_json({"revoked": count}) if as_json else say(f"{name} has no token any more.")
     else:
-        made = tokens.issue(path, name, reviewer=reviewer)
-        print_json({"name": name, "reviewer": reviewer, "token": made}) if as_json else out(made)
+        made = tokens.issue(path, name, reviewer=reviewer, roles=roles)
+        print_json({"name": name, "reviewer": reviewer, "roles": roles, "token": made}) if as_json else out(made)
         say(f"It is shown only now: {path} keeps its hash.", "dim")
