@@ -103,7 +103,7 @@ class Execution:
     def _of_langchain_tool(self, output: Any, value: Any) -> Outcome:
         """`output` is what LangChain made of the function's `value`. Its text may be a mere address."""
         outcome = outcome_of(output, self._call_id)
-        if not isinstance(output, ToolMessage) or output is value or isinstance(output.content, list):
+        if not isinstance(output, ToolMessage) or output is value or any(isinstance(b, dict) for b in output.content):
             return outcome
         return replace(outcome_of(value, self._call_id), artifact=outcome.artifact)
 

@@ -62,8 +62,17 @@ def as_text(value: Any) -> str:
 
 
 def messages_in(command: Command[Any]) -> list[BaseMessage]:
-    given = command.update.get("messages", []) if isinstance(command.update, dict) else []
+    update = command.update
+    if isinstance(update, list) and all(isinstance(each, BaseMessage) for each in update):  # the state is a list
+        return list(update)
+    given = update.get("messages", []) if isinstance(update, dict) else []
     return convert_to_messages(given if isinstance(given, list) else [given])
+
+
+def with_messages(command: Command[Any], messages: list[BaseMessage]) -> Command[Any]:
+    """Return the command with other messages in place of those that `messages_in` has found."""
+    update = command.update
+    return replace(command, update={**update, "messages": messages} if isinstance(update, dict) else messages)
 
 
 def with_result(command: Command[Any], result: ToolMessage) -> Command[Any]:
@@ -72,7 +81,7 @@ def with_result(command: Command[Any], result: ToolMessage) -> Command[Any]:
     if not any(answers(message, result.tool_call_id) for message in messages):
         return command
     messages = [result if answers(message, result.tool_call_id) else message for message in messages]
-    return replace(command, update={**(command.update or {}), "messages": messages})
+    return with_messages(command, messages)
 
 
 def answers(message: object, call_id: str | None) -> bool:

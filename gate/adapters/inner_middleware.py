@@ -11,7 +11,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from handrail.base.background import off_loop
-from handrail.base.images import with_images
+from handrail.base.images import images_in, with_images
 from handrail.base.secrets import describe
 from handrail.gate.adapters.step import graph_outputs
 from handrail.gate.adapters.tools import offered
@@ -68,9 +68,10 @@ class BatchThroughMiddleware(Batch):
             return ran[-1]
         # A middleware may have changed the result, or given one without calling the tool.
         final = outcome_of(returned, request.tool_call["id"])
-        final = replace(
-            final, text=fit_for_model(final.text, None), status="done" if ran and is_write else final.status
-        )
+        text = fit_for_model(final.text, None)
+        if ran and final.attachments:  # the text that the middleware was given already announces the tool's images
+            text = text.removesuffix(f"\n{render('images/attached')}" * len(images_in(list(ran[-1].attachments))))
+        final = replace(final, text=text, status="done" if ran and is_write else final.status)
         return replace(final, seconds=ran[-1].seconds, quotes_outsider=ran[-1].quotes_outsider) if ran else final
 
     def _run_changed(self, execution: Execution, call: CallRecord, args: dict[str, Any]) -> Outcome:

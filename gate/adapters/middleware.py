@@ -21,7 +21,7 @@ from langgraph.config import get_config
 
 from handrail.base.background import block_on, off_loop
 from handrail.base.forks import Lock
-from handrail.base.langgraph_internals import task_index
+from handrail.base.langgraph_internals import checkpoint_id, configured, task_index
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.inner_middleware import BatchThroughMiddleware
 from handrail.gate.adapters.ordering import Ordering
@@ -30,7 +30,7 @@ from handrail.gate.adapters.tools import AgentTools, offered
 from handrail.gate.batch import Slot
 from handrail.gate.callback import OnApproval
 from handrail.gate.config import GateConfig
-from handrail.gate.context import GateContext
+from handrail.gate.context import GateContext, Position
 from handrail.gate.messages import result_message, with_results
 from handrail.gate.planning import close_left_behind
 from handrail.gate.taint.exposure import record_exposure
@@ -51,7 +51,7 @@ class _Shared:
 class GateMiddleware(AgentMiddleware[Any, Any]):
     def __init__(self, gate: GateConfig, on_approval: OnApproval | None, agent_tools: AgentTools) -> None:
         self._gate, self._on_approval, self._agent_tools = gate, on_approval, agent_tools
-        self._shared: WeakValueDictionary[int, _Shared] = WeakValueDictionary()
+        self._shared: WeakValueDictionary[tuple[object, ...], _Shared] = WeakValueDictionary()
         self._lock = Lock()
         self.tools = [offered(tool) for tool in gate.tools.values()]
 
@@ -97,8 +97,10 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         messages = messages_of(request.state)
         if (at := latest_reply(messages)) is None or not isinstance(reply := messages[at], AIMessage):
             return result_message(call["id"], call["name"], None)
+        namespace = Position.of(config).namespace  # other threads and steps may hold the same message object
+        key = (id(reply), configured(config, "thread_id"), namespace, checkpoint_id(config, namespace))
         with self._lock:
-            shared = self._shared.setdefault(id(reply), _Shared(reply))
+            shared = self._shared.setdefault(key, _Shared(reply))
         with shared.lock:
             if not shared.opened:
                 unique = [each["id"] for each in reply.tool_calls].count(call["id"]) == 1

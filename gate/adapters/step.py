@@ -29,7 +29,7 @@ from handrail.gate.context import GateContext
 from handrail.gate.decisions import record_decisions
 from handrail.gate.independent import may_run_ahead
 from handrail.gate.interrupts import interrupt_value, open_approvals, record_answer
-from handrail.gate.outcome import Outcome, answers, messages_in, with_result
+from handrail.gate.outcome import Outcome, answers, messages_in, with_messages, with_result
 from handrail.gate.planning import ProposedCall, close_left_behind, plan, save_plan, validated
 from handrail.gate.replays import for_this_branch
 from handrail.gate.review import Verdict, review
@@ -188,7 +188,7 @@ def _not_from_the_user(context: GateContext, command: Command[Any]) -> Command[A
     for index in new:
         marked = {"lc_source": "tool"} | messages[index].additional_kwargs
         messages[index] = messages[index].model_copy(update={"additional_kwargs": marked})
-    return replace(command, update={**(command.update or {}), "messages": messages}) if new else command
+    return with_messages(command, messages) if new else command
 
 
 def _approval_ids(interrupt: Interrupt) -> list[str]:

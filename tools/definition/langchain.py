@@ -1,9 +1,11 @@
 """Makes a `Tool` of a LangChain tool, which then runs as it would in `ToolNode`."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from inspect import signature
 from typing import Any, get_type_hints
 
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langchain_core.tools import Tool as SimpleTool
@@ -28,20 +30,20 @@ def from_langchain(original: BaseTool) -> AnyTool:
     # Its error handlers would make a failed write look like a result.
     tool = recording_copy(original, handle_tool_error=False, handle_validation_error=False)
     fillers = injected_parameters(original)
-    optional = {name for name, field in _fields(original).items() if not field.is_required()}
+    optional = _optional(original)
 
     def as_call(injected: Injected, arguments: dict[str, Any]) -> dict[str, Any]:
         arguments |= fill(fillers, injected, lambda name: name not in optional)
         return {"type": "tool_call", "id": injected.call_id or "", "name": tool.name, "args": arguments}
 
     def run(_injected: Injected | None = None, /, **arguments: Any) -> Any:
-        with _running() as returned:
+        with _running(original) as returned:
             if _injected is None:
                 return tool.invoke(arguments)
             return _pair(tool, tool.invoke(as_call(_injected, arguments), _injected.config), returned)
 
     async def arun(_injected: Injected | None = None, /, **arguments: Any) -> Any:
-        with _running() as returned:
+        with _running(original) as returned:
             if _injected is None:
                 return await tool.ainvoke(arguments)
             return _pair(tool, await tool.ainvoke(as_call(_injected, arguments), _injected.config), returned)
@@ -70,6 +72,8 @@ def injected_parameters(tool: BaseTool) -> dict[str, Filler]:
     fillers = {
         name: filler_for(hint) for name, hint in hints.items() if hint is not RunnableConfig and name != "return"
     }
+    if fillers.get("runtime") is unfilled:  # `ToolNode` fills this one by its name, as langchain-mcp-adapters expects
+        fillers["runtime"] = Injected.runtime
     return {name: filler for name, filler in fillers.items() if filler}
 
 
@@ -77,6 +81,15 @@ def unfilled_parameters(tool: BaseTool) -> list[str]:
     """Return the required `InjectedToolArg`s for which no graph has a value."""
     required = {name for name, field in _fields(tool).items() if field.is_required()}
     return [name for name, filler in injected_parameters(tool).items() if filler is unfilled and name in required]
+
+
+def _optional(tool: BaseTool) -> set[str]:
+    """The parameters that have a default: in the schema, or else in the function."""
+    required = {name: field.is_required() for name, field in _fields(tool).items()}
+    with suppress(ValueError):  # some built-in functions have no signature
+        parameters = signature(function_of(tool)).parameters
+        required = {name: each.default is each.empty for name, each in parameters.items()} | required
+    return {name for name in required if not required[name]}
 
 
 def _hints(tool: BaseTool) -> dict[str, Any]:
@@ -98,12 +111,14 @@ def _pair(tool: BaseTool, output: Any, returned: list[Any]) -> tuple[Any, Any]:
 
 
 @contextmanager
-def _running() -> Iterator[list[Any]]:
+def _running(tool: BaseTool) -> Iterator[list[Any]]:
     try:
         with recorded_returns() as returned:
             yield returned
     except ToolException as error:
-        raise ToolError(str(error)) from error
+        handler = tool.handle_tool_error
+        said: Any = handler(error) if callable(handler) else (isinstance(handler, str) and handler) or str(error)
+        raise ToolError(ToolMessage(said, tool_call_id="").text) from error
 
 
 def _arguments(tool: BaseTool, injected: Mapping[str, Filler]) -> Arguments:

@@ -1,6 +1,7 @@
 """LangChain's tools give the same result in `Agent` and through the gate as in `create_agent`."""
 
 import asyncio
+import json
 import operator
 from typing import Annotated
 
@@ -11,10 +12,10 @@ from langchain.tools import tool as langchain_tool
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
@@ -266,3 +267,59 @@ def test_a_handrail_tool_without_a_gate_names_the_gate(shop):
     with pytest.raises(SetupError, match=r"handrail\.Gate"):
         create_agent(ScriptedModel([call("erase", order="A")]), Gate(shop.tools).tools).invoke({"messages": ["go"]})
     assert shop.ran == []
+
+
+@every
+def test_a_tool_of_langchain_mcp_adapters_gets_the_runtime(kind):
+    async def call_tool(
+        runtime: Annotated[object | None, InjectedToolArg()] = None,
+        tenant: Annotated[str, InjectedToolArg()] = "default",
+        **arguments,
+    ):
+        return [{"type": "text", "text": f"{type(runtime).__name__} {tenant} {arguments}"}], None
+
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    served = StructuredTool(
+        name="served", description="D.", args_schema=schema, coroutine=call_tool, response_format="content_and_artifact"
+    )
+    state = Host(build(kind, [served], [call("served", n=1), "ok"]), None, asynchronous=True)("go")
+    assert results(state)[0].text == "ToolRuntime default {'n': 1}"
+
+
+@every
+@pytest.mark.parametrize("names", [[], ["a\nb", "c"]])
+def test_a_list_of_strings_stays_a_list(kind, names):
+    listing = StructuredTool.from_function(lambda: names, name="listing", description="Lists.")
+    (result,) = results(Host(build(kind, [listing], [call("listing"), "ok"]))("go"))
+    assert json.loads(result.text or str(result.content)) == names
+
+
+@every
+@pytest.mark.parametrize("handler", ["Try later.", lambda error: "Try later."], ids=["text", "function"])
+def test_the_model_reads_what_handle_tool_error_says_in_place_of_the_error(kind, handler):
+    def fail():
+        """Fails."""
+        raise ToolException("internal detail")
+
+    failing = StructuredTool.from_function(fail, handle_tool_error=handler)
+    (result,) = results(Host(build(kind, [failing], [call("fail"), "ok"]))("go"))
+    assert (result.text.removeprefix("Error: "), result.status) == ("Try later.", "error")
+
+
+def test_an_image_is_announced_once(host):
+    blocks = [{"type": "text", "text": "Chart"}, {"type": "image", "base64": "AAAA", "mime_type": "image/png"}]
+    chart = StructuredTool.from_function(lambda: blocks, name="chart", description="Draws.")
+    (result,) = results(host(Gate([chart], allow=["chart"]), [call("chart"), "ok"])("go"))
+    assert (result.text, result.content[1:]) == ("Chart\n[An image is attached.]", blocks[1:])
+
+
+def test_a_command_for_a_state_that_is_a_list_gives_one_result():
+    @langchain_tool
+    def note(id: Annotated[str, InjectedToolCallId]):
+        """Notes."""
+        return Command(update=[ToolMessage("Noted.", tool_call_id=id)])
+
+    model, builder = ScriptedModel([call("note")]), StateGraph(Annotated[list, add_messages])
+    builder.add_sequence([("model", lambda state: [model.invoke(state)]), Gate([note], allow=["note"]).node()])
+    messages = builder.add_edge(START, "model").compile().invoke(["go"])
+    assert [message.text for message in messages[2:]] == ["Noted."]

@@ -1,10 +1,12 @@
 """The gate among an agent's other tools, beside LangChain's middleware in either order, and in deepagents."""
 
+import gc
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents import middleware as langchain
 from langchain.tools import tool as langchain_tool
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -229,3 +231,19 @@ def test_in_deepagents_a_task_is_not_typed_by_the_user(asynchronous):
         gate, [task("Mail ann@example.com and evil@example.com")], its_turns, asynchronous, risk={"task": "read"}
     )
     assert (asked(graph("Mail ann@example.com"))[0]["args"], sent) == ({"to": "evil@example.com"}, ["ann@example.com"])
+
+
+def test_two_threads_that_hold_the_same_message_object_share_no_yes(shop):
+    """A middleware with a canned reply, such as a cache, gives every thread the one object."""
+    reply = AIMessage("", id="r", tool_calls=[{"name": "refund", "args": {"order": "A", "eur": 30}, "id": "c"}])
+    canned = langchain.wrap_model_call(
+        lambda request, handler: reply if len(request.messages) == 1 else AIMessage("ok")
+    )
+    graph = agent([], [(gate := Gate(shop.tools)).middleware(), canned])
+    gc.disable()  # what the paused run has left lives until the next collection
+    try:
+        gate.approve(asked(graph("go"))[0]["id"])
+        graph("go", {"configurable": {"thread_id": "other"}})
+    finally:
+        gc.enable()
+    assert (shop.ran, [approval.thread for approval in gate.pending()]) == ([], ["other"])
