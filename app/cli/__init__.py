@@ -10,11 +10,12 @@ from handrail.cli.commands.chat import chat
 from handrail.cli.commands.decide import approve, reject, respond, settle
 from handrail.cli.commands.doctor import doctor
 from handrail.cli.commands.evaluate import eval
+from handrail.cli.commands.listings import pending, tools
+from handrail.cli.commands.log import log
 from handrail.cli.commands.permissions import allow, delete, permissions, revoke
 from handrail.cli.commands.run import resume, run
 from handrail.cli.commands.serve import serve, token
-from handrail.cli.commands.show import log, pending, tools
-from handrail.cli.display.terminal import Notices
+from handrail.cli.display.terminal import LogHandler
 from handrail.cli.options import config_option
 from handrail.cli.shell_completion import completion
 
@@ -38,7 +39,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a narrow code page must not lose an answer
     logger = logging.getLogger("handrail")
-    logger.addHandler(Notices())
+    logger.addHandler(LogHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
     cli(prog_name="handrail")

@@ -1,4 +1,4 @@
-"""What `handrail doctor` tries. Each check says what it found, or raises an error that names the fix."""
+"""The checks of `handrail doctor`. Each returns what it found, or raises an error that names the fix."""
 
 import logging
 import os
@@ -33,25 +33,25 @@ from handrail.tools.mcp import mcp_servers
 from handrail.tools.skills import is_skill
 
 
-class Off(Exception):
-    """A part is not set up, which is no fault."""
+class Skipped(Exception):
+    """A check was skipped, which is not a failure."""
 
 
 def checks(
     model: str | None, agent: str | None, context_window: int | None = None
 ) -> Iterator[tuple[str, Callable[[], str]]]:
-    """The caller stops after a failure of `settings` or `agent`, on which all others rest."""
+    """Yield each check with its name. All later ones depend on `settings` and `agent`."""
     yield "settings", _settings
     if agent:
         yield "agent", lambda: repr(load_inbox(agent))
     gate = config_of(load_inbox(agent)) if agent else None
     servers = (gate.sources.each if gate.sources else []) if gate else mcp_servers()
-    for server in servers:  # they get ready side by side, while the rest is tried
+    for server in servers:  # they start in parallel, while the other checks run
         server.start()
     own = list(gate.tools.values()) if gate else []
 
     def settings_of(*tools: str) -> Settings:
-        """A tool may have been given its server in code."""
+        """Return the settings that one of these tools was given in code, or else the global ones."""
         return next((tool.settings for tool in own if tool.name in tools and tool.settings), Settings.load())
 
     yield "store", partial(_store, agent)
@@ -73,9 +73,9 @@ def _settings() -> str:
     settings = Settings.load()
     known = [f"HANDRAIL_{name.upper()}" for name in Settings.model_fields]
     for variable in (name for name in os.environ if name.startswith("HANDRAIL_") and name not in known):
-        for meant in get_close_matches(variable, known, n=1, cutoff=0.9):  # any other may be a program's own
-            raise SetupError(f"Nothing reads the variable {variable}. Rename it to {meant}.")
-    mcp_servers()  # reads their file
+        for intended in get_close_matches(variable, known, n=1, cutoff=0.9):  # others may belong to the user's program
+            raise SetupError(f"Nothing reads the variable {variable}. Rename it to {intended}.")
+    mcp_servers()  # validates the file of MCP servers
     config_of(Agent(store=MEMORY)).expire_after()
     if settings.timezone:
         Clock.of(settings)
@@ -86,14 +86,14 @@ def _settings() -> str:
 def _store(agent: str | None) -> str:
     store = stores(agent)[0]
     if store.database.location == MEMORY:
-        raise Off("It is :memory:, so nothing outlasts a command. Set HANDRAIL_STORE to keep threads.")
-    with store.leases.hold(f"doctor {os.getpid()}"):  # which writes to it
+        raise Skipped("It is :memory:, so nothing outlasts a command. Set HANDRAIL_STORE to keep threads.")
+    with store.leases.hold(f"doctor {os.getpid()}"):  # taking a lease proves that it can be written
         return f"{store.database.location}, with {len(store.approvals.pending())} waiting."
 
 
 def _workspace(settings: Settings) -> str:
     if not (workspace := settings.workspace):
-        raise Off("There are no file tools here. Work in a folder, or set HANDRAIL_WORKSPACE.")
+        raise Skipped("There are no file tools here. Work in a folder, or set HANDRAIL_WORKSPACE.")
     if not workspace.is_dir():
         raise SetupError(f"{workspace} is not a folder. Create it, or set HANDRAIL_WORKSPACE.")
     if not os.access(workspace, os.R_OK | os.X_OK):
@@ -102,9 +102,9 @@ def _workspace(settings: Settings) -> str:
 
 
 def _mail(settings: Settings) -> str:
-    Mail.checked(settings.mail_from, "doctor@localhost", "", "")  # for its sender
+    Mail.checked(settings.mail_from, "doctor@localhost", "", "")  # validates the sender's address
     if not settings.smtp_url:
-        raise Off("Mail is saved as a draft. Set HANDRAIL_SMTP_URL to send it.")
+        raise Skipped("Mail is saved as a draft. Set HANDRAIL_SMTP_URL to send it.")
     server = Server.parse(settings.smtp_url.get_secret_value())
     try:
         server.check()
@@ -115,23 +115,23 @@ def _mail(settings: Settings) -> str:
 
 def _database(settings: Settings) -> str:
     if not settings.database_url:
-        raise Off(needs_database(settings))
+        raise Skipped(needs_database(settings))
     try:
         with open_database(settings) as database:
             return f"{database.name} answers. Tables: {len(database.inspect([]).tables)}."
     except ToolError as error:
-        raise _naming("HANDRAIL_DATABASE_URL", error) from None
+        raise _with_setting("HANDRAIL_DATABASE_URL", error) from None
 
 
 def _calendar(settings: Settings) -> str:
     if missing := needs_calendar(settings):
-        raise Off(missing)
+        raise Skipped(missing)
     now = datetime.now(UTC)
     try:
         calendar = UserCalendar(settings, Clock.of(settings))
         week = calendar.agenda(now, now + timedelta(days=7))
     except ToolError as error:
-        raise _naming("HANDRAIL_CALENDAR", error) from None
+        raise _with_setting("HANDRAIL_CALENDAR", error) from None
     found = [f"{calendar.backend.name}. Events in the next 7 days: {len(week.events)}."]
     found += [note.strip("[]") for note in week.notes]
     try:
@@ -143,7 +143,7 @@ def _calendar(settings: Settings) -> str:
 
 def _embeddings(settings: Settings) -> str:
     if settings.embeddings is None:
-        raise Off("Documents are searched by their words. Set HANDRAIL_EMBEDDINGS to search by meaning too.")
+        raise Skipped("Documents are searched by their words. Set HANDRAIL_EMBEDDINGS to search by meaning too.")
     embedders.check(settings.embeddings)
     name = embedders.name_of(settings.embeddings)
     provider, _, model = name.partition(":")
@@ -153,7 +153,7 @@ def _embeddings(settings: Settings) -> str:
     }.get(provider, "")
     try:
         vector = embedders.connect(settings.embeddings).embed_query("Does this work?")
-    except Exception as error:  # any client's
+    except Exception as error:  # each client has its own exceptions
         raise SetupError(f"{name} failed: {describe(error).rstrip('.')}. {fix}") from None
     if not any(vector):
         raise SetupError(f"{name} gave no usable vector. {fix}")
@@ -161,7 +161,7 @@ def _embeddings(settings: Settings) -> str:
 
 
 def _web(settings: Settings) -> str:
-    """The addresses are only read: no weather or search service is contacted."""
+    """Validate the addresses, without contacting a weather or search service."""
     if problem := why_off(fetch_url, settings):
         raise SetupError(problem)
     names = [name for name in ("search_url", "weather_url", "geocoding_url", "fetch_proxy") if getattr(settings, name)]
@@ -170,8 +170,8 @@ def _web(settings: Settings) -> str:
         try:
             parse_proxy(address) if name == "fetch_proxy" else Service("The service", variable, address, "").request({})
         except ToolError as error:
-            raise _naming(variable, error) from None
-    raise Off(f"{'Your addresses are well-formed' if names else 'It uses public services'}. None was contacted.")
+            raise _with_setting(variable, error) from None
+    raise Skipped(f"{'Your addresses are well-formed' if names else 'It uses public services'}. None was contacted.")
 
 
 def _vision(settings: Settings) -> str:
@@ -179,21 +179,21 @@ def _vision(settings: Settings) -> str:
     if isinstance(model, str) and Path(model).is_absolute():
         detector.check_folder(Path(model))
     if missing := why_off(detect_objects, settings):
-        raise SetupError(missing) if settings.vision_model else Off(missing)
-    raise Off("The detector was not tried: it is loaded on first use.")
+        raise SetupError(missing) if settings.vision_model else Skipped(missing)
+    raise Skipped("The detector was not tried: it is loaded on first use.")
 
 
 def _skills(own: list[str]) -> str:
-    """A broken skill among others is only a warning in a run. Here it is a failure."""
+    """Load the skills, and fail on a broken one, which a run would only warn about."""
     folders, logger, warnings = Settings.load().skills, logging.getLogger("handrail"), BufferingHandler(sys.maxsize)
     if not folders and not own:
-        raise Off("Set HANDRAIL_SKILLS to folders with a SKILL.md.")
+        raise Skipped("Set HANDRAIL_SKILLS to folders with a SKILL.md.")
     warnings.addFilter(lambda record: Path(record.pathname).parent.name == "skills")
     logger.addHandler(warnings)
     try:
         names = own or [tool.name for tool in skills(folders)]
     except SetupError as error:
-        raise _naming("HANDRAIL_SKILLS", error) from None
+        raise _with_setting("HANDRAIL_SKILLS", error) from None
     finally:
         logger.removeHandler(warnings)
     if warnings.buffer:
@@ -212,11 +212,11 @@ def _server(server: ToolSource) -> str:
 def _model(model: str | None, spec: str | None, context_window: int | None) -> str:
     own = load_inbox(spec) if spec and not model else None
     if own and not isinstance(own, Agent):
-        raise Off("A Gate has no model. Name one with -m to try it.")
-    client = runner_of(own).agent.model if own else None
+        raise Skipped("A Gate has no model. Name one with -m to try it.")
+    client = runner_of(own).agent.model if isinstance(own, Agent) else None
     chosen = (client.model if client else model or Settings.load().model) or providers.default_model()
     if isinstance(chosen, str) and providers.needs_download(chosen):
-        raise Off(f"{chosen} was not tried: it is downloaded on first use.")
+        raise Skipped(f"{chosen} was not tried: it is downloaded on first use.")
     window = context_window or (client._context_window if client else Settings.load().context_window)
     agent = Agent(chosen, [calculate], store=MEMORY, max_steps=1, context_window=window)
     with redirect_stdout(sys.stderr):
@@ -228,6 +228,6 @@ def _model(model: str | None, spec: str | None, context_window: int | None) -> s
     return f"{name} answers and calls tools."
 
 
-def _naming(setting: str, error: Exception) -> SetupError:
-    """The error, with the setting to look at unless it names that already."""
+def _with_setting(setting: str, error: Exception) -> SetupError:
+    """Return the error with the name of the setting to check, unless it has that already."""
     return SetupError(error if setting in str(error) else f"{str(error).rstrip('.')}. Check {setting}.")

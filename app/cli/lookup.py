@@ -1,4 +1,4 @@
-"""Finds the store, thread or approval that a command means, and the agent that a user names."""
+"""Finds the store, thread or approval that a command refers to, and the agent that `-a` names."""
 
 import importlib
 import sys
@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from handrail.base.errors import HandrailError, UsageError, choices
 from handrail.base.secrets import describe
-from handrail.base.settings import MEMORY, Settings
 from handrail.cli.display.terminal import say
-from handrail.store import Store
-from handrail.store.approvals import Approval
 
 if TYPE_CHECKING:
     from handrail.agent import Agent
     from handrail.gate.config import GateConfig
     from handrail.inbox import Inbox
     from handrail.runner import Runner
+    from handrail.store import Store
+    from handrail.store.approvals import Approval
     from handrail.tools.definition.tool import AnyTool
 
 
@@ -91,12 +90,17 @@ def available_tools(spec: str | None) -> "Mapping[str, AnyTool]":
 
 
 @cache
-def main_store() -> Store:
+def main_store() -> "Store":
+    from handrail.base.settings import Settings
+    from handrail.store import Store
+
     return Store(Settings.load().store)
 
 
-def link(store: Store) -> None:
-    """Note an agent's own store in the main one, so that later commands find it without `-a`."""
+def link(store: "Store") -> None:
+    """Record an agent's own store in the main one, so that later commands find it without `-a`."""
+    from handrail.base.settings import MEMORY
+
     main = main_store()
     if store.database.location in (MEMORY, main.database.location):
         return
@@ -106,27 +110,27 @@ def link(store: Store) -> None:
         main.link(store)
 
 
-def stores(agent: str | None) -> list[Store]:
-    """The named agent's store; or the one from settings, and those of the agents that were run with `-a`."""
+def stores(agent: str | None) -> "list[Store]":
+    """Return the named agent's store, or else the main store and those linked to it."""
     return [config_of(load_inbox(agent)).store] if agent else [main_store(), *main_store().linked()]
 
 
-def store_of_thread(thread: str, agent: str | None) -> Store:
+def store_of_thread(thread: str, agent: str | None) -> "Store":
     candidates = stores(agent)
     return next((store for store in candidates if _has_thread(store, thread)), candidates[0])
 
 
-def require_thread(store: Store, thread: str) -> None:
+def require_thread(store: "Store", thread: str) -> None:
     if not _has_thread(store, thread):
         store.threads.get(thread)  # raises `NotFound`
 
 
-def _has_thread(store: Store, thread: str) -> bool:
-    """Under a user's own checkpointer, a compiled `Agent` leaves only its calls in the store."""
+def _has_thread(store: "Store", thread: str) -> bool:
+    """Also look for calls: under another checkpointer, a compiled `Agent` stores nothing else."""
     return bool(store.threads.find(thread) or store.hosted_threads.find(thread) or store.calls.of_thread(thread))
 
 
-def find_approval(id: str, agent: str | None) -> tuple[Store, Approval]:
+def find_approval(id: str, agent: str | None) -> "tuple[Store, Approval]":
     candidates = stores(agent)
     store = next((store for store in candidates if store.approvals.find(id)), candidates[0])
     return store, store.approvals.get(id)

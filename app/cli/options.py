@@ -13,7 +13,7 @@ from handrail.cli import shell_completion
 from handrail.cli.display.terminal import print_json, say
 
 EXIT = {"done": 0, "failed": 1, "usage": 2, "waiting": 3, "limit": 4, "stopped": 130}
-_USAGE = (errors.SetupError, errors.UsageError, errors.NotFound, errors.InvalidDecision)
+_USAGE_ERRORS = (errors.SetupError, errors.UsageError, errors.NotFound, errors.InvalidDecision)
 
 
 def _set_config(context: click.Context, parameter: click.Parameter, path: Path | None) -> None:
@@ -50,14 +50,14 @@ def model_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def command(function: Callable[..., int | None]) -> click.Command:
-    """A command that takes `-a` and `--config`, returns its exit code, and shows errors as one line."""
+    """Make a command that takes `-a` and `--config`, returns its exit code, and shows errors as one line."""
 
     @wraps(function)
-    def guarded(**options: Any) -> None:
+    def wrapper(**options: Any) -> None:
         try:
             code = function(**options) or 0
         except errors.HandrailError as error:
-            kind = "usage" if isinstance(error, _USAGE) else "failed"
+            kind = "usage" if isinstance(error, _USAGE_ERRORS) else "failed"
             waiting = error.approvals if isinstance(error, errors.ThreadWaiting) else []
             say(f"Error: {error}", "red")
             if options.get("as_json"):
@@ -68,4 +68,4 @@ def command(function: Callable[..., int | None]) -> click.Command:
             code = EXIT["stopped"]
         raise click.exceptions.Exit(code)
 
-    return click.command()(_agent_option(config_option(guarded)))
+    return click.command()(_agent_option(config_option(wrapper)))

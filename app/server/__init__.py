@@ -1,1 +1,1 @@
-"""Handrail on Aegra: tokens, the reviewers' inbox, the checks at start, and what starts the parts."""
+"""Handrail on the Aegra server: authentication, the routes for approvals, and the launcher."""

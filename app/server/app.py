@@ -19,10 +19,10 @@ from handrail.base import errors
 from handrail.base.background import off_loop
 from handrail.base.secrets import describe, remember_password
 from handrail.graph.hosting import deployment
-from handrail.server import inbox
-from handrail.server.checks import authenticates, check_stores
-from handrail.server.loopback import objection
-from handrail.server.pacing import paced
+from handrail.server import approval_routes
+from handrail.server.loopback import refusal_reason
+from handrail.server.startup_checks import authenticates, check_stores
+from handrail.server.throttle import throttle_runs
 from handrail.server.workspaces import set_up_workspaces
 
 _STATUSES = {
@@ -45,7 +45,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 
 class _LoopbackOnly:
-    """Holds however the worker was started: Aegra's own default is every interface."""
+    """Refuses remote requests on a server without authentication. By default Aegra listens on every interface."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -55,33 +55,33 @@ class _LoopbackOnly:
         app = self._app
         if scope["type"] != "lifespan" and not authenticates():
             client, _ = scope.get("client") or (None, None)
-            if refusal := objection(client, Headers(scope=scope), self._origins):
+            if refusal := refusal_reason(client, Headers(scope=scope), self._origins):
                 app = JSONResponse({"error": "forbidden", "message": refusal}, 403)
         await app(scope, receive, send)
 
 
 def _withdraw_on_deletion() -> None:
-    """Aegra has no hook for it. But a request, an expiry and the end of a run without a thread all pass here."""
+    """Withdraw a thread's approvals when Aegra deletes it. Aegra has no hook, so this wraps its checkpointer."""
     checkpointer = db_manager.get_checkpointer()
     delete = checkpointer.adelete_thread
 
-    async def deleting(thread_id: str) -> None:
+    async def delete_and_withdraw(thread_id: str) -> None:
         for agent in deployment.agents.values():
-            await off_loop(partial(inbox.withdraw, agent, thread_id))
+            await off_loop(partial(approval_routes.withdraw, agent, thread_id))
         await delete(thread_id)
 
-    checkpointer.adelete_thread = deleting
+    checkpointer.adelete_thread = delete_and_withdraw
 
 
-async def _no_idle_schedule(request: HTTPConnection) -> None:
-    """Aegra would take the schedule, run it once, and never again."""
+async def _refuse_disabled_crons(request: HTTPConnection) -> None:
+    """Refuse a schedule while crons are off. Aegra would accept it, run it once, and never again."""
     if not settings.cron.CRON_ENABLED and request.scope["path"].endswith("/runs/crons"):
         await require_auth(request)
         raise HTTPException(404, "This server runs no schedules. CRON_ENABLED=true switches them on.")
 
 
-def _explain(request: Request, error: Exception) -> JSONResponse:
-    """In the form of Aegra's own errors."""
+def _error_response(request: Request, error: Exception) -> JSONResponse:
+    """Return one of Handrail's errors in the form of Aegra's own."""
     for kind, (status, name) in _STATUSES.items():
         if isinstance(error, kind):
             return JSONResponse({"error": name, "message": str(error)}, status)
@@ -89,9 +89,9 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"error": "service_unavailable", "message": "The store failed. Send the request again."}, 503)
 
 
-_before = [Depends(paced, scope="function"), Depends(_no_idle_schedule)]
-app = FastAPI(title="Handrail", lifespan=_lifespan, dependencies=_before)
-app.include_router(inbox.router)
+_dependencies = [Depends(throttle_runs, scope="function"), Depends(_refuse_disabled_crons)]
+app = FastAPI(title="Handrail", lifespan=_lifespan, dependencies=_dependencies)
+app.include_router(approval_routes.router)
 app.add_middleware(_LoopbackOnly)
 for _kind in (*_STATUSES, errors.StoreError):
-    app.add_exception_handler(_kind, _explain)
+    app.add_exception_handler(_kind, _error_response)

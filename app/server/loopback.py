@@ -1,10 +1,10 @@
-"""Without authentication, the server answers this machine alone, and no web page from elsewhere."""
+"""Limits a server without authentication to clients and web pages on this machine."""
 
 import ipaddress
 from collections.abc import Collection, Mapping
 from urllib.parse import urlsplit
 
-HOW = "Set HANDRAIL_TOKENS, and make tokens with `handrail token NAME`."
+AUTH_HINT = "Set HANDRAIL_TOKENS, and make tokens with `handrail token NAME`."
 
 
 def is_loopback(host: str | None) -> bool:
@@ -15,14 +15,15 @@ def is_loopback(host: str | None) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def objection(client: str | None, headers: Mapping[str, str], origins: Collection[str]) -> str | None:
-    """Why a request is refused. A page can send one to loopback, also under its own site's name."""
+def refusal_reason(client: str | None, headers: Mapping[str, str], origins: Collection[str]) -> str | None:
+    """Return why a request is refused, or None. Host and Origin count, since any web page can call loopback."""
     proxied = "forwarded" in headers or "x-forwarded-for" in headers
     if proxied or not is_loopback(client) or not is_loopback(_host_in(f"//{headers.get('host', '')}")):
-        return f"This server has no authentication, so it answers only on loopback. {HOW}"
+        return f"This server has no authentication, so it answers only on loopback. {AUTH_HINT}"
     origin = headers.get("origin")
     if origin is not None and origin not in origins and not is_loopback(_host_in(origin)):
-        return f"This server has no authentication. List the page in http.cors.allow_origins of aegra.json. Or: {HOW}"
+        fix = "List the page in http.cors.allow_origins of aegra.json."
+        return f"This server has no authentication. {fix} Or: {AUTH_HINT}"
     return None
 
 

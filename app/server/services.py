@@ -1,4 +1,4 @@
-"""A PostgreSQL and a Redis of the server's own, in one folder: on loopback, and each with a random password."""
+"""Sets up the server's own PostgreSQL and Redis in one folder, on loopback and with random passwords."""
 
 import json
 import os
@@ -14,8 +14,8 @@ from typing import Any
 
 from handrail.base.errors import SetupError
 
-DATA = "HANDRAIL_SERVER_DATA"
-"""The variable that tells the workers where that folder is."""
+DATA_VARIABLE = "HANDRAIL_SERVER_DATA"
+"""Tells the workers where that folder is."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,13 @@ class Service:
     options: dict[str, Any]
     """For `Popen`."""
     is_ready: Callable[[], bool]
-    stop_with: signal.Signals
+    stop_signal: signal.Signals
 
 
 def postgres(folder: Path, connections: int) -> Service:
     import psycopg
 
-    programs, home, (port, password) = _postgres_programs(), folder / "postgres", _access(folder, "postgres")
+    programs, home, (port, password) = _postgres_programs(), folder / "postgres", _credentials(folder, "postgres")
     options = {"cwd": "/", **_unprivileged()}
     if not (home / "data").exists():
         shutil.rmtree(home / "new", ignore_errors=True)
@@ -64,10 +64,10 @@ def postgres(folder: Path, connections: int) -> Service:
 
 
 def redis(folder: Path) -> Service:
-    """It saves nothing: Aegra queues the runs that it has lost again, from PostgreSQL."""
+    """Set up Redis without persistence: Aegra queues lost runs again from PostgreSQL."""
     if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
         raise SetupError("redis-server is not on the PATH. Install Redis, or name a running one in REDIS_URL.")
-    port, password = _access(folder, "redis")
+    port, password = _credentials(folder, "redis")
     # In a file, since every user can read a command line.
     write_private(folder / "redis.conf", f'bind 127.0.0.1\nport {port}\nrequirepass {password}\nsave ""\n')
 
@@ -88,8 +88,8 @@ def write_private(path: Path, text: str) -> None:
         file.write(text)
 
 
-def _access(folder: Path, name: str) -> tuple[int, str]:
-    """The port and the password, which stay the same from one start to the next."""
+def _credentials(folder: Path, name: str) -> tuple[int, str]:
+    """Return a service's port and password, which are chosen once and then saved."""
     if not (path := folder / f"{name}.json").exists():
         with socket.create_server(("127.0.0.1", 0)) as probe:
             write_private(path, json.dumps({"port": probe.getsockname()[1], "password": secrets.token_hex(24)}))
@@ -98,7 +98,7 @@ def _access(folder: Path, name: str) -> tuple[int, str]:
 
 
 def _postgres_programs() -> Path:
-    """Debian keeps them off the PATH."""
+    """Return the folder of PostgreSQL's programs, which Debian keeps off the PATH."""
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("[1-9][0-9]/bin/initdb"), default=None)
     if not found:
         raise SetupError("initdb is not on the PATH. Install PostgreSQL, or name a running one in DATABASE_URL.")
@@ -106,7 +106,7 @@ def _postgres_programs() -> Path:
 
 
 def _unprivileged() -> dict[str, Any]:
-    """PostgreSQL refuses to run as root."""
+    """Under root, return the `Popen` options that switch to nobody, since PostgreSQL refuses to run as root."""
     import pwd
 
     if os.geteuid():

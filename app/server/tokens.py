@@ -12,28 +12,28 @@ from filelock import FileLock
 
 from handrail.base.errors import NotFound, SetupError, UsageError
 
-NOBODY = "anonymous"
+ANONYMOUS = "anonymous"
 """Aegra's name for the one user of a server without authentication."""
-_RESERVED = (NOBODY, "system")
+_RESERVED = (ANONYMOUS, "system")
 _LINE = re.compile(r"([0-9a-f]{64})\s+(user|reviewer)((?:,[\w.-]+)*)\s+(.+)")
 
 
 @dataclass(frozen=True)
-class Holder:
+class Account:
     name: str
     reviewer: bool
     roles: tuple[str, ...] = ()
 
 
-def holder_of(path: Path, token: str) -> Holder | None:
-    """Reads the file anew, so that a new or revoked token counts at once."""
+def account_of(path: Path, token: str) -> Account | None:
+    """Return a token's account. The file is read each time, so a new or revoked token counts at once."""
     return read(path).get(_digest(token))
 
 
-def read(path: Path) -> dict[str, Holder]:
-    """By their tokens' hashes."""
+def read(path: Path) -> dict[str, Account]:
+    """Return the accounts by the hashes of their tokens."""
     try:
-        return _parsed(path.read_text("utf-8-sig"), path)
+        return _parse(path.read_text("utf-8-sig"), path)
     except OSError as error:
         advice = "`handrail token NAME` makes it."
         raise SetupError(f"The tokens file {path} cannot be read: {error.strerror}. {advice}") from None
@@ -42,41 +42,41 @@ def read(path: Path) -> dict[str, Holder]:
 
 
 def issue(path: Path, name: str, *, reviewer: bool, roles: Sequence[str] = ()) -> str:
-    """A new token. The name's earlier tokens stay valid."""
+    """Create and return a token. The name's earlier tokens stay valid."""
     if not _is_name(name):
         raise UsageError(f"A name has 1 to 200 printable characters, and is not {' or '.join(_RESERVED)}.")
     for role in (role for role in roles if not re.fullmatch(r"[\w.-]+", role)):
         raise UsageError(f"A role has letters, digits, dots, - and _, unlike {role!r:.60}. Give --role once for each.")
     rights = ",".join(["reviewer" if reviewer else "user", *roles])
     token = f"hr_{secrets.token_urlsafe(32)}"
-    _change(path, lambda lines: [*lines, f"{_digest(token)} {rights} {name}"])
+    _rewrite(path, lambda lines: [*lines, f"{_digest(token)} {rights} {name}"])
     return token
 
 
 def revoke(path: Path, name: str) -> int:
     """Take back all of a name's tokens. Returns how many there were."""
-    if not (gone := tuple(digest for digest, holder in read(path).items() if holder.name == name)):
+    if not (digests := tuple(digest for digest, account in read(path).items() if account.name == name)):
         raise NotFound(f"{name!r} has no token. `handrail token` lists the names.")
-    _change(path, lambda lines: [line for line in lines if not line.lstrip().startswith(gone)])
-    return len(gone)
+    _rewrite(path, lambda lines: [line for line in lines if not line.lstrip().startswith(digests)])
+    return len(digests)
 
 
 @lru_cache(1)
-def _parsed(text: str, path: Path) -> dict[str, Holder]:
-    holders = {}
+def _parse(text: str, path: Path) -> dict[str, Account]:
+    accounts = {}
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if (parts := _LINE.fullmatch(line)) and _is_name(parts[4]):
-            holders[parts[1]] = Holder(parts[4], parts[2] == "reviewer", tuple(parts[3].split(",")[1:]))
+            accounts[parts[1]] = Account(parts[4], parts[2] == "reviewer", tuple(parts[3].split(",")[1:]))
         elif line and not line.startswith("#"):  # not quoted: it may hold a token that someone pasted in
             raise SetupError(
                 f"Line {number} of {path} is not HASH user NAME or HASH reviewer NAME. "
                 "Remove it, and make tokens with `handrail token NAME`."
             )
-    return holders
+    return accounts
 
 
-def _change(path: Path, change: Callable[[list[str]], list[str]]) -> None:
-    """Workers read the file at any moment, so it is replaced whole."""
+def _rewrite(path: Path, change: Callable[[list[str]], list[str]]) -> None:
+    """Apply `change` to the file's lines, and replace it atomically, since workers read it at any moment."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):
@@ -97,5 +97,5 @@ def _is_name(name: str) -> bool:
 
 
 def _digest(token: str) -> str:
-    """A token is 256 random bits, so a plain hash is enough, and the time of a lookup gives nothing away."""
+    """Hash a token. It has 256 random bits, so it needs no salt, slow hash or constant-time lookup."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

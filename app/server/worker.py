@@ -11,7 +11,7 @@ from handrail.base.errors import HandrailError, SetupError
 from handrail.base.secrets import describe
 
 READY = "ready"
-_LOCK = 0x48616E6472616932
+_STARTUP_LOCK_ID = 0x48616E6472616932
 _DRAIN_SECONDS = 10
 """How long a stopping worker keeps open requests, such as streams. Aegra then waits for its runs."""
 
@@ -32,23 +32,25 @@ async def serve(listener: socket.socket, launcher: socket.socket) -> None:
         server.should_exit = True
 
     async with AsyncExitStack() as running:
-        async with _alone():
+        async with _startup_lock():
             await running.enter_async_context(app.router.lifespan_context(app))
         signal.signal(signal.SIGTERM, stop)  # uvicorn passes the signal on, which would cut Aegra's shutdown short
         launcher.sendall(READY.encode())
-        asyncio.get_running_loop().add_reader(launcher, stop)  # it says nothing more, so this is its death
+        asyncio.get_running_loop().add_reader(launcher, stop)  # the launcher sends nothing, so readable means exited
         await server.serve([listener])
 
 
 @asynccontextmanager
-async def _alone() -> AsyncIterator[None]:
-    """Workers that start together on an empty database would each create Aegra's tables."""
+async def _startup_lock() -> AsyncIterator[None]:
+    """Let one worker start at a time. On an empty database, each would try to create Aegra's tables."""
     import psycopg
     from aegra_api.settings import settings
 
     async with await psycopg.AsyncConnection.connect(settings.db.database_url_sync, autocommit=True) as connection:
         # Waiting inside PostgreSQL would block the holder's CREATE INDEX CONCURRENTLY.
-        while await (await connection.execute("SELECT pg_try_advisory_lock(%s)", [_LOCK])).fetchone() != (True,):
+        while await (await connection.execute("SELECT pg_try_advisory_lock(%s)", [_STARTUP_LOCK_ID])).fetchone() != (
+            True,
+        ):
             await asyncio.sleep(0.1)
         yield
 

@@ -1,4 +1,4 @@
-"""Settles, at the start of a server with authentication, which folders its users' tools reach."""
+"""Separates the users' workspaces when a server with authentication starts."""
 
 import os
 import sys
@@ -10,15 +10,15 @@ from aegra_api.services.langgraph_service import get_langgraph_service
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, default_config
 from handrail.graph.hosting import deployment
-from handrail.server.services import DATA
+from handrail.server.services import DATA_VARIABLE
 from handrail.tools import BUILTIN, detect_objects, run_python
 from handrail.tools.builtin.files.workspace import needs_workspace
 from handrail.tools.definition.tool import AnyTool
 from handrail.tools.definition.user_workspaces import separate_users
 from handrail.tools.mcp.server import Server
 
-SHARED = "HANDRAIL_SHARED_WORKSPACE"
-_ON_FILES = [each.run.function for each in BUILTIN if each.needs is needs_workspace] + [
+_SHARED_VARIABLE = "HANDRAIL_SHARED_WORKSPACE"
+_FILE_FUNCTIONS = [each.run.function for each in BUILTIN if each.needs is needs_workspace] + [
     each.run.function for each in (detect_objects, run_python)
 ]
 
@@ -26,8 +26,8 @@ _ON_FILES = [each.run.function for each in BUILTIN if each.needs is needs_worksp
 def set_up_workspaces() -> None:
     """Give each user their own part of every workspace that the operator has not named as shared."""
     tools = [tool for agent in deployment.agents.values() for tool in agent.gate.tools.values()]
-    on_files = _workspaces([tool for tool in tools if tool.run.function in _ON_FILES])
-    _check_own_paths(on_files)
+    on_files = _workspaces([tool for tool in tools if tool.run.function in _FILE_FUNCTIONS])
+    _check_server_paths(on_files)
     shared = _shared(_workspaces(tools))
     _check_mcp_servers(on_files - shared)
     separate_users(shared=shared)
@@ -38,23 +38,27 @@ def _workspaces(tools: list[AnyTool]) -> set[Path]:
 
 
 def _shared(workspaces: set[Path]) -> frozenset[Path]:
-    named = {Path(each).expanduser().resolve() for each in os.environ.get(SHARED, "").split(os.pathsep) if each}
+    named = {
+        Path(each).expanduser().resolve() for each in os.environ.get(_SHARED_VARIABLE, "").split(os.pathsep) if each
+    }
     for unused in named - {workspace.resolve() for workspace in workspaces}:
-        raise SetupError(f"{SHARED} names {unused}, which is no tool's workspace. Set HANDRAIL_WORKSPACE to it too.")
+        raise SetupError(
+            f"{_SHARED_VARIABLE} names {unused}, which is no tool's workspace. Set HANDRAIL_WORKSPACE to it too."
+        )
     return frozenset(workspace for workspace in workspaces if workspace.resolve() in named)
 
 
-def _check_own_paths(workspaces: set[Path]) -> None:
-    """A user approves their own writes, and so could make themselves a reviewer, or change the server's code."""
+def _check_server_paths(workspaces: set[Path]) -> None:
+    """Refuse a workspace that holds the server's files: a user could change its code, or become a reviewer."""
     for workspace in workspaces:
-        if inside := next((path for path in _own_paths() if path.is_relative_to(workspace.resolve())), None):
+        if inside := next((path for path in _server_paths() if path.is_relative_to(workspace.resolve())), None):
             raise SetupError(
                 f"Every user could reach {inside} through the tools. Set HANDRAIL_WORKSPACE to a folder of its own."
             )
 
 
 def _check_mcp_servers(separate: set[Path]) -> None:
-    """One MCP server serves all users, and cannot keep their folders apart."""
+    """Refuse an MCP server on a per-user workspace: it serves all users, and cannot keep their folders apart."""
     sources = [
         source for agent in deployment.agents.values() if agent.gate.sources for source in agent.gate.sources.each
     ]
@@ -63,13 +67,13 @@ def _check_mcp_servers(separate: set[Path]) -> None:
             if server.uses_folder(workspace):
                 raise SetupError(
                     f"The MCP server {server.name} is given {workspace}, and would show each user the others' files. "
-                    f"Give it another folder, or share this one with {SHARED}."
+                    f"Give it another folder, or share this one with {_SHARED_VARIABLE}."
                 )
 
 
-def _own_paths() -> list[Path]:
-    """The server's code, settings and data. Its working folder is one, so there is no workspace by default."""
+def _server_paths() -> list[Path]:
+    """List the server's code, settings and data. The working folder is among them, so it cannot be a workspace."""
     settings, folder = Settings.load(), get_config_dir() or Path()
     graphs = [folder / file for file in get_langgraph_service().list_graphs().values()]
-    named = (settings.tokens, settings.config or default_config(), settings.mcp_config, os.environ.get(DATA))
+    named = (settings.tokens, settings.config or default_config(), settings.mcp_config, os.environ.get(DATA_VARIABLE))
     return [Path(path).resolve() for path in (*named, *settings.skills, folder, *graphs, Path(), *sys.path) if path]

@@ -21,9 +21,9 @@ class Displayed:
         return vars(self)
 
     def _repr_html_(self) -> str:
-        from handrail.views.markup import still
+        from handrail.views.markup import static_html
 
-        return still(cast("Run", self))
+        return static_html(cast("Run", self))
 
     def _ipython_display_(self) -> None:
         from handrail.views.notebook import show

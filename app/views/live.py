@@ -10,10 +10,12 @@ import ipywidgets as widgets
 
 from handrail.base.errors import AlreadyDecided, HandrailError, InvalidDecision, NotFound
 from handrail.base.secrets import describe
+from handrail.inputs import os_user
 from handrail.run import Run
+from handrail.store.approvals import Approval
 from handrail.views.card import Card
 from handrail.views.hints import HOSTED
-from handrail.views.markup import parts
+from handrail.views.markup import macros
 from handrail.views.timeline import timeline
 
 if TYPE_CHECKING:
@@ -30,8 +32,8 @@ class LiveRun:
     def __init__(self, run: Run, agent: "Agent", events: Any, on_change: Callable[[Run], object]) -> None:
         """`events` are IPython's. `on_change` gets the run after each decision."""
         name = f"handrail-{secrets.token_hex(6)}"
-        self.twin = f"{name}-still"
-        """The class of the plain HTML that stands in for this widget whenever it has no kernel."""
+        self.fallback_class = f"{name}-still"
+        """The CSS class of the static HTML that is shown in place of this widget when there is no kernel."""
         self.cards: dict[str, Card] = {}
         self._agent, self._thread, self._events, self._on_change = agent, run.thread, events, on_change
         self._deciding = threading.Lock()
@@ -42,31 +44,38 @@ class LiveRun:
         self._show(run)
 
     def _show(self, run: Run) -> None:
-        self._timeline.value = parts().timeline(timeline(run), run.thread)
+        self._timeline.value = macros().timeline(timeline(run), run.thread)
         # A card that stays keeps what has been typed into it.
-        self.cards = {a.id: self.cards.get(a.id) or Card(a, self._agent, self._decide) for a in run.pending}
+        self.cards = {a.id: self.cards.get(a.id) or self._card(a) for a in run.pending}
         for card in self.cards.values():
-            card.hold()
+            card.debounce()
         self._stack.children = [card.box for card in self.cards.values()]
         self._watch(bool(self.cards))
 
-    def _decide(self, card: Card, decision: Callable[[], Run]) -> None:
+    def _card(self, approval: Approval) -> Card:
+        def schema() -> dict[str, Any]:
+            return next((tool.arguments.schema for tool in self._agent.tools if tool.name == approval.tool), {})
+
+        return Card(approval, schema, self._decide)
+
+    def _decide(self, card: Card, decision: dict[str, Any]) -> None:
         with self._deciding, self._printed:
             if self.cards.get(card.approval.id) is not card:  # the second half of a double click
                 return
             self._note.value = ""
-            card.working()
+            card.show_working()
             try:
-                run = decision()
+                run = self._agent.decide(card.approval.id, decision | {"by": os_user()})
                 if card.approval.hosted:
-                    self._note.value = parts().note("Recorded", HOSTED, "good")
+                    self._note.value = macros().note("Recorded", HOSTED, "good")
             except InvalidDecision as error:
-                card.refuse(str(error))
+                card.show_error(str(error))
                 return
             except (Exception, KeyboardInterrupt) as error:  # nobody would see what a widget's callback raises
                 title = "This click changed nothing" if isinstance(error, AlreadyDecided) else "Error"
-                self._note.value = parts().note(title, _said(error), "bad")
-                card.offer()
+                text = str(error) if isinstance(error, HandrailError) else describe(error)
+                self._note.value = macros().note(title, text, "bad")
+                card.show_controls()
                 try:
                     run = self._agent.get(self._thread)
                 except HandrailError:
@@ -81,7 +90,7 @@ class LiveRun:
             self._events.register("post_run_cell", self._close_decided)
 
     def _close_decided(self, result: object = None) -> None:
-        """A cell, or another process, may have decided. The store would refuse a click, but the card should say so."""
+        """After each cell, close the cards whose approvals have been decided elsewhere."""
         if not self._deciding.acquire(blocking=False):
             return
         try:
@@ -96,7 +105,3 @@ class LiveRun:
             self._watch(False)
         finally:
             self._deciding.release()
-
-
-def _said(error: BaseException) -> str:
-    return str(error) if isinstance(error, HandrailError) else describe(error)

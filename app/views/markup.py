@@ -13,36 +13,36 @@ from handrail.store.approvals import Approval
 from handrail.views.hints import HOSTED, shell_commands
 from handrail.views.timeline import duration, timeline, when
 
-OPEN_CHARACTERS, OPEN_LINES = 600, 10
-"""So much of a text is in view. The rest opens with a click."""
+_VISIBLE_CHARACTERS, _VISIBLE_LINES = 600, 10
+"""How much of a long text is visible. The rest opens with a click."""
 
 
 @cache
-def parts() -> Any:
-    """The macros of parts.html. Each escapes what it is given."""
+def macros() -> Any:
+    """Load the Jinja macros. Each escapes its arguments."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"as_text": _as_text, "revealed": revealed}
     environment.globals |= {"fold": _fold, "duration": duration, "when": when}
-    return environment.from_string(files("handrail.views").joinpath("parts.html").read_text("utf-8")).module
+    return environment.from_string(files("handrail.views").joinpath("macros.html").read_text("utf-8")).module
 
 
-def still(run: Run) -> str:
-    """For a notebook: the timeline, and for each open approval a card that says how to decide in Python."""
-    cards = [_card(approval, "To decide, run one of these:", _in_python(approval)) for approval in run.pending]
-    return "".join([parts().timeline(timeline(run), run.thread), *cards])
+def static_html(run: Run) -> str:
+    """Render the timeline for a notebook, with the Python calls that decide each open approval."""
+    cards = [_card(approval, "To decide, run one of these:", _python_calls(approval)) for approval in run.pending]
+    return "".join([macros().timeline(timeline(run), run.thread), *cards])
 
 
 def page(run: Run) -> str:
-    """A document of all the thread's turns."""
-    cards = [_card(approval, "To decide at a terminal:", _in_a_shell(approval)) for approval in run.pending]
-    return str(parts().page(run.thread, [parts().timeline(timeline(run, whole=True), run.thread), *cards]))
+    """Render all the thread's turns as a whole HTML document."""
+    cards = [_card(approval, "To decide at a terminal:", _shell_commands(approval)) for approval in run.pending]
+    return str(macros().page(run.thread, [macros().timeline(timeline(run, all_turns=True), run.thread), *cards]))
 
 
 def _card(approval: Approval, how: str, commands: list[str]) -> Any:
-    return parts().card(approval, f"{HOSTED} {how}" if approval.hosted else how, "\n".join(commands))
+    return macros().card(approval, f"{HOSTED} {how}" if approval.hosted else how, "\n".join(commands))
 
 
-def _in_python(approval: Approval) -> list[str]:
+def _python_calls(approval: Approval) -> list[str]:
     id = f'"{approval.id}"'
     if approval.unknown:
         return [f'agent.settle({id}, "{outcome}")' for outcome in ("happened", "not_happened", "run_again")]
@@ -52,7 +52,7 @@ def _in_python(approval: Approval) -> list[str]:
     return [f"agent.approve({id})", f"agent.approve({id}, args={{...}})", reject]
 
 
-def _in_a_shell(approval: Approval) -> list[str]:
+def _shell_commands(approval: Approval) -> list[str]:
     return [shlex.join(["handrail", *words]) for words in shell_commands(approval).values()]
 
 
@@ -61,6 +61,6 @@ def _as_text(text: str) -> str:
 
 
 def _fold(text: str) -> tuple[str, str]:
-    opening = "\n".join(text[:OPEN_CHARACTERS].split("\n")[:OPEN_LINES])
-    rest = text[len(opening) :]
-    return (text, "") if len(rest) < 100 and rest.count("\n") < 3 else (opening, rest)
+    visible = "\n".join(text[:_VISIBLE_CHARACTERS].split("\n")[:_VISIBLE_LINES])
+    rest = text[len(visible) :]
+    return (text, "") if len(rest) < 100 and rest.count("\n") < 3 else (visible, rest)

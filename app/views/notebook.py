@@ -7,7 +7,7 @@ from IPython import display
 from IPython.core import getipython
 
 from handrail.run import Run
-from handrail.views.markup import still
+from handrail.views.markup import static_html
 
 if TYPE_CHECKING:
     from handrail.agent import Agent
@@ -24,13 +24,15 @@ def show(run: Run, agent: "Agent | None") -> None:
     from handrail.views.live import LiveRun
 
     # Two outputs, since JupyterLab has no fallback for a widget whose kernel has gone. The widget hides the first.
-    live = LiveRun(run, agent, shell.events, lambda latest: saved.update(_bundle(latest, live.twin), raw=True))
-    saved = _display(_bundle(run, live.twin), raw=True, display_id=True)
+    live = LiveRun(
+        run, agent, shell.events, lambda latest: saved.update(_bundle(latest, live.fallback_class), raw=True)
+    )
+    saved = _display(_bundle(run, live.fallback_class), raw=True, display_id=True)
     _display(live.box._repr_mimebundle_() | {"text/plain": ""}, raw=True)
 
 
 def _bundle(run: Run, css_class: str = "") -> dict[str, str]:
     return {
-        "text/html": f'<div class="{css_class}">{still(run)}</div>' if css_class else still(run),
+        "text/html": f'<div class="{css_class}">{static_html(run)}</div>' if css_class else static_html(run),
         "text/plain": repr(run),
     }

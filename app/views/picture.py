@@ -42,7 +42,7 @@ class Route:
 
 
 def draw(graph: Any) -> Picture:
-    """The nodes and edges of an `Agent`, or of any compiled LangGraph graph."""
+    """Draw the nodes and edges of an `Agent`, or of any compiled LangGraph graph."""
     from PIL import Image, ImageDraw, ImageFont
 
     compiled = graph.compile() if hasattr(graph, "compile") else graph
@@ -50,10 +50,10 @@ def draw(graph: Any) -> Picture:
         raise UsageError(f"draw takes an Agent or a compiled graph, not {type(graph).__name__}.")
     shape = compiled.get_graph()
     large, small = ImageFont.load_default(15 * _SCALE), ImageFont.load_default(12 * _SCALE)
-    names = in_order(shape)
+    names = node_order(shape)
     half = max(large.getlength(name) for name in names) / _SCALE / 2 + 24
     lane = max((small.getlength(_label(edge)) for edge in shape.edges), default=0) / _SCALE * 0.65 + 16
-    routes = routed(names, shape.edges, half, lane)
+    routes = route_edges(names, shape.edges, half, lane)
     reach = [route.label_at[0] + side * lane * 0.7 for route in routes for side in (-1, 1)]
     left, top = min([-half, *reach]) - _MARGIN, -_HALF_HEIGHT - _MARGIN
     width, height = int(max([half, *reach]) + _MARGIN - left), (len(names) - 1) * _ROW - 2 * top
@@ -79,8 +79,8 @@ def draw(graph: Any) -> Picture:
     return Picture(png.getvalue(), width)
 
 
-def in_order(shape: "Graph") -> list[str]:
-    """The nodes, each before those that it leads to, as far as cycles allow."""
+def node_order(shape: "Graph") -> list[str]:
+    """Sort the nodes topologically, as far as cycles allow."""
     following: dict[str, list[str]] = {name: [] for name in shape.nodes}
     for edge in shape.edges:
         following[edge.source].append(edge.target)
@@ -97,8 +97,8 @@ def in_order(shape: "Graph") -> list[str]:
     return sorted(finished, key=lambda name: (name != "__start__", name == "__end__"))
 
 
-def routed(names: list[str], edges: "list[Edge]", half: float, lane: float) -> list[Route]:
-    """A line for each edge. `half` is half a node's width, and `lane` the room between two lines at the side."""
+def route_edges(names: list[str], edges: "list[Edge]", half: float, lane: float) -> list[Route]:
+    """Return a line for each edge. `half` is half a node's width, and `lane` the gap between lines at the side."""
     row = {name: index for index, name in enumerate(names)}
     routes: list[Route] = []
     taken: list[tuple[int, int, int, int]] = []

@@ -25,7 +25,7 @@ _FAILED = ("error", "invalid")
 
 @dataclass(frozen=True)
 class Line:
-    """`label` is in our words. `text` may be anyone's."""
+    """One line of an item. `label` is Handrail's own wording, and `text` may be untrusted."""
 
     label: str
     text: str = ""
@@ -33,57 +33,57 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Moment:
+class Item:
     title: str
     tone: Tone
     facts: list[str] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     seconds: float | None = None
     nested: bool = False
-    """A call stands below the reply that made it."""
+    """Whether it is indented, as a call is below the reply that made it."""
 
 
-def timeline(run: Run, *, whole: bool = False) -> list[Moment]:
-    """From the user's latest message. With `whole`, of a run that was read with all its turns."""
+def timeline(run: Run, *, all_turns: bool = False) -> list[Item]:
+    """List what happened since the user's latest message, or with `all_turns` in the whole thread."""
     calls, steps = {call.id: call for call in run.calls}, {step.position: step for step in run.steps}
     images = {m.tool_call_id: _images(m) for m in run.messages if m.type == "tool"}
-    moments, retrying = [], False
-    for position in range(0 if whole else _start(run.messages), len(run.messages)):
+    items, retrying = [], False
+    for position in range(0 if all_turns else _latest_request_index(run.messages), len(run.messages)):
         message = run.messages[position]
         if isinstance(message, AIMessage):
             made = [calls.pop(id) for call in message.tool_calls if (id := call["id"]) and id in calls]
-            moments.append(_reply(message, steps.get(position), retrying))
-            moments += [_call(call, images.get(call.id, [])) for call in made]
+            items.append(_reply(message, steps.get(position), retrying))
+            items += [_call(call, images.get(call.id, [])) for call in made]
             retrying = any(call.status in _FAILED for call in made)
         elif message.type != "tool":
             retrying = origin_of(message) == "handrail"
             title = "System" if message.type == "system" else _SPEAKERS.get(origin_of(message), "User")
-            moments.append(Moment(title, "bad" if retrying else "plain", _images(message), _said(message)))
-    moments += [_call(call, []) for call in calls.values()]  # of a thread whose messages a server keeps
-    return [*moments, _end(run)]
+            items.append(Item(title, "bad" if retrying else "plain", _images(message), _text_lines(message)))
+    items += [_call(call, []) for call in calls.values()]  # of a thread whose messages a server keeps
+    return [*items, _end(run)]
 
 
 def when(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
-def _start(messages: list[AnyMessage]) -> int:
-    """One request may be several messages, such as a question and an untrusted text."""
+def _latest_request_index(messages: list[AnyMessage]) -> int:
+    """Return where the latest request begins. It may be several messages, such as a question and piped text."""
     start = next((index for index in reversed(range(len(messages))) if is_request(messages[index])), 0)
     while start and is_request(messages[start - 1]):
         start -= 1
     return start
 
 
-def _reply(message: AIMessage, step: Step | None, retrying: bool) -> Moment:
+def _reply(message: AIMessage, step: Step | None, retrying: bool) -> Item:
     facts = [_count(len(message.tool_calls), "call")] if message.tool_calls else []
     facts += _tokens(step.usage) if step else []
     facts += ["history shortened"] if step and step.shortened else []
-    lines = _said(message) or ([] if message.tool_calls else [Line("The reply was empty.")])
-    return Moment("Model, retry" if retrying else "Model", "model", facts, lines, step.seconds if step else None)
+    lines = _text_lines(message) or ([] if message.tool_calls else [Line("The reply was empty.")])
+    return Item("Model, retry" if retrying else "Model", "model", facts, lines, step.seconds if step else None)
 
 
-def _call(call: Call, images: list[str]) -> Moment:
+def _call(call: Call, images: list[str]) -> Item:
     proposed = call.approvals[0].args if call.approvals else call.args
     lines = [Line("", call_line(call.tool, proposed)), *(Line("Repaired", repair) for repair in call.repairs)]
     lines += [Line("Ran unasked, under", call.waiver, "open")] if call.waiver else []
@@ -91,7 +91,7 @@ def _call(call: Call, images: list[str]) -> Moment:
     lines += [Line("Result", call.result)] if call.result else []
     facts = [*([] if call.status == "invalid" else [call.risk]), *images]
     tone = "open" if call.status == "approved" else _TONES.get(call.status, "plain")
-    return Moment(f"Call: {call.status.replace('_', ' ')}", tone, facts, lines, call.seconds, nested=True)
+    return Item(f"Call: {call.status.replace('_', ' ')}", tone, facts, lines, call.seconds, nested=True)
 
 
 def _decision(approval: Approval) -> Iterator[Line]:
@@ -108,11 +108,11 @@ def _decision(approval: Approval) -> Iterator[Line]:
         yield Line("Changed to", call_line(approval.tool, approval.final))
 
 
-def _end(run: Run) -> Moment:
+def _end(run: Run) -> Item:
     requests = _count(run.usage.requests, "request") if run.messages else "its messages are kept where it runs"
     facts = [requests, _count(len(run.calls), "call"), *_tokens(run.usage)]
     lines = [Line("", run.error)] if run.error else []
-    return Moment(run.status.capitalize(), _TONES.get(run.status, "plain"), facts, lines)
+    return Item(run.status.capitalize(), _TONES.get(run.status, "plain"), facts, lines)
 
 
 def duration(seconds: float) -> str:
@@ -122,7 +122,7 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "under 1 ms"
 
 
-def _said(message: AnyMessage) -> list[Line]:
+def _text_lines(message: AnyMessage) -> list[Line]:
     return [Line("", text)] if (text := message.text.strip()) else []
 
 

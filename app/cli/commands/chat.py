@@ -37,46 +37,46 @@ def chat(**options: Any) -> int:
     """Talk to the agent."""
     from handrail.cli.session import Session
 
-    return _Chat(Session(**options, chatting=is_interactive())).hold()
+    return _Chat(Session(**options, in_chat=is_interactive())).loop()
 
 
 class _Chat:
     def __init__(self, session: "Session") -> None:
         self._session = session
-        self._code = EXIT["done"]
-        self._read: Callable[[], str | None] = _piped_line
-        if session.chatting:
+        self._exit_code = EXIT["done"]
+        self._read_line: Callable[[], str | None] = _piped_line
+        if session.in_chat:
             from handrail.cli.input.line_editor import Prompt
             from handrail.store.chat_history import recall
 
-            self._read = Prompt("> ", recall(), _COMMANDS).read
+            self._read_line = Prompt("> ", recall(), _COMMANDS).read
 
-    def hold(self) -> int:
+    def loop(self) -> int:
         session = self._session
-        say(f"Thread {session.thread}.{' /help for help, Ctrl-D to leave.' * session.chatting}", "dim")
-        if session.chatting and session.store.approvals.blocking(session.thread):
-            self._take("/resume")
+        say(f"Thread {session.thread}.{' /help for help, Ctrl-D to leave.' * session.in_chat}", "dim")
+        if session.in_chat and session.store.approvals.blocking(session.thread):
+            self._handle("/resume")
         while True:
             try:
-                line = self._read()
+                line = self._read_line()
                 if line is None or line.strip() in ("/exit", "/quit", "exit", "quit"):
                     break
-                self._take(line)
+                self._handle(line)
             except KeyboardInterrupt:
-                self._code = self._code if session.chatting else EXIT["stopped"]
-            if self._code == EXIT["stopped"] and not session.chatting:  # or the next piped line would start
+                self._exit_code = self._exit_code if session.in_chat else EXIT["stopped"]
+            if self._exit_code == EXIT["stopped"] and not session.in_chat:  # or the next piped line would start
                 break
-        self._say_way_back()
-        return self._code
+        self._show_how_to_return()
+        return self._exit_code
 
-    def _take(self, line: str) -> None:
+    def _handle(self, line: str) -> None:
         session, text = self._session, line.strip()
         if text == "/resume" and not session.store.threads.find(session.thread):
             say("There is nothing to resume yet.")
         elif text == "/resume":
-            self._go(partial(session.agent.resume, session.thread), message=False)
+            self._run(partial(session.agent.resume, session.thread), is_message=False)
         elif text == "/new":
-            self._say_way_back()
+            self._show_how_to_return()
             session.start_thread()
             say(f"Thread {session.thread}.", "dim")
         elif text == "/help":
@@ -85,25 +85,25 @@ class _Chat:
         elif re.fullmatch("/[a-z]+", text):
             say(f"There is no command {text}. Choose from: {', '.join(_COMMANDS)}.", "red")
         elif text:
-            if session.chatting and session.lasts and not line.startswith(" "):
+            if session.in_chat and session.is_persistent and not line.startswith(" "):
                 from handrail.store.chat_history import remember
 
                 remember(session.thread, text)
-            self._go(partial(session.agent.run, text, thread=session.thread))
+            self._run(partial(session.agent.run, text, thread=session.thread))
 
-    def _go(self, start: Callable[[], "Run"], *, message: bool = True) -> None:
+    def _run(self, start: Callable[[], "Run"], *, is_message: bool = True) -> None:
         try:
-            self._code = self._session.drive(start)
+            self._exit_code = self._session.drive(start)
         except HandrailError as error:
-            self._code = EXIT["waiting" if isinstance(error, ThreadWaiting) else "failed"]
-            refused = message and isinstance(error, ThreadWaiting | ThreadBusy)
+            self._exit_code = EXIT["waiting" if isinstance(error, ThreadWaiting) else "failed"]
+            refused = is_message and isinstance(error, ThreadWaiting | ThreadBusy)
             complain(
                 f"Your message was not sent. {error} /resume shows what is open." if refused else f"Error: {error}"
             )
 
-    def _say_way_back(self) -> None:
+    def _show_how_to_return(self) -> None:
         session = self._session
-        if session.chatting and session.lasts and session.store.threads.find(session.thread):
+        if session.in_chat and session.is_persistent and session.store.threads.find(session.thread):
             say(f"To come back: {invocation('chat', '-t', session.thread)}", "dim")
 
 

@@ -12,6 +12,7 @@ import click
 from handrail.base.errors import InvalidDecision, UsageError
 from handrail.cli import shell_completion
 from handrail.cli.display.terminal import complain, is_interactive, print_json, say, show_approval
+from handrail.cli.lookup import find_approval, link, load_inbox, tools_of
 from handrail.cli.options import EXIT, command, json_option, model_options
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Edit = Callable[["Approval", Mapping[str, Any]], dict[str, Any]]
 """Returns the new arguments of a call, given its approval and its tool's schema."""
 
+_OUTCOMES = click.Choice(["happened", "not-happened", "run-again"])
 _id_argument = click.argument("id", shell_complete=shell_completion.approvals)
 
 
@@ -71,17 +73,11 @@ def respond(id: str, text: tuple[str, ...], value: bool, **options: Any) -> int:
 
 @command
 @_id_argument
-@click.argument(
-    "outcome",
-    metavar="{happened|not-happened|run-again}",
-    nargs=-1,
-    required=True,
-    shell_complete=shell_completion.outcomes,
-)
+@click.argument("outcome", metavar="OUTCOME", nargs=-1, required=True, shell_complete=_OUTCOMES.shell_complete)
 @model_options
 @json_option
 def settle(id: str, outcome: tuple[str, ...], **options: Any) -> int:
-    """Say what became of a write whose outcome is unknown, and continue its run."""
+    """Say what became of a write whose outcome is unknown: happened, not-happened or run-again."""
     from handrail.gate.answers import read_outcome
 
     return _decide(id, {"type": read_outcome(" ".join(outcome))}, options)
@@ -91,8 +87,6 @@ def _decide(
     id: str, decision: dict[str, Any], options: dict[str, Any], edit: Edit | None = None, *, ask_again: bool = False
 ) -> int:
     """Record a decision, and continue the run. With `ask_again`, an invalid edit leads to the approval prompt."""
-    from handrail.cli.lookup import find_approval
-
     store, approval = find_approval(id, options["agent"])
     approval.require_open()
     if approval.hosted:
@@ -105,7 +99,7 @@ def _decide(
     if decision["type"] in ("approve", "edit", "run_again"):
         session.require_tool(approval.tool)
     try:
-        decision = _completed(decision, approval, edit, session.agent)
+        decision = _with_edit(decision, approval, edit, session.agent)
     except InvalidDecision as error:
         if not ask_again:
             raise
@@ -119,7 +113,6 @@ def _decide_hosted(
 ) -> int:
     """Only record the decision. That needs no tool, since the user's graph checks the call again before it runs."""
     from handrail.cli.input.editor import show_changes
-    from handrail.cli.lookup import link, load_inbox
     from handrail.inputs import os_user
     from handrail.public_gate import Gate
     from handrail.run import read_hosted
@@ -128,7 +121,7 @@ def _decide_hosted(
         raise UsageError("An edit is checked against the tool's schema. Name the Gate or Agent with -a module:name.")
     inbox = load_inbox(spec) if spec else Gate(store=store, name=approval.agent)
     show_approval(approval)
-    decision = _completed(decision, approval, edit, inbox)
+    decision = _with_edit(decision, approval, edit, inbox)
     show_changes(approval, decision)
     inbox.decide(approval.id, decision | {"by": os_user()})
     if spec:
@@ -157,12 +150,10 @@ def _refer_to_server(store: "Store", approval: "Approval", decision: dict[str, A
     raise UsageError(f"A server runs thread {thread.id}. {how}{whose}:\n  curl{header} {shlex.join(request)}")
 
 
-def _completed(
+def _with_edit(
     decision: dict[str, Any], approval: "Approval", edit: Edit | None, inbox: "Inbox[Any]"
 ) -> dict[str, Any]:
     """Add the new arguments to an edit."""
-    from handrail.cli.lookup import tools_of
-
     if not edit:
         return decision
     tool = tools_of(inbox).get(approval.tool)  # a Gate knows its agent's other tools only once that agent has run

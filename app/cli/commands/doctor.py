@@ -20,7 +20,7 @@ def doctor(model: str | None, context_window: int | None, agent: str | None, as_
 
     rows = []
     for name, check in checks(model, agent, context_window):
-        rows.append(row := {"check": name, **_tried(check)})
+        rows.append(row := {"check": name, **_run_check(check)})
         if not as_json:
             verdict = "off" if row["off"] else "ok" if row["ok"] else "FAIL"
             out(paragraph(row["detail"], f"{verdict:<5}{name:<11}", err=False), _COLOURS[verdict])
@@ -31,13 +31,13 @@ def doctor(model: str | None, context_window: int | None, agent: str | None, as_
     return EXIT["done" if all(row["ok"] for row in rows) else "failed"]
 
 
-def _tried(check: Callable[[], str]) -> dict[str, Any]:
-    from handrail.cli.doctor_checks import Off
+def _run_check(check: Callable[[], str]) -> dict[str, Any]:
+    from handrail.cli.doctor_checks import Skipped
 
     ok, off = False, False
     try:
         ok, detail = True, check()
-    except Off as reason:
+    except Skipped as reason:
         ok, off, detail = True, True, str(reason)
     except (HandrailError, ToolError) as error:
         detail = for_person(str(error))

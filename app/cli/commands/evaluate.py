@@ -10,6 +10,7 @@ import click
 
 from handrail.base.text import call_line, clip, to_json
 from handrail.cli.display.terminal import out, print_json, say
+from handrail.cli.lookup import load_agent
 from handrail.cli.options import EXIT, command, json_option
 
 if TYPE_CHECKING:
@@ -53,7 +54,6 @@ def eval(
       {"prompt": "Open a.txt", "expect": {"read_file": {"path": "a.txt"}}}
       {"prompt": "Hello!", "expect": []}
     """
-    from handrail.cli.lookup import load_agent
     from handrail.evaluation import evaluate, load_cases
     from handrail.evaluation.advice import advise
 

@@ -1,4 +1,4 @@
-"""The commands that change what the store keeps: standing permissions, and threads."""
+"""The commands that manage standing permissions, and the one that deletes a thread."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from handrail.base.errors import UsageError
+from handrail.base.schema.forms import forms_of, has_type, is_typed
 from handrail.base.text import revealed
 from handrail.cli import shell_completion
 from handrail.cli.display.terminal import invocation, out, print_json, say, targets_line
+from handrail.cli.lookup import available_tools, link, name_of, require_thread, store_of_thread, stores
 from handrail.cli.options import command, json_option, thread_option
 
 if TYPE_CHECKING:
@@ -28,7 +30,6 @@ def allow(
 ) -> None:
     """Let TOOL run unasked, for good or in one thread. Limit it with values such as 'to=*@shop.example'."""
     from handrail.base.settings import Settings
-    from handrail.cli.lookup import available_tools, link, name_of, require_thread, store_of_thread, stores
     from handrail.gate.policy.permissions import Permission, grant
     from handrail.inputs import os_user
     from handrail.tools import BUILTIN, why_off
@@ -37,20 +38,19 @@ def allow(
     if thread is not None:  # a misspelt id would grant nothing, and an empty one everything
         require_thread(store, thread)
         if not agent:
-            from handrail.cli.session import return_to, setup_of
+            from handrail.cli.thread_setup import restore_environment, setup_of
 
-            return_to(setup := setup_of(thread, store.threads.find(thread)))
+            restore_environment(setup := setup_of(thread, store.threads.find(thread)))
             agent = setup["agent"]
     tools = available_tools(agent)
     if not agent and tool not in tools:
         for off in (each for each in BUILTIN if each.name == tool):
             raise UsageError(f"{tool} is off here. {why_off(off, Settings.load()) or ''}".strip())
-    arguments = tools[tool].arguments.schema.get("properties", {}) if tool in tools else {}
-    permission = Permission(tool, **_limits(limits, arguments))
-    made = grant(store, name_of(agent) or "default", tools, permission, thread=thread, user=user, by=os_user())
+    permission = Permission(tool, **_parse_limits(limits, tools[tool].arguments.schema if tool in tools else {}))
+    granted = grant(store, name_of(agent) or "default", tools, permission, thread=thread, user=user, by=os_user())
     link(store)
-    print_json(made.to_dict()) if as_json else out(_line(made))
-    say(f"To take it back: {invocation('revoke', made.id)}", "dim")
+    print_json(granted.to_dict()) if as_json else out(_describe(granted))
+    say(f"To take it back: {invocation('revoke', granted.id)}", "dim")
 
 
 @command
@@ -58,8 +58,6 @@ def allow(
 @json_option
 def permissions(thread: str | None, agent: str | None, as_json: bool) -> None:
     """List the standing permissions, from `allow` and "always"."""
-    from handrail.cli.lookup import name_of, stores
-
     name = name_of(agent)
     found = [grant for store in stores(agent) for grant in store.permissions.of_agent(name)]
     found = [grant for grant in found if not thread or grant.thread in (None, thread)]
@@ -67,7 +65,7 @@ def permissions(thread: str | None, agent: str | None, as_json: bool) -> None:
         print_json([grant.to_dict() for grant in found])
         return
     for grant in found:
-        out(_line(grant))
+        out(_describe(grant))
     say(f"To take one back: {invocation('revoke', 'ID')}" if found else "There are no standing permissions.")
 
 
@@ -76,8 +74,6 @@ def permissions(thread: str | None, agent: str | None, as_json: bool) -> None:
 @json_option
 def revoke(id: str, agent: str | None, as_json: bool) -> None:
     """Take a standing permission back."""
-    from handrail.cli.lookup import name_of, stores
-
     searched = stores(agent)
     store = next((store for store in searched if store.permissions.find(id)), searched[0])
     store.permissions.revoke(id, name_of(agent))
@@ -90,7 +86,6 @@ def revoke(id: str, agent: str | None, as_json: bool) -> None:
 @json_option
 def delete(thread: str, purge: bool, agent: str | None, as_json: bool) -> None:
     """Remove THREAD for good, with its messages, approvals and record."""
-    from handrail.cli.lookup import name_of, store_of_thread
     from handrail.store.deleting import delete_thread
     from handrail.store.record import read_record
 
@@ -100,23 +95,25 @@ def delete(thread: str, purge: bool, agent: str | None, as_json: bool) -> None:
     print_json({"deleted": thread}) if as_json else say(f"Thread {thread} is deleted.{kept}")
 
 
-def _limits(limits: Sequence[str], arguments: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """A value is text, unless it spells a number or a truth value and the argument takes one."""
+def _parse_limits(limits: Sequence[str], schema: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Parse ARGUMENT=VALUE pairs. A value is text, unless it spells a number or a boolean that the argument takes."""
     targets: dict[str, list[Any]] = {}
     for limit in limits:
         name, equals, text = limit.partition("=")
         if not equals:
             raise UsageError(f"A limit is ARGUMENT=VALUE, such as 'to=*@shop.example', not {limit!r}.")
         value: Any = text
+        forms = forms_of(schema.get("properties", {}).get(name), schema)
+        forms += [item for form in forms for item in forms_of(form.get("items"), schema)]
         with suppress(ValueError, RecursionError):
-            kinds = {bool: ["boolean"], int: ["integer", "number"], float: ["number"]}.get(type(json.loads(text)), [])
-            if any(f'"type": "{kind}"' in json.dumps(arguments.get(name)) for kind in kinds):
-                value = json.loads(text)
+            parsed = json.loads(text)
+            if isinstance(parsed, int | float) and any(is_typed(form) and has_type(parsed, form) for form in forms):
+                value = parsed
         targets.setdefault(name, []).append(value)
     return targets
 
 
-def _line(grant: "Grant") -> str:
+def _describe(grant: "Grant") -> str:
     scope = [
         f"in thread {grant.thread}" if grant.thread else "for good",
         grant.user and f"for {grant.user}",

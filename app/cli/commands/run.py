@@ -1,4 +1,4 @@
-"""The commands that run a thread."""
+"""The commands that run a thread: `run` and `resume`."""
 
 import sys
 import threading
@@ -10,13 +10,14 @@ import click
 from handrail.base.errors import UsageError
 from handrail.cli import shell_completion
 from handrail.cli.display.terminal import invocation, say
+from handrail.cli.lookup import require_thread, store_of_thread
 from handrail.cli.options import allow_option, command, json_option, model_options, thread_option
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
 
 
-MOST_PIPED = 2_000_000
+_MAX_PIPED_BYTES = 2_000_000
 
 
 @command
@@ -30,7 +31,7 @@ def run(prompt: tuple[str, ...], images: tuple[str, ...], **options: Any) -> int
     """Work on PROMPT, and on any text that is piped in."""
     from handrail.cli.session import Session
 
-    messages = _request(" ".join(prompt), images)
+    messages = _messages(" ".join(prompt), images)
     session = Session(**options)
     return session.drive(partial(session.agent.run, messages, thread=session.thread))
 
@@ -41,7 +42,6 @@ def run(prompt: tuple[str, ...], images: tuple[str, ...], **options: Any) -> int
 @json_option
 def resume(**options: Any) -> int:
     """Go on with a thread that was stopped, failed or hit a limit."""
-    from handrail.cli.lookup import require_thread, store_of_thread
     from handrail.cli.session import Session
 
     store = store_of_thread(thread := options["thread"], options["agent"])
@@ -56,7 +56,7 @@ def resume(**options: Any) -> int:
     return session.drive(partial(session.agent.resume, session.thread))
 
 
-def _request(prompt: str, images: tuple[str, ...]) -> "list[BaseMessage]":
+def _messages(prompt: str, images: tuple[str, ...]) -> "list[BaseMessage]":
     from langchain_core.messages import HumanMessage
 
     from handrail.base.decoding import decode
@@ -68,9 +68,11 @@ def _request(prompt: str, images: tuple[str, ...]) -> "list[BaseMessage]":
     )
     if images and not messages:
         raise UsageError("Say what to do with the image.")
-    piped = b"" if not sys.stdin or sys.stdin.isatty() else _piped()
-    if len(piped) > MOST_PIPED:
-        raise UsageError(f"More than {MOST_PIPED:,} bytes were piped in. Put the file in the workspace and name it.")
+    piped = b"" if not sys.stdin or sys.stdin.isatty() else _read_stdin()
+    if len(piped) > _MAX_PIPED_BYTES:
+        raise UsageError(
+            f"More than {_MAX_PIPED_BYTES:,} bytes were piped in. Put the file in the workspace and name it."
+        )
     if piped and (decoded := decode(piped)) is None:
         raise UsageError("What was piped in is not text.")
     if piped and decoded and decoded.text.strip():
@@ -80,11 +82,11 @@ def _request(prompt: str, images: tuple[str, ...]) -> "list[BaseMessage]":
     return messages
 
 
-def _piped() -> bytes:
-    """A slow pipe is waited for, since its text is part of the request. But not in silence."""
+def _read_stdin() -> bytes:
+    """Read all piped input, and say so if it is slow to come."""
     notice = threading.Timer(3, say, ["Waiting for piped input. If there is none, add </dev/null.", "dim"])
     notice.start()
     try:
-        return sys.stdin.buffer.read(MOST_PIPED + 1)
+        return sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1)
     finally:
         notice.cancel()

@@ -44,14 +44,14 @@ def token(
     if (name is None and (reviewer or roles or revoke)) or ((reviewer or roles) and revoke):
         raise UsageError("Give a NAME, with either --reviewer and --role, or --revoke.")
     if name is None and as_json:
-        print_json([vars(holder) for holder in tokens.read(path).values()])
+        print_json([vars(account) for account in tokens.read(path).values()])
     elif name is None:
-        for holder in tokens.read(path).values():
-            out(f"{'reviewer' if holder.reviewer else 'user':<8}  {holder.name}  {', '.join(holder.roles)}".rstrip())
+        for account in tokens.read(path).values():
+            out(f"{'reviewer' if account.reviewer else 'user':<8}  {account.name}  {', '.join(account.roles)}".rstrip())
     elif revoke:
         count = tokens.revoke(path, name)
         print_json({"revoked": count}) if as_json else say(f"{name} has no token any more.")
     else:
-        made = tokens.issue(path, name, reviewer=reviewer, roles=roles)
-        print_json({"name": name, "reviewer": reviewer, "roles": roles, "token": made}) if as_json else out(made)
+        issued = tokens.issue(path, name, reviewer=reviewer, roles=roles)
+        print_json({"name": name, "reviewer": reviewer, "roles": roles, "token": issued}) if as_json else out(issued)
         say(f"It is shown only now: {path} keeps its hash.", "dim")

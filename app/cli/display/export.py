@@ -1,4 +1,4 @@
-"""Writes the record, and a thread's page, for other programs."""
+"""Exports the record as CSV or JSON lines, and a thread's timeline as an HTML file."""
 
 import csv
 import io
@@ -31,14 +31,13 @@ def as_csv(entries: Sequence[Entry]) -> str:
 
 
 def save_page(page: str, file: str, thread: str) -> Path:
-    """`file` may be empty or a folder, and the thread then gives the name."""
+    """Save the page, readable by its owner alone. If `file` is empty or a folder, name it after the thread."""
     path = Path(file).expanduser()
     if path.is_dir():
         path /= f"handrail-{re.sub(r'[^A-Za-z0-9_-]', '_', thread)[:100]}.html"
     try:
         if is_store(path.resolve()):
             raise UsageError(f"{path} is a store. Name another file.")
-        # A conversation is as private in this file as it was in the store.
         with open(path, "wb", opener=partial(os.open, mode=0o600)) as opened:
             opened.write(page.encode())
     except OSError as error:

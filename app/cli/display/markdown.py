@@ -19,29 +19,29 @@ _INLINE = MarkdownIt("zero").enable(["backticks", "emphasis"])
 _STYLES = {"em": "italic", "strong": "bold"}
 _FENCE = re.compile(r" *(`{3,}(?=[^`]*$)|~{3,}) *([\w+#-]*)")
 _HEADING = re.compile(r"#{1,6} +(?=\S)")
-_LEAD = re.compile(r" *(?:> ?)*(?:[-*] +|\d{1,9}[.)] +)?")
+_LINE_PREFIX = re.compile(r" *(?:> ?)*(?:[-*] +|\d{1,9}[.)] +)?")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _RULE = re.compile(r":?-+:?")
-_BEFORE_A_SIGN = re.compile(r"""[^\s(\["'\x80-\U0010ffff]""")
-_LONGEST_STYLED = 20_000
-_MOST_ROWS = 1_000
+_BEFORE_LITERAL_MARK = re.compile(r"""[^\s(\["'\x80-\U0010ffff]""")
+_MAX_STYLED_LENGTH = 20_000
+_MAX_TABLE_ROWS = 1_000
 
 
 class Markdown:
-    """Takes whole lines, whose control characters are escaped, and prints each as soon as its look is settled."""
+    """Prints each line as soon as later ones cannot change it. Control characters must be escaped already."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
         self._fence = ""
         self._syntax: Syntax | None = None
-        self.held: list[str] = []
-        """The rows of a table, whose columns depend on the rows to come."""
+        self.table_rows: list[str] = []
+        """Held back until the table ends, since later rows change the widths of its columns."""
 
     def add(self, line: str) -> None:
-        if not self._fence and line.lstrip().startswith("|") and len(self.held) < _MOST_ROWS:
-            self.held.append(line)
+        if not self._fence and line.lstrip().startswith("|") and len(self.table_rows) < _MAX_TABLE_ROWS:
+            self.table_rows.append(line)
             return
-        self._release()
+        self._flush_table()
         fence = _FENCE.match(line)
         if fence and not self._fence:
             self._fence = fence[1]
@@ -58,16 +58,16 @@ class Markdown:
         self._console.print(Text(line, "dim"), soft_wrap=True)
 
     def end(self) -> None:
-        self._release()
+        self._flush_table()
         self._fence = ""
 
-    def draft(self, unfinished: str) -> Iterator[Text]:
-        """How the lines that are not printed yet look so far."""
-        for line in [*self.held[-self._console.height :], *filter(None, [unfinished])]:
+    def render_unfinished(self, unfinished: str) -> Iterator[Text]:
+        """Render the lines that are not printed yet."""
+        for line in [*self.table_rows[-self._console.height :], *filter(None, [unfinished])]:
             yield from [Text(line)] if self._fence else self._prose(line)
 
     def _code(self, line: str) -> Text:
-        text = self._syntax.highlight(line) if self._syntax and len(line) < _LONGEST_STYLED else Text(line)
+        text = self._syntax.highlight(line) if self._syntax and len(line) < _MAX_STYLED_LENGTH else Text(line)
         return Text(line, spans=text.spans if text.plain.startswith(line) else [])
 
     def _print_prose(self, line: str) -> None:
@@ -75,21 +75,21 @@ class Markdown:
 
     def _prose(self, line: str) -> Iterator[Text]:
         line, width = line.expandtabs(4), self._console.width
-        if len(line) > _LONGEST_STYLED:
+        if len(line) > _MAX_STYLED_LENGTH:
             yield Text(line)
             return
-        heading, found = _HEADING.match(line), _LEAD.match(line)
-        lead = found[0] if found and len(found[0]) < width // 2 else ""
-        text = _styled(line[heading.end() if heading else len(lead) :])
+        heading, found = _HEADING.match(line), _LINE_PREFIX.match(line)
+        prefix = found[0] if found and len(found[0]) < width // 2 else ""
+        text = _styled(line[heading.end() if heading else len(prefix) :])
         if heading:
             text.stylize("bold underline")
-        hanging = re.sub("[^>]", " ", lead)
-        for number, part in enumerate(text.wrap(self._console, width - len(lead), overflow="fold")):
+        hanging = re.sub("[^>]", " ", prefix)
+        for number, part in enumerate(text.wrap(self._console, width - len(prefix), overflow="fold")):
             part.rstrip()
-            yield Text.assemble((hanging if number else lead, "dim"), part)
+            yield Text.assemble((hanging if number else prefix, "dim"), part)
 
-    def _release(self) -> None:
-        lines, self.held = self.held, []
+    def _flush_table(self) -> None:
+        lines, self.table_rows = self.table_rows, []
         if table := _table(lines, self._console.width):
             self._console.print(table)
             return
@@ -103,7 +103,7 @@ def _styled(line: str) -> Text:
     for token in _INLINE.parseInline(line)[0].children or ():
         if token.nesting == 1:
             # In 2*3*4, src/*/* and __init__ the marks are part of the text.
-            literal = token.markup[0] == "_" or _BEFORE_A_SIGN.match(text.plain[-1:])
+            literal = token.markup[0] == "_" or _BEFORE_LITERAL_MARK.match(text.plain[-1:])
             opened.append(None if literal else _STYLES[token.tag])
         if token.nesting:
             style = opened[-1] if token.nesting == 1 else opened.pop()
@@ -115,7 +115,7 @@ def _styled(line: str) -> Text:
 
 
 def _table(lines: list[str], width: int) -> RenderableType | None:
-    """None for rows that make no table, and for a table that the window could only show cut or in shreds."""
+    """Return the lines as a table, or None if they are not one or it does not fit the window."""
     rows = [
         [cell.strip().replace("\\|", "|") for cell in _CELL_BORDER.split(re.sub(r"^\||(?<!\\)\|$", "", line.strip()))]
         for line in lines

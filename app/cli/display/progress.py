@@ -19,23 +19,23 @@ class Progress:
             from handrail.cli.display import screen
 
             self._screen = screen.Screen()
-        self._open: dict[str, str] = {}
+        self._running: dict[str, str] = {}
         self._edited: set[str] = set()
-        self._several = False
+        self._parallel = False
         self.answered = False
         """Whether the latest reply's text has been shown."""
 
-    def shown(self) -> AbstractContextManager[None]:
-        return self._screen.shown() if self._screen else nullcontext()
+    def display(self) -> AbstractContextManager[None]:
+        return self._screen.display() if self._screen else nullcontext()
 
-    def start_over(self) -> None:
+    def reset(self) -> None:
         self.answered = False
-        self._open.clear()
+        self._running.clear()
         self._show_activity()
 
     def decided(self, approval: Approval, *, edited: bool) -> None:
-        """The call may have been made in another process."""
-        self._open[approval.call] = approval.tool
+        """Show a decided call as running. Its `call` event may have gone to another process."""
+        self._running[approval.call] = approval.tool
         if edited:
             self._edited.add(approval.call)
         self._show_activity()
@@ -51,21 +51,21 @@ class Progress:
         if event["type"] == "restart" and printed:
             say("The text above is withdrawn. The reply starts again.", "yellow")
         elif event["type"] == "call":
-            self._several = bool(self._open)
-            self._open[event["id"]] = event["tool"]
+            self._parallel = bool(self._running)
+            self._running[event["id"]] = event["tool"]
             say(one_line(f"→ {call_line(event['tool'], event['args'])}"), "cyan")
         elif event["type"] == "result":
-            self._open.pop(event["id"], None)
-            whose = f"{event['tool']}: " if self._several else ""
+            self._running.pop(event["id"], None)
+            prefix = f"{event['tool']}: " if self._parallel else ""
             status = "" if event["status"] == "done" else f"{event['status']}: "
             result = event["result"]
             if event["id"] in self._edited:  # the first line tells the model what the person has just typed
                 result = result.partition("\n")[2] or result
             if event["status"] == "rejected":  # the rest is advice for the model
                 status, result = "rejected", ""
-            say(one_line(f"← {whose}{status}{result}"), "red" if status else "dim")
+            say(one_line(f"← {prefix}{status}{result}"), "red" if status else "dim")
         self._show_activity()
 
     def _show_activity(self) -> None:
         if self._screen:
-            self._screen.activity = ", ".join(dict.fromkeys(self._open.values()))
+            self._screen.activity = ", ".join(dict.fromkeys(self._running.values()))

@@ -1,4 +1,4 @@
-"""A terminal while a run goes on: the answer so far, and below it what is running and for how long."""
+"""The live display of a run: the answer so far, and below it what is running and for how long."""
 
 import sys
 import threading
@@ -14,32 +14,32 @@ from rich.text import Text
 
 from handrail.base.text import escaped
 from handrail.cli.display.markdown import Markdown
-from handrail.cli.input.keyboard import in_foreground, muted
+from handrail.cli.input.keyboard import echo_off, in_foreground
 
 _FRAME_SECONDS = 0.08
 _SPINNER = "|/-\\"
 
 
 class Screen:
-    """Finished lines are printed once and scroll away. Only the unfinished rest, the foot, is drawn again."""
+    """Prints finished lines once, and redraws only the footer: the unfinished text, or a spinner."""
 
     def __init__(self) -> None:
         self.activity = ""
         self._console = Console(file=sys.stdout, markup=False, emoji=False, highlight=False)
         self._markdown = Markdown(self._console)
         self._lock = threading.RLock()
-        self._foot: LiveRender | None = None
+        self._footer: LiveRender | None = None
         self._unfinished: list[str] = []
-        self._printed = self._in_foreign_line = False
+        self._printed = self._stderr_line_open = False
         self._since = time.monotonic()
 
     @contextmanager
-    def shown(self) -> Iterator[None]:
+    def display(self) -> Iterator[None]:
         done = threading.Event()
         self._since = time.monotonic()
         threading.Thread(target=self._animate, args=[done], daemon=True).start()
         try:
-            with muted(), redirect_stderr(cast(TextIO, _AboveTheFoot(self, sys.stderr))):
+            with echo_off(), redirect_stderr(cast(TextIO, _StderrProxy(self, sys.stderr))):
                 yield
         finally:
             done.set()
@@ -54,11 +54,11 @@ class Screen:
                 self._unfinished.append(piece)
 
     def end_text(self, *, discard: bool = False) -> bool:
-        """Whether any of the reply stays on the screen."""
+        """Finish the current reply. Return whether any of it stays on the screen."""
         with self._lock:
             self._erase()
             if discard:
-                self._markdown.held.clear()
+                self._markdown.table_rows.clear()
             elif any(self._unfinished):
                 self._finish_line()
             self._markdown.end()
@@ -66,13 +66,13 @@ class Screen:
             self._since = time.monotonic()
             return printed
 
-    def pass_on(self, stream: TextIO, text: str) -> int:
-        """The foot stays away while another's line is open, as that of a download's progress bar is."""
+    def write_through(self, stream: TextIO, text: str) -> int:
+        """Write to stderr above the footer. The footer stays hidden while a line is open, as in a progress bar."""
         with self._lock:
             self._erase()
             written = stream.write(text)
             stream.flush()
-            self._in_foreign_line = not text.endswith("\n") if text else self._in_foreign_line
+            self._stderr_line_open = not text.endswith("\n") if text else self._stderr_line_open
             return written
 
     def _finish_line(self) -> None:
@@ -85,13 +85,13 @@ class Screen:
     def _animate(self, done: threading.Event) -> None:
         while not self._console.is_dumb_terminal and not done.wait(_FRAME_SECONDS):
             with self._lock, self._console:  # one write a frame, or it would flicker
-                if not done.is_set() and not self._in_foreign_line and in_foreground():
+                if not done.is_set() and not self._stderr_line_open and in_foreground():
                     self._draw()
 
     def _draw(self) -> None:
         console, seconds = self._console, time.monotonic() - self._since
         self._unfinished = ["".join(self._unfinished)]
-        parts = list(self._markdown.draft(self._unfinished[0][-console.width * console.height :]))
+        parts = list(self._markdown.render_unfinished(self._unfinished[0][-console.width * console.height :]))
         if not parts:
             spinner = _SPINNER[int(seconds * 6) % len(_SPINNER)]
             status = f"{spinner} {escaped(self.activity) or 'Working'} ({seconds:.0f} s, Ctrl-C stops)"
@@ -99,23 +99,23 @@ class Screen:
         # What has scrolled out of the window cannot be erased.
         lines = console.render_lines(Group(*parts), pad=False)[-max(console.height - 1, 1) :]
         self._erase()
-        self._foot = LiveRender(SegmentLines(lines, new_lines=True), vertical_overflow="visible")
-        console.print(self._foot)
+        self._footer = LiveRender(SegmentLines(lines, new_lines=True), vertical_overflow="visible")
+        console.print(self._footer)
 
     def _erase(self) -> None:
-        if foot := self._foot:
-            self._foot = None
-            self._console.control(foot.position_cursor())
+        if footer := self._footer:
+            self._footer = None
+            self._console.control(footer.position_cursor())
 
 
-class _AboveTheFoot:
-    """Stands in for stderr."""
+class _StderrProxy:
+    """Replaces stderr while the screen is live, so that other output does not mix with the footer."""
 
     def __init__(self, screen: Screen, stream: TextIO) -> None:
         self._screen, self._stream = screen, stream
 
     def write(self, text: str) -> int:
-        return self._screen.pass_on(self._stream, text)
+        return self._screen.write_through(self._stream, text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def columns() -> int | None:
-    """The window's width, also where one of the two outputs is redirected. None without a terminal."""
+    """Return the terminal's width, even if stdout or stderr is redirected. None without a terminal."""
     for descriptor in (2, 1):
         with suppress(OSError):
             return os.get_terminal_size(descriptor).columns or 80
@@ -30,29 +30,29 @@ def columns() -> int | None:
 
 def one_line(text: str, indent: int = 0) -> str:
     width = max((columns() or 120) - indent - 1, 20)
-    first, *rest = _fitted(clip(escaped(" ".join(text[: 4 * width].split())), width), width)
+    first, *rest = _split_by_width(clip(escaped(" ".join(text[: 4 * width].split())), width), width)
     return f"{first[:-1]}…" if rest else first
 
 
-def folded(line: str, width: int) -> list[str]:
-    """In pieces that fit, broken after a space where there is one. Nothing is dropped."""
+def wrap(line: str, width: int) -> list[str]:
+    """Split a line into pieces that fit, after a space where there is one. Unlike `textwrap`, drop nothing."""
     pieces = re.findall(rf".{{1,{width}}}(?:(?<= )|$)|.{{{width}}}", line.expandtabs(4))
-    return [part for piece in pieces for part in _fitted(piece, width)] or [""]
+    return [part for piece in pieces for part in _split_by_width(piece, width)] or [""]
 
 
-def paragraph(text: str, lead: str, *, err: bool = True) -> str:
-    """After `lead`; on a terminal, folded to stand clear of it."""
+def paragraph(text: str, prefix: str, *, err: bool = True) -> str:
+    """Return `prefix` and the text, which on a terminal is wrapped with a hanging indent."""
     text, width = escaped(" ".join(text.split())), _width(err)
-    lines = folded(text, max(width - len(lead), 8)) if width else [text]
-    return lead + f"\n{' ' * len(lead)}".join(line.rstrip() for line in lines)
+    lines = wrap(text, max(width - len(prefix), 8)) if width else [text]
+    return prefix + f"\n{' ' * len(prefix)}".join(line.rstrip() for line in lines)
 
 
 def _width(err: bool) -> int | None:
     return columns() if (sys.stderr if err else sys.stdout).isatty() else None
 
 
-def _fitted(text: str, width: int) -> list[str]:
-    """Some characters take two columns."""
+def _split_by_width(text: str, width: int) -> list[str]:
+    """Split by display width, since some characters take two columns."""
     if text.isascii():
         return [text]
     from rich.cells import chop_cells
@@ -61,7 +61,7 @@ def _fitted(text: str, width: int) -> list[str]:
 
 
 def say(text: str, colour: str | None = None, *, err: bool = True) -> None:
-    """Progress goes to stderr, so that stdout holds the answer alone."""
+    """Print to stderr by default, so that stdout holds the answer alone."""
     text = escaped(text)
     if colour and not os.environ.get("NO_COLOR"):
         text = click.style(text, dim=True) if colour == "dim" else click.style(text, fg=colour)
@@ -69,7 +69,7 @@ def say(text: str, colour: str | None = None, *, err: bool = True) -> None:
 
 
 def complain(text: str) -> None:
-    """For prose. A command to paste goes through `say`, which breaks no line."""
+    """Print an error, wrapped to the terminal. For a command to paste use `say`, which does not wrap."""
     say(paragraph(text, ""), "red")
 
 
@@ -86,7 +86,7 @@ def is_interactive() -> bool:
 
 
 def invocation(*words: str, agent: str | None = None) -> str:
-    """A command that the user can paste."""
+    """Return a `handrail` command line that the user can paste."""
     config = ["--config", path] if (path := os.environ.get("HANDRAIL_CONFIG")) else []
     return shlex.join(["handrail", *words, *(["-a", agent] if agent else []), *config])
 
@@ -100,9 +100,9 @@ def when(seconds: float) -> str:
 
 
 def quoted(text: str, *, err: bool = True) -> str:
-    """The bar in front of each line keeps it from posing as our own words, also where the window is too narrow."""
+    """Put a bar before each line, wrapped ones too, so that the text cannot pose as Handrail's own output."""
     width = _width(err)
-    lines = [folded(line, max(width - 4, 8)) if width else [line] for line in escaped(text).split("\n")]
+    lines = [wrap(line, max(width - 4, 8)) if width else [line] for line in escaped(text).split("\n")]
     return "\n".join("  │ " + "\n  ┆ ".join(pieces) for pieces in lines)
 
 
@@ -116,6 +116,6 @@ def show_approval(approval: "Approval", *, err: bool = True) -> None:
         say(paragraph(HOSTED, "  ", err=err), "dim", err=err)
 
 
-class Notices(logging.Handler):
+class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage(), "dim")

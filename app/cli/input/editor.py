@@ -1,4 +1,4 @@
-"""A call's arguments as text for an editor: each under a heading, with no quotes or indentation to keep right."""
+"""Lets a person edit a call's arguments. Each stands under a heading, so text needs no quotes or escapes."""
 
 import json
 import re
@@ -16,13 +16,13 @@ _HELP = """\
 # Saving approves {tool} with the values below.
 # Leave without saving to decide nothing.
 """
-_SPELT = re.compile(r"<U\+(10[0-9A-F]{4}|[0-9A-F]{4,5})>")
+_CODE_POINT = re.compile(r"<U\+(10[0-9A-F]{4}|[0-9A-F]{4,5})>")
 _drafts: dict[str, str] = {}
-"""By approval, so that an edit that was refused need not be typed again."""
+"""The last saved text for each approval id, so that an invalid edit need not be typed again."""
 
 
 def edit_arguments(approval: Approval) -> dict[str, Any]:
-    """Open the arguments in the user's editor. Saving them approves the call as edited."""
+    """Open the arguments in the user's editor, and return them as saved. Raises `InvalidDecision` otherwise."""
     first = _HELP.format(tool=revealed(approval.tool)) + as_text(approval.args)
     try:
         text = click.edit(_drafts.get(approval.id, first))
@@ -41,7 +41,7 @@ def edit_arguments(approval: Approval) -> dict[str, Any]:
 
 
 def show_changes(approval: Approval, decision: dict[str, Any]) -> None:
-    """After an edit, the preview is no longer what runs."""
+    """Show what an edit has changed, since the preview no longer shows what will run."""
     if not (edit := decision.get("edited_action")):
         return
     old, new = approval.args, edit["args"]
@@ -58,22 +58,22 @@ def show_changes(approval: Approval, decision: dict[str, Any]) -> None:
 
 
 def as_text(args: dict[str, Any]) -> str:
-    bar, sections = _bar(args), []
+    bar, sections = _heading_marker(args), []
     for name, value in args.items():
         title = name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else json.dumps(name)
         if isinstance(value, str):
             body = value.replace(_line_end(value), "\n").rstrip("\n")
         else:
             title, body = f"{title} (JSON)", json.dumps(value, indent=2, ensure_ascii=False)
-        sections.append(f"\n{bar} {title} {bar}\n{_spelt(body)}\n")
+        sections.append(f"\n{bar} {title} {bar}\n{_escape_invisible(body)}\n")
     return "".join(sections)
 
 
 def from_text(text: str, original: dict[str, Any]) -> dict[str, Any]:
-    """Raises `ValueError`. A text keeps its kind of line ends, and those at its end, which editors add and trim."""
+    """Parse the editor's text, or raise `ValueError`. Strings keep their line endings, which editors change."""
     from handrail.base.schema.repair import parse_arguments
 
-    bar, args = _bar(original), dict[str, Any]()
+    bar, args = _heading_marker(original), dict[str, Any]()
     before, *parts = re.split(rf"(?m)^({bar}.*)\n?", text)
     if any(line.strip() and not line.startswith("#") for line in before.split("\n")) or (original and not parts):
         raise ValueError(f"Each value must stand below its heading, such as {bar} name {bar}.")
@@ -84,7 +84,7 @@ def from_text(text: str, original: dict[str, Any]) -> dict[str, Any]:
         name = json.loads(heading[1]) if heading[1].startswith('"') else heading[1]
         if name in args:
             raise ValueError(f"There are two headings for {name}.")
-        body = _SPELT.sub(lambda match: chr(int(match[1], 16)), body.rstrip("\n"))
+        body = _CODE_POINT.sub(lambda match: chr(int(match[1], 16)), body.rstrip("\n"))
         if heading[2]:
             try:
                 args[name] = parse_arguments(f'{{"value":{body}}}')["value"]
@@ -97,8 +97,8 @@ def from_text(text: str, original: dict[str, Any]) -> dict[str, Any]:
     return args
 
 
-def _bar(args: dict[str, Any]) -> str:
-    """Longer than any in the values, so that no value can pose as another argument."""
+def _heading_marker(args: dict[str, Any]) -> str:
+    """Return a longer run of = than any in the values, so that no value can pose as a heading."""
     return "=" * (max(map(len, re.findall("={5,}", to_json(args))), default=4) + 1)
 
 
@@ -106,7 +106,7 @@ def _line_end(text: str) -> str:
     return "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
 
 
-def _spelt(text: str) -> str:
-    """Invisible characters stand as <U+200B>. So does the first sign of anything that looks like that already."""
-    text = _SPELT.sub(r"<U+003C>U+\1>", text)
+def _escape_invisible(text: str) -> str:
+    """Write invisible characters as <U+200B>, and escape the < of any text that already looks like that."""
+    text = _CODE_POINT.sub(r"<U+003C>U+\1>", text)
     return re.sub(r"[^\t\n -~]", lambda c: c[0] if revealed(c[0]) == c[0] else f"<U+{ord(c[0]):04X}>", text)

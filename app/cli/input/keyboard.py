@@ -1,4 +1,4 @@
-"""Keeps what is typed at the wrong moment off the screen, and out of an answer."""
+"""Keeps keys that are typed during a run off the screen, and out of the answer to the next question."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-STILL_SECONDS = 0.5
+_IDLE_SECONDS = 0.5
 
 if sys.platform == "win32":
     import msvcrt
@@ -15,7 +15,7 @@ if sys.platform == "win32":
         return True
 
     @contextmanager
-    def muted() -> Iterator[None]:
+    def echo_off() -> Iterator[None]:
         yield  # a console echoes only while it is read
 
     def _drop_keys() -> bool:
@@ -35,8 +35,8 @@ else:
             return False
 
     @contextmanager
-    def muted() -> Iterator[None]:
-        """Keys are kept for the next reader, and not echoed. Ctrl-C works as ever."""
+    def echo_off() -> Iterator[None]:
+        """Turn off the terminal's echo. Keys stay in the input buffer, and Ctrl-C still works."""
         if not in_foreground(0):  # a job in the background would be stopped for this
             yield
             return
@@ -57,9 +57,9 @@ else:
 
 
 def drop_type_ahead() -> None:
-    """Returns once the keys are still. Otherwise the last letter of an "okay" that is being typed would say yes."""
-    with muted():
+    """Discard keys until none has come for a moment. Otherwise the end of a half-typed "okay" would say yes."""
+    with echo_off():
         _drop_keys()
-        time.sleep(STILL_SECONDS)
+        time.sleep(_IDLE_SECONDS)
         while _drop_keys():
-            time.sleep(STILL_SECONDS)
+            time.sleep(_IDLE_SECONDS)

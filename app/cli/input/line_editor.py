@@ -1,4 +1,4 @@
-"""Reads what a person types, with line editing. Decisions are not read here, since it keeps keys typed ahead."""
+"""Reads text with line editing. It keeps keys that were typed ahead, so it must not read a yes or no."""
 
 import sys
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ _keys = KeyBindings()
 
 @_keys.add("enter", filter=~is_searching)
 def _send(event: KeyPressEvent) -> None:
-    """Where a terminal does not mark a paste, its line ends are known by the keys that came with them."""
+    """Submit, unless more keys are queued: then Enter is part of a paste that the terminal has not marked."""
     if any(press.data and press.key != Keys.CPRResponse for press in event.key_processor.input_queue):
         event.current_buffer.insert_text("\n")
     else:
@@ -49,7 +49,7 @@ class Prompt:
         )
 
     def read(self) -> str | None:
-        """None after Ctrl-D."""
+        """Return the text, or None after Ctrl-D."""
         try:
             return self._session.prompt()
         except EOFError:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from handrail.cli.display.markdown import Markdown
-from handrail.cli.display.terminal import folded
+from handrail.cli.display.terminal import wrap
 
 
 def drawn(text, width=60, **options):
@@ -52,5 +52,5 @@ def test_no_letter_or_digit_is_lost(pieces, width):
 
 @given(st.text("ab 日é", max_size=80), st.integers(8, 30))
 def test_a_folded_preview_fits_and_loses_nothing(line, width):
-    pieces = folded(line, width)
+    pieces = wrap(line, width)
     assert ("".join(pieces), max(len(piece) + piece.count("日") for piece in pieces) <= width) == (line, True)

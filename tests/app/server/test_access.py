@@ -10,8 +10,8 @@ from handrail.base.errors import NotFound, SetupError, UsageError
 from handrail.cli import cli
 from handrail.server import tokens
 from handrail.server.launcher import check_exposure
-from handrail.server.loopback import objection
-from handrail.server.tokens import Holder
+from handrail.server.loopback import refusal_reason
+from handrail.server.tokens import Account
 from support.processes import ROOT
 
 SHIPPED = ROOT / "deploy/aegra.json"
@@ -26,12 +26,12 @@ def test_a_new_token_keeps_the_lines_that_are_commented_out(tmp_path):
 def test_a_token_names_its_holder_until_it_is_revoked_and_is_not_kept(tmp_path):
     file = tmp_path / "users/tokens"
     made = [tokens.issue(file, name, reviewer=name == "Zoë Li") for name in ("ada", "ada", "Zoë Li")]
-    assert [tokens.holder_of(file, token) for token in made] == [*[Holder("ada", False)] * 2, Holder("Zoë Li", True)]
+    assert [tokens.account_of(file, token) for token in made] == [*[Account("ada", False)] * 2, Account("Zoë Li", True)]
     assert not any(token in file.read_text("utf-8") for token in made)
-    assert [tokens.holder_of(file, wrong) for wrong in ("", made[0][:-1], *tokens.read(file))] == [None] * 5
+    assert [tokens.account_of(file, wrong) for wrong in ("", made[0][:-1], *tokens.read(file))] == [None] * 5
     file.write_text(f"# staff\n\n{file.read_text('utf-8')}", "utf-8-sig", newline="\r\n")
     assert tokens.revoke(file, "ada") == 2
-    assert [tokens.holder_of(file, token) for token in made] == [None, None, Holder("Zoë Li", True)]
+    assert [tokens.account_of(file, token) for token in made] == [None, None, Account("Zoë Li", True)]
     with pytest.raises(NotFound):
         tokens.revoke(file, "ada")
 
@@ -45,7 +45,7 @@ def test_a_name_that_could_pass_for_another_gets_no_token(tmp_path, name):
 def test_a_wrong_line_is_named_but_not_quoted(tmp_path):
     (file := tmp_path / "tokens").write_text("# staff\nada hr_pasted\n")
     with pytest.raises(SetupError, match="Line 2") as raised:
-        tokens.holder_of(file, "hr_pasted")
+        tokens.account_of(file, "hr_pasted")
     assert "hr_pasted" not in str(raised.value)
 
 
@@ -55,7 +55,7 @@ def test_the_command_makes_lists_and_revokes(tmp_path, monkeypatch):
 
     assert "HANDRAIL_TOKENS" in token("ada").stderr
     monkeypatch.setenv("HANDRAIL_TOKENS", str(file := tmp_path / "tokens"))
-    assert tokens.holder_of(file, token("rita", "--reviewer").stdout.strip()) == Holder("rita", True)
+    assert tokens.account_of(file, token("rita", "--reviewer").stdout.strip()) == Account("rita", True)
     assert token().stdout == "reviewer  rita\n"
     assert [token("rita", "--revoke").exit_code for _ in range(2)] == [0, 2]
     assert json.loads(token("--json").stdout) == []
@@ -93,4 +93,4 @@ def test_only_a_server_with_tokens_may_listen_beyond_loopback(tmp_path, host):
     ],
 )
 def test_without_tokens_only_this_machine_is_served(client, headers, served):
-    assert (objection(client, {"host": "localhost:2026"} | headers, ["https://chat.example"]) is None) == served
+    assert (refusal_reason(client, {"host": "localhost:2026"} | headers, ["https://chat.example"]) is None) == served

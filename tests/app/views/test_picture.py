@@ -7,14 +7,14 @@ from PIL import Image
 
 from handrail import Agent, UsageError
 from handrail.views import draw
-from handrail.views.picture import in_order, routed
+from handrail.views.picture import node_order, route_edges
 
 
 def test_every_edge_of_the_real_graph_gets_a_line_and_none_cross():
     shape = Agent("local").compile().get_graph()
-    names = in_order(shape)
+    names = node_order(shape)
     assert names == ["__start__", "model", "approval", "tools", "retry", "__end__"]
-    routes = routed(names, shape.edges, 50, 80)
+    routes = route_edges(names, shape.edges, 50, 80)
     assert sorted(route.label for route in routes) == sorted(edge.data or "" for edge in shape.edges)
 
     def meet(one, other):  # both run along an axis

@@ -1,4 +1,4 @@
-"""The processes of `handrail serve`: each is started, started again if it dies, and stopped."""
+"""The child processes of `handrail serve`: PostgreSQL, Redis and the workers."""
 
 import signal
 import socket
@@ -17,23 +17,23 @@ from handrail.server.worker import READY
 _STOP_SECONDS = 60
 
 
-class Part(ABC):
+class Process(ABC):
     name: str
-    stop_with = signal.SIGTERM
-    process: subprocess.Popen[bytes]
+    stop_signal = signal.SIGTERM
+    popen: subprocess.Popen[bytes]
 
     @abstractmethod
     def start(self) -> None:
-        """In a session of its own: Ctrl-C must not stop the database before the workers."""
+        """Start it in a new session, so that Ctrl-C does not stop the database before the workers."""
 
     @abstractmethod
     def is_ready(self) -> bool:
-        """Raises `SetupError` if it has ended instead."""
+        """Return whether it takes requests yet. Raises `SetupError` if it has exited."""
 
 
-class ServicePart(Part):
+class ServiceProcess(Process):
     def __init__(self, service: Service, folder: Path) -> None:
-        self.name, self.stop_with, self._service = service.name, service.stop_with, service
+        self.name, self.stop_signal, self._service = service.name, service.stop_signal, service
         self._log = folder / f"{service.name.lower()}.log"
         self._pid = self._log.with_suffix(".pid")
         if self._pid.exists() and service.is_ready():
@@ -43,58 +43,55 @@ class ServicePart(Part):
     def start(self) -> None:
         self._log.touch(0o600)
         with self._log.open("ab") as log:
-            streams: dict[str, Any] = {
-                "stdin": subprocess.DEVNULL,
-                "stdout": log,
-                "stderr": log,
-                "start_new_session": True,
-            }
-            self.process = subprocess.Popen(self._service.command, **self._service.options | streams)
-        self._pid.write_text(str(self.process.pid), "ascii")
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.popen = subprocess.Popen(
+                self._service.command, start_new_session=True, **self._service.options | streams
+            )
+        self._pid.write_text(str(self.popen.pid), "ascii")
 
     def is_ready(self) -> bool:
-        if self.process.poll() is not None:
+        if self.popen.poll() is not None:
             last = " ".join(self._log.read_text("utf-8", "replace").splitlines()[-3:])
             raise SetupError(f"{self.name} did not start. {self._log} ends with: {last}")
         return self._service.is_ready()
 
 
-class Worker(Part):
+class Worker(Process):
     def __init__(self, number: int, listener: socket.socket, environment: Mapping[str, str]) -> None:
         self.name, self._listener, self._environment = f"Worker {number}", listener, environment
-        self._line: socket.socket | None = None
+        self._channel: socket.socket | None = None
 
     def start(self) -> None:
-        if self._line:
-            self._line.close()
-        self._line, theirs = socket.socketpair()
-        self._line.setblocking(False)
+        if self._channel:
+            self._channel.close()
+        self._channel, theirs = socket.socketpair()
+        self._channel.setblocking(False)
         with theirs:
             given = [self._listener.fileno(), theirs.fileno()]
             # -P: a user's own `tokens.py` or `redis.py` in the working folder must not replace a library.
             command = [sys.executable, "-P", "-m", "handrail.server.worker", *map(str, given)]
-            self.process = subprocess.Popen(
+            self.popen = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, env=self._environment, pass_fds=given, start_new_session=True
             )
 
     def is_ready(self) -> bool:
         try:
-            said = self._line.recv(4096).decode(errors="replace") if self._line else ""
+            reply = self._channel.recv(4096).decode(errors="replace") if self._channel else ""
         except BlockingIOError:
             return False
-        if not said.startswith(READY):
-            raise SetupError(said or f"{self.name} ended before it was ready.")
+        if not reply.startswith(READY):
+            raise SetupError(reply or f"{self.name} ended before it was ready.")
         return True
 
 
-def stop(parts: list[Part]) -> None:
-    """Side by side. One that takes too long is killed."""
-    for part in parts:
-        part.process.send_signal(part.stop_with)
+def stop(children: list[Process]) -> None:
+    """Stop the processes in parallel, and kill any that takes too long."""
+    for child in children:
+        child.popen.send_signal(child.stop_signal)
     deadline = time.monotonic() + _STOP_SECONDS
-    for part in parts:
+    for child in children:
         try:
-            part.process.wait(max(deadline - time.monotonic(), 0))
+            child.popen.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
-            part.process.kill()
-            part.process.wait()
+            child.popen.kill()
+            child.popen.wait()

@@ -1,13 +1,13 @@
-"""The commands that only show something."""
+"""`handrail log`: one thread, the list of threads, or the record."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from handrail.base.text import call_line, revealed, to_json
+from handrail.base.text import call_line, revealed
 from handrail.cli import shell_completion
-from handrail.cli.display.terminal import invocation, one_line, out, print_json, say, show_approval, when
+from handrail.cli.display.terminal import one_line, out, print_json, say, when
+from handrail.cli.lookup import name_of, require_thread, store_of_thread, stores
 from handrail.cli.options import command, json_option, thread_option
 
 if TYPE_CHECKING:
@@ -16,48 +16,20 @@ if TYPE_CHECKING:
     from handrail.store.record import Entry
     from handrail.store.threads import Thread
 
-LATEST = 20
+_MAX_THREADS = 20
 
 
 @command
-@thread_option
-@json_option
-def pending(thread: str | None, agent: str | None, as_json: bool) -> None:
-    """List the calls that wait for a decision."""
-    from handrail.cli.lookup import name_of, stores
-
-    name, searched = name_of(agent), stores(agent)
-    found = [approval for store in searched for approval in store.approvals.pending(agent=name, thread=thread)]
-    found.sort(key=lambda approval: approval.asked)
-    if as_json:
-        print_json([approval.to_dict() for approval in found])
-        return
-    for approval in found:
-        show_approval(approval, err=False)
-        out("")
-    hint = partial(invocation, agent=agent)
-    say(f"To decide: {hint('approve', 'ID')}, or reject." if found else "Nothing is waiting.")
-    if any(approval.needs_answer for approval in found):
-        say(f"To answer a tool's question: {hint('respond', 'ID', 'TEXT')}")
-    if any(approval.unknown for approval in found):
-        say(f"For an unknown outcome: {hint('settle', 'ID', 'happened')}, or not-happened, or run-again.")
-    for store in searched:
-        for stuck in store.stalled(name):
-            if thread in (None, stuck):
-                say(f"A run stopped in the middle of an action. To go on: {hint('resume', stuck)}", "yellow")
-
-
-@command
-@click.argument("named", metavar="[THREAD]", required=False, shell_complete=shell_completion.threads)
-@click.option("--all", "every", is_flag=True, help=f"List every thread, not the latest {LATEST}.")
+@click.argument("thread_argument", metavar="[THREAD]", required=False, shell_complete=shell_completion.threads)
+@click.option("--all", "list_all", is_flag=True, help=f"List every thread, not the latest {_MAX_THREADS}.")
 @click.option("--record", is_flag=True, help="Show the decisions and waived writes, of THREAD or of all threads.")
 @click.option("--export", type=click.Choice(["csv", "jsonl"]), help="Print that record in this format.")
 @click.option("--html", is_flag=False, flag_value="", metavar="[FILE]", help="Save THREAD's timeline as one HTML file.")
 @thread_option
 @json_option
 def log(
-    named: str | None,
-    every: bool,
+    thread_argument: str | None,
+    list_all: bool,
     record: bool,
     export: str | None,
     html: str | None,
@@ -66,9 +38,7 @@ def log(
     as_json: bool,
 ) -> None:
     """Show what happened in THREAD, list the latest threads, or export the record."""
-    from handrail.cli.lookup import name_of, store_of_thread, stores
-
-    thread, name = named or thread, name_of(agent)
+    thread, name = thread_argument or thread, name_of(agent)
     if html is not None and (not thread or record or export or as_json):
         raise click.UsageError("--html saves one thread, in no other format: handrail log THREAD --html [FILE].")
     if record or export:
@@ -83,9 +53,9 @@ def log(
         else:
             print_json(run.to_dict()) if as_json else _show_thread(run)
         return
-    most = None if every else LATEST
-    rows = [_row(found) for store in stores(agent) for found in store.listing(name, limit=most)]
-    rows = sorted(rows, key=lambda row: -row["updated"])[:most]
+    limit = None if list_all else _MAX_THREADS
+    rows = [_row(found) for store in stores(agent) for found in store.listing(name, limit=limit)]
+    rows = sorted(rows, key=lambda row: -row["updated"])[:limit]
     if as_json:
         print_json(rows)
         return
@@ -93,43 +63,6 @@ def log(
         out(f"{row['thread']}  {when(row['updated'])}  {row['status']:<8} {one_line(row['title'], 41)}")
     if not rows:
         say("There are no threads yet.")
-
-
-@command
-@json_option
-def tools(agent: str | None, as_json: bool) -> None:
-    """List the tools with their risks, and their standing permissions."""
-    from handrail.base.settings import Settings
-    from handrail.cli.lookup import available_tools, name_of, stores
-    from handrail.tools import BUILTIN, why_off
-    from handrail.tools.definition.source import server_of
-
-    settings, store = Settings.load(), stores(agent)[0]
-    enabled, remembered = available_tools(agent), store.permissions.of_agent(name_of(agent) or "default")
-    shown = enabled if agent else {tool.name: tool for tool in BUILTIN} | dict(enabled)
-    rows: list[dict[str, Any]] = [
-        {
-            "name": tool.name,
-            "risk": tool.risk,
-            "description": tool.description,
-            "parameters": tool.arguments.schema,
-            "server": server_of(tool),
-            "off": None if tool.name in enabled else why_off(tool, settings),
-            "always": [permission.to_dict() for permission in remembered if permission.tool == tool.name],
-        }
-        for tool in shown.values()
-    ]
-    if as_json:
-        print_json(rows)
-        return
-    width = max((len(row["name"]) for row in rows), default=0)
-    for row in rows:
-        said = f"[{row['server']}] {row['description']}" if row["server"] else row["description"]
-        about = f"off: {row['off']}" if row["off"] else one_line(said, width + 15)
-        out(f"{row['name']:<{width}}  {row['risk']:<11}  {about}", "dim" if row["off"] else None)
-        for permission in row["always"]:
-            where = f" in thread {permission['thread']}" if permission["thread"] else ""
-            out(f"{'':<{width}}  {'always':<11}  {revealed(to_json(permission['targets']))}{where}", "yellow")
 
 
 def _row(thread: "Thread") -> dict[str, Any]:
@@ -141,7 +74,6 @@ def _show_record(
     stores: "list[Store]", agent: str | None, thread: str | None, export: str | None, as_json: bool
 ) -> None:
     from handrail.cli.display.export import FORMATS
-    from handrail.cli.lookup import require_thread
     from handrail.store.record import read_record
 
     entries = sorted((e for store in stores for e in read_record(store, agent, thread)), key=lambda entry: entry.asked)
@@ -215,5 +147,5 @@ def _show_call(call: "Call") -> None:
 
 
 def _indented(text: str) -> str:
-    """So that no line of a message can pose as an entry of the log."""
+    """Mark continuation lines, so that no line of a message can pose as an entry of the log."""
     return text.replace("\n", "\n  │ ")

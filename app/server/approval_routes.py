@@ -26,7 +26,7 @@ from handrail.gate.context import HookContext
 from handrail.gate.decisions import call_of, record_decisions
 from handrail.graph.config import AgentConfig
 from handrail.graph.hosting import deployment
-from handrail.server.tokens import NOBODY
+from handrail.server.tokens import ANONYMOUS
 from handrail.store.approvals import Approval
 from handrail.store.threads import Thread
 from handrail.tools.definition.context import Context
@@ -42,7 +42,7 @@ def pending(
 ) -> list[dict[str, Any]]:
     """The open approvals that you may decide, oldest first. `after` is the last id of the page before."""
     last = None if after is None else _find(after, account)[1]
-    found = heapq.merge(*(_open_to(account, agent, last) for agent in deployment.agents.values()), key=_place)
+    found = heapq.merge(*(_pending_for(account, agent, last) for agent in deployment.agents.values()), key=_sort_key)
     return [approval.to_dict() for approval in islice(found, limit)]
 
 
@@ -62,34 +62,36 @@ async def decide(id: str, answer: Annotated[Any, Body()], account: Account, sess
         raise InvalidDecision(f"The decision names another approval than {id}.")
     if name := name_of(account):
         decision = decision.model_copy(update={"by": name})
-    owner = User(identity=thread.user or NOBODY, is_authenticated=thread.user is not None)
+    owner = User(identity=thread.user or ANONYMOUS, is_authenticated=thread.user is not None)
     try:
-        kept = await get_thread(thread.id, owner, session)
+        aegra_thread = await get_thread(thread.id, owner, session)
     except HTTPException as error:
         if error.status_code != 404:
             raise
         await off_loop(partial(withdraw, agent, thread.id))
         raise NotFound(f"Thread {thread.id} has been deleted, so approval {id} is withdrawn.") from None
     await session.commit()  # gives its connection back: reading the state takes one of its own
-    agent = await _agent_of(kept.metadata.get("graph_id"), agent)
+    agent = await _agent_of(aegra_thread.metadata.get("graph_id"), agent)
     context: Any = {}
     if decision.edited_action:  # a tool's check of the new arguments may ask for it
         state = await get_thread_state(thread.id, False, None, owner)
         context = state.values.get("context") or {}
-    go_on = partial(create_run, thread.id, RunCreate(assistant_id=kept.metadata["assistant_id"], checkpoint={}))
+    continue_run = partial(
+        create_run, thread.id, RunCreate(assistant_id=aegra_thread.metadata["assistant_id"], checkpoint={})
+    )
     try:
         await off_loop(partial(_record, agent, approval, decision, context, account))
     except AlreadyDecided:
         # Nothing has run since: the approval expired, or the worker that took the first decision died.
-        if kept.status != "busy" and approval.decided and thread.updated < approval.decided:
-            await go_on(owner, session)
+        if aegra_thread.status != "busy" and approval.decided and thread.updated < approval.decided:
+            await continue_run(owner, session)
         raise
-    run = await go_on(owner, session)
+    run = await continue_run(owner, session)
     return (await off_loop(partial(agent.gate.store.approvals.get, id))).to_dict() | {"run_id": run.run_id}
 
 
 def withdraw(agent: AgentConfig, thread: str) -> None:
-    """Take a deleted thread's questions out of the inbox. Its record stays: that is not the owner's to erase."""
+    """Withdraw a deleted thread's approvals. The record stays, since a thread's owner may not erase it."""
     store = agent.gate.store
     with store.transaction(thread):
         served = [question.call for question in store.approvals.pending(thread=thread) if question.asked_in]
@@ -99,24 +101,22 @@ def withdraw(agent: AgentConfig, thread: str) -> None:
         store.approvals.withdraw_unneeded(thread)
 
 
-def _open_to(account: Any, agent: AgentConfig, last: Approval | None) -> Iterator[Approval]:
-    approvals, user = (
-        agent.gate.store.approvals,
-        None if may_review(account) or token_roles(account) else name_of(account),
-    )
+def _pending_for(account: Any, agent: AgentConfig, last: Approval | None) -> Iterator[Approval]:
+    approvals = agent.gate.store.approvals
+    user = None if may_review(account) or token_roles(account) else name_of(account)
     after = last.id if last and approvals.find(last.id) else None  # it may be of an agent with another store
     while page := approvals.pending(agent=agent.name, user=user, limit=200, after=after):
-        later = (each for each in page if not last or _place(each) > _place(last))
-        yield from (each for each in later if _thread(agent, each, account))
+        later = (each for each in page if not last or _sort_key(each) > _sort_key(last))
+        yield from (each for each in later if _visible_thread(agent, each, account))
         after = page[-1].id
 
 
-def _place(approval: Approval) -> tuple[float, str]:
+def _sort_key(approval: Approval) -> tuple[float, str]:
     return approval.sequence, approval.id
 
 
 async def _agent_of(graph: str | None, named: AgentConfig) -> AgentConfig:
-    """Two graphs may have agents of one name, with different tools."""
+    """Return the agent of the thread's own graph. Two graphs may have agents of one name with different tools."""
     service = get_langgraph_service()
     agent = (
         getattr(await service.get_graph_for_validation(graph), "agent", None)
@@ -127,20 +127,17 @@ async def _agent_of(graph: str | None, named: AgentConfig) -> AgentConfig:
 
 
 def _find(id: str, account: Any) -> tuple[AgentConfig, Approval, Thread]:
-    """Another user's approval gets the same answer as one that does not exist."""
+    """Find an approval that the caller may decide. Another user's raises the same `NotFound` as a missing one."""
     for agent in deployment.agents.values() if id.isalnum() else ():
-        if (approval := agent.gate.store.approvals.find(id)) and (thread := _thread(agent, approval, account)):
+        if (approval := agent.gate.store.approvals.find(id)) and (thread := _visible_thread(agent, approval, account)):
             return agent, approval, thread
     raise NotFound(f"You have no approval {id!r:.60}. GET /approvals lists the open ones.")
 
 
-def _thread(agent: AgentConfig, approval: Approval, account: Any) -> Thread | None:
-    """The approval's thread, if a server keeps it and the caller may decide for it."""
-    thread = (
-        agent.gate.store.hosted_threads.find(approval.thread)
-        if approval.hosted and approval.agent == agent.name
-        else None
-    )
+def _visible_thread(agent: AgentConfig, approval: Approval, account: Any) -> Thread | None:
+    """Return the approval's thread, if a server keeps it and the caller may decide for it."""
+    is_ours = approval.hosted and approval.agent == agent.name
+    thread = agent.gate.store.hosted_threads.find(approval.thread) if is_ours else None
     is_reviewer = may_review(account) or approval.role in (token_roles(account) or ())
     return thread if thread and (thread.user == name_of(account) or is_reviewer) else None
 

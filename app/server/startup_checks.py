@@ -1,4 +1,4 @@
-"""What has to hold before a worker takes requests."""
+"""The checks that a worker makes before it takes requests."""
 
 import secrets
 from functools import cache, partial
@@ -17,7 +17,7 @@ from handrail.store import Store
 from handrail.store.postgres.server import lock
 
 _STORES = "CREATE TABLE IF NOT EXISTS handrail_stores (agent TEXT PRIMARY KEY, identity TEXT NOT NULL)"
-"""In Aegra's database. By this table the SQL tools also know to refuse it: it holds every user's messages."""
+"""A table in Aegra's database. The SQL tools refuse a database that has it, since it holds all users' messages."""
 _FIRST_STORE = (
     "INSERT INTO handrail_stores VALUES (:agent, :identity) "
     "ON CONFLICT (agent) DO UPDATE SET agent = excluded.agent RETURNING identity"
@@ -34,7 +34,7 @@ def authenticates() -> bool:
 
 
 async def check_stores() -> None:
-    """Two workers can each have a PostgreSQL store, and still not the same one."""
+    """Raise `SetupError` unless every agent has the same store here as in the server's first worker."""
     service = get_langgraph_service()
     for graph in service.list_graphs():  # a factory would compile its graph only for the first run
         await service.get_graph_for_validation(graph)
@@ -53,6 +53,6 @@ async def check_stores() -> None:
 
 
 def _identity(store: Store) -> str | None:
-    """It goes with a dump, so a store may move."""
+    """Return the store's random id. It is kept in the store, so it survives a dump and restore."""
     store.marks.add("", "", "identity", secrets.token_hex(16))
     return store.marks.find("", "", "identity")
