@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from handrail.inputs import untrusted
     from handrail.models.chat_model import chat_model
     from handrail.public_gate import Gate
-    from handrail.run import Call, Run, Step, Usage
+    from handrail.run import Run
+    from handrail.run_data import Call, Step, Usage
     from handrail.store.approvals import Approval
     from handrail.store.permissions import Grant
     from handrail.store.record import Entry
@@ -86,7 +87,7 @@ _LAZY = {
     "Agent": "agent",
     "Approval": "store.approvals",
     "Approvers": "tools.definition.controls",
-    "Call": "run",
+    "Call": "run_data",
     "Cap": "tools.definition.controls",
     "Context": "tools.definition.context",
     "Decision": "gate.answers",
@@ -98,10 +99,10 @@ _LAZY = {
     "Permission": "gate.policy.permissions",
     "Run": "run",
     "Settings": "base.settings",
-    "Step": "run",
+    "Step": "run_data",
     "Thread": "store.threads",
     "Tool": "tools.definition.tool",
-    "Usage": "run",
+    "Usage": "run_data",
     "chat_model": "models.chat_model",
     "image": "base.images",
     "mcp": "tools.mcp",

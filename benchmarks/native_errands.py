@@ -23,7 +23,7 @@ from pydantic import TypeAdapter
 from handrail import Agent, Context
 from handrail.evaluation import Case, Result, Score, load_cases
 from handrail.evaluation.job_scoring import JobCall, Turn, judge_job
-from handrail.run import Usage
+from handrail.run_data import Usage
 from handrail.tools import Tool
 
 CONTEXT, MAX_TOKENS = 8192, 400

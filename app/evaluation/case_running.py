@@ -21,7 +21,7 @@ from handrail.evaluation.stand_ins import from_definition, stand_in
 from handrail.graph.state import Input
 from handrail.inputs import as_messages
 from handrail.options import ToolLike
-from handrail.run import Usage
+from handrail.run_data import Usage
 from handrail.store import Store
 from handrail.store.calls import CallRecord
 

@@ -14,7 +14,8 @@ from handrail.evaluation.case_running import THREAD, blank_result, isolated, not
 from handrail.evaluation.job import Job
 from handrail.evaluation.job_scoring import JobCall, Turn, judge_job
 from handrail.evaluation.results import Result
-from handrail.run import Call, Run, Usage
+from handrail.run import Run
+from handrail.run_data import Call, Usage
 from handrail.store import Store
 
 

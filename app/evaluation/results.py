@@ -8,7 +8,7 @@ from typing import Any
 
 from handrail.evaluation.job_scoring import JobFault, JobOutcome
 from handrail.evaluation.scoring import Fault
-from handrail.run import Usage
+from handrail.run_data import Usage
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
 

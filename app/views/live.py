@@ -4,22 +4,20 @@ import secrets
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import ipywidgets as widgets
 
 from handrail.base.errors import AlreadyDecided, HandrailError, InvalidDecision, NotFound
 from handrail.base.secrets import describe
 from handrail.inputs import os_user
-from handrail.run import Run
+from handrail.run_data import RunData
 from handrail.store.approvals import Approval
+from handrail.tools.definition.tool import AnyTool
 from handrail.views.card import Card
 from handrail.views.hints import HOSTED
 from handrail.views.markup import macros
 from handrail.views.timeline import timeline
-
-if TYPE_CHECKING:
-    from handrail.agent import Agent
 
 _STYLE = """<style>
 body:has(.{name}:not(.jupyter-widgets-disconnected)) .{name}-still, .{name}.jupyter-widgets-disconnected
@@ -28,8 +26,18 @@ body:has(.{name}:not(.jupyter-widgets-disconnected)) .{name}-still, .{name}.jupy
 </style>"""
 
 
+class LiveAgent(Protocol):
+    """The part of `Agent` that the widget uses."""
+
+    @property
+    def tools(self) -> list[AnyTool]: ...
+    def get(self, thread: str) -> RunData: ...
+    def approval(self, id: str) -> Approval: ...
+    def decide(self, id: str, decision: dict[str, Any]) -> RunData: ...
+
+
 class LiveRun:
-    def __init__(self, run: Run, agent: "Agent", events: Any, on_change: Callable[[Run], object]) -> None:
+    def __init__(self, run: RunData, agent: LiveAgent, events: Any, on_change: Callable[[RunData], object]) -> None:
         """`events` are IPython's. `on_change` gets the run after each decision."""
         name = f"handrail-{secrets.token_hex(6)}"
         self.fallback_class = f"{name}-still"
@@ -43,7 +51,7 @@ class LiveRun:
         self.box = widgets.VBox([style, self._timeline, self._printed, self._note, self._stack]).add_class(name)
         self._show(run)
 
-    def _show(self, run: Run) -> None:
+    def _show(self, run: RunData) -> None:
         self._timeline.value = macros().timeline(timeline(run), run.thread)
         # A card that stays keeps what has been typed into it.
         self.cards = {a.id: self.cards.get(a.id) or self._card(a) for a in run.pending}

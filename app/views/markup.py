@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from handrail.base.text import escaped, revealed, well_formed
-from handrail.run import Run
+from handrail.run_data import RunData
 from handrail.store.approvals import Approval
 from handrail.views.hints import HOSTED, shell_commands
 from handrail.views.timeline import duration, timeline, when
@@ -26,13 +26,13 @@ def macros() -> Any:
     return environment.from_string(files("handrail.views").joinpath("macros.html").read_text("utf-8")).module
 
 
-def static_html(run: Run) -> str:
+def static_html(run: RunData) -> str:
     """Render the timeline for a notebook, with the Python calls that decide each open approval."""
     cards = [_card(approval, "To decide, run one of these:", _python_calls(approval)) for approval in run.pending]
     return "".join([macros().timeline(timeline(run), run.thread), *cards])
 
 
-def page(run: Run) -> str:
+def page(run: RunData) -> str:
     """Render all the thread's turns as a whole HTML document."""
     cards = [_card(approval, "To decide at a terminal:", _shell_commands(approval)) for approval in run.pending]
     return str(macros().page(run.thread, [macros().timeline(timeline(run, all_turns=True), run.thread), *cards]))

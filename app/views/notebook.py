@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 from IPython import display
 from IPython.core import getipython
 
-from handrail.run import Run
+from handrail.run_data import RunData
 from handrail.views.markup import static_html
 
 if TYPE_CHECKING:
-    from handrail.agent import Agent
+    from handrail.views.live import LiveAgent
 
 _display: Any = display.display  # IPython has no annotations here
 _get_shell: Any = getipython.get_ipython
 
 
-def show(run: Run, agent: "Agent | None") -> None:
+def show(run: RunData, agent: "LiveAgent | None") -> None:
     shell = _get_shell()
     if not (agent and hasattr(shell, "kernel") and find_spec("ipywidgets")):
         _display(_bundle(run), raw=True)
@@ -31,7 +31,7 @@ def show(run: Run, agent: "Agent | None") -> None:
     _display(live.box._repr_mimebundle_() | {"text/plain": ""}, raw=True)
 
 
-def _bundle(run: Run, css_class: str = "") -> dict[str, str]:
+def _bundle(run: RunData, css_class: str = "") -> dict[str, str]:
     return {
         "text/html": f'<div class="{css_class}">{static_html(run)}</div>' if css_class else static_html(run),
         "text/plain": repr(run),

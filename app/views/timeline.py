@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from handrail.base.images import images_in
 from handrail.base.notes import is_request, origin_of
 from handrail.base.text import call_line
-from handrail.run import Call, Run, Step, Usage
+from handrail.run_data import Call, RunData, Step, Usage
 from handrail.store.approvals import Approval
 
 Tone = Literal["plain", "model", "good", "open", "bad"]
@@ -43,7 +43,7 @@ class Item:
     """Whether it is indented, as a call is below the reply that made it."""
 
 
-def timeline(run: Run, *, all_turns: bool = False) -> list[Item]:
+def timeline(run: RunData, *, all_turns: bool = False) -> list[Item]:
     """List what happened since the user's latest message, or with `all_turns` in the whole thread."""
     calls, steps = {call.id: call for call in run.calls}, {step.position: step for step in run.steps}
     images = {m.tool_call_id: _images(m) for m in run.messages if m.type == "tool"}
@@ -108,7 +108,7 @@ def _decision(approval: Approval) -> Iterator[Line]:
         yield Line("Changed to", call_line(approval.tool, approval.final))
 
 
-def _end(run: Run) -> Item:
+def _end(run: RunData) -> Item:
     requests = _count(run.usage.requests, "request") if run.messages else "its messages are kept where it runs"
     facts = [requests, _count(len(run.calls), "call"), *_tokens(run.usage)]
     lines = [Line("", run.error)] if run.error else []

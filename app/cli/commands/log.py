@@ -11,7 +11,8 @@ from handrail.cli.lookup import name_of, require_thread, store_of_thread, stores
 from handrail.cli.options import command, json_option, thread_option
 
 if TYPE_CHECKING:
-    from handrail.run import Call, Run
+    from handrail.run import Run
+    from handrail.run_data import Call
     from handrail.store import Store
     from handrail.store.record import Entry
     from handrail.store.threads import Thread

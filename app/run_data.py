@@ -1,0 +1,123 @@
+"""The data of a run: its calls, steps and usage."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
+
+from handrail.graph.request.shortening import Cut, build_prompt
+from handrail.store.approvals import Approval
+from handrail.store.calls import CallStatus
+from handrail.store.messages import as_data
+
+RunStatus = Literal["done", "waiting", "limit", "failed", "hosted"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """Of the input tokens, those that the provider read from its cache."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @classmethod
+    def of(cls, replies: Sequence[AIMessage]) -> "Usage":
+        counts = [reply.usage_metadata for reply in replies if reply.usage_metadata]
+        details = [item for count in counts for item in count.get("input_token_details", {}).items()]
+        return cls(
+            len(replies),
+            sum(count["input_tokens"] for count in counts),
+            sum(count["output_tokens"] for count in counts),
+            sum(n for kind, n in details if kind.endswith("cache_read") and isinstance(n, int)),
+        )
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call that the model made, and what became of it."""
+
+    id: str
+    tool: str
+    args: dict[str, Any]
+    """The final arguments, after any edit."""
+    status: CallStatus
+    result: str | None
+    """What the model was told."""
+    risk: str
+    repairs: list[str]
+    edited: bool
+    by: str | None
+    """Who made the latest decision on it."""
+    waiver: str | None
+    """What let a write run unasked: `allow`, `ask_if` or `permission ID`."""
+    seconds: float | None
+    approvals: list[Approval] = field(repr=False)
+    """Every question about it, with its decision."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One request to the model."""
+
+    tools: list[str]
+    reply: dict[str, Any]
+    """Its `text` and `calls`, as the model wrote them."""
+    usage: Usage
+    seconds: float
+    system: str = field(repr=False)
+    position: int = field(repr=False)
+    """The index of the reply in `Run.messages`. The request held the messages before it."""
+    _messages: Sequence[AnyMessage] = field(repr=False, compare=False)
+    _cut: Cut = field(repr=False)
+
+    @property
+    def shortened(self) -> bool:
+        """Whether the history had to be shortened for this request."""
+        return any(self._cut)
+
+    @property
+    def prompt(self) -> list[AnyMessage]:
+        """The messages that were sent."""
+        system = [SystemMessage(self.system)] if self.system else []
+        return build_prompt(system, self._messages[: self.position], self._cut)
+
+    def to_dict(self) -> dict[str, Any]:
+        # The messages themselves stand once, in the run.
+        prompt = {"system": self.system, "messages": self.position, "shortened": self.shortened}
+        details = {"tools": self.tools, "reply": self.reply, "usage": asdict(self.usage), "seconds": self.seconds}
+        return {"prompt": prompt, **details}
+
+
+@dataclass(frozen=True)
+class RunData:
+    """The fields of a `Run`. The views read this class, and `Run` uses the views."""
+
+    status: RunStatus
+    text: str
+    thread: str
+    error: str | None
+    pending: list[Approval]
+    calls: list[Call]
+    usage: Usage
+    steps: list[Step] = field(repr=False)
+    messages: list[AnyMessage] = field(repr=False)
+    output: Any = field(default=None, repr=False)
+    """The answer as an instance of the `output` class, whose JSON is `text`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, ready for `json.dumps`."""
+        return vars(self) | {
+            "pending": [approval.to_dict() for approval in self.pending],
+            "calls": [asdict(call) for call in self.calls],
+            "usage": asdict(self.usage),
+            "steps": [step.to_dict() for step in self.steps],
+            "output": None if self.output is None else json.loads(self.text),
+            "messages": [as_data(message) for message in self.messages],
+        }
