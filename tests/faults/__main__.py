@@ -13,11 +13,12 @@ from pathlib import Path
 sys.path[0] = str(Path(__file__).absolute().parents[1])
 
 from faults import kills, machine, races  # noqa: E402
+from faults.callers import CALLERS  # noqa: E402
 from support.postgres import postgres_server  # noqa: E402
 
 
-def orders(store, seed, count):
-    machine.run(seed, count, store)
+def orders(store, seed, count, caller):
+    machine.run(seed, count, store, caller)
     yield {"faults": [], "counts": ["orders of events"] * count}
 
 
@@ -35,6 +36,7 @@ TRIALS = {"kills": kills.trials, "races": races.trials, "rules": orders}
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=TRIALS)
+    parser.add_argument("--caller", choices=CALLERS, default="agent")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=100, help="kills that hit, races, or orders of events")
     parser.add_argument("--save", type=Path, help="a file that gets one line of JSON for each thread")
@@ -45,7 +47,7 @@ def main():
         isolate(folder := Path(stack.enter_context(tempfile.TemporaryDirectory())))
         file = options.save and stack.enter_context(options.save.open("w"))
         store = stack.enter_context(postgres_server()).database() if options.postgres else str(folder / "store.db")
-        for trial in TRIALS[options.kind](store, options.seed, options.count):
+        for trial in TRIALS[options.kind](store, options.seed, options.count, options.caller):
             gc.freeze()  # or each child's collector would touch, and so copy, all of our memory
             if file:
                 print(json.dumps(trial), file=file, flush=True)

@@ -1,4 +1,4 @@
-"""Counts the lines that a process runs in Handrail and smtplib, by stage, and SIGKILLs it at a chosen one."""
+"""Counts the lines that a process runs in Handrail, smtplib and the checkpointer, by stage, and SIGKILLs it at a chosen one."""
 
 import inspect
 import os
@@ -8,7 +8,13 @@ import sys
 import threading
 from collections import Counter
 
-from handrail.gate import decisions
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+
+from handrail.gate import decisions, replays
+from handrail.gate.adapters.middleware import GateMiddleware
+from handrail.gate.adapters.node import GateNode
+from handrail.gate.adapters.step import Step
 from handrail.gate.batch import Batch
 from handrail.graph.nodes import model, tools
 from handrail.run import read_run
@@ -35,9 +41,21 @@ _STAGES = {
     smtp._hang_up: "SMTP QUIT",
     Runner._begin: "taking the thread",
     read_run: "reading the run",
+    SqliteSaver.put: "checkpoint",
+    AsyncSqliteSaver.aput: "checkpoint",
+    SqliteSaver.put_writes: "saving a task's writes",
+    AsyncSqliteSaver.aput_writes: "saving a task's writes",
+    GateMiddleware._prepare: "before the request",
+    GateMiddleware._run_call: "before and between writes",
+    GateNode._run: "before and between writes",
+    Step._plan: "storing the reply",
+    Step._take_answer: "reading an answer",
+    Step.ask: "raising the interrupt",
+    replays.mark_told: "passing the results on",
 }
 STAGES = {inspect.unwrap(function).__code__: stage for function, stage in _STAGES.items()}
 ELSEWHERE = "elsewhere"
+_TRACED = ("handrail", smtplib.__name__, SqliteSaver.__module__)
 
 
 def light(stage=None, line=0):
@@ -45,7 +63,7 @@ def light(stage=None, line=0):
     counts = Counter()
 
     def on_call(frame, event, argument):
-        if not frame.f_globals.get("__name__", "").startswith(("handrail", smtplib.__name__)):
+        if not frame.f_globals.get("__name__", "").startswith(_TRACED):
             return None
         here = _stage_of(frame)
 

@@ -3,7 +3,6 @@
 This process plays the person. It never reads those threads: all that it knows, a child has told it.
 """
 
-import asyncio
 import mmap
 import random
 import signal
@@ -12,24 +11,22 @@ from collections import Counter
 from itertools import count as numbers
 
 from faults import fuse
-from faults.office import ASKED, EDITED, WAIVED, delivered, office, reply_to, request, warm_up
-from handrail import NotFound
+from faults.callers import NO_THREAD, prepared
+from faults.office import ASKED, EDITED, WAIVED, delivered, reply_to, request
 from support.processes import Child, until
-from support.smtp import smtp_server
 
 KILL_RATE = 0.75
 MOST_PROCESSES = 200
 
 
-def trials(store, seed, count):
+def trials(store, seed, count, caller="agent"):
     """Yields a report for each thread, until `count` kills have hit. All threads share one store."""
-    with smtp_server() as box:
-        warm_up(store, box)
+    with prepared(caller, store) as (setup, box):
         killer = Killer(box, count)
         for number in numbers():
             if not killer.left:
                 return
-            yield Story(f"{seed}-{number}", store, box, killer).play()
+            yield Story(f"{seed}-{number}", setup, box, killer).play()
 
 
 class Killer:
@@ -68,8 +65,8 @@ class Killer:
 class Story:
     """One thread: one or two messages, each with one or two replies of up to three mails."""
 
-    def __init__(self, thread, store, box, killer):
-        self.thread, self.store, self.box, self.killer = thread, store, box, killer
+    def __init__(self, thread, setup, box, killer):
+        self.thread, self.setup, self.box, self.killer = thread, setup, box, killer
         self.chance = chance = random.Random(thread)
         self.counts, self.faults = ["threads"], []
         self.intent = {}  # for each subject, what the person will do about it
@@ -80,6 +77,7 @@ class Story:
         self.questions = {}  # every one that the inbox has shown
         self.decided, self.given = {}, set()
         self.asked_about = mmap.mmap(-1, 1)  # how many messages the model has seen, in any child
+        self.durability = chance.choice([None, "sync"]) if setup.hosted else "sync"
 
     def _mail(self):
         subject = f"{self.thread} mail {len(self.intent)}"
@@ -96,16 +94,16 @@ class Story:
         return {"thread": self.thread, "faults": self.faults, "counts": self.counts}
 
     def _finish(self):
-        view = {"status": "done", "pending": [], "said": []}
+        view = NO_THREAD
         for _ in range(MOST_PROCESSES):
             if view is None:  # after a kill, some look into the inbox first
-                view = self._act("resume" if self.chance.random() < 0.7 else "get", self.thread)
+                view = self._act("resume" if self.chance.random() < 0.7 else "get")
             elif view["pending"]:
-                view = self._decide(self.chance.choice(view["pending"]))
+                view = self._decide(self.chance.choice(view["pending"]), view)
             elif view["status"] != "done":
-                view = self._act("resume", self.thread)
+                view = self._act("resume")
             elif len(view["said"]) < len(self.messages):
-                view = self._act("run", self.messages[len(view["said"])], thread=self.thread)
+                view = self._act("run", self.messages[len(view["said"])])
             else:
                 return view
             if view:
@@ -113,14 +111,17 @@ class Story:
         raise AssertionError(f"{MOST_PROCESSES} processes were not enough")
 
     def _look(self, view):
-        if len(view["said"]) < self.asked_about[0] or view.get("empty"):
+        # By default LangGraph saves in the background, so the model may see a message that is not yet saved.
+        seen = self.asked_about[0] if self.durability == "sync" else 0
+        acted_on = [subject for _, subject in delivered(self.box)] + [q["subject"] for q in view["pending"]]
+        if len(view["said"]) < seen or view.get("empty") or any(s not in "".join(view["said"]) for s in acted_on):
             self.faults.append("a message was lost")
         shown = {question["id"]: question for question in view["pending"]}
         for id in self.questions.keys() - self.decided.keys() - shown.keys():
             self.faults.append(f"the question about {self.questions.pop(id)['subject']} was lost")
         self.questions |= shown
 
-    def _decide(self, question):
+    def _decide(self, question, view):
         """A decision whose process died may not have arrived. If it is still open, the person says the same again."""
         id, subject = question["id"], question["subject"]
         if id not in self.decided:
@@ -128,44 +129,47 @@ class Story:
             doubt = "happened" if arrived else self.chance.choice(["run again", "run again", "did not happen"])
             self.decided[id] = doubt if question["unknown"] else self.intent[subject]
             self.counts.append(f"decision: {self.decided[id]}")
-        return self._act("decide", id, _DECISIONS[self.decided[id]])
+        decision = _DECISIONS[self.decided[id]]
+        self.counts += ["given again after a kill before it was saved: decision"] * (id in self.given)
+        self.given.add(id)
+        if not self.setup.hosted or self.chance.random() < 0.5:
+            return self._act("decide", id, decision)
+        by_place = view["shown"] == [id] and self.chance.random() < 0.7
+        return self._act("answer", None if by_place else id, decision)
 
-    def _act(self, action, *arguments, **options):
+    def _act(self, action, *arguments):
         asynchronous = self.chance.random() < 0.5
+        save_seconds = self.chance.choice([0, 0, 0.1]) if self.durability is None else 0
 
         def model(messages):
             self.asked_about[0] = max(self.asked_about[0], sum(message.type == "human" for message in messages))
             return reply_to(messages)
 
         def work():
-            agent = office(self.store, self.box.url, model)
-            try:
-                if asynchronous:
-                    return _view(asyncio.run(getattr(agent, f"a{action}")(*arguments, **options)))
-                return _view(getattr(agent, action)(*arguments, **options))
-            except NotFound:
-                if action == "decide":
-                    raise
-                return {"status": "done", "pending": [], "said": []}
+            options = {"asynchronous": asynchronous, "durability": self.durability, "save_seconds": save_seconds}
+            return getattr(self.setup.caller(self.thread, model=model, **options), action)(*arguments)
 
-        if action in ("run", "decide"):
-            self.counts += [f"given again after a kill before it was saved: {action}"] * (arguments[0] in self.given)
+        if action == "run":
+            self.counts += ["given again after a kill before it was saved: message"] * (arguments[0] in self.given)
             self.given.add(arguments[0])
         before = len(self.box.messages)
         view, where = (Child(work).result(), None) if action == "get" else self.killer.run(self.chance, action, work)
         if where:
             self.counts += ["kills", f"kills in: {action}", f"kills at: {where}"]
             self.counts += ["kills of an async caller"] * asynchronous
+            self.counts += ["kills under the default durability"] * (self.durability is None)
             self.counts += ["kills of a process that had sent mail"] * (len(self.box.messages) > before)
         return view
 
     def _judge(self, view):
         sent = Counter(delivered(self.box))
         self.counts += ["mails delivered"] * sent.total()
-        calls = Child(lambda: _record(office(self.store, self.box.url), self.thread)).result()
+        calls = Child(lambda: _record(self.setup.caller(self.thread).inbox, self.thread)).result()
         self.counts += ["mails held back after an unknown" for call in calls if call["status"] == "skipped"]
         if view["said"] != self.messages:
             self.faults.append(f"the thread holds {view['said']}")
+        if (results := view["results"]).count("success") != sent.total() or len(results) != len(self.intent):
+            self.faults.append(f"{sent.total()} of {len(self.intent)} mails were sent, and the model was told {results}")
         for subject, intent in self.intent.items():
             to = {"approve": ASKED, "edit": EDITED, "waive": WAIVED}.get(intent)
             times = sent.pop((to, subject), 0)
@@ -178,10 +182,10 @@ class Story:
 
 
 _DECISIONS = {
-    "approve": True,
-    "waive": True,  # no waiver holds after a rejection or a doubt
+    "approve": {"type": "approve"},
+    "waive": {"type": "approve"},  # no waiver holds after a rejection or a doubt
     "edit": {"type": "edit", "edited_action": {"args": {"to": EDITED}}},
-    "reject": False,
+    "reject": {"type": "reject"},
     "run again": {"type": "run_again"},
     "happened": {"type": "happened"},
     "did not happen": {"type": "not_happened"},
@@ -206,15 +210,9 @@ def _fault(intent, answers, times, calls):
     return None
 
 
-def _view(run):
-    pending = [{"id": q.id, "subject": q.args["subject"], "unknown": q.unknown} for q in run.pending]
-    said = [message.text for message in run.messages if message.type == "human"]
-    return {"status": run.status, "pending": pending, "said": said, "empty": not said}
-
-
-def _record(agent, thread):
-    calls = agent._store.calls.of_thread(thread)
-    approvals = agent._store.approvals.of_thread(thread)
+def _record(inbox, thread):
+    calls = inbox._store.calls.of_thread(thread)
+    approvals = inbox._store.approvals.of_thread(thread)
     doubted = {approval.call for approval in approvals if approval.unknown}
     return [
         {

@@ -3,7 +3,6 @@
 import json
 
 from handrail import Agent, Permission
-from handrail.store import Store
 from handrail.testing import ScriptedModel, call
 from handrail.tools import send_email
 
@@ -22,21 +21,15 @@ def reply_to(messages):
     return [call("send_email", to=to, subject=subject, body="Hello") for to, subject in replies[0]] if replies else "ok"
 
 
-def office(store, smtp_url, model=reply_to):
+def mail_options(smtp_url):
     tool = send_email.using(smtp_url=smtp_url, mail_from="me@example.com")
-    return Agent(ScriptedModel([model] * 1000), [tool], store=store, allow=[Permission("send_email", to=WAIVED)])
+    return {"tools": [tool], "allow": [Permission("send_email", to=WAIVED)]}
+
+
+def office(store, smtp_url, model=reply_to):
+    return Agent(ScriptedModel([model] * 1000), store=store, **mail_options(smtp_url))
 
 
 def delivered(box):
     """The mail server's own log: (recipient, subject) for each mail that it took."""
     return [(*e.rcpt_tos, m["Subject"]) for e, m in zip(box.envelopes, box.messages, strict=True)]
-
-
-def warm_up(store, box):
-    """Imports and caches all that a run needs, so that no forked child has to."""
-    agent = office(":memory:", box.url)
-    run = agent.run(request([(ASKED, "warm"), (WAIVED, "up")]))
-    assert agent.approve(run.pending[0].id, {"to": EDITED}).status == "done"
-    Store(store)  # which loads its driver, and leaves making the tables to the children
-    box.envelopes.clear()
-    box.messages.clear()

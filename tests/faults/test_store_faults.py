@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from faults.office import ASKED, delivered, office, request, warm_up
+from faults.callers import warm_up
+from faults.office import ASKED, delivered, office, request
 from handrail import HandrailError, NotFound, StoreError
 from handrail.store import Store, database, sqlite
 from handrail.testing import call
@@ -26,7 +27,7 @@ NOBODY = 65534
 @pytest.fixture(scope="module")
 def warm():
     with smtp_server() as box:
-        warm_up(":memory:", box)
+        warm_up(box)
         yield box
 
 
