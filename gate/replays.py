@@ -6,7 +6,7 @@ from itertools import dropwhile
 
 from handrail.gate.context import GateContext
 from handrail.gate.review import Verdict, review
-from handrail.store.calls import CallRecord
+from handrail.store.calls import OPEN, CallRecord
 
 OFF_BRANCH = "This is a replay: a write of this turn has run that the conversation no longer shows. No waiver holds."
 _AGAIN = "+"
@@ -22,6 +22,7 @@ def for_this_branch(context: GateContext, call: CallRecord) -> CallRecord:
             verdict = _repeat(context, call, id)
             with store.transaction(call.thread, durable=True):
                 if id not in store.calls.get(call.thread, [id]):  # another run may have been first
+                    _close_other_branch(context, call)
                     store.calls.add(verdict.call)
                     if verdict.question:
                         store.approvals.add(verdict.question)
@@ -60,6 +61,18 @@ def wrote_on_another_branch(context: GateContext) -> bool:
             and not context.delegated
         )
     )
+
+
+def _close_other_branch(context: GateContext, call: CallRecord) -> None:
+    """Close the calls that the replay leaves behind. Those of its own reply stay open, and keep any yes."""
+    store, (_, checkpoint, namespace) = context.store, context.position
+    ids = context.record_ids(context.reply) if context.reply else []
+    own = [c for c in store.calls.of_thread(call.thread, call.turn) if c.status in OPEN and c.id.rstrip(_AGAIN) in ids]
+    store.calls.close_open(call.thread, context.gate.name, context.root, checkpoint, namespace)
+    closed = store.calls.get(call.thread, [each.id for each in own])
+    for each in own:
+        store.calls.move(closed[each.id], status=each.status)
+    store.approvals.withdraw_unneeded(call.thread)
 
 
 def _is_past(context: GateContext, call: CallRecord) -> bool:

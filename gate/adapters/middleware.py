@@ -22,6 +22,7 @@ from langgraph.config import get_config
 from handrail.base.background import block_on, off_loop
 from handrail.base.forks import Lock
 from handrail.base.langgraph_internals import checkpoint_id, configured, task_index
+from handrail.base.langgraph_loop import GraphRun
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.inner_middleware import BatchThroughMiddleware
 from handrail.gate.adapters.ordering import Ordering
@@ -70,11 +71,12 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         return await off_loop(run, stop.set)
 
     def _prepare(self, request: ModelRequest[Any], config: RunnableConfig) -> ModelRequest[Any]:
-        """Close what a new message has left behind, show the model what the record says, and add MCP tools."""
+        """Close what a new message or a replay leaves behind, show the model the record, and add MCP tools."""
         gate, messages = self._gate.current(), request.messages
         self._agent_tools.names_offered.update(tool.name for tool in request.tools if isinstance(tool, BaseTool))
         context = cache(partial(host_context, gate, config, request.state, messages_of(request.state), None, None))
-        if messages and messages[-1].type != "tool":
+        run = GraphRun.of(config)
+        if messages and (messages[-1].type != "tool" or (run and run.is_replay)):
             record_exposure(context(), from_calls=False)
             with gate.store.transaction(context().thread):
                 close_left_behind(context())

@@ -21,7 +21,9 @@ from handrail.base.langgraph_internals import (
     saved_interrupts,
     take_resume_value,
 )
+from handrail.base.langgraph_loop import GraphRun
 from handrail.base.notes import notes_on
+from handrail.gate.adapters.run_lease import hold_thread
 from handrail.gate.answers import ids_in
 from handrail.gate.batch import Batch, Slot
 from handrail.gate.callback import ApprovalCallback, OnApproval
@@ -59,8 +61,13 @@ class Step:
         self._callback = ApprovalCallback(context.store, on_approval)
         self._hint: str | None = None
         forget_resume_value(context.config, context.loop)
+        if (run := GraphRun.of(context.config)) and not run.may_have_brought_answer():
+            take_resume_value(context.config)  # it was meant for an earlier question
         ids, answered = context.record_ids(context.reply), {getattr(message, "tool_call_id", "") for message in later}
         found = self._store.calls.get(context.thread, ids)
+        if any(call.is_sensitive for call in found.values()):
+            hold_thread(context)
+            found = self._store.calls.get(context.thread, ids)  # the run before may have ended only now
         wanted = {id: call for id, call in zip(ids, calls, strict=True) if id in found or call["id"] not in answered}
         self._planned = {id: call for id, call in wanted.items() if id not in found}
         self.slots = [Slot(call, found.get(id)) for id, call in wanted.items()]
@@ -93,6 +100,8 @@ class Step:
                 new = replace(new, approval=call.approval, sequence=call.sequence)
                 asks = _CHANGED if call.approval else None
                 verdict = review(context, new, must_ask=asks) if new.status == "ready" else Verdict(new)
+                if verdict.call.is_sensitive:
+                    hold_thread(context)
                 Batch(context, self.slots).save(slot, verdict)
                 self._store.approvals.withdraw_unneeded(context.thread)
 
@@ -127,6 +136,8 @@ class Step:
         tools = [context.gate.tools.get(call["name"]) for call in self._planned.values()]
         record_exposure(context, from_calls=any(t and (t.risk != "read" or t.outbound or t.effect) for t in tools))
         verdicts = plan(context, [self._proposal(id, call) for id, call in self._planned.items()])
+        if any(verdict.call.is_sensitive for verdict in verdicts):
+            hold_thread(context)
         with self._store.transaction(context.thread, durable=any(verdict.question for verdict in verdicts)):
             if found := self._store.calls.get(context.thread, ids):  # another run was first
                 return found

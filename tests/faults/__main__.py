@@ -3,6 +3,7 @@
 import argparse
 import gc
 import json
+import logging
 import os
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from support.postgres import postgres_server  # noqa: E402
 
 
 def orders(store, seed, count, caller):
+    logging.getLogger("concurrent.futures").disabled = True  # it logs each task that outlives a simulated crash
     machine.run(seed, count, store, caller)
     yield {"faults": [], "counts": ["orders of events"] * count}
 

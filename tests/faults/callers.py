@@ -4,7 +4,6 @@ Each action returns a view of the thread that can be sent to another process as 
 """
 
 import asyncio
-import os
 import sqlite3
 import tempfile
 import time
@@ -165,7 +164,7 @@ def _view(status, pending, messages):
 def prepared(kind, store):
     """Yields a setup and its mail server."""
     with smtp_server() as box, tempfile.TemporaryDirectory() as folder:
-        setup = Setup(kind, store, os.path.join(folder, "checkpoints.db"), box.url)
+        setup = Setup(kind, store, f"{folder}/checkpoints.db", box.url)
         warm_up(box, kind, setup.checkpoints)
         Store(store)  # which loads its driver, and leaves making the tables to the children
         yield setup, box

@@ -1,4 +1,4 @@
-"""Counts the lines that a process runs in Handrail, smtplib and the checkpointer, by stage, and SIGKILLs it at a chosen one."""
+"""Counts a process's lines in Handrail, smtplib and the checkpointer by stage, and SIGKILLs it at a chosen one."""
 
 import inspect
 import os

@@ -169,7 +169,9 @@ class Story:
         if view["said"] != self.messages:
             self.faults.append(f"the thread holds {view['said']}")
         if (results := view["results"]).count("success") != sent.total() or len(results) != len(self.intent):
-            self.faults.append(f"{sent.total()} of {len(self.intent)} mails were sent, and the model was told {results}")
+            self.faults.append(
+                f"{sent.total()} of {len(self.intent)} mails were sent, and the model was told {results}"
+            )
         for subject, intent in self.intent.items():
             to = {"approve": ASKED, "edit": EDITED, "waive": WAIVED}.get(intent)
             times = sent.pop((to, subject), 0)

@@ -1,4 +1,4 @@
-"""Eight processes decide one approval at once, and two resume one thread. With `Agent`, two also send a message each."""
+"""Eight processes decide one approval at once, and two resume one thread. With `Agent`, two also send a message."""
 
 import os
 import random

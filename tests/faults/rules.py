@@ -25,9 +25,19 @@ class Rules:
         self.new_turn()
 
     def new_turn(self):
-        self.rejected, self.started = set(), set()
+        self.rejected, self.started, self.edited = set(), set(), set()
         self.yeses.clear()
+        self.replaying = False
         self.replied([], "")
+
+    def replayed(self, writes, read, *, same_reply):
+        """The thread has gone back to these writes, or with none to a request. What has run stays in `started`."""
+        unknown, self.replaying = self.unknown, True
+        if not same_reply:
+            self.yeses.clear()
+            self.replied(writes, read)
+        self.halted, self.unknown = same_reply and unknown and self.halted, unknown
+        self.refused = set()  # a replay may put a rejected call to the person again
 
     def replied(self, writes, read):
         """The model has made these valid writes, having read that text from its user and its tools."""
@@ -44,10 +54,11 @@ class Rules:
         if unknown:
             assert write == self.unknown, f"rule 3: {write} is not in doubt"
             return
-        assert write in self.writes, f"rule 1: {write} is no valid call of the latest reply"
+        again = self.replaying and write in self.edited  # a replay asks about a call as it was edited
+        assert write in self.writes or again, f"rule 1: {write} is no valid call of the latest reply"
         assert write not in self.refused, f"rule 4: {write} was rejected, and is asked about again"
         self.unasked[write] -= 1
-        needless = write in self.waived and not self._no_waiver(write) and not self.doubted
+        needless = write in self.waived and not self._no_waiver(write) and not (self.doubted or self.replaying)
         # A trusted tool does not vouch for what the model may have put there, so BOSS can ask too.
         assert not needless or (self.tainted and write.to == BOSS), f"{write} asks, although a waiver covers it"
 
@@ -55,6 +66,7 @@ class Rules:
         """Before the decision is delivered, since the write may run at once."""
         if verdict in ("approve", "edit", "run_again"):
             self.yeses[final] += 1
+            self.edited |= {final} - {write}
         elif verdict == "reject":
             self.rejected.add(write)
         elif verdict in ("happened", "not_happened") and write.tool == "send":

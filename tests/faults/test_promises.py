@@ -7,14 +7,19 @@ import pytest
 from faults import kills, machine, races
 from handrail.store.approvals import Approvals
 from handrail.store.calls import Calls
+from support.hosts import HOSTS
 from support.processes import needs_fork
 
 slow = pytest.mark.slow
 
 
-def lengths(short, long, on_postgres):
-    slower = [("sqlite", 2, long), ("postgresql", 3, on_postgres)]
-    return [("sqlite", 1, short), *(pytest.param(*row, marks=slow) for row in slower)]
+def lengths(short, long, on_postgres, hosted):
+    """`hosted` has the short and the long count for the middleware and the node."""
+    quick = [("agent", "sqlite", 1, short), *((host, "sqlite", 1, hosted[0]) for host in HOSTS)]
+    slower = [("agent", "sqlite", 2, long), ("agent", "postgresql", 3, on_postgres)]
+    slower += [(host, "sqlite", 2, hosted[1]) for host in HOSTS]
+    rows = [*(row for row in quick if row[-1]), *(pytest.param(*row, marks=slow) for row in slower)]
+    return pytest.mark.parametrize(("caller", "each_store", "seed", "count"), rows, indirect=["each_store"])
 
 
 def faults(trials):
@@ -22,22 +27,22 @@ def faults(trials):
 
 
 @needs_fork
-@pytest.mark.parametrize(("each_store", "seed", "count"), lengths(15, 60, 50), indirect=["each_store"])
-def test_killed_runs_send_each_mail_once_and_only_with_a_yes(each_store, seed, count):
-    trials = list(kills.trials(each_store, seed, count))
+@lengths(15, 60, 50, hosted=(2, 25))
+def test_killed_runs_send_each_mail_once_and_only_with_a_yes(caller, each_store, seed, count):
+    trials = list(kills.trials(each_store, seed, count, caller))
     assert list(faults(trials)) == []
     assert sum(trial["counts"].count("kills") for trial in trials) == count
 
 
 @needs_fork
-@pytest.mark.parametrize(("each_store", "seed", "count"), lengths(1, 5, 4), indirect=["each_store"])
-def test_of_eight_processes_that_decide_at_once_one_wins_and_the_rest_learn_who(each_store, seed, count):
-    assert list(faults(races.trials(each_store, seed, count))) == []
+@lengths(1, 5, 4, hosted=(0, 3))
+def test_of_processes_that_decide_or_resume_at_once_one_wins(caller, each_store, seed, count):
+    assert list(faults(races.trials(each_store, seed, count, caller))) == []
 
 
-@pytest.mark.parametrize(("each_store", "seed", "examples"), lengths(25, 100, 40), indirect=["each_store"])
-def test_the_rules_hold_in_any_order_of_events(each_store, seed, examples):
-    machine.run(seed, examples, each_store)
+@lengths(25, 100, 40, hosted=(3, 25))
+def test_the_rules_hold_in_any_order_of_events(caller, each_store, seed, count):
+    machine.run(seed, count, each_store, caller)
 
 
 def no_claim(calls, call):
@@ -83,7 +88,7 @@ def forgetting(**facts):
         ("handrail.store.calls.Calls.precedents", forgetting(same_rejected=False), "rule 4"),
         ("handrail.runner.Runner._check_free", lambda runner, thread: None, "DID NOT RAISE|rule 3|without a yes"),
         ("handrail.gate.policy.waivers.Waivers.objection", lambda waivers: None, "Rule 6"),
-        ("handrail.base.langgraph_internals.forget_resume_value", lambda config, loop: None, "without a yes|rule"),
+        ("handrail.graph.node.forget_resume_value", lambda config, loop: None, "without a yes|rule"),
     ],
     ids=["second decision", "later writes", "doubt", "rejection", "waiting thread", "untrusted text", "old answer"],
 )
