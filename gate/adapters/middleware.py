@@ -6,8 +6,8 @@ raises one interrupt for all their questions.
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -47,6 +47,22 @@ class _Shared:
     reply: AIMessage
     lock: threading.Lock = field(default_factory=threading.Lock)
     opened: tuple[GateContext, Step, Ordering] | None = None
+    error: BaseException | None = None
+    tasks: set[str] = field(default_factory=set)
+
+    @contextmanager
+    def opening(self, task: str) -> Iterator[None]:
+        """If one task fails here, so do the others, or they would take it for absent and go ahead. A retry may pass."""
+        with self.lock:
+            is_retry = task in self.tasks
+            self.tasks.add(task)
+            if self.error and not (self.opened or is_retry):
+                raise self.error
+            try:
+                yield
+            except BaseException as error:
+                self.error = error
+                raise
 
 
 class GateMiddleware(AgentMiddleware[Any, Any]):
@@ -103,7 +119,7 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         key = (id(reply), configured(config, "thread_id"), namespace, checkpoint_id(config, namespace))
         with self._lock:
             shared = self._shared.setdefault(key, _Shared(reply))
-        with shared.lock:
+        with shared.opening(Position.of(config).task):
             if not shared.opened:
                 unique = [each["id"] for each in reply.tool_calls].count(call["id"]) == 1
                 calls = [call if unique and each["id"] == call["id"] else each for each in reply.tool_calls]

@@ -8,7 +8,8 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from handrail import Gate, ThreadBusy, tool
+from handrail import Gate, StoreError, ThreadBusy, tool
+from handrail.store.calls import Calls
 from handrail.testing import ScriptedModel, call
 from support.hosts import HOSTS, THREAD, Host, asked
 
@@ -77,6 +78,21 @@ def test_no_write_starts_if_its_checkpoint_cannot_be_saved(kind, asynchronous, s
     with pytest.raises(OSError, match="full"):
         graph("go")
     assert shop.ran == []
+
+
+def test_a_failure_of_the_store_lets_no_call_go_ahead_of_another(kind, asynchronous, shop, monkeypatch):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise StoreError("The store is away.")
+
+    graph = hosted(kind, Gate(shop.tools), [[REFUND, OTHER], "ok"], asynchronous)
+    graph("go")
+    monkeypatch.setattr(Calls, "get", fail_once)
+    with pytest.raises(StoreError):
+        graph(None)
+    assert len(graph.graph.get_state(THREAD).interrupts) == 1
+    graph(Command(resume="yes, yes"))
+    assert [order for _, order, _ in shop.ran] == ["A", "B"]
 
 
 def test_a_second_run_is_refused_until_the_first_has_ended(kind, asynchronous, shop):
