@@ -129,9 +129,12 @@ def _decide_hosted(
     run, decided = read_hosted(store, approval.thread, approval.agent), store.approvals.get(approval.id)
     if as_json:
         print_json(run.to_dict())
-    how = " as edited" if decided.final is not None else ", always" if decision.get("always") else ""
-    say(f"Recorded: {decided.status.replace('_', ' ')}{how}.")
-    say(f"Your graph acts on it when it is next invoked for thread {approval.thread}.")
+    if decided.status == "open":
+        say(f"Recorded: {len(decided.approved_by)} of the {decided.needed} approvals that this call needs.")
+    else:
+        how = " as edited" if decided.final is not None else ", always" if decision.get("always") else ""
+        say(f"Recorded: {decided.status.replace('_', ' ')}{how}.")
+        say(f"Your graph acts on it when it is next invoked for thread {approval.thread}.")
     return EXIT["waiting" if run.pending else "done"]
 
 

@@ -3,6 +3,8 @@
 import json
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,7 +19,7 @@ pytestmark = pytest.mark.slow
 SHOP = '''
 import asyncio
 from pathlib import Path
-from handrail import Agent, Gate, tool
+from handrail import Agent, Approvers, Gate, tool
 
 @tool(risk="write", targets=["order"])
 def refund(order: str, eur: float) -> str:
@@ -31,9 +33,32 @@ async def ship() -> str:
     """Ship the goods."""
     await asyncio.sleep(60)
 
-gate = Gate([refund, ship], store="shop.db", name="shop")
+@tool(approvers=Approvers("finance", count=2))
+def pay() -> str:
+    """Pay the rent."""
+    return "paid"
+
+gate = Gate([refund, ship, pay], store="shop.db", name="shop", roles={"finance": ["ann", "bob"]})
 agent = Agent("ollama:test", [refund], store="shop.db", name="desk")
 '''
+PROGRAM = """
+import pickle, sys
+from pathlib import Path
+from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
+from handrail.testing import ScriptedModel, call
+from shop import gate
+
+saver, file = InMemorySaver(), Path("saver.pickle")
+if resumes := file.exists():
+    saver.storage["t"][""], writes, saver.blobs = pickle.loads(file.read_bytes())
+    saver.writes.update(writes)
+model = ScriptedModel(["Paid." if resumes else call("refund", order="A", eur=30)])
+graph = create_agent(model, middleware=[gate.middleware()], checkpointer=saver)
+result = graph.invoke(None if resumes else {"messages": ["Refund A"]}, {"configurable": {"thread_id": "t"}})
+file.write_bytes(pickle.dumps((saver.storage["t"][""], dict(saver.writes), dict(saver.blobs))))
+sys.stdout.write(result["messages"][-1].text)
+"""
 
 
 @pytest.fixture
@@ -60,16 +85,19 @@ def ledger():
     return Path("ledger.txt").read_text().splitlines() if Path("ledger.txt").exists() else []
 
 
-def test_a_gates_call_is_edited_with_the_gate_and_runs_once_in_the_users_graph(module):
-    graph = gated(module["gate"], refund("A"), "Paid.")
-    id = asked(graph("Refund A"))
+def test_a_gates_call_is_edited_with_the_gate_and_runs_when_the_users_program_starts_again(module):
+    def program():
+        return subprocess.check_output([sys.executable, "-c", PROGRAM], text=True, timeout=120)
+
+    program()
+    id = module["gate"].pending()[0].id
     listed = handrail("pending", "-a", "shop:gate")
     assert (id in listed.stdout, "handrail approve ID -a shop:gate" in listed.stderr) == (True, True)
     assert "valid number" in handrail("approve", id, "-a", "shop:gate", "--set", "eur=lots", code=2).stderr
     said = handrail("approve", id, "-a", "shop:gate", "--set", "eur=20").stderr
     assert ("Recorded: approved as edited.\nYour graph acts on it" in said, ledger()) == (True, [])
     assert "graph.invoke(None, config)" in handrail("resume", "t", code=2).stderr
-    assert (graph(None)["messages"][-1].text, ledger()) == ("Paid.", ["A 20.0"])
+    assert (program(), ledger()) == ("Paid.", ["A 20.0"])
     assert "already approved" in handrail("approve", id, code=1).stderr
     assert re.search(rf"{id}: approved by .*← done: paid\nhosted: ", handrail("log", "t").stdout, re.S)
     assert re.match(r"t .* hosted +Refund A", handrail("log").stdout)
@@ -90,6 +118,18 @@ def test_every_decision_but_an_edit_needs_only_the_store(module, monkeypatch):
     assert ("too late" in graph.told[1], "Paid in cash" in graph.told[2]) == (True, True)
     (grant,) = json.loads(handrail("permissions", "--json").stdout)
     assert (grant["agent"], grant["targets"]) == ("shop", {"order": ["A"]})
+
+
+def test_a_call_with_approvers_needs_the_gates_roles_and_every_yes(module, monkeypatch):
+    monkeypatch.setenv("HANDRAIL_STORE", "shop.db")
+    monkeypatch.setenv("LOGNAME", "ann")
+    graph = gated(module["gate"], call("pay"), "Paid.")
+    id = asked(graph("Pay"))
+    assert "with -a" in handrail("approve", id, code=2).stderr
+    said = handrail("approve", id, "-a", "shop:gate", code=3).stderr
+    assert said.endswith("Recorded: 1 of the 2 approvals that this call needs.\n")
+    module["gate"].approve(id, by="bob")
+    assert (graph(None)["messages"][-1].text, graph.told) == ("Paid.", ["paid"])
 
 
 def test_a_permission_is_granted_to_a_gate_and_revoked(module):
