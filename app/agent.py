@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from langgraph.types import Checkpointer
 from pydantic import BaseModel
 
+from handrail.agent_tool import agent_tool
 from handrail.base.background import off_loop
 from handrail.gate.answers import Decision
 from handrail.gate.callback import ApprovalCallback, OnApproval
@@ -108,6 +109,13 @@ class Agent(Inbox[Run]):
         tools: tuple[ToolLike, ...] = (*without_search(self._gate.tools).values(), *self.sources)
         options = replace(self._options, store=self._store, tools=tools)
         return type(self)(**vars(options) | changes)
+
+    def as_tool(self, name: str | None = None, *, description: str) -> AnyTool:
+        """Return the agent as a tool with one argument, `task`, for another `Agent` or a `Gate`.
+
+        Handing it a task does not ask. Its own questions pause the outer run, and stand in the outer inbox.
+        """
+        return agent_tool(self._runner.agent, name or self.name, description)
 
     def compile(self, checkpointer: Checkpointer = None) -> Graph:
         """The plain graph, for Studio or as a subgraph. Its approvals and claims still go to the store."""

@@ -62,6 +62,13 @@ def constructor_arguments(graph: Pregel[Any, Any, Any, Any]) -> dict[str, Any]:
     return dict(vars(graph))
 
 
+def detached(config: RunnableConfig, values: dict[str, Any]) -> RunnableConfig:
+    """A config for a graph that is no subgraph, with the caller's own settings, callbacks and runtime."""
+    given = config.get("configurable", {})
+    kept = {k: v for k, v in given.items() if k == keys.CONFIG_KEY_RUNTIME or not k.startswith(("__", "checkpoint_"))}
+    return {**config, "configurable": kept | values}
+
+
 def is_resuming(config: RunnableConfig) -> bool:
     return bool(configured(config, keys.CONFIG_KEY_RESUMING))
 

@@ -6,7 +6,7 @@ from uuid import uuid4
 from langchain_core.messages import BaseMessage
 
 KEY = "handrail"
-Origin = Literal["user", "piped", "model", "tool", "handrail"]
+Origin = Literal["user", "piped", "delegated", "model", "tool", "handrail"]
 _ORIGIN_BY_TYPE: dict[str, Origin] = {"ai": "model", "tool": "tool"}
 
 

@@ -35,5 +35,6 @@ Where each rule on approval lives. policy/rules.py applies those of the first gr
       A cleared write of an independent tool need not wait               independent.py
       A write that timed out or was killed becomes a question            batch.py
       Only reads and idempotent writes are retried                       execution.py
+      A sub-agent's questions pause the call that it runs in             subagents.py
       A replay of an old checkpoint asks again                           replays.py
 """

@@ -27,6 +27,7 @@ from handrail.gate.outcome import Outcome, as_text
 from handrail.gate.policy.caps import cap_objection, spend
 from handrail.gate.policy.risk import Question
 from handrail.gate.review import Verdict, ask, review, review_unknown
+from handrail.gate.subagents import SubagentPaused, questions_within
 from handrail.prompts import render
 from handrail.store.calls import NOT_STARTED, CallRecord
 from handrail.tools.definition.arguments import ValidatedArguments
@@ -53,8 +54,14 @@ class Batch:
         """The paused call whose interrupt was shown, and to which a plain resume value therefore goes."""
 
     def questions(self) -> list[str]:
-        """The ids of the approvals that the calls wait for."""
-        return [str(s.record.approval) for s in self._slots if s.record and s.record.status == "waiting"]
+        """The ids of the approvals that the calls, and their sub-agents, wait for."""
+        ids = []
+        for call in (slot.record for slot in self._slots if slot.record):
+            if call.status == "waiting":
+                ids.append(str(call.approval))
+            elif call.status == "paused":
+                ids += questions_within(self._store, call)
+        return ids
 
     def run(self, slots: Sequence[Slot]) -> None:
         """Give each slot its result, in order. Stops at a call that needs a person.
@@ -162,9 +169,9 @@ class Batch:
         if not (tool.cap and call.status == "ready"):
             return self._keep(slot, self._store.calls.claim(call))
         with self._store.transaction(call.thread, durable=True):
-            if spend(self._store, tool, call):
+            if spend(self._context.gate, tool, call):
                 return self._keep(slot, self._store.calls.claim(call))
-        objection = cap_objection(self._store, tool, call) or Question(f"{tool.name} had reached its limit.")
+        objection = cap_objection(self._context.gate, tool, call) or Question(f"{tool.name} had reached its limit.")
         self.save(slot, review(self._context, call, must_ask=objection.reason))
         return None
 
@@ -195,7 +202,9 @@ class Batch:
 
     def _record(self, slot: Slot, call: CallRecord, outcome: Outcome) -> CallRecord:
         slot.outcome = outcome
-        if outcome.status != "paused" or self._context.hosted:
+        if isinstance(outcome.reraise, SubagentPaused):
+            slot.outcome = None
+        if outcome.status != "paused" or not slot.outcome or self._context.hosted:
             return self._keep(slot, recording.record(self._context, call, outcome))
         # `Agent` has no interrupts, so the tool's question goes to the inbox.
         shown = "\n".join(as_text(each.value) for raised in getattr(outcome.reraise, "args", ()) for each in raised)
@@ -209,7 +218,7 @@ class Batch:
         call = slot.record
         if slot.outcome and slot.outcome.reraise:
             raise slot.outcome.reraise
-        if call and call.status == "waiting":
+        if call and call.status in ("waiting", "paused"):
             return False
         if call and not slot.outcome:
             slot.outcome = recording.recorded_outcome(self._context, call)

@@ -22,6 +22,8 @@ class GateConfig:
     """Characters of a result that reach the model."""
     sources: ToolSources | None = None
     """MCP servers, which add tools at run time."""
+    subagent: str | None = None
+    """Where an agent runs within another: its own name. `name` and `store` are then the outermost agent's."""
 
     @property
     def tools(self) -> Mapping[str, AnyTool]:

@@ -2,8 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
@@ -12,7 +13,11 @@ from langchain_core.runnables import RunnableConfig
 from handrail.base.langgraph_internals import checkpoint_id, configured
 from handrail.gate.config import GateConfig
 from handrail.store import Store
+from handrail.store.calls import CallRecord
 from handrail.tools.definition.context import Context
+
+PARENT = "__handrail_parent"
+"""The key of `configurable` that holds the `GateContext` from which a sub-agent was called."""
 
 
 class Position(NamedTuple):
@@ -80,6 +85,20 @@ class GateContext(HookContext):
     delegated: bool = False
     """Whether a tool has invoked this graph, as with a sub-agent."""
     on_result: Callable[[ToolMessage], None] | None = None
+    parent: "GateContext | None" = None
+    """For a sub-agent: the run that has called it."""
+    running: CallRecord | None = None
+    """Within a tool: its call."""
+    subagent_runs: Iterator[int] = field(default_factory=count)
+    """Numbers the agents that this tool invokes, so that each finds its conversation when the tool starts again."""
+
+    @property
+    def outermost(self) -> "GateContext":
+        return self.parent.outermost if self.parent else self
+
+    @property
+    def parent_call(self) -> str | None:
+        return self.parent.running.id if self.parent and self.parent.running else None
 
     def record_ids(self, reply: AIMessage) -> list[str]:
         """The ids under which the store keeps a reply's calls."""

@@ -13,6 +13,7 @@ from handrail.gate.context import HookContext
 from handrail.gate.hooks import effect_of
 from handrail.gate.policy.approvers import check_decider, has_approved
 from handrail.gate.policy.risk import risk_of
+from handrail.gate.subagents import gate_of
 from handrail.gate.validation import Checked, arguments_of, check_arguments
 from handrail.prompts import render
 from handrail.store import Store
@@ -51,9 +52,7 @@ def record_decisions(
         token_roles: The roles of the person who decides, where a server has authenticated them.
     """
     store = gate.store
-    for approval, decision in decided:
-        check_decider(approval, decision.by, gate.roles, token_roles, rejects=decision.type == "reject")
-    changes = [_changes_to_call(gate, approval, decision, context) for approval, decision in decided]
+    changes = [_changes_to_call(gate, approval, decision, context, token_roles) for approval, decision in decided]
     with store.transaction(decided[0][0].thread, durable=True):
         for (approval, decision), change in zip(decided, changes, strict=True):
             final = change.get("args", decision.edited_action.args if decision.edited_action else approval.args)
@@ -114,9 +113,15 @@ def _with_yes(store: Store, approval: Approval, by: str, *, edited: bool) -> dic
 
 
 def _changes_to_call(
-    gate: GateConfig, approval: Approval, decision: Decision, context: HookContext | None
+    gate: GateConfig,
+    approval: Approval,
+    decision: Decision,
+    context: HookContext | None,
+    token_roles: Collection[str] | None,
 ) -> dict[str, Any]:
-    call = call_of(gate.store, approval)
+    gate = gate_of(gate, call := call_of(gate.store, approval))
+    context = context and replace(context, gate=gate)
+    check_decider(approval, decision.by, gate.roles, token_roles, rejects=decision.type == "reject")
     _check_fits(gate, approval, decision, call)
     message = well_formed(decision.message or "").strip()
     reason = [render("results/reason", reason=message)] if message else []
@@ -164,8 +169,9 @@ def _check_fits(gate: GateConfig, approval: Approval, decision: Decision, call: 
         )
     if action and action.name not in (None, call.tool):
         raise InvalidDecision(f"An edit changes arguments, never the tool. Keep the name {call.tool}.")
-    # A hosted thread goes on in its own graph, which has the tool.
-    if kind in _YES and call.tool not in gate.tools and (not approval.hosted or (decision.always and not call.source)):
+    # A hosted thread goes on in its own graph, and a sub-agent within its call. They have the tool.
+    elsewhere = approval.hosted or call.parent
+    if kind in _YES and call.tool not in gate.tools and (not elsewhere or (decision.always and not call.source)):
         advice = " ".join(gate.problems) or "Approve with the agent that asked."
         raise InvalidDecision(f"This agent has no tool {call.tool}. {advice}")
 

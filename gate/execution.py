@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar, copy_context
 from copy import deepcopy
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -70,20 +71,21 @@ class Execution:
     def _attempts(self, valid: ValidatedArguments, config: RunnableConfig) -> Any:
         context, tool, call = self._context, self._tool, self._call
         var_child_runnable_config.set(config)
-        calling_context.set(context)
         binding = tool.arun if tool.arun and context.loop else tool.run
         injected = Injected(config, context.state, self._call_id, context.gate.toolset.langchain_tools)
         # An edit makes it another call: under the old key, a service would drop or refuse the new arguments.
         key = hashlib.sha256(f"{call.thread} {call.id} {call.signature}".encode()).hexdigest()[:32]
         names = _approved_by(context, call)
         deadline = time.monotonic() + tool.timeout
+        waits = self._is_write or tool.subagent  # which stops by itself, once its own write has ended
         may_repeat = call.risk == "read" or (call.risk == "write" and tool.idempotent)
         for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
+            calling_context.set(replace(context, config=config, running=call, subagent_runs=count()))
             values = deepcopy(valid.values if valid.passed is None else valid.passed)
             tool_context = own_copy(context.tool_context, idempotency_key=key, basis=call.basis, approved_by=names)
             task = Task(binding.bind(values, tool_context, tool.settings, injected), context.loop)
             try:
-                return result_of(task, deadline - time.monotonic(), None if self._is_write else context.stop)
+                return result_of(task, deadline - time.monotonic(), None if waits else context.stop)
             except Exception as error:
                 if time.monotonic() + pause >= deadline or not is_transient(error):
                     raise

@@ -59,7 +59,8 @@ def close_left_behind(context: GateContext) -> None:
     """Close the calls that the thread has moved on from, and withdraw their questions."""
     store, position = context.store, context.position
     store.leases.confirm(context.thread)
-    if store.calls.close_open(context.thread, context.gate.name, context.root, position.checkpoint, position.namespace):
+    place = position.checkpoint, position.namespace, context.parent_call
+    if store.calls.close_open(context.thread, context.gate.name, context.root, *place):
         store.approvals.withdraw_unneeded(context.thread)
 
 
@@ -80,7 +81,8 @@ def validated(context: GateContext, proposal: ProposedCall, position: int, creat
         repairs=list(proposal.repairs),
         trust="neutral",
         user=context.user,
-        hosted=context.hosted,
+        hosted=context.outermost.hosted,
+        parent=context.parent_call,
     )
     tools, problem = context.gate.tools, proposal.problem
     if position >= MAX_CALLS:

@@ -1,12 +1,12 @@
 """Studio and `get_state_history` can run a thread again from an earlier step. Such a replay asks again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
 from handrail.gate.context import GateContext
 from handrail.gate.review import Verdict, review
-from handrail.store.calls import OPEN, CallRecord
+from handrail.store.calls import CallRecord
 
 OFF_BRANCH = "This is a replay: a write of this turn has run that the conversation no longer shows. No waiver holds."
 _AGAIN = "+"
@@ -44,15 +44,16 @@ def wrote_on_another_branch(context: GateContext) -> bool:
 
     A model that is asked anew may word its call differently, so the call itself need not look like a repeat.
     """
-    if not context.hosted:
+    if not (context := context.outermost).hosted:
         return False
     shown, (_, checkpoint, namespace) = context.ids_in_thread(), context.position
     calls = context.store.calls.of_thread(context.thread, context.turn)
+    by_id = {call.id: call for call in calls}
     if not context.shows_whole_turn:  # a summary has replaced its beginning
         calls = list(dropwhile(lambda call: call.id.rstrip(_AGAIN) not in shown, calls))
     return any(
-        call.started and call.risk != "read" and call.agent == context.gate.name and call.id.rstrip(_AGAIN) not in shown
-        for call in calls
+        call.agent == context.gate.name and call.id.rstrip(_AGAIN) not in shown
+        for call in (_outermost(each, by_id) for each in calls if each.started and each.risk != "read")
         # Not those of a sub-agent or its caller, nor of a subgraph that runs beside this one.
         if call.namespace == namespace
         or (
@@ -67,12 +68,14 @@ def _close_other_branch(context: GateContext, call: CallRecord) -> None:
     """Close the calls that the replay leaves behind. Those of its own reply stay open, and keep any yes."""
     store, (_, checkpoint, namespace) = context.store, context.position
     ids = context.record_ids(context.reply) if context.reply else []
-    own = [c for c in store.calls.of_thread(call.thread, call.turn) if c.status in OPEN and c.id.rstrip(_AGAIN) in ids]
-    store.calls.close_open(call.thread, context.gate.name, context.root, checkpoint, namespace)
-    closed = store.calls.get(call.thread, [each.id for each in own])
-    for each in own:
-        store.calls.move(closed[each.id], status=each.status)
+    own = [each.id for each in store.calls.open_in(call.thread) if each.id.rstrip(_AGAIN) in ids]
+    store.calls.close_open(call.thread, context.gate.name, context.root, checkpoint, namespace, keep=own)
     store.approvals.withdraw_unneeded(call.thread)
+
+
+def _outermost(call: CallRecord, by_id: Mapping[str, CallRecord]) -> CallRecord:
+    """The messages show a sub-agent's write only as the call of that agent."""
+    return _outermost(by_id[call.parent], by_id) if call.parent and call.parent in by_id else call
 
 
 def _is_past(context: GateContext, call: CallRecord) -> bool:

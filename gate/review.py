@@ -94,6 +94,7 @@ def ask(context: GateContext, call: CallRecord, question: Question, preview: str
     now, lifetime = context.store.now(), context.gate.expire_after()
     role = None if call.status == "paused" else call.role
     reasons = [
+        f"The agent {context.gate.subagent} asks." if context.gate.subagent else "",
         question.reason,
         _IN_DOUBT if call.doubtful else "",
         who_may_approve(context.gate.roles, role, call.needed, context.user) if role else "",
@@ -112,10 +113,10 @@ def ask(context: GateContext, call: CallRecord, question: Question, preview: str
         agent=call.agent,
         call=call.id,
         asked=now,
-        asked_in=server_run(context.config),
+        asked_in=server_run(context.outermost.config),
         unknown=call.doubtful,
         needs_answer=call.status == "paused",
-        hosted=context.hosted,
+        hosted=context.outermost.hosted,
         role=role,
         needed=call.needed if role else 1,
         approved_by=dict(question.approved_by),

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -16,7 +16,7 @@ from handrail.base.background import Stopped, off_loop
 from handrail.base.langgraph_internals import checkpointer_of, configured, forget_resume_value, take_resume_value
 from handrail.base.notes import stamp
 from handrail.gate.callers import caller_of, server_run
-from handrail.gate.context import GateContext, Position
+from handrail.gate.context import PARENT, GateContext, Position
 from handrail.graph.config import AgentConfig
 from handrail.graph.events import WATCHER, Event, Watcher, result_event
 from handrail.graph.state import State, Turn
@@ -47,6 +47,7 @@ class NodeContext:
     def __post_init__(self) -> None:
         self.store, self.position = self.agent.gate.store, Position.of(self.config)
         self.watcher: Watcher = configured(self.config, WATCHER) or Watcher()
+        self.parent: GateContext | None = configured(self.config, PARENT)
         self.stop = self.watcher.stop or threading.Event()
         if (owner := caller_of(self.config).owner) is not None:  # in place of any that a client wrote into the state
             self.state = {**self.state, "user": owner}
@@ -59,6 +60,11 @@ class NodeContext:
 
     @property
     def thread(self) -> str:
+        """The thread that its calls belong to."""
+        return self.parent.thread if self.parent else self.own_thread
+
+    @property
+    def own_thread(self) -> str:
         """A graph without a checkpointer has no thread, so each turn stands alone."""
         return str(configured(self.config, "thread_id") or self.turn["id"])
 
@@ -70,7 +76,7 @@ class NodeContext:
     def for_gate(self, history: Sequence[AnyMessage] = (), reply: AIMessage | None = None) -> GateContext:
         """Describe this run to the gate: the model has read `history`, and then given `reply`."""
         turn = self.turn
-        return GateContext(
+        own = GateContext(
             gate=self.agent.gate,
             tool_context=Context(turn["user"], turn["context"], self.thread),
             loop=self.loop,
@@ -86,6 +92,10 @@ class NodeContext:
             reply=reply,
             on_result=lambda message: self.emit(result_event(message)) if self.watcher.on_event else None,
         )
+        if not (parent := self.parent):
+            return own
+        shared = {name: getattr(parent, name) for name in ("tool_context", "root", "conversation", "turn")}
+        return replace(own, **shared, history=[*parent.history, *history], parent=parent)
 
     def emit(self, event: Event) -> None:
         if self.watcher.on_event:

@@ -91,6 +91,8 @@ class CallRecord:
     role: str | None = None
     needed: int = 1
     """With `role`: the approver rule that it falls under, also if it runs unasked."""
+    parent: str | None = None
+    """For a call of a sub-agent: the call within which that agent runs."""
 
     @property
     def is_sensitive(self) -> bool:
@@ -155,15 +157,38 @@ class Calls:
             started = max(self._database.now(), (latest.started or 0) + 1e-6 if latest else 0)
             return self.move(call, status="running", doubtful=True, started=started, **reviewed)
 
-    def close_open(self, thread: str, agent: str, root: str, checkpoint: str, namespace: str) -> int:
-        """Close a conversation's open calls, except those of a graph that runs around or beside this namespace."""
-        return self._database.change(
+    def open_in(self, thread: str) -> list[CallRecord]:
+        return self._table.select(f"thread = ? AND status IN ({placeholders(OPEN)}) ORDER BY sequence", thread, *OPEN)
+
+    def close_open(
+        self,
+        thread: str,
+        agent: str,
+        root: str,
+        checkpoint: str,
+        namespace: str,
+        parent: str | None = None,
+        keep: Sequence[str] = (),
+    ) -> int:
+        """Close a conversation's open calls, except those of a graph that runs around or beside this namespace.
+
+        The open calls of their sub-agents close with them. Those with an id in `keep` stay open.
+        """
+        is_open = f"thread = ? AND status IN ({placeholders(OPEN)})"
+        close = (
             "UPDATE handrail_calls SET status = "
             "CASE WHEN doubtful = 1 OR (started IS NOT NULL AND risk <> 'read') THEN 'unknown' ELSE 'skipped' END "
-            f"WHERE thread = ? AND status IN ({placeholders(OPEN)}) AND agent = ? AND root = ? "
-            "AND (namespace = ? OR (checkpoint <> ? AND namespace <> substr(?, 1, length(namespace))))",
-            [thread, *OPEN, agent, root, namespace, checkpoint, namespace],
+            f"WHERE {is_open} AND "
         )
+        closed = self._database.change(
+            f"{close} agent = ? AND root = ? AND COALESCE(parent, '') = ? AND id NOT IN ({placeholders(['', *keep])}) "
+            "AND (namespace = ? OR (checkpoint <> ? AND namespace <> substr(?, 1, length(namespace))))",
+            [thread, *OPEN, agent, root, parent or "", "", *keep, namespace, checkpoint, namespace],
+        )
+        of_closed = "parent IN (SELECT id FROM handrail_calls WHERE thread = ? AND status IN ('skipped', 'unknown'))"
+        while closed and self._database.change(close + of_closed, [thread, *OPEN, thread]):
+            pass
+        return closed
 
     def latest_turn(self, thread: str) -> str | None:
         rows = self._database.query("SELECT turn, sequence FROM handrail_calls WHERE thread = ?", [thread])

@@ -86,6 +86,7 @@ CREATE TABLE handrail_calls (
     output TEXT,
     role TEXT,
     needed INTEGER NOT NULL DEFAULT 1,
+    parent TEXT,
     PRIMARY KEY (thread, id)
 );
 CREATE INDEX handrail_calls_in_order ON handrail_calls (sequence);

@@ -12,12 +12,12 @@ class Spending:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def total(self, call: CallRecord, seconds: float) -> int:
+    def total(self, agent: str, call: CallRecord, seconds: float) -> int:
         """Sum what the call's tool has spent in the last `seconds`."""
         sql = "SELECT COALESCE(sum(amount), 0) FROM handrail_spending WHERE agent = ? AND tool = ? AND spent > ?"
-        return int(self._database.query(sql, [call.agent, call.tool, self._database.now() - seconds])[0][0])
+        return int(self._database.query(sql, [agent, call.tool, self._database.now() - seconds])[0][0])
 
-    def add(self, call: CallRecord, amount: int, cap: int, seconds: float) -> bool:
+    def add(self, agent: str, call: CallRecord, amount: int, cap: int, seconds: float) -> bool:
         """Count the call if it fits under the cap. Do so in the transaction that claims it.
 
         The rows of a tool are numbered. Of two threads that have seen the same rows, one loses the next number and
@@ -26,10 +26,10 @@ class Spending:
         latest = "SELECT COALESCE(max(number), 0) FROM handrail_spending WHERE agent = ? AND tool = ?"
         insert = "INSERT INTO handrail_spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         while True:
-            number = self._database.query(latest, [call.agent, call.tool])[0][0] + 1
-            if self.total(call, seconds) + amount > cap:
+            number = self._database.query(latest, [agent, call.tool])[0][0] + 1
+            if self.total(agent, call, seconds) + amount > cap:
                 return False
-            if self._database.change(insert, [call.agent, call.tool, number, _key(call), amount, self._database.now()]):
+            if self._database.change(insert, [agent, call.tool, number, _key(call), amount, self._database.now()]):
                 return True
 
     def refund(self, call: CallRecord) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.tools.builtin.arithmetic.calculate import calculate
+from handrail.tools.builtin.ask_user import ask_user
 from handrail.tools.builtin.calendars.book_meeting import book_meeting
 from handrail.tools.builtin.calendars.find_free_time import find_free_time
 from handrail.tools.builtin.calendars.list_events import list_events
@@ -38,6 +39,7 @@ __all__ = [
     "Risk",
     "Tool",
     "ToolError",
+    "ask_user",
     "book_meeting",
     "builtin",
     "calculate",

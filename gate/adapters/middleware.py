@@ -140,8 +140,9 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
                 step.revise(context, slot, call)
                 if slot.record.status in OPEN and step.questions() and not step.may_run_ahead(slot):
                     ordering.wait_for_turn(slot, stop, after_reads=True)
+                    ordering.wait_for_tools(stop)
                     step.ask(context)
-                with ordering.write_lock if is_write else nullcontext():
+                with ordering.executing(slot), ordering.write_lock if is_write else nullcontext():
                     batch.run([slot])
         assert slot.result
         outputs = graph_outputs(context, slot.result, slot.outcome)

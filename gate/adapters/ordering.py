@@ -24,6 +24,20 @@ class Ordering:
         self._absent: set[Slot] = set()
         self.write_lock = threading.Lock()
         """Keeps a write that arrives after its turn from running beside another."""
+        self._executing: dict[Slot, Future[None]] = {}
+
+    @contextmanager
+    def executing(self, slot: Slot) -> Iterator[None]:
+        done = self._executing[slot] = Future()
+        try:
+            yield
+        finally:
+            done.set_result(None)
+
+    def wait_for_tools(self, stop: threading.Event) -> None:
+        """Wait for the tools that are running. A sub-agent among them may have a question for the same interrupt."""
+        for done in list(self._executing.values()):
+            wait_for(done, math.inf, stop)
 
     @contextmanager
     def running(self, slot: Slot) -> Iterator[None]:

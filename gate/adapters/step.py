@@ -150,9 +150,10 @@ class Step:
         """An answer counts only for questions that were open before this run. One without ids needs them shown, too."""
         context = self._context
         asked = [call.approval for slot in self.slots if (call := slot.record) and call.approval]
-        replayed = self._store.approvals.pending(thread=context.thread) if asked else []
+        within = self.questions()
+        replayed = self._store.approvals.pending(thread=context.thread) if asked or within else []
         ours = {slot.record.id for slot in self.slots if slot.record}
-        shown = open_approvals(context, [each.id for each in replayed if each.call.rstrip("+") in ours])
+        shown = open_approvals(context, [q.id for q in replayed if q.call.rstrip("+") in ours or q.id in within])
         by_id = resume_values(context.config)
         answer = take_resume_value(context.config) if shown else None
         if not shown or (answer is None and not by_id):

@@ -3,8 +3,8 @@
 import math
 from decimal import Decimal, InvalidOperation
 
+from handrail.gate.config import GateConfig
 from handrail.gate.policy.risk import Question
-from handrail.store import Store
 from handrail.store.calls import CallRecord
 from handrail.tools.definition.controls import MAX_CAP, Cap
 from handrail.tools.definition.tool import AnyTool
@@ -13,13 +13,13 @@ _SCALE = 10**6
 """The store counts in millionths."""
 
 
-def cap_objection(store: Store, tool: AnyTool, call: CallRecord) -> Question | None:
+def cap_objection(gate: GateConfig, tool: AnyTool, call: CallRecord) -> Question | None:
     """Return why the call has to ask now. Another run may yet use the room, so `spend` has the last word."""
     if not (cap := tool.cap):
         return None
     if (amount := _amount(tool, cap, call)) is None:
         return Question(f"{tool.name} has a limit on {cap.argument}, and this value is no amount that it can count.")
-    spent = store.spending.total(call, cap.seconds)
+    spent = gate.store.spending.total(gate.subagent or gate.name, call, cap.seconds)
     if spent + amount <= _scaled(cap.total):
         return None
     period = f"{cap.per} seconds" if isinstance(cap.per, int | float) else cap.per
@@ -29,11 +29,14 @@ def cap_objection(store: Store, tool: AnyTool, call: CallRecord) -> Question | N
     )
 
 
-def spend(store: Store, tool: AnyTool, call: CallRecord) -> bool:
+def spend(gate: GateConfig, tool: AnyTool, call: CallRecord) -> bool:
     """Count the call against its cap. Returns False if it does not fit."""
     assert tool.cap
     amount = _amount(tool, tool.cap, call)
-    return amount is not None and store.spending.add(call, amount, _scaled(tool.cap.total), tool.cap.seconds)
+    agent = gate.subagent or gate.name  # so that it has one cap, alone and within any other agent
+    return amount is not None and gate.store.spending.add(
+        agent, call, amount, _scaled(tool.cap.total), tool.cap.seconds
+    )
 
 
 def _amount(tool: AnyTool, cap: Cap, call: CallRecord) -> int | None:

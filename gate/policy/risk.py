@@ -41,7 +41,7 @@ def unwaivable_reasons(tool: AnyTool, call: CallRecord, effect: Effect, ask_if: 
         write and MASK in to_json(call.args) and _MASKED,
         write and BESIDE_PROSE in call.repairs and _BESIDE_PROSE,
         call.risk == "destructive" and not effect.reason and f"This {name} call is destructive, so it always asks.",
-        isinstance(ask_if, str) and clip(ask_if, 500),
+        isinstance(ask_if, str) and f"{name} asks: {clip(ask_if, 500)}",
         ask_if is True and not call.role and f"{name} is set to ask before it runs with these values.",
     ]
     return " ".join(reason for reason in reasons if reason)

@@ -52,4 +52,4 @@ def apply_rules(
         return Question(objection.reason, objection.offers_always and effect.repeatable)
 
     # 5. Whether it fits under its tool's cap.
-    return cap_objection(context.store, tool, call) or waiver
+    return cap_objection(context.gate, tool, call) or waiver

@@ -128,7 +128,7 @@ def _classify(message: AnyMessage) -> Source:
     # LangChain's summaries, and the reports of other agents, come in the user's role.
     if message.additional_kwargs.get("lc_source") or (message.type == "human" and message.name):
         return _external("a message that a program wrote")
-    if origin == "handrail" or message.type == "system":
+    if origin in ("handrail", "delegated") or message.type == "system":
         return Source()
     if message.type != "human":
         return _external("a message of unknown origin")

@@ -21,11 +21,14 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from handrail.base.background import off_loop
-from handrail.base.langgraph_internals import checkpointer_of, constructor_arguments, has_parent_graph
+from handrail.base.langgraph_internals import checkpointer_of, configured, constructor_arguments, has_parent_graph
 from handrail.base.secrets import describe
 from handrail.gate.callers import CALLER, account_in, caller_of, server_run
+from handrail.gate.context import GateContext
+from handrail.gate.execution import calling_context
 from handrail.graph.config import AgentConfig
 from handrail.graph.hosting import aegra, deployment
+from handrail.graph.hosting.subagent import Subagent
 from handrail.graph.state import Input, Output, State
 from handrail.graph.wiring import Graph
 
@@ -45,11 +48,26 @@ def with_thread_lock(graph: Graph, agent: AgentConfig) -> Graph:
 
 
 class _LockingGraph(CompiledStateGraph[State, Any, Input, Output]):
-    """`invoke`, `batch` and the event streams all go through these two methods."""
+    """`invoke`, `batch` and the event streams all go through `stream` and `astream`."""
 
     def __init__(self, *, agent: AgentConfig, **attributes: Any) -> None:
         super().__init__(**attributes)
         self.agent = agent
+        self._subagent = Subagent(agent)
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        caller = self._calling_tool(input)
+        return self._subagent.invoke(caller, input) if caller else super().invoke(input, config, **options)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        caller = self._calling_tool(input)
+        return await (self._subagent.ainvoke(caller, input) if caller else super().ainvoke(input, config, **options))
+
+    def _calling_tool(self, input: Any) -> GateContext | None:
+        """Return the run whose tool is invoking this graph. With a checkpointer, or as a node, it is no sub-agent."""
+        caller = calling_context.get() if self.checkpointer is None and isinstance(input, dict) else None
+        direct = caller and configured(ensure_config(), "checkpoint_ns") == configured(caller.config, "checkpoint_ns")
+        return caller if direct else None
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         run = _LockedRun(self, input, config)
@@ -93,12 +111,11 @@ class _LockingGraph(CompiledStateGraph[State, Any, Input, Output]):
 class _LockedRun:
     def __init__(self, graph: _LockingGraph, input: Any, config: RunnableConfig | None) -> None:
         merged = ensure_config(merge_configs(graph.config, config))
-        configured = merged.get("configurable", {})
         self.input, self.config = input, config
         self.held = ExitStack()
         self._agent, self._checkpointer, self._merged = graph.agent, graph.checkpointer, merged
         # A subgraph's thread is its parent's, which may run several subgraphs side by side.
-        thread = None if has_parent_graph(merged) else configured.get("thread_id")
+        thread = None if has_parent_graph(merged) else configured(merged, "thread_id")
         self._thread = "" if thread is None else str(thread)
         # Each saver in memory has its own thread "1".
         private = f" {os.getpid()} {id(graph.checkpointer)}" if isinstance(graph.checkpointer, InMemorySaver) else ""

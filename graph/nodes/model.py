@@ -101,7 +101,7 @@ class _Step:
             context.emit({"type": "text", "text": str(self._messages[-1].text)})
             return Exit("answer", {"status": "done"})
         # A crash just before the checkpoint has left the reply here, with questions that may have been decided since.
-        saved = store.replies.find(context.thread, context.position.task)
+        saved = store.replies.find(context.own_thread, context.position.task)
         if is_new:
             self._take_in_history(close=not saved)
         if saved and isinstance(message := decode(saved), AIMessage):
@@ -175,9 +175,9 @@ class _Step:
         )
         with store.transaction(context.thread, durable=any(verdict.question for verdict in verdicts)):
             save_plan(gate, verdicts)
-            store.replies.forget(context.thread)
+            store.replies.forget(context.own_thread)
             if any(call.is_sensitive for call in calls):
-                store.replies.keep(context.thread, context.position.task, encode(message))
+                store.replies.keep(context.own_thread, context.position.task, encode(message))
         relay_end(message, context.config, refused=bool(feedback))
         return self._exit(message, calls)
 

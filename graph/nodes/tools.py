@@ -28,8 +28,8 @@ def tools(context: NodeContext) -> Exit:
     reviewed = ((call, as_reviewed(call, records)) for call in calls)
     slots = [Slot(call, record and for_this_branch(gate, record)) for call, record in reviewed]
     batch = Batch(gate, slots)
-    if not batch.questions():
-        batch.run(slots)
+    while not batch.questions() and (unfinished := [slot for slot in slots if not slot.result]):
+        batch.run(unfinished)
     if batch.questions():
         batch.run_ahead()
 

@@ -13,11 +13,16 @@ REFUND = call("refund", order="A", eur=30)
 
 
 @pytest.mark.parametrize("risk", ["read", "write"])
-@pytest.mark.parametrize("answer", [None, 0, "", [], "no"])
+@pytest.mark.parametrize("answer", [None, 0, "", [], " "])
 def test_only_false_from_ask_if_waives(agent, shop, risk, answer):
     refund = tool(shop.refund, risk=risk, ask_if=lambda: answer)
     (question,) = agent(REFUND, tools=[refund], allow=["refund"]).run("go").pending
     assert (f"returned {answer!r}, not True or False" in question.reason, shop.ran) == (True, [])
+
+
+def test_text_from_ask_if_asks_and_is_the_reason(agent, shop):
+    refund = tool(shop.refund, ask_if=lambda: "no")
+    assert agent(REFUND, tools=[refund], allow=["refund"]).run("go").pending[0].reason == "refund asks: no"
 
 
 @pytest.mark.parametrize(

@@ -195,7 +195,7 @@ def _apply_options(base: AnyTool, given: dict[str, Any], scope: Mapping[str, Any
         raise SetupError(f'outbound of {name} is {result.outbound!r}. Choose from: "address", "query".')
     if result.outbound == "address" and not result.targets:
         raise SetupError(f'{name} opens addresses. Name the arguments that hold them, as in targets=["url"].')
-    if not isinstance(result.timeout, int | float) or not 0 < result.timeout < math.inf:
+    if "timeout" in given and not (isinstance(result.timeout, int | float) and 0 < result.timeout < math.inf):
         raise SetupError(f"The timeout of {name} must be a number of seconds above 0.")
     if result.cap is not None:
         _check_cap(result, properties)

@@ -85,6 +85,8 @@ class Tool(Generic[P, R]):
     injected: frozenset[str] = frozenset()
     """That tool's arguments which the graph fills."""
     return_direct: bool = False
+    subagent: Callable[[Any], Any] | None = None
+    """For an agent as a tool: takes the config of the gate that calls it, and returns that of its own."""
     from_host_agent: bool = False
     """Whether a gate's middleware found it among an agent's own tools."""
 

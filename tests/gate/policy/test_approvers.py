@@ -160,7 +160,7 @@ def test_only_ask_if_waives_under_a_rule(desk):
 
 def test_ask_if_can_give_its_reason_and_a_read_asks_too():
     it = Desk("Agent", 500, {"risk": "read", "ask_if": lambda eur: eur >= 100 and "It is 100 EUR or more."})
-    assert it.question.reason.startswith("It is 100 EUR or more. It needs approval from one person in finance")
+    assert it.question.reason.startswith("pay asks: It is 100 EUR or more. It needs approval from one person")
 
 
 @pytest.mark.parametrize("rule", [lambda eur: 1 / 0, lambda eur: "finance", lambda eur: Approvers("finance", 0)])

@@ -1,0 +1,40 @@
+"""The calls that a sub-agent makes within a call of the outer agent. Each names that call as its `parent`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from langgraph.errors import GraphBubbleUp
+
+from handrail.gate.config import GateConfig
+from handrail.gate.toolset import Toolset
+from handrail.store import Store
+from handrail.store.calls import CallRecord
+
+
+class SubagentPaused(GraphBubbleUp):
+    """A sub-agent waits for a person. Its call pauses, and starts again once its questions are decided."""
+
+
+def questions_within(store: Store, call: CallRecord) -> list[str]:
+    """Return the ids of the approvals that the sub-agents of a paused call wait for, at any depth."""
+    return _waiting(store.calls.open_in(call.thread), call.id)
+
+
+def gate_of(gate: GateConfig, call: CallRecord) -> GateConfig:
+    """Return the config that has the call's tool. It has no tools if that sub-agent is not known here."""
+    if not call.parent:
+        return gate
+    parent = gate.store.calls.get(call.thread, [call.parent]).get(call.parent)
+    outer = gate_of(gate, parent) if parent else gate
+    tool = outer.tools.get(parent.tool) if parent else None
+    inner: GateConfig = (
+        tool.subagent(outer) if tool and tool.subagent else replace(outer, toolset=Toolset({}), sources=None)
+    )
+    return inner.current()
+
+
+def _waiting(calls: Sequence[CallRecord], parent: str) -> list[str]:
+    ids = []
+    for call in (call for call in calls if call.parent == parent):
+        ids += [str(call.approval)] if call.status == "waiting" else _waiting(calls, call.id)
+    return ids
