@@ -32,10 +32,6 @@ class Entry:
     """The approval's status, `edited` for a yes with changes, or `waived`."""
     by: str | None
     """The person; or for a waiver `allow`, `ask_if` or `permission ID`."""
-    role: str | None = None
-    """The role that the tool's approver rule names for this call."""
-    approved_by: dict[str, float] = field(default_factory=dict)
-    """The people of that role who said yes, each with the time."""
     message: str | None = None
     proposed: dict[str, Any]
     final: dict[str, Any] | None
@@ -43,6 +39,10 @@ class Entry:
     outcome: str
     """The call's status; or `asked_again`, where a later entry has the rest."""
     result: str | None
+    role: str | None = None
+    """The role that the tool's approver rule names for this call."""
+    approved_by: dict[str, float] = field(default_factory=dict)
+    """The people of that role who said yes, each with the time."""
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for `json.dumps`, with times in ISO 8601."""

@@ -53,8 +53,9 @@ class LiveRun:
 
     def _show(self, run: RunData) -> None:
         self._timeline.value = macros().timeline(timeline(run), run.thread)
-        # A card that stays keeps what has been typed into it.
-        self.cards = {a.id: self.cards.get(a.id) or self._card(a) for a in run.pending}
+        # A card whose approval is unchanged keeps what has been typed into it.
+        kept = {id: card for id, card in self.cards.items() if card.approval in run.pending}
+        self.cards = {a.id: kept.get(a.id) or self._card(a) for a in run.pending}
         for card in self.cards.values():
             card.debounce()
         self._stack.children = [card.box for card in self.cards.values()]

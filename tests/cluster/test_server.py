@@ -179,6 +179,23 @@ def test_a_reviewer_finds_and_edits_a_call_which_runs_as_its_user(ada, rita):
     assert [rita.approval(id)[key] for key in ("user", "by", "outcome")] == ["ada", "rita", "done"]
 
 
+def test_roles_come_from_tokens_and_the_owner_has_no_say(cluster, ada, bob, rita):
+    for name in ("ada", "finn", "fay"):
+        cluster.tokens[f"{name} in finance"] = tokens.issue(
+            cluster.folder / "tokens", name, reviewer=False, roles=["finance"]
+        )
+    owner, finn, fay = (User(cluster, f"{name} in finance") for name in ("ada", "finn", "fay"))
+    other, (thread, id) = bob.ask("note small")[1], ada.ask("note large")
+    listed = [each["id"] for each in finn.get("/approvals").json()]
+    assert (id in listed, other in listed) == (True, False)
+    yes = {"type": "approve", "by": "fay"}
+    statuses = [user.post(f"/approvals/{id}", json=yes).status_code for user in (bob, rita, owner, finn, finn)]
+    assert (statuses, list(fay.approval(id)["approved_by"])) == ([404, 422, 422, 202, 422], ["finn"])
+    ada.settled(thread)
+    fay.post(f"/approvals/{id}", json=yes).raise_for_status()
+    assert texts(ada.settled(thread), "tool") == ["ada noted large"]
+
+
 def test_the_inbox_comes_in_pages(ada, bob, rita):
     ids = [user.ask("note paged")[1] for user in (ada, bob, ada, ada)]
     for user, expected in ((rita, ids[1:3]), (ada, ids[2:])):

@@ -5,11 +5,15 @@ support/stored_threads.py makes those of a new format.
 """
 
 import ast
+import itertools
 import json
 import multiprocessing
+import os
 import shutil
+import signal
 import sqlite3
 import subprocess
+import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -197,6 +201,27 @@ def test_processes_that_open_an_old_store_at_once_migrate_it_once(each_store):
     with ExitStack() as stack:
         children = [stack.enter_context(Child(work)) for _ in range(4)]
         assert [child.result() for child in children] == [["version 1 of the page"]] * 4
+
+
+@needs_fork
+def test_a_process_that_is_killed_in_the_migration_changes_nothing(each_store, monkeypatch):
+    restore("format-1-states", each_store)
+    before, steps = contents_of(each_store), database.migration(1)
+    count = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000000) SELECT count(*) FROM n"
+
+    def migrate_slowly():
+        def script(version):
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGKILL)).start()
+            return f"{steps}; {count}"
+
+        monkeypatch.setattr(database, "migration", lambda version: script(version) if next(looks) else steps)
+        looks = itertools.count()  # the first look takes no lock
+        Store(each_store).approvals.pending()
+
+    with Child(migrate_slowly) as child:
+        assert (child.result(), child.killed) == (None, True)
+    assert contents_of(each_store) == before
+    assert [each.basis for each in Store(each_store).calls.of_thread("basis")] == ["version 1 of the page"]
 
 
 def test_a_migration_that_fails_half_way_changes_nothing(each_store):

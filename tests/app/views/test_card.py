@@ -6,7 +6,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
 
-from handrail import Agent, tool
+from handrail import Agent, Approvers, tool
 from handrail.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.slow  # loads IPython
@@ -56,6 +56,19 @@ def test_a_late_click_never_decides_the_next_approval(shop):
     assert shop.ran == [("refund", "A", 30)]
     assert [approval.tool for approval in view.agent.pending()] == ["erase"]
     assert [run.pending for run in view.saved] == [view.agent.pending()]
+
+
+def test_the_card_holds_to_an_approver_rule_and_shows_who_has_approved(shop, monkeypatch):
+    tools, roles = [tool(shop.refund, approvers=Approvers("finance", 2))], {"finance": ["ann", "bob", "dan"]}
+    agent = Agent(ScriptedModel([REFUND, "Paid."]), tools, roles=roles)
+    view = View(agent, agent.run("Go", user="dan"))
+    for name, shown in [("dan", "dan asked for this"), ("ann", "ann has approved."), ("ann", "already approved")]:
+        monkeypatch.setenv("LOGNAME", name)
+        view.click("Approve")
+        assert (shown in view.text, shop.ran) == (True, [])
+    monkeypatch.setenv("LOGNAME", "bob")
+    view.click("Approve")
+    assert shop.ran == [("refund", "A", 30)]
 
 
 def test_a_click_on_a_button_that_has_gone_does_nothing(shop):

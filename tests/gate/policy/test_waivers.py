@@ -320,6 +320,12 @@ def test_a_history_that_is_brought_in_is_judged_too(history, asks):
     assert ("__interrupt__" in graph.invoke({"messages": ["go", *history, "go on"]})) == asks
 
 
+def test_where_a_writes_own_result_ends_a_waiver_the_reason_says_how_to_declare_it():
+    save = tool(lambda text: "Saved.", name="save", description="Saves.", risk="write")
+    agent = Agent(ScriptedModel([call("save", text="one"), call("save", text="two")]), [save], allow=["save"])
+    assert "what save returns, declare it with trusted=True" in agent.run("go").pending[0].reason
+
+
 def test_previews_and_reasons_spell_out_what_cannot_be_seen():
     hidden = "a\u202eb\u200b\U000e0041\ufe01\u3164\x1b\r\u00a0ü"
     (approval,) = make([PAGE, call("send", to=[hidden, "bоb@example.com"], body=LONG * 9)]).run("go").pending
