@@ -1,133 +1,166 @@
-"""The sheets of an Excel file, as rows of text."""
+"""The sheets of an .xlsx file.
+
+This walks the XML. openpyxl refuses workbooks that Excel opens, and python-calamine gives no formatting, so 19% would
+read as 0.19, 10⁶ as 106 and a crossed-out price as valid.
+"""
 
 import re
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from datetime import datetime, time, timedelta
-from functools import cache, lru_cache
-from io import BytesIO
-from itertools import islice
-from time import monotonic
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, iterparse
 
-from handrail.base.errors import ToolError
-from handrail.base.text import clip
-from handrail.tools.builtin.documents import limits
-from handrail.tools.builtin.documents.limits import PAGE_SIZE, check_length, too_large, too_slow
-from handrail.tools.builtin.pages import split_text
+from handrail.tools.builtin.documents.excel_values import format_number, format_value
+from handrail.tools.builtin.documents.notation import Run, Script, join_runs
+from handrail.tools.builtin.documents.package import Package, namespace, tag
+from handrail.tools.builtin.documents.sheets import Row, Sheet
+from handrail.tools.builtin.documents.symbol_fonts import translate_symbols
 
-SHEET = 'Sheet "'
-"""How each page starts."""
-MAX_CELLS = 20_000_000
-"""Includes the empty cells before a row's last filled one."""
-_MAX_ROWS, _MAX_CELL_LENGTH = 1_048_576, 32_767  # as in Excel
-_MAX_HEADER_LENGTH = 1_500
-_LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].')
-_CURRENCY = re.compile(r"\[\$([^\]-]{1,5})[\]-]|(?<!\[)([$€£¥])")
+_MAX_COLUMNS, _MAX_CELL_LENGTH = 16_384, 32_767  # as in Excel
+_ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
+_LOCAL_DATE_FORMATS = [*range(27, 37), *range(50, 59), *range(71, 82)]
+"""Built-in formats of East Asian and Thai versions of Excel, which a file does not define."""
+_LOCAL_CURRENCY_FORMATS = [5, 6, 7, 8, 42, 44]
+"""Built-in formats that show the currency of whoever opens the file."""
 
 
-def excel_pages(data: bytes, name: str) -> list[str]:
-    """Each sheet starts a page. Each further page of a sheet repeats its first full row, to name the columns."""
-    pages: list[str] = []
-    cells = length = 0
-    deadline = monotonic() + limits.TIMEOUT
-    with closing(_open(data, results=False)) as book:
-        # One reading gives a cell's formula or its result, never both. Most files have no formula.
-        results = cache(lambda: _open(data, results=True))
-        for sheet in book.worksheets:
-            rows = []
-            for row in _rows(sheet, results):
-                if (cells := cells + len(row)) > MAX_CELLS:
-                    raise too_large(name, f"{MAX_CELLS:,} cells")
-                if monotonic() > deadline:
-                    raise too_slow(name)
-                check_length(length := length + sum(map(len, row)), name)
-                if any(row):
-                    rows.append(_line(row))
-            hidden = "" if sheet.sheet_state == "visible" else ", hidden"
-            count = "1 row" if len(rows) == 1 else f"{len(rows)} rows"
-            pages += _pages(f'{SHEET}{sheet.title}" ({count}{hidden})', rows)
-    if not pages:  # openpyxl finds no sheet in a file that was saved as "Strict Open XML"
-        raise ToolError(f"{name} has no sheet that can be read. Ask for a copy saved as an ordinary .xlsx.")
-    return pages
+class _Font(NamedTuple):
+    name: str = ""
+    script: Script = "baseline"
+    struck: bool = False
 
 
-def _open(data: bytes, *, results: bool) -> Any:
-    import openpyxl
-
-    # It warns of each feature that it would lose on saving.
-    warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.(worksheet\._reader|reader|styles)")
-    return openpyxl.load_workbook(BytesIO(data), read_only=True, data_only=results, keep_links=False)
+class _Style(NamedTuple):
+    number_format: str = "General"
+    font: _Font = _Font()
 
 
-def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
-    sheet.reset_dimensions()  # many programs state them wrongly, and rows would be lost
-    return islice(sheet.iter_rows(), _MAX_ROWS)
+_Text = str | list[tuple[str, _Font | None]]
+"""A cell's text, or its runs. A run without a font has the cell's."""
 
 
-def _rows(sheet: Any, results: Any) -> Iterator[list[str]]:
-    computed = None
-    for number, row in enumerate(_cells(sheet)):
-        if computed is None and any(cell.data_type == "f" for cell in row):
-            computed = islice(_cells(results()[sheet.title]), number, None)
-        yield list(map(_cell, row, next(computed) if computed else row))
+def excel_sheets(package: Package, main: str, workbook: Element) -> Iterator[Sheet]:
+    parts = package.relationships(main)
+    since_1904 = any(_is_true(each.get("date1904")) for each in workbook.iterfind("{*}workbookPr"))
+    reader = _Reader(package, main, since_1904)
+    for sheet in workbook.iterfind("{*}sheets/{*}sheet"):
+        key = next((value for name, value in sheet.items() if name.endswith("}id")), "")
+        if key and parts[key].kind == "worksheet":  # not a chart or a macro
+            hidden = sheet.get("state", "visible") != "visible"
+            yield Sheet(_unescape(sheet.get("name", "")), hidden, reader.rows(parts[key].part))
 
 
-def _cell(cell: Any, result: Any) -> str:
-    if result.value is not None:
-        return " ".join(_format_value(result)[:_MAX_CELL_LENGTH].split())
-    # A program that wrote the file without calculating left no result. Type "str" is a result of no text.
-    if cell.data_type == "f" and result.data_type != "str":
-        return f"{getattr(cell.value, 'text', cell.value)} (not calculated)"
-    return ""
+class _Reader:
+    def __init__(self, package: Package, main: str, since_1904: bool) -> None:
+        self._package, self._since_1904 = package, since_1904
+        self._strings = [
+            _text(item) for part in package.related(main, "sharedStrings") for item in self._stream(part, "si")
+        ]
+        styles = [style for part in package.related(main, "styles") for style in _styles(package.xml(part))]
+        self._styles = {str(index): style for index, style in enumerate(styles)}
+        self._shared_formulas: dict[str | None, tuple[str, str | None]] = {}
+
+    def rows(self, part: str) -> Iterator[Row]:
+        from openpyxl.utils import column_index_from_string
+
+        for row in self._stream(part, "row"):
+            cells: dict[int, str] = {}
+            column, space = 0, namespace(row)
+            for cell in row.findall(space + "c"):
+                letters = cell.get("r", "").rstrip("0123456789")
+                column = column_index_from_string(letters) if letters else min(column + 1, _MAX_COLUMNS)
+                if len(cell) and (text := self._cell(cell, space)):
+                    cells[column] = text[:_MAX_CELL_LENGTH]
+            yield Row([cells.get(index + 1, "") for index in range(max(cells, default=0))], _is_true(row.get("hidden")))
+
+    def _stream(self, part: str, kind: str) -> Iterator[Element]:
+        """Yield the elements of one kind, and free each after its use."""
+        ending = "}" + kind
+        with self._package.open(part) as file:
+            for _, element in iterparse(file):
+                if element.tag.endswith(ending) or element.tag == kind:
+                    yield element
+                    element.clear()
+
+    def _cell(self, cell: Element, space: str) -> str:
+        style = self._styles.get(cell.get("s") or "0") or _Style()
+        kind, stored, formula = cell.get("t"), cell.findtext(space + "v") or "", cell.find(space + "f")
+        if formula is not None and formula.text and formula.get("t") == "shared":
+            self._shared_formulas[formula.get("si")] = formula.text, cell.get("r")
+        if (inline := cell.find(space + "is")) is not None:
+            return _format_text(_text(inline), style.font)
+        if not stored.strip():
+            # A program that wrote the file without calculating left no result. Type "str" is a result of no text.
+            return "" if formula is None or kind == "str" else f"{self._formula(formula, cell)} (not calculated)"
+        if kind == "s":
+            return _format_text(self._strings[int(stored)], style.font)
+        if kind == "e" and cell.get("vm"):
+            return "[picture or linked data]"  # stored as #VALUE! for older programs
+        return _format_text(self._value(stored, kind, style), style.font)
+
+    def _value(self, stored: str, kind: str | None, style: _Style) -> str:
+        with suppress(ValueError):  # what is not of its stated type is shown as it is stored
+            if kind in (None, "", "n"):
+                return format_number(float(stored), style.number_format, since_1904=self._since_1904)
+            if kind == "b":
+                return format_value(_is_true(stored.strip()))
+            if kind == "d":
+                from openpyxl.utils.datetime import from_ISO8601
+
+                return format_value(from_ISO8601(stored))
+        return _unescape(stored)
+
+    def _formula(self, formula: Element, cell: Element) -> str:
+        if formula.text or formula.get("si") not in self._shared_formulas:
+            return f"={formula.text or ''}"
+        from openpyxl.formula.translate import Translator, TranslatorError
+
+        text, origin = self._shared_formulas[formula.get("si")]
+        with suppress(TranslatorError):
+            if origin and cell.get("r"):
+                return str(Translator(f"={text}", origin).translate_formula(cell.get("r")))
+        return f"the formula of {origin}"
 
 
-def _format_value(cell: Any) -> str:
-    """Format a cell regardless of locale: numbers unrounded, and dates as ISO."""
-    value = cell.value
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float):
-        factor, digits, unit = _parse_number_format(cell.number_format or "")
-        return f"{value * factor:.15g}".zfill(digits) + unit
-    if isinstance(value, datetime):
-        return f"{value.date()} {_format_time(value.time())}".removesuffix(" 00:00")
-    if isinstance(value, timedelta):
-        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
-        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    return _format_time(value) if isinstance(value, time) else str(value)
+def _styles(root: Element) -> Iterator[_Style]:
+    from openpyxl.styles.numbers import BUILTIN_FORMATS
+
+    codes = BUILTIN_FORMATS | dict.fromkeys(_LOCAL_DATE_FORMATS, "yyyy") | dict.fromkeys(_LOCAL_CURRENCY_FORMATS, "0")
+    formats = {str(key): code for key, code in codes.items()}
+    formats |= {each.get("numFmtId", ""): each.get("formatCode", "") for each in root.iterfind("{*}numFmts/*")}
+    fonts = {str(index): _font(font) for index, font in enumerate(root.iterfind("{*}fonts/*"))}
+    for style in root.iterfind("{*}cellXfs/{*}xf"):
+        yield _Style(formats.get(style.get("numFmtId", ""), "General"), fonts.get(style.get("fontId", ""), _Font()))
 
 
-def _format_time(value: time) -> str:
-    return value.isoformat("seconds" if value.second else "minutes")
+def _font(properties: Element) -> _Font:
+    values = {tag(each): each.get("val", "true") for each in properties}
+    scripts: dict[str | None, Script] = {"superscript": "superscript", "subscript": "subscript"}
+    name = values.get("name") or values.get("rFont", "")
+    return _Font(name, scripts.get(values.get("vertAlign"), "baseline"), _is_true(values.get("strike")))
 
 
-@lru_cache(256)
-def _parse_number_format(number_format: str) -> tuple[int, int, str]:
-    """Return a number format's factor, zero-padded width (as of a postcode) and unit."""
-    if "%" in _LITERAL.sub("", number_format):
-        return 100, 0, "%"
-    currency = _CURRENCY.search(number_format)
-    digits = len(number_format) if re.fullmatch("0{2,30}", number_format) else 0
-    return 1, digits, f" {currency[1] or currency[2]}" if currency else ""
+def _text(item: Element) -> _Text:
+    """Return a string item without its phonetic guides."""
+    space = namespace(item)
+    plain = _unescape(item.findtext(space + "t") or "")
+    runs: list[tuple[str, _Font | None]] = []
+    for run in item.findall(space + "r"):
+        properties = run.find(space + "rPr")
+        runs.append((_unescape(run.findtext(space + "t") or ""), None if properties is None else _font(properties)))
+    return [(plain, None), *runs] if runs else plain
 
 
-def _line(cells: list[str]) -> str:
-    while not cells[-1]:
-        cells.pop()
-    return f"| {' | '.join(cells)} |"
+def _format_text(text: _Text, font: _Font) -> str:
+    if isinstance(text, str) and font.script == "baseline" and not font.struck:
+        return translate_symbols(text, font.name)
+    runs = [(text, font)] if isinstance(text, str) else [(piece, own or font) for piece, own in text]
+    return join_runs(Run(translate_symbols(piece, own.name), own.script, own.struck) for piece, own in runs)
 
 
-def column_names(rows: list[str]) -> str:
-    """Return the header row of a sheet or CSV file, skipping a title above it."""
-    top = rows[:6]
-    separator = max("|\t;,", key=lambda mark: sum(mark in row for row in top))
-    widths = [sum(bool(cell.strip()) for cell in row.split(separator)) for row in top]
-    return next((row for row, width in zip(top, widths, strict=True) if width * 2 > max(widths)), "")
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text)
 
 
-def _pages(title: str, rows: list[str]) -> Iterable[str]:
-    names = clip(column_names(rows), _MAX_HEADER_LENGTH)
-    for index, piece in enumerate(split_text("\n".join(rows), PAGE_SIZE - _MAX_HEADER_LENGTH)):
-        yield (f"{title}, continued\n{names}\n{piece}" if index else f"{title}\n{piece}").rstrip()
+def _is_true(setting: str | None) -> bool:
+    return setting in ("1", "true")

@@ -7,17 +7,21 @@ from zipfile import ZipFile
 
 from handrail.base.errors import ToolError
 from handrail.base.text import well_formed
-from handrail.tools.builtin.documents.excel import excel_pages
+from handrail.tools.builtin.documents.excel import excel_sheets
 from handrail.tools.builtin.documents.limits import MAX_FILE_BYTES, PAGE_SIZE, too_large
+from handrail.tools.builtin.documents.package import Package, tag
+from handrail.tools.builtin.documents.page import Page
 from handrail.tools.builtin.documents.pdf import pdf_pages
-from handrail.tools.builtin.documents.word import BODY, word_text
+from handrail.tools.builtin.documents.plain import PlainText
+from handrail.tools.builtin.documents.sheets import sheet_pages
+from handrail.tools.builtin.documents.word import word_text
 from handrail.tools.builtin.pages import split_text
 
+READER_VERSION = 2
+"""Increment this when files read differently, so that the search index reads them again."""
 _ZIP = b"PK\3\4"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _OFFICE_NAMES = (".docx", ".docm", ".xlsx", ".xlsm")
-_MAX_COMPRESSION_RATIO = 500
-"""Real files shrink to a fiftieth at most, and a zip bomb to a thousandth."""
 _CONVERT_HINT = "Ask for a copy saved as PDF, .docx or .xlsx."
 
 
@@ -29,23 +33,51 @@ class NoDocument(ToolError):
 
 
 def is_document(file: BinaryIO, name: str) -> bool:
-    """Whether a file that was just opened is one for `document_pages`. If not, it may be plain text."""
+    """Whether a file that was just opened is a PDF or an office file. If not, it may be plain text."""
     head = file.read(1024)
     is_pdf = head.lstrip().startswith(b"%PDF-") or (b"%PDF-" in head and name.lower().endswith(".pdf"))
     return is_pdf or head.startswith((_ZIP, _OLD_OFFICE))
 
 
+def read_document(data: bytes, name: str) -> list[Page]:
+    """Return the pages of a text, PDF, Word or Excel file, at least one. `name` is what errors call it.
+
+    Raises `NoDocument` for another kind of file, such as a picture, and `ToolError` if it cannot be read.
+    """
+    _check_size(len(data), name)
+    if not is_document(BytesIO(data), name):
+        pages = _plain_pages(data, name)
+    elif data.startswith(_OLD_OFFICE):
+        raise _ole_error(data, name)
+    elif data.startswith(_ZIP):
+        pages = _office_pages(data, name)
+    else:
+        pages = list(map(Page, _split_long_pages(pdf_pages(data, name))))
+    return [Page(*map(well_formed, page)) for page in pages] or [Page("")]
+
+
+def read_bytes(file: BinaryIO, name: str) -> bytes:
+    """Return a file's content for `read_document`. One that is too large is refused unread."""
+    _check_size(file.seek(0, os.SEEK_END), name)
+    file.seek(0)
+    return file.read()
+
+
 def document_pages(file: BinaryIO, name: str) -> list[str]:
-    """The pages of a PDF, Word or Excel file."""
-    file.seek(0)
-    head = file.read(len(_OLD_OFFICE))
-    if file.seek(0, os.SEEK_END) > MAX_FILE_BYTES:
+    """Return the text of each page of an open file."""
+    return [page.text for page in read_document(read_bytes(file, name), name)]
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_FILE_BYTES:
         raise too_large(name, f"{MAX_FILE_BYTES // 10**6} MB")
-    file.seek(0)
-    if head.startswith(_OLD_OFFICE):
-        raise _ole_error(file.read(), name)
-    pages = _office_pages(file, name) if head.startswith(_ZIP) else _split_long_pages(pdf_pages(file.read(), name))
-    return [well_formed(page) for page in pages] or [""]
+
+
+def _plain_pages(data: bytes, name: str) -> list[Page]:
+    plain = PlainText(BytesIO(data))
+    if (first := plain.page(1)) is None:
+        raise NoDocument(name)
+    return [Page(first), *(Page(plain.page(number) or "") for number in range(2, plain.pages + 1))]
 
 
 def _ole_error(data: bytes, name: str) -> ToolError:
@@ -55,40 +87,32 @@ def _ole_error(data: bytes, name: str) -> ToolError:
     return ToolError(f"{name} is in an old Office format, such as .doc or .xls, which cannot be read. {_CONVERT_HINT}")
 
 
-def _office_pages(file: BinaryIO, name: str) -> list[str]:
+def _office_pages(data: bytes, name: str) -> list[Page]:
     damaged = ToolError(f"{name} is damaged or incomplete. Ask for another copy.")
     try:
-        names = ZipFile(file).namelist()
+        package = Package(ZipFile(BytesIO(data)), name)
     except Exception:
         raise (damaged if name.lower().endswith(_OFFICE_NAMES) else NoDocument(name)) from None
-    is_word = any(map(BODY.fullmatch, names))
-    if not is_word and "xl/workbook.xml" not in names:
-        if {"[Content_Types].xml", "content.xml"}.isdisjoint(names):
-            raise NoDocument(name)
-        raise ToolError(f"{name} is in an office format that cannot be read. {_CONVERT_HINT}")
-    file.seek(0)
-    data = file.read()
     try:
-        with ZipFile(BytesIO(data)) as archive:
-            _check_size(archive, name)
-            return list(split_text(word_text(archive, name), PAGE_SIZE)) if is_word else excel_pages(data, name)
+        return _package_pages(package, name)
     except ToolError:
         raise
-    except Exception:  # zipfile, zlib, the XML parser and openpyxl raise a dozen kinds for a damaged file
+    except Exception:  # zipfile, zlib and the XML parser raise a dozen kinds for a damaged file
         raise damaged from None
 
 
-def _check_size(archive: ZipFile, name: str) -> None:
-    """Refuse a zip bomb by the sizes that the archive declares. `zipfile` never reads past those."""
-    members = archive.infolist()
-    if sum(member.file_size for member in members) > MAX_FILE_BYTES:
-        raise too_large(name, f"{MAX_FILE_BYTES // 10**6} MB when unpacked")
-    for member in members:
-        if (
-            member.file_size > max(member.compress_size * _MAX_COMPRESSION_RATIO, 10**7)
-            and "/media/" not in member.filename
-        ):
-            raise ToolError(f"{name} unpacks to hundreds of times its size, as no real document does. It is not read.")
+def _package_pages(package: Package, name: str) -> list[Page]:
+    main = package.main_part()
+    if not main and "[Content_Types].xml" not in package and "content.xml" not in package:
+        raise NoDocument(name)
+    package.check_size()
+    if main and not main.endswith(".bin"):
+        root = package.xml(main)
+        if tag(root) == "document":
+            return list(map(Page, split_text(word_text(package, main, root), PAGE_SIZE)))
+        if tag(root) == "workbook":
+            return sheet_pages(excel_sheets(package, main, root), name)
+    raise ToolError(f"{name} is in an office format that cannot be read. {_CONVERT_HINT}")
 
 
 def _split_long_pages(pages: list[str]) -> list[str]:

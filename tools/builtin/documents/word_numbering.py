@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from string import ascii_lowercase
 from xml.etree.ElementTree import Element
 
-from handrail.tools.builtin.documents.word_styles import Styles, index_by, value
+from handrail.tools.builtin.documents.word_styles import Styles, index_by, is_on, value
 
 _LEVELS = 9
 _MAX_LABEL_LENGTH = 100
@@ -56,7 +56,10 @@ class Numbering:
             depth = int(match[1]) - 1
             if str(depth) not in levels:
                 return ""
-            return _format_number(counts.setdefault(depth, first(depth)), value(levels[str(depth)], "numFmt") or "")
+            form = value(levels[str(depth)], "numFmt") or ""
+            if is_on(value(levels[str(level)], "isLgl")) and form != "decimalZero":  # 2.1 under Article II
+                form = "decimal"
+            return _format_number(counts.setdefault(depth, first(depth)), form)
 
         counts[level] = counts.get(level, first(level) - 1) + 1
         for deeper in range(level + 1, _LEVELS):
@@ -71,6 +74,8 @@ class Numbering:
 
 
 def _format_number(number: int, form: str) -> str:
+    if form == "decimalZero":
+        return f"{number:02}"
     if not 0 < number < 400 or not form.endswith(("Letter", "Roman")):
         return "" if form == "none" else str(number)
     if form.endswith("Letter"):

@@ -5,22 +5,27 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from xml.etree.ElementTree import Element
 
+from handrail.tools.builtin.documents.notation import Script
+from handrail.tools.builtin.documents.package import namespace
+
 _MAX_STYLE_DEPTH = 20
 """The longest `basedOn` chain to follow. A damaged file may have a loop."""
 _MIN_HALF_POINTS = 4
+_MIN_SHIFT = 5
+"""Half points by which a run must be moved to count as raised or lowered."""
 _WHITE = re.compile("(F[A-F]){3}", re.IGNORECASE)
 
 
 def attribute(element: Element, name: str) -> str:
     """An attribute in the element's own namespace."""
-    return element.get(element.tag[: element.tag.find("}") + 1] + name, "")
+    return element.get(namespace(element) + name, "")
 
 
 def value(element: Element, path: str) -> str | None:
     """The `val` of a descendant: empty if it has none, and None if there is no such descendant."""
-    namespace = element.tag[: element.tag.find("}") + 1]
+    prefix = namespace(element)
     for step in path.split("/"):
-        if (child := element.find(namespace + step)) is None:
+        if (child := element.find(prefix + step)) is None:
             return None
         element = child
     return attribute(element, "val")
@@ -54,10 +59,16 @@ def has_background(part: Element) -> bool:
     return any(is_on(each.get("behindDoc")) or "z-index:-" in each.get("style", "") for each in part.iter())
 
 
+def _font(element: Element) -> str:
+    properties = element.find(namespace(element) + "rPr")
+    fonts = None if properties is None else properties.find(namespace(element) + "rFonts")
+    return "" if fonts is None else attribute(fonts, "asciiTheme") or attribute(fonts, "ascii")
+
+
 class Styles:
     def __init__(self, parts: Iterable[Element]) -> None:
         self._styles = index_by(parts, "style", "styleId")
-        self.value, self.has_fill = cache(self._value), cache(self._has_fill)
+        self.value, self.has_fill, self._font = cache(self._value), cache(self._has_fill), cache(self._style_font)
 
     def hides(self, run: Element, paragraph_style: str | None) -> bool:
         """Whether the run is marked as hidden or is too small to see, by itself or through a style."""
@@ -70,6 +81,30 @@ class Styles:
         # In styles this is a toggle: hidden by both is shown.
         return is_on(self.value(styles[0], "rPr/vanish")) != is_on(self.value(styles[1], "rPr/vanish"))
 
+    def appearance(self, run: Element, paragraph_style: str | None) -> tuple[Script, bool, str]:
+        """Return whether the run is raised or lowered, whether it is crossed out, and its font."""
+        if namespace(run).endswith("/math}"):  # an equation's run holds its formatting in the namespace of text
+            properties = [each for each in run.iterfind("{*}rPr") if namespace(each) != namespace(run)]
+            run = Element(namespace(properties[0]) + "r" if properties else "r")
+            run.extend(properties)
+        own = value(run, "rPr/rStyle")
+
+        def setting(name: str) -> str | None:
+            path = f"rPr/{name}"
+            found = value(run, path), self.value(own, path), self.value(paragraph_style, path)
+            return next((each for each in found if each is not None), None)
+
+        script: Script = "baseline"
+        moved = value(run, "rPr/position") or ""  # some programs move a run instead of marking it
+        shift = int(moved) if moved.removeprefix("-").isdecimal() else 0
+        alignment = setting("vertAlign")
+        if alignment == "superscript" or shift >= _MIN_SHIFT:
+            script = "superscript"
+        elif alignment == "subscript" or shift <= -_MIN_SHIFT:
+            script = "subscript"
+        font = _font(run) or self._font(own) or self._font(paragraph_style)
+        return script, is_on(setting("strike")) or is_on(setting("dstrike")), font
+
     def is_white(self, run: Element, paragraph_style: str | None) -> bool:
         """Whether the run's letters are white, and it has no shading or highlight of its own."""
         own = value(run, "rPr/rStyle")
@@ -77,6 +112,9 @@ class Styles:
         if not _WHITE.fullmatch(colour or ""):
             return False
         return not (has_fill(run.iterfind("{*}rPr")) or self.has_fill(own) or self.has_fill(paragraph_style))
+
+    def _style_font(self, style: str | None) -> str:
+        return next(filter(None, map(_font, self._lineage(style))), "")
 
     def _has_fill(self, style: str | None) -> bool:
         """Whether the style puts colour behind any text, be it only a table's first row."""

@@ -11,10 +11,11 @@ from handrail.base.errors import ToolError
 from handrail.base.secrets import hide_known
 from handrail.base.settings import Settings
 from handrail.base.text import clip, well_formed
-from handrail.tools.builtin.documents.excel import SHEET, column_names
-from handrail.tools.builtin.documents.formats import NoDocument, document_pages, is_document
+from handrail.tools.builtin.documents.formats import READER_VERSION, NoDocument, is_document, read_bytes, read_document
 from handrail.tools.builtin.documents.limits import too_large
+from handrail.tools.builtin.documents.page import Page
 from handrail.tools.builtin.documents.plain import PlainText
+from handrail.tools.builtin.documents.sheets import column_names
 from handrail.tools.builtin.files.workspace import Place, is_guarded_entry, locate, stamp
 from handrail.tools.builtin.pages import split_text
 
@@ -46,7 +47,7 @@ def sources(root: Path) -> dict[str, Source]:
             if stat.S_ISDIR(status.st_mode):
                 folders.append(f"{name}/")
             elif stat.S_ISREG(status.st_mode):
-                found[name] = Source(status.st_size, stamp(status))
+                found[name] = Source(status.st_size, f"{READER_VERSION}:{stamp(status)}")
         if len(found) > MAX_FILES:
             raise ToolError(f"The workspace has more than {MAX_FILES:,} files. Set HANDRAIL_WORKSPACE to a part.")
     return found
@@ -79,28 +80,26 @@ def readable_file(name: str, settings: Settings) -> Place | None:
 def passages(place: Place) -> list[Passage]:
     """Split a file into passages. Raises `ToolError` or `OSError` if it cannot be read."""
     pages = _pages(place)
-    if sum(map(len, pages)) > MAX_TEXT_CHARS:
+    if sum(len(page.text) for page in pages) > MAX_TEXT_CHARS:
         raise too_large(place.name, f"{MAX_TEXT_CHARS:,} characters")
-    is_table = bool(pages) and place.path.suffix.lower() in (".csv", ".tsv")
+    is_csv = bool(pages) and place.path.suffix.lower() in (".csv", ".tsv")
+    csv_names = column_names(pages[0].text.split("\n", 6)) if is_csv else ""
     found = []
     for number, page in enumerate(pages, 1):
-        heading = ""
-        if is_table or page.startswith(SHEET):  # rows mean little without the names of their columns
-            top = (pages[0] if is_table else page.partition("\n")[2]).split("\n", 6)
-            heading = clip(hide_known(column_names(top)), _MAX_HEADING_CHARS)
-        for piece in split_text(page, PASSAGE_CHARS):
+        # Rows mean little without the names of their columns.
+        heading = clip(hide_known(page.column_names or csv_names), _MAX_HEADING_CHARS)
+        for piece in split_text(page.text, PASSAGE_CHARS):
             if text := well_formed(piece).replace("\0", " ").strip():
                 found.append(Passage(number, text if heading in text else f"{heading}\n{text}"))
     return found
 
 
-def _pages(place: Place) -> list[str]:
+def _pages(place: Place) -> list[Page]:
     with place.path.open("rb") as file, suppress(NoDocument):
-        if is_document(file, place.name):
-            return document_pages(file, place.name)
-        plain = PlainText(file)
-        if first := plain.page(1):
+        if not is_document(file, place.name):
+            if not PlainText(file).page(1):  # a video is not read whole to learn that it has no text
+                return []
             if place.regular_file().st_size > MAX_TEXT_CHARS:
                 raise too_large(place.name, f"{MAX_TEXT_CHARS // 10**6} MB")
-            return [first, *(plain.page(number) or "" for number in range(2, plain.pages + 1))]
+        return read_document(read_bytes(file, place.name), place.name)
     return []

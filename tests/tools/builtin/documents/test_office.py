@@ -53,7 +53,7 @@ def test_word_reads_as_its_reader_sees_it(workspace):
         <w:p><w:r><AlternateContent><Choice>{box}</Choice><Fallback>{box}</Fallback></AlternateContent></w:r></w:p>"""
     notes = f'<w:footnote w:id="0"><w:p/></w:footnote><w:footnote w:id="2"><w:p>{run("net")}</w:p></w:footnote>'
     text = read_parts(workspace, document=body, footnotes=notes)
-    assert text == "Pay 20 now[footnote 2]\nfield\nbox\n[footnote 2] net"
+    assert text == "Pay 20 now[footnote 1]\nfield\nbox\n[footnote 1] net"
 
 
 def test_text_that_a_style_hides_is_left_out(workspace):
@@ -167,12 +167,11 @@ def test_a_workbook_that_takes_too_long_is_refused_and_not_indexed_again(workspa
     assert search_documents("walrus").endswith("too large: a.xlsx.]")
 
 
-def test_a_strict_workbook_does_not_pass_for_an_empty_one(workspace):
+def test_a_strict_workbook_is_read(workspace):
     excel(A=[["walrus"]]).save(path := workspace / "a.xlsx")
     usual, strict = b"schemas.openxmlformats.org/officeDocument/2006/", b"purl.oclc.org/ooxml/officeDocument/"
     path.write_bytes(zipped({name: data.replace(usual, strict) for name, data in unzipped(path).items()}))
-    with pytest.raises(ToolError, match=r"saved as an ordinary \.xlsx"):
-        read_file("a.xlsx")
+    assert read_file("a.xlsx").endswith("| walrus |")
 
 
 def test_a_cell_in_the_far_corner_costs_no_memory(workspace):
