@@ -62,6 +62,11 @@ class Approval:
         """Whether it has expired, or its write has ended. Nobody has then continued its thread."""
         return self.status == "expired" or self.by == BY_THE_TOOL
 
+    @property
+    def decided_by(self) -> str | None:
+        """`by`, or all who said yes where it took several."""
+        return ", ".join(self.approved_by) if self.status == "approved" and self.approved_by else self.by
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 

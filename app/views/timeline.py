@@ -101,7 +101,7 @@ def _decision(approval: Approval) -> Iterator[Line]:
     words = {"happened": "Settled as done", "not_happened": "Settled as not done"}
     word = words.get(approval.status, approval.status.capitalize())
     word = "Edited and approved" if approval.final is not None else word
-    by = f"by {approval.by}, " if approval.by else ""
+    by = f"by {approval.decided_by}, " if approval.by else ""
     waited = duration(max(approval.decided - approval.asked, 0))
     yield Line(word, f"{by}{when(approval.decided)}, after {waited}", _TONES.get(approval.status, "plain"))
     if approval.final is not None:

@@ -9,6 +9,7 @@ import click
 from pydantic import Field
 
 from handrail import Agent, Approvers, Cap, Context, Effect, ToolError, tool
+from handrail.base.text import escaped
 from handrail.tools import list_files, read_file
 
 PROMPT = "You pay invoices. Read the invoice, look its vendor up with list_vendors, then pay its total."
@@ -63,4 +64,4 @@ agent = Agent(
 if __name__ == "__main__":
     run = agent.run(" ".join(sys.argv[2:]), user=sys.argv[1])
     waiting = "\n".join(f"{each.id}: {each.preview}\n{each.reason}" for each in run.pending)
-    click.echo(run.text or run.error or waiting)
+    click.echo(escaped(run.text or run.error or waiting))

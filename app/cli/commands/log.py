@@ -97,6 +97,7 @@ def _show_entry(entry: "Entry") -> None:
         f"{when(entry.decided or entry.asked)}  thread {entry.thread}  {entry.decision}{who}",
         f"  proposed: {call_line(entry.tool, entry.proposed)}",
         *([f"  final:    {call_line(entry.tool, entry.final or {})}"] if entry.decision == "edited" else []),
+        *(f"  yes from: {name} ({entry.role}), {when(time)}" for name, time in entry.approved_by.items()),
         *([f"  message:  {entry.message}"] if entry.message else []),
         f"  outcome:  {entry.outcome}",
     ]
@@ -138,7 +139,7 @@ def _show_call(call: "Call") -> None:
     for repair in call.repairs:
         out(f"  {one_line(repair, 2)}", "dim")
     for approval in call.approvals:
-        who = f" by {approval.by}" if approval.by else ""
+        who = f" by {approval.decided_by}" if approval.by else ""
         out(f"  {when(approval.decided or approval.asked)} approval {approval.id}: {approval.status}{who}", "yellow")
         if approval.final is not None:
             out(f"  proposed: {call_line(call.tool, approval.args)}", "dim")

@@ -130,6 +130,8 @@ def test_a_call_with_approvers_needs_the_gates_roles_and_every_yes(module, monke
     assert said.endswith("Recorded: 1 of the 2 approvals that this call needs.\n")
     module["gate"].approve(id, by="bob")
     assert (graph(None)["messages"][-1].text, graph.told) == ("Paid.", ["paid"])
+    assert "yes from: ann (finance)" in handrail("log", "--record").stdout
+    assert "approved by ann, bob" in handrail("log", "t").stdout
 
 
 def test_a_permission_is_granted_to_a_gate_and_revoked(module):
