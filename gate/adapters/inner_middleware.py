@@ -13,6 +13,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from handrail.base.background import off_loop
 from handrail.base.images import images_in, with_images
 from handrail.base.secrets import describe
+from handrail.gate.adapters.nested_graphs import refusing_ungated_tools
 from handrail.gate.adapters.step import graph_outputs
 from handrail.gate.adapters.tools import offered
 from handrail.gate.batch import Batch, Slot
@@ -42,7 +43,10 @@ class BatchThroughMiddleware(Batch):
             """What the innermost middleware gets when it calls the tool. However often it does, a write runs once."""
             if not (ran and call.is_sensitive):
                 changed = {name: value for name, value in given["args"].items() if name not in tool.injected}
-                ran.append(execution.run(valid) if changed == args else self._run_changed(execution, call, changed))
+                start = partial(execution.run, valid)
+                if changed != args:
+                    start = partial(self._run_changed, execution, call, changed)
+                ran.append(refusing_ungated_tools(self._context, call, start) if tool.from_host_agent else start())
             outcome = ran[-1]
             if error := outcome.reraise or (None if call.is_sensitive else outcome.error):
                 raise error
@@ -64,7 +68,7 @@ class BatchThroughMiddleware(Batch):
                 return Outcome("paused", "", reraise=error)
             template = "results/raised_write" if is_write else "results/raised"
             return Outcome("error", render(template, tool=call.tool, error=describe(error)), is_write, reraise=error)
-        if ran and (ran[-1].status == "paused" or (is_write and ran[-1].status != "done")):
+        if ran and (ran[-1].reraise or (is_write and ran[-1].status != "done")):
             return ran[-1]
         # A middleware may have changed the result, or given one without calling the tool.
         final = outcome_of(returned, request.tool_call["id"])
