@@ -7,8 +7,10 @@ from contextlib import aclosing
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack
 
+from langchain_core.runnables import RunnableConfig
+from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 from pydantic import BaseModel
 
@@ -18,6 +20,7 @@ from handrail.gate.answers import Decision
 from handrail.gate.callback import ApprovalCallback, OnApproval
 from handrail.gate.policy.approvers import Roles
 from handrail.gate.policy.permissions import Permission
+from handrail.graph.config import Prompt
 from handrail.graph.events import Event, Watcher
 from handrail.graph.hosting.thread_lock import with_thread_lock
 from handrail.graph.request.reply_requirements import parse_tool_choice
@@ -28,17 +31,19 @@ from handrail.inbox import Inbox
 from handrail.inputs import Message, as_context, as_messages, as_name, as_output
 from handrail.models.request import Chat
 from handrail.options import AgentOptions, ToolLike, as_tuple
-from handrail.requests import Decide, NewMessage, Resume, RunRequest, Unset
+from handrail.requests import Decide, NewMessage, Resume, RunOptions, RunRequest, Unset
 from handrail.run import Run
+from handrail.run_config import run_config
 from handrail.runner import Runner
 from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.streaming import astream_events, stream_events
+from handrail.tools.definition.context import Deps
 from handrail.tools.definition.source import ToolSource
 from handrail.tools.definition.tool import RESULT_LIMIT, AnyTool
 
 
-class Agent(Inbox[Run]):
+class Agent(Inbox[Run, Deps]):
     """A model with tools, which asks a person before a sensitive call.
 
     Making one contacts no server, loads no model and opens no store.
@@ -47,7 +52,7 @@ class Agent(Inbox[Run]):
         model: `openai:NAME`, `ollama:NAME`, `anthropic:NAME`, `local`, `local:REPO_OR_FOLDER`, or a
             LangChain chat model. Default: from settings, else a model on this machine.
         tools: Functions declared with `tool`, plain functions, LangChain tools, or servers from `mcp`.
-        prompt: The system prompt, in place of a short default.
+        prompt: The system prompt, in place of a short default: text, or a function of the `Context`.
         store: The path of a SQLite file, `:memory:`, or a PostgreSQL URL. Default: from settings.
         allow: Writes that run unasked: names of tools, or narrower `Permission`s.
         max_steps: Model requests for one message.
@@ -57,6 +62,8 @@ class Agent(Inbox[Run]):
         context_window: Tokens that the model holds. Default: what its provider reports.
         name: Scopes the agent's inbox and its remembered permissions.
         roles: Who is in each role that a tool's `Approvers` names: a mapping to names, or a function of a name.
+        deps: Any object, for `Context.deps`. It is never stored, so each process gives its own.
+        memory: A LangGraph store, which tools get from `ToolRuntime`, `InjectedStore` or `get_store()`.
         on_event: Gets the events of every run that is not streamed, those after a decision included.
         on_approval: Is asked about the approvals of every run, those that come up after a decision included.
         expire_after: How long an approval stays valid: seconds, a timedelta, or "2h". Default: from settings.
@@ -67,7 +74,7 @@ class Agent(Inbox[Run]):
         model: str | Chat | None = None,
         tools: Iterable[ToolLike] = (),
         *,
-        prompt: str | None = None,
+        prompt: Prompt[Deps] | None = None,
         store: str | os.PathLike[str] | Store | None = None,
         allow: Iterable[str | Permission] = (),
         max_steps: int = 50,
@@ -77,6 +84,8 @@ class Agent(Inbox[Run]):
         context_window: int | None = None,
         name: str = "default",
         roles: Roles | None = None,
+        deps: Deps | None = None,
+        memory: BaseStore | None = None,
         on_event: Callable[[Event], object] | None = None,
         on_approval: OnApproval | None = None,
         expire_after: float | str | timedelta | None = None,
@@ -84,7 +93,7 @@ class Agent(Inbox[Run]):
         tools, allow = as_tuple("tools", tools), as_tuple("allow", allow)
         self._options = AgentOptions(
             model, tools, prompt, store, allow, max_steps, retries, max_result, context_window, name, on_event,
-            on_approval, expire_after, max_tools, roles,
+            on_approval, expire_after, max_tools, roles, deps, memory,
         )  # fmt: skip
         self._runner = Runner(self._options.agent_config())
         super().__init__(self._runner.agent.gate)
@@ -131,6 +140,7 @@ class Agent(Inbox[Run]):
         tool_choice: str | Mapping[str, Any] | None = None,
         output: type[BaseModel] | None = None,
         context: Any = None,
+        **options: Unpack[RunOptions[Deps]],
     ) -> Run:
         """Work on a message until it is answered, a call needs a person, or the run cannot go on.
 
@@ -141,9 +151,11 @@ class Agent(Inbox[Run]):
             tool_choice: `auto`, `none`, `required`, a tool's name, or OpenAI's object form. A call is forced once.
             output: A pydantic class. The answer is an instance of it, in `Run.output`.
             context: JSON for the tools' `Context`. It is saved with the thread.
+            deps: In place of the agent's, until this call returns.
+            config: A LangChain config, for callbacks, tags and metadata.
         """
         request = self._new_message(message, thread, user, context, tool_choice, output)
-        return self._run(request, self._callback(on_approval))
+        return self._run(request, self._callback(on_approval), run_config(options))
 
     async def arun(
         self,
@@ -155,9 +167,10 @@ class Agent(Inbox[Run]):
         tool_choice: str | Mapping[str, Any] | None = None,
         output: type[BaseModel] | None = None,
         context: Any = None,
+        **options: Unpack[RunOptions[Deps]],
     ) -> Run:
         request = self._new_message(message, thread, user, context, tool_choice, output)
-        return await self._arun(request, self._callback(on_approval))
+        return await self._arun(request, self._callback(on_approval), run_config(options))
 
     def stream(
         self,
@@ -169,12 +182,13 @@ class Agent(Inbox[Run]):
         tool_choice: str | Mapping[str, Any] | None = None,
         output: type[BaseModel] | None = None,
         context: Any = None,
+        **options: Unpack[RunOptions[Deps]],
     ) -> Generator[Event | Run, None, None]:
         """As `run`, but yields text, call and result events, and last the `Run`."""
         request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
-        callback = self._callback(on_approval)
+        callback, config = self._callback(on_approval), run_config(options)
         while request:
-            run = yield from stream_events(partial(self._runner.run_until_pause, request))
+            run = yield from stream_events(partial(self._runner.run_until_pause, request, config))
             request = _as_request(callback.first_decision(run.pending))
         yield run._from(self)
 
@@ -188,11 +202,12 @@ class Agent(Inbox[Run]):
         tool_choice: str | Mapping[str, Any] | None = None,
         output: type[BaseModel] | None = None,
         context: Any = None,
+        **options: Unpack[RunOptions[Deps]],
     ) -> AsyncGenerator[Event | Run, None]:
         request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
-        callback = self._callback(on_approval)
+        callback, config = self._callback(on_approval), run_config(options)
         while request:
-            async with aclosing(astream_events(partial(self._runner.arun_until_pause, request))) as items:
+            async with aclosing(astream_events(partial(self._runner.arun_until_pause, request, config))) as items:
                 async for item in items:
                     if isinstance(item, Run):
                         run = item
@@ -201,12 +216,12 @@ class Agent(Inbox[Run]):
             request = _as_request(await callback.afirst_decision(run.pending))
         yield run._from(self)
 
-    def resume(self, thread: str) -> Run:
+    def resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Run:
         """Go on after a crash, Ctrl-C, an outage, a limit or an expiry. It approves nothing."""
-        return self._run(Resume(thread), self._callback())
+        return self._run(Resume(thread), self._callback(), run_config(options))
 
-    async def aresume(self, thread: str) -> Run:
-        return await self._arun(Resume(thread), self._callback())
+    async def aresume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Run:
+        return await self._arun(Resume(thread), self._callback(), run_config(options))
 
     def get(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
         """Return where a thread stands. Nothing runs. With `user`, another's thread raises `WrongUser`."""
@@ -246,25 +261,25 @@ class Agent(Inbox[Run]):
     def _callback(self, on_approval: OnApproval | None = None) -> ApprovalCallback:
         return ApprovalCallback(self._store, on_approval or self._options.on_approval)
 
-    def _decide(self, request: Decide) -> Run:
+    def _decide(self, request: Decide, options: RunOptions[Any]) -> Run:
         (callback := self._callback()).skip_open_beside(request.approval)
-        return self._run(request, callback)
+        return self._run(request, callback, run_config(options))
 
-    async def _adecide(self, request: Decide) -> Run:
+    async def _adecide(self, request: Decide, options: RunOptions[Any]) -> Run:
         callback = self._callback()
         if self._options.on_approval:
             await off_loop(partial(callback.skip_open_beside, request.approval))
-        return await self._arun(request, callback)
+        return await self._arun(request, callback, run_config(options))
 
-    def _run(self, request: RunRequest | None, callback: ApprovalCallback) -> Run:
+    def _run(self, request: RunRequest | None, callback: ApprovalCallback, config: RunnableConfig) -> Run:
         while request:
-            run = self._runner.run_until_pause(request, self._watcher)
+            run = self._runner.run_until_pause(request, config, self._watcher)
             request = _as_request(callback.first_decision(run.pending))
         return run._from(self)
 
-    async def _arun(self, request: RunRequest | None, callback: ApprovalCallback) -> Run:
+    async def _arun(self, request: RunRequest | None, callback: ApprovalCallback, config: RunnableConfig) -> Run:
         while request:
-            run = await self._runner.arun_until_pause(request, self._watcher)
+            run = await self._runner.arun_until_pause(request, config, self._watcher)
             request = _as_request(await callback.afirst_decision(run.pending))
         return run._from(self)
 

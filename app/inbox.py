@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, Unpack
 
 from handrail.base.background import off_loop
 from handrail.base.errors import UsageError, WrongUser
@@ -12,29 +12,30 @@ from handrail.gate.config import GateConfig
 from handrail.gate.decisions import approval_of
 from handrail.gate.policy.permissions import Permission, grant
 from handrail.inputs import as_name
-from handrail.requests import Decide, Unset
+from handrail.requests import Decide, RunOptions, Unset
 from handrail.store.approvals import Approval
 from handrail.store.deleting import delete_thread
 from handrail.store.permissions import Grant
 from handrail.store.record import Entry, read_record
 from handrail.store.table import NO_LIMIT
 from handrail.store.threads import Thread
+from handrail.tools.definition.context import Deps
 
 Outcome = Literal["happened", "not_happened", "run_again"]
 Decided = TypeVar("Decided")
 
 
-class Inbox(ABC, Generic[Decided]):
+class Inbox(ABC, Generic[Decided, Deps]):
     """After a decision, an `Agent` continues the run and returns it. A `Gate` returns the approval."""
 
     def __init__(self, gate: GateConfig) -> None:
         self._gate, self._store = gate, gate.store
 
     @abstractmethod
-    def _decide(self, request: Decide) -> Decided: ...
+    def _decide(self, request: Decide, options: RunOptions[Any]) -> Decided: ...
 
     @abstractmethod
-    async def _adecide(self, request: Decide) -> Decided: ...
+    async def _adecide(self, request: Decide, options: RunOptions[Any]) -> Decided: ...
 
     def _current(self) -> GateConfig:
         """The config with every tool that is known now. This may start MCP servers."""
@@ -45,43 +46,69 @@ class Inbox(ABC, Generic[Decided]):
         return self._gate.name
 
     def approve(
-        self, id: str, args: Mapping[str, Any] | None = None, *, by: str | None = None, always: bool = False
+        self,
+        id: str,
+        args: Mapping[str, Any] | None = None,
+        *,
+        by: str | None = None,
+        always: bool = False,
+        **options: Unpack[RunOptions[Deps]],
     ) -> Decided:
         """Say yes to one call. `args` patches the call, and `always` remembers its targets."""
-        return self._decide(Decide(id, {"type": "approve", "by": by, "always": always}, args))
+        return self._decide(Decide(id, {"type": "approve", "by": by, "always": always}, args), options)
 
     async def aapprove(
-        self, id: str, args: Mapping[str, Any] | None = None, *, by: str | None = None, always: bool = False
+        self,
+        id: str,
+        args: Mapping[str, Any] | None = None,
+        *,
+        by: str | None = None,
+        always: bool = False,
+        **options: Unpack[RunOptions[Deps]],
     ) -> Decided:
-        return await self._adecide(Decide(id, {"type": "approve", "by": by, "always": always}, args))
+        return await self._adecide(Decide(id, {"type": "approve", "by": by, "always": always}, args), options)
 
-    def reject(self, id: str, reason: str | None = None, *, by: str | None = None) -> Decided:
+    def reject(
+        self, id: str, reason: str | None = None, *, by: str | None = None, **options: Unpack[RunOptions[Deps]]
+    ) -> Decided:
         """Say no to one call. The model is told the reason."""
-        return self.decide(id, {"type": "reject", "message": reason, "by": by})
+        return self.decide(id, {"type": "reject", "message": reason, "by": by}, **options)
 
-    async def areject(self, id: str, reason: str | None = None, *, by: str | None = None) -> Decided:
-        return await self.adecide(id, {"type": "reject", "message": reason, "by": by})
+    async def areject(
+        self, id: str, reason: str | None = None, *, by: str | None = None, **options: Unpack[RunOptions[Deps]]
+    ) -> Decided:
+        return await self.adecide(id, {"type": "reject", "message": reason, "by": by}, **options)
 
-    def respond(self, id: str, text: Any, *, by: str | None = None) -> Decided:
+    def respond(self, id: str, text: Any, *, by: str | None = None, **options: Unpack[RunOptions[Deps]]) -> Decided:
         """Give the call's result yourself, without running it; or answer a tool's `interrupt()` with any JSON."""
-        return self.decide(id, _response(text, by))
+        return self.decide(id, _response(text, by), **options)
 
-    async def arespond(self, id: str, text: Any, *, by: str | None = None) -> Decided:
-        return await self.adecide(id, _response(text, by))
+    async def arespond(
+        self, id: str, text: Any, *, by: str | None = None, **options: Unpack[RunOptions[Deps]]
+    ) -> Decided:
+        return await self.adecide(id, _response(text, by), **options)
 
-    def settle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Decided:
+    def settle(
+        self, id: str, outcome: Outcome, *, by: str | None = None, **options: Unpack[RunOptions[Deps]]
+    ) -> Decided:
         """Answer the question about a write whose outcome is unknown."""
-        return self.decide(id, {"type": read_outcome(outcome), "by": by})
+        return self.decide(id, {"type": read_outcome(outcome), "by": by}, **options)
 
-    async def asettle(self, id: str, outcome: Outcome, *, by: str | None = None) -> Decided:
-        return await self.adecide(id, {"type": read_outcome(outcome), "by": by})
+    async def asettle(
+        self, id: str, outcome: Outcome, *, by: str | None = None, **options: Unpack[RunOptions[Deps]]
+    ) -> Decided:
+        return await self.adecide(id, {"type": read_outcome(outcome), "by": by}, **options)
 
-    def decide(self, id: str, decision: Decision | Mapping[str, Any] | bool) -> Decided:
+    def decide(
+        self, id: str, decision: Decision | Mapping[str, Any] | bool, **options: Unpack[RunOptions[Deps]]
+    ) -> Decided:
         """Any of those above, from a decision in LangChain's form. Its edit replaces the arguments."""
-        return self._decide(Decide(id, decision))
+        return self._decide(Decide(id, decision), options)
 
-    async def adecide(self, id: str, decision: Decision | Mapping[str, Any] | bool) -> Decided:
-        return await self._adecide(Decide(id, decision))
+    async def adecide(
+        self, id: str, decision: Decision | Mapping[str, Any] | bool, **options: Unpack[RunOptions[Deps]]
+    ) -> Decided:
+        return await self._adecide(Decide(id, decision), options)
 
     def pending(self, *, user: str | None = None, limit: int | None = None, after: str | None = None) -> list[Approval]:
         """List the open approvals, oldest first, from any process. `after` is the last id of the page before."""

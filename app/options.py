@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from langchain_core.tools import BaseTool
+from langgraph.store.base import BaseStore
 
 from handrail.base.durations import seconds_in
 from handrail.base.errors import SetupError
@@ -18,7 +19,7 @@ from handrail.gate.config import GateConfig
 from handrail.gate.policy.approvers import Roles, check_roles
 from handrail.gate.policy.permissions import Permission, as_permission
 from handrail.gate.toolset import Toolset, ToolSources
-from handrail.graph.config import AgentConfig
+from handrail.graph.config import AgentConfig, Prompt
 from handrail.graph.events import Event
 from handrail.graph.request.tool_selection.catalogue import MaxTools, with_search
 from handrail.models.client import ModelClient
@@ -36,7 +37,7 @@ ToolLike = AnyTool | ToolSource | BaseTool | Callable[..., Any]
 class AgentOptions:
     model: str | Chat | None
     tools: tuple[ToolLike, ...]
-    prompt: str | None
+    prompt: Prompt | None
     store: str | os.PathLike[str] | Store | None
     allow: tuple[str | Permission, ...]
     max_steps: int
@@ -49,6 +50,8 @@ class AgentOptions:
     expire_after: float | str | timedelta | None
     max_tools: MaxTools
     roles: Roles | None
+    deps: Any
+    memory: BaseStore | None
 
     def agent_config(self) -> AgentConfig:
         for name, minimum in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
@@ -58,12 +61,14 @@ class AgentOptions:
             raise SetupError("context_window must be a whole number of tokens, or None.")
         if self.max_tools not in (None, "auto") and (type(self.max_tools) is not int or self.max_tools < 1):
             raise SetupError('max_tools must be a whole number, 1 or more; "auto"; or None, to send all tools.')
-        if not isinstance(self.prompt, str | None):
-            raise SetupError("prompt must be text.")
+        if not (isinstance(self.prompt, str | None) or _takes_one_argument(self.prompt)):
+            raise SetupError("prompt must be text, or a function that takes the Context and returns text.")
+        if not isinstance(self.memory, BaseStore | None):
+            raise SetupError("memory takes a LangGraph store, such as langgraph.store.memory.InMemoryStore().")
         if inspect.iscoroutinefunction(self.on_event):
             raise SetupError("on_event takes a sync function. For async events, use astream.")
         gate = gate_config(
-            self.tools, self.store, self.allow, self.name, self.expire_after, self.on_approval, self.roles
+            self.tools, self.store, self.allow, self.name, self.expire_after, self.on_approval, self.roles, self.deps
         )
         model, window = self.model, self.context_window
         if model is None:
@@ -77,6 +82,7 @@ class AgentOptions:
             max_steps=self.max_steps,
             retries=self.retries,
             max_tools=self.max_tools,
+            memory=self.memory,
         )
 
 
@@ -88,6 +94,7 @@ def gate_config(
     expire_after: float | str | timedelta | None,
     on_approval: OnApproval | None,
     roles: Roles | None,
+    deps: Any,
 ) -> GateConfig:
     """Check the options that `Agent` and `Gate` have in common."""
     if not (isinstance(name, str) and name):
@@ -108,6 +115,7 @@ def gate_config(
         toolset=toolset,
         expire_after=lifetime,
         roles=roles,
+        deps=deps,
         sources=ToolSources(toolset, sources) if sources else None,
     )
 
@@ -128,6 +136,14 @@ def _by_name(given: Iterable[AnyTool | BaseTool | Callable[..., Any]]) -> dict[s
             raise SetupError(f"Two tools are named {declared.name}. Rename one: tool(function, name=…).")
         tools[declared.name] = declared.ready()
     return tools
+
+
+def _takes_one_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _lifetime(expire_after: object) -> float | None:

@@ -11,6 +11,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from handrail.base.background import off_loop
+from handrail.base.errors import UsageError
 from handrail.gate.adapters.node import GateNode
 from handrail.gate.adapters.tools import AgentTools, offered
 from handrail.gate.answers import read_decision
@@ -22,7 +23,7 @@ from handrail.gate.policy.permissions import Permission
 from handrail.gate.toolset import Toolset
 from handrail.inbox import Inbox
 from handrail.options import ToolLike, as_tuple, gate_config
-from handrail.requests import Decide
+from handrail.requests import Decide, RunOptions
 from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.tools.definition.tool import AnyTool, Risk
@@ -42,6 +43,7 @@ class Gate(Inbox[Approval]):
         allow: Writes that run unasked: names of tools, or narrower `Permission`s.
         name: Scopes the inbox and the remembered permissions.
         roles: Who is in each role that a tool's `Approvers` names: a mapping to names, or a function of a name.
+        deps: Any object, for the tools' `Context.deps`. It is never stored.
         expire_after: How long an approval stays valid: seconds, a timedelta, or "2h". Default: from settings.
         on_approval: Is asked about each approval before the graph pauses.
     """
@@ -54,12 +56,13 @@ class Gate(Inbox[Approval]):
         allow: Iterable[str | Permission] = (),
         name: str = "default",
         roles: Roles | None = None,
+        deps: Any = None,
         expire_after: float | str | timedelta | None = None,
         on_approval: OnApproval | None = None,
     ) -> None:
         super().__init__(
             gate_config(
-                as_tuple("tools", tools), store, as_tuple("allow", allow), name, expire_after, on_approval, roles
+                as_tuple("tools", tools), store, as_tuple("allow", allow), name, expire_after, on_approval, roles, deps
             )
         )
         self._on_approval = on_approval
@@ -97,11 +100,13 @@ class Gate(Inbox[Approval]):
         gate = self._gate.current()
         return replace(gate, toolset=Toolset({**self._agent_tools, **gate.tools}))
 
-    def _decide(self, request: Decide) -> Approval:
+    def _decide(self, request: Decide, options: RunOptions[Any]) -> Approval:
+        for name in options:
+            raise UsageError(f"A Gate's decision runs nothing, so it takes no {name}.")
         approval = approval_of(self._gate, request.approval)
         approval.require_open()
         record_decisions(self._current(), [(approval, read_decision(request.answer, approval, request.patch))])
         return self._store.approvals.get(approval.id)
 
-    async def _adecide(self, request: Decide) -> Approval:
-        return await off_loop(partial(self._decide, request))
+    async def _adecide(self, request: Decide, options: RunOptions[Any]) -> Approval:
+        return await off_loop(partial(self._decide, request, options))

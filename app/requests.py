@@ -3,10 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypedDict
+
+from handrail.tools.definition.context import Deps
 
 if TYPE_CHECKING:
+    from langchain_core.runnables import RunnableConfig
+
     from handrail.graph.state import Input
+
+
+class RunOptions(TypedDict, Generic[Deps], total=False):
+    """What every method that runs the graph takes. Both hold until it returns, and neither is stored."""
+
+    deps: Deps | None
+    """In place of the agent's."""
+    config: "RunnableConfig | None"
+    """LangChain's callbacks, tags, metadata, run name, run id and configurable values."""
 
 
 class Unset(Enum):

@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 
 from handrail.base.background import off_loop
 from handrail.base.errors import AlreadyDecided, ThreadBusy, ThreadWaiting, UsageError, WrongUser
+from handrail.base.langgraph_internals import configured
 from handrail.base.settings import MEMORY
 from handrail.base.text import clip
 from handrail.gate.answers import read_decision
@@ -17,6 +18,7 @@ from handrail.gate.context import HookContext
 from handrail.gate.decisions import approval_of, record_decisions
 from handrail.graph.config import AgentConfig
 from handrail.graph.events import WATCHER, Watcher
+from handrail.graph.node import DEPS
 from handrail.graph.request.reply_requirements import parse_tool_choice
 from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
@@ -53,22 +55,22 @@ class Runner:
     def _graph(self) -> Graph:
         return build(self.agent, self._checkpoints)
 
-    def run_until_pause(self, request: RunRequest, watcher: Watcher) -> Run:
+    def run_until_pause(self, request: RunRequest, config: RunnableConfig, watcher: Watcher) -> Run:
         with ExitStack() as held:
-            step = self._begin(request, held)
+            step = self._begin(request, config, held)
             while isinstance(step, GraphInput):
-                config = _config(step, watcher)
-                config["max_concurrency"] = 1  # of LangGraph's threads for saving: a second would only be woken in vain
-                step = self._finish(step.thread, held, self._graph.invoke(step.input, config, durability="sync"))
+                own = _config(step, config, watcher)
+                own["max_concurrency"] = 1  # of LangGraph's threads for saving: a second would only be woken in vain
+                step = self._finish(step.thread, held, self._graph.invoke(step.input, own, durability="sync"))
             return step
 
-    async def arun_until_pause(self, request: RunRequest, watcher: Watcher) -> Run:
+    async def arun_until_pause(self, request: RunRequest, config: RunnableConfig, watcher: Watcher) -> Run:
         await let_streams_close()
         held = ExitStack()
         try:
-            step, graph = await off_loop(lambda: (self._begin(request, held), self._graph))
+            step, graph = await off_loop(lambda: (self._begin(request, config, held), self._graph))
             while isinstance(step, GraphInput):
-                output = await graph.ainvoke(step.input, _config(step, watcher), durability="sync")
+                output = await graph.ainvoke(step.input, _config(step, config, watcher), durability="sync")
                 step = await off_loop(partial(self._finish, step.thread, held, output))
             return step
         except BaseException:
@@ -81,8 +83,12 @@ class Runner:
         self._check_agent(known)
         return read_run(self._store, thread)
 
-    def _begin(self, request: RunRequest, held: ExitStack) -> GraphInput | Run:
+    def _begin(self, request: RunRequest, config: RunnableConfig, held: ExitStack) -> GraphInput | Run:
         """Check the request and take the thread's lease, which stays on `held`. Returns the run if nothing is to do."""
+        deps = configured(config, DEPS)
+        # A decision on a hosted thread runs nothing here.
+        if not (isinstance(request, Decide) and approval_of(self.agent.gate, request.approval).hosted):
+            deps = self.agent.gate.require_deps(deps)
         match request:
             case NewMessage(thread, input):
                 return self._begin_message(thread, input, held)
@@ -91,7 +97,7 @@ class Runner:
                 self._acquire_lease(held, thread)
                 return self._continue(thread, held, restart=True)
             case Decide():
-                approval = self._record(request)
+                approval = self._record(request, deps)
                 if approval.hosted:
                     return read_hosted(self._store, approval.thread, self.agent.name)
                 hint = "The decision is on record. Resume the thread when that run has ended."
@@ -116,14 +122,14 @@ class Runner:
         held.enter_context(self._checkpoints.with_next_checkpoint(thread, change))
         return GraphInput(thread, input)
 
-    def _record(self, request: Decide) -> Approval:
+    def _record(self, request: Decide, deps: Any) -> Approval:
         approval, gate = approval_of(self.agent.gate, request.approval), self.agent.gate
         try:
             approval.require_open()
             decision, gate, context = read_decision(request.answer, approval, request.patch), gate.current(), None
             if decision.edited_action and not approval.hosted:
                 saved = self._checkpoints.state(approval.thread)[0].get("context") or {}
-                context = HookContext(gate=gate, tool_context=Context(approval.user, saved, approval.thread))
+                context = HookContext(gate=gate, tool_context=Context(approval.user, saved, approval.thread, deps=deps))
             record_decisions(gate, [(approval, decision)], context)
         except AlreadyDecided:
             if not (request.from_callback and self._store.approvals.get(approval.id).closed_by_itself):
@@ -177,5 +183,10 @@ class Runner:
             )
 
 
-def _config(step: GraphInput, watcher: Watcher) -> RunnableConfig:
-    return {"configurable": {"thread_id": step.thread, WATCHER: watcher}}
+def _config(step: GraphInput, config: RunnableConfig, watcher: Watcher) -> RunnableConfig:
+    own: RunnableConfig = {
+        **config,
+        "configurable": {**config["configurable"], "thread_id": step.thread, WATCHER: watcher},
+    }
+    config.pop("run_id", None)  # it names one trace, and `on_approval` may lead to more
+    return own

@@ -38,6 +38,12 @@ def runtime_of(config: RunnableConfig) -> Runtime[Any]:
     return configured(config, keys.CONFIG_KEY_RUNTIME) or DEFAULT_RUNTIME
 
 
+def with_runtime(config: RunnableConfig, **changes: Any) -> RunnableConfig:
+    """A copy of the config, with other values for `ToolRuntime`, `get_runtime()` and `get_stream_writer()`."""
+    runtime = runtime_of(config).override(**changes)
+    return {**config, "configurable": {**config.get("configurable", {}), keys.CONFIG_KEY_RUNTIME: runtime}}
+
+
 def has_parent_graph(config: RunnableConfig) -> bool:
     """Whether a graph's node is calling. A client can send a `checkpoint_ns`, but not a function."""
     return callable(configured(config, keys.CONFIG_KEY_READ))

@@ -1,8 +1,11 @@
 """What a gate is set up with."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
+from handrail.base.errors import SetupError
 from handrail.gate.policy.approvers import Roles
 from handrail.gate.toolset import Toolset, ToolSources
 from handrail.store import Store
@@ -22,6 +25,7 @@ class GateConfig:
     """Characters of a result that reach the model."""
     sources: ToolSources | None = None
     """MCP servers, which add tools at run time."""
+    deps: Any = field(default=None, repr=False, compare=False)
     subagent: str | None = None
     """Where an agent runs within another: its own name. `name` and `store` are then the outermost agent's."""
 
@@ -33,6 +37,19 @@ class GateConfig:
     def problems(self) -> list[str]:
         """Why some tools are missing."""
         return self.sources.problems if self.sources else []
+
+    def require_deps(self, of_call: Any = None) -> Any:
+        """Return the call's deps, or else the gate's. Raises where a tool would spend its yes and then fail on None."""
+        deps = self.deps if of_call is None else of_call
+        if deps is None and self._tools_with_deps:
+            raise SetupError(
+                f"{self._tools_with_deps[0]} takes a Context[…] with deps, and there are none. Give deps=."
+            )
+        return deps
+
+    @cached_property
+    def _tools_with_deps(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if any(each.needs_deps for each in tool.bindings)]
 
     def current(self) -> "GateConfig":
         """Return the config with the tools that its sources have now. This may start a server, so it can block."""

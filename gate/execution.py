@@ -18,7 +18,7 @@ from langchain_core.runnables.config import get_callback_manager_for_config, var
 from langgraph.errors import GraphBubbleUp, ParentCommand
 
 from handrail.base.errors import ToolError
-from handrail.base.langgraph_internals import ToolScope
+from handrail.base.langgraph_internals import ToolScope, with_runtime
 from handrail.base.secrets import describe
 from handrail.base.tasks import Task
 from handrail.base.text import to_json
@@ -70,6 +70,8 @@ class Execution:
 
     def _attempts(self, valid: ValidatedArguments, config: RunnableConfig) -> Any:
         context, tool, call = self._context, self._tool, self._call
+        if not context.hosted:  # any other graph has a runtime context of its own
+            config = with_runtime(config, context=own_copy(context.tool_context).context)
         var_child_runnable_config.set(config)
         binding = tool.arun if tool.arun and context.loop else tool.run
         injected = Injected(config, context.state, self._call_id, context.gate.toolset.langchain_tools)

@@ -1,10 +1,11 @@
 """What the nodes of one agent work with."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 from langchain_core.messages import SystemMessage
+from langgraph.store.base import BaseStore
 
 from handrail.base.memo import Memo
 from handrail.base.text import to_json
@@ -14,6 +15,9 @@ from handrail.gate.toolset import Toolset
 from handrail.graph.request.tool_selection.catalogue import Catalogue, MaxTools, catalogue_of, with_search
 from handrail.models.client import ModelClient
 from handrail.models.request import Schemas
+from handrail.tools.definition.context import Context, Deps
+
+Prompt = str | Callable[[Context[Deps]], str | Awaitable[str]]
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,11 @@ class AgentConfig:
     gate: GateConfig
     """Its tools include the one that searches the others, where there are many."""
     model: ModelClient
-    prompt: str
+    prompt: Prompt
     max_steps: int
     retries: int
     max_tools: MaxTools
+    memory: BaseStore | None = None
     _by_toolset: "Memo[AgentConfig]" = field(default_factory=Memo, repr=False)
 
     @property
@@ -43,10 +48,14 @@ class AgentConfig:
         model = self.model.offering([tool.definition for tool in tools.values()])
         return self._by_toolset.put(toolset, replace(self, gate=gate, model=model))
 
+    @property
+    def _fixed_prompt(self) -> str:
+        return self.prompt if isinstance(self.prompt, str) else ""
+
     @cached_property
     def system(self) -> list[SystemMessage]:
         """The same object for every request, so that it is encoded once."""
-        return [SystemMessage(self.prompt)] if self.prompt else []
+        return [SystemMessage(self._fixed_prompt)] if self._fixed_prompt else []
 
     @cached_property
     def schemas(self) -> Schemas:
@@ -65,4 +74,4 @@ class AgentConfig:
     @cached_property
     def offer(self) -> Callable[[tuple[str, ...]], str]:
         """Returns the id under which the store keeps the prompt with these tools."""
-        return lru_cache(1024)(lambda names: self.gate.store.offers.add(self.prompt, list(names)))
+        return lru_cache(1024)(lambda names: self.gate.store.offers.add(self._fixed_prompt, list(names)))

@@ -24,6 +24,8 @@ from handrail.store.checkpoints import Checkpoints
 from handrail.tools.definition.context import Context
 
 Routes = dict[str, str]
+DEPS = "__handrail_deps"
+"""The key of `configurable` that holds the deps of one call of `Agent`."""
 
 
 class Exit(NamedTuple):
@@ -73,18 +75,29 @@ class NodeContext:
         """Whether the graph runs as a subgraph."""
         return bool(self.position.namespace)
 
+    @property
+    def hosted(self) -> bool:
+        """Whether this is the compiled graph, as opposed to a run of `Agent`."""
+        return not isinstance(checkpointer_of(self.config), Checkpoints)
+
+    @property
+    def tool_context(self) -> Context:
+        # The compiled graph's config may come from a server's client, or from another agent's tool.
+        deps = self.agent.gate.require_deps(None if self.hosted else configured(self.config, DEPS))
+        return Context(self.turn["user"], self.turn["context"], self.thread, deps=deps)
+
     def for_gate(self, history: Sequence[AnyMessage] = (), reply: AIMessage | None = None) -> GateContext:
         """Describe this run to the gate: the model has read `history`, and then given `reply`."""
         turn = self.turn
         own = GateContext(
             gate=self.agent.gate,
-            tool_context=Context(turn["user"], turn["context"], self.thread),
+            tool_context=self.tool_context,
             loop=self.loop,
             stop=self.stop,
             config=self.config,
             state=self.state,
             position=self.position,
-            hosted=not isinstance(checkpointer_of(self.config), Checkpoints),
+            hosted=self.hosted,
             root=turn["root"],
             conversation=None if self.nested else turn["root"],
             turn=turn["id"],
@@ -103,7 +116,7 @@ class NodeContext:
 
     def with_notice(self, update: dict[str, Any]) -> dict[str, Any]:
         """On a server, add the update's `error` as a message too, since chat clients show nothing else."""
-        if self.nested or not server_run(self.config):
+        if self.nested or not self.hosted or not server_run(self.config):
             return update
         notice = AIMessage(f"The run stopped. {update['error']}", id=uuid4().hex, response_metadata=stamp("handrail"))
         return update | {"messages": [*update.get("messages", ()), notice]}

@@ -67,5 +67,6 @@ def build(agent: AgentConfig, checkpointer: Checkpointer = None) -> Graph:
     }
     for name, node in nodes.items():  # a drawing labels each edge with the first reason that takes it
         graph.add_node(name, node, destinations={to: reason for reason, to in reversed(ROUTES[name].items())})
+    compiled = graph.compile(checkpointer, store=agent.memory, name=agent.name)
     # `max_steps` and `retries` bound a run and say why it ended, so LangGraph's own limit must not come first.
-    return graph.compile(checkpointer, name=agent.name).with_config(recursion_limit=10 * agent.max_steps + 1000)
+    return compiled.with_config(recursion_limit=10 * agent.max_steps + 1000)

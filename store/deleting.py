@@ -39,6 +39,8 @@ def delete_thread(store: Store, thread: str, agent: str | None, *, purge: bool =
         for table in _OF_THREAD if ours or not known else ():
             database.change(f"DELETE FROM {table} WHERE thread = ?", [thread])
         _delete_subagents(database, thread, agent)
+        if ours or not known:
+            store.offers.forget(thread)
         if ours:
             database.change("DELETE FROM handrail_threads WHERE id = ?", [thread])
             database.change(f"DELETE FROM handrail_marks WHERE thread = ? AND {_NOT_HOSTED}", [thread, thread])

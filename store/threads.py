@@ -72,11 +72,16 @@ class Offers:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, system: str, tools: list[str]) -> str:
+    def add(self, system: str, tools: list[str], thread: str | None = None) -> str:
+        """Store an offer once. With `thread` it is that thread's alone, and `forget` removes it."""
         body = json.dumps({"system": system, "tools": tools})
-        id = hashlib.sha256(body.encode()).hexdigest()[:16]
+        id = ("" if thread is None else f"{_digest(thread)}:") + _digest(body)
         self._database.change("INSERT INTO handrail_offers VALUES (?, ?) ON CONFLICT DO NOTHING", [id, body])
         return id
+
+    def forget(self, thread: str) -> None:
+        bounds = [f"{_digest(thread)}:", f"{_digest(thread)};"]
+        self._database.change("DELETE FROM handrail_offers WHERE id > ? AND id < ?", bounds)
 
     def get(self, id: str) -> tuple[str, list[str]]:
         """Return the system prompt and the names of the tools."""
@@ -84,3 +89,7 @@ class Offers:
         with self._database.decoding():
             offer = json.loads(rows[0][0])
             return offer["system"], offer["tools"]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -145,5 +145,5 @@ def _visible_thread(agent: AgentConfig, approval: Approval, account: Any) -> Thr
 def _record(agent: AgentConfig, approval: Approval, decision: Decision, context: Any, account: Any) -> None:
     approval.require_open()
     gate = agent.gate.current()
-    hooks = HookContext(gate=gate, tool_context=Context(approval.user, context, approval.thread))
+    hooks = HookContext(gate=gate, tool_context=Context(approval.user, context, approval.thread, deps=gate.deps))
     record_decisions(gate, [(approval, decision)], hooks, token_roles=token_roles(account))

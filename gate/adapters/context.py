@@ -64,7 +64,7 @@ def host_context(
     context = runtime_of(config).context
     return HostContext(
         gate=gate,
-        tool_context=Context(user, {} if context is None else context, thread),
+        tool_context=Context(user, {} if context is None else context, thread, deps=gate.require_deps()),
         loop=loop,
         config=config,
         state=state,

@@ -15,7 +15,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
 from handrail.base.background import in_thread, off_loop, wait_for
-from handrail.base.errors import HandrailError
+from handrail.base.errors import HandrailError, SetupError
 from handrail.base.notes import Details, notes_on, origin_of, stamp
 from handrail.base.secrets import describe
 from handrail.base.text import clip
@@ -28,6 +28,7 @@ from handrail.graph.nodes.new_turn import TURN_INPUT_CLEARED, has_new_input, new
 from handrail.graph.request.history import last_exchange
 from handrail.graph.request.model_request import ModelRequest
 from handrail.graph.request.reply_requirements import ReplyRequirements
+from handrail.graph.request.system_prompt import system_prompt
 from handrail.graph.state import State
 from handrail.models.failures import explain, is_unreadable_call
 from handrail.models.parsing.parsed_calls import parsed_calls
@@ -107,10 +108,14 @@ class _Step:
         if saved and isinstance(message := decode(saved), AIMessage):
             calls = store.calls.get(context.thread, [str(call["id"]) for call in message.tool_calls])
             return self._exit(message, sorted(calls.values(), key=lambda call: call.position))
+        try:
+            self._system = system_prompt(context)
+        except SetupError as error:
+            return self._fail(str(error))
         return None
 
     def request(self) -> ModelRequest:
-        return ModelRequest(self._context, self._messages, self._requirements)
+        return ModelRequest(self._context, self._system, self._messages, self._requirements)
 
     def finish(self, request: ModelRequest, outcome: Reply | Exception) -> Exit:
         if isinstance(outcome, Reply):
@@ -123,7 +128,9 @@ class _Step:
             feedback = render("feedback/unreadable", problem=clip(describe(outcome), 500))
             return self._record(reply, feedback, request.finish() | Details(raw=reply.raw()))
         logging.getLogger("handrail").debug("The request failed: %s", describe(outcome))
-        error = explain(outcome, self._context.agent.model.name)
+        return self._fail(explain(outcome, self._context.agent.model.name))
+
+    def _fail(self, error: str) -> Exit:
         update = {"messages": self._rewrite, "turn": self._context.turn, "status": "failed", "error": error}
         return Exit("failure", self._context.with_notice(update | self._cleared))
 

@@ -14,6 +14,7 @@ from handrail.base.tokens import text_tokens
 from handrail.graph.node import NodeContext
 from handrail.graph.request.reply_requirements import ReplyRequirements
 from handrail.graph.request.shortening import Cut, build_prompt, choose_cut, request_slice, total_tokens
+from handrail.graph.request.system_prompt import SystemPrompt
 from handrail.graph.request.tool_selection.selection import Selection, ToolBudget, offered_before
 from handrail.models.attempts import Attempts
 from handrail.models.connection import Connection
@@ -28,8 +29,15 @@ log = logging.getLogger("handrail")
 
 
 class ModelRequest:
-    def __init__(self, context: NodeContext, messages: Sequence[AnyMessage], requirements: ReplyRequirements) -> None:
+    def __init__(
+        self,
+        context: NodeContext,
+        system: SystemPrompt,
+        messages: Sequence[AnyMessage],
+        requirements: ReplyRequirements,
+    ) -> None:
         self._context = context
+        self._system = system
         self._messages = messages
         self._requirements = requirements
         self._offer = requirements.offer
@@ -53,7 +61,7 @@ class ModelRequest:
             self._choose_tools(connection)
         if not connection.sees and self._asks_about_image():
             raise ModelUnavailable(f"{context.agent.model.name} cannot see images. {USE_VISION}")
-        self._sent = build_prompt(context.agent.system, self._messages, self._cut)
+        self._sent = build_prompt(self._system.messages, self._messages, self._cut)
         if self._token_limit and total_tokens(self._sent) > self._token_limit:
             self._shorten(int(self._token_limit * _FILL_RATIO))
         if (window := connection.window) is not None:
@@ -81,7 +89,7 @@ class ModelRequest:
             self._restart_stream("")
         agent = self._context.agent
         names = [definition["function"]["name"] for definition in self._offer.among(agent.model.definitions)]
-        notes = self._attempts.succeeded() | Details(offer=agent.offer(tuple(names)))
+        notes = self._attempts.succeeded() | Details(offer=self._system.offer(tuple(names)))
         if self._new_tools is not None:
             notes["tools"] = self._new_tools
         if self._attempts.connection and any(self._cut):
@@ -94,7 +102,7 @@ class ModelRequest:
             return
         budget = ToolBudget.of(agent.max_tools, self._offer, small=connection.small, window=connection.window)
         before = offered_before(self._messages)
-        names = Selection(agent.catalogue, self._messages, agent.prompt, budget).choose(before, self._offer.name)
+        names = Selection(agent.catalogue, self._messages, self._system.text, budget).choose(before, self._offer.name)
         self._offer, self._requirements.offered = replace(self._offer, names=tuple(names)), names
         self._new_tools = None if names == before else names
 
@@ -126,8 +134,8 @@ class ModelRequest:
 
     def _shorten(self, budget: int) -> bool:
         """Cut the history to `budget` tokens. Return whether the request got any smaller."""
-        cut = choose_cut(budget - total_tokens(self._context.agent.system), self._messages)
-        shorter = build_prompt(self._context.agent.system, self._messages, cut)
+        cut = choose_cut(budget - total_tokens(self._system.messages), self._messages)
+        shorter = build_prompt(self._system.messages, self._messages, cut)
         if is_shorter := total_tokens(shorter) < total_tokens(self._sent):
             log.info("The conversation is too long for the model, so it is sent in a shortened form.")
             self._cut, self._sent = cut, shorter

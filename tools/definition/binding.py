@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
@@ -32,6 +32,7 @@ class Binding:
             parameters = [p for p in parameters if p.name not in function.keywords]
         parts = [(p.name, part) for p in parameters for part in annotation_parts(p.annotation)]
         self.hidden = {name: part for name, part in parts if part is Context or part is Settings}
+        self.needs_deps = any(_needs_deps(p.annotation) for p in parameters)
         self.injected = {p.name: filler for p in parameters if (filler := filler_for(p.annotation))}
         ours = self.hidden.keys() | self.injected.keys()
         self.visible = {p.name: p for p in parameters if p.name not in ours and p.kind not in _VARIADIC}
@@ -52,6 +53,13 @@ class Binding:
         if injected and self.injected:
             given |= fill(self.injected, injected, self.required.__contains__)
         return partial(self.function, *[given.pop(p.name, p.default) for p in self._positional], **given)
+
+
+def _needs_deps(annotation: Any) -> bool:
+    """Whether it is `Context[X]` with an X that rules out None."""
+    if get_origin(annotation) is not Context:
+        return False
+    return not any(part in (Any, object, type(None)) for part in annotation_parts(get_args(annotation)[0]))
 
 
 def _parameters(function: Callable[..., Any], scope: Mapping[str, Any]) -> list[inspect.Parameter]:

@@ -1,11 +1,15 @@
 """The information about a run that a tool can ask for."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, cast
+
+from typing_extensions import TypeVar
+
+Deps = TypeVar("Deps", default=Any, covariant=True)
 
 
 @dataclass(frozen=True)
-class Context:
+class Context(Generic[Deps]):
     """Who a run is for. A parameter of this type is filled in by Handrail and hidden from the model."""
 
     user: str | None = None
@@ -17,3 +21,5 @@ class Context:
     """The `Effect.basis` that this call was allowed on, for a tool that checks it again under a lock of its own."""
     approved_by: tuple[str, ...] = ()
     """The names that said yes to this call, in order. Empty if it ran unasked, or the decision had no `by`."""
+    deps: Deps = field(default=cast(Any, None), repr=False, compare=False)
+    """The `deps` of this call or of the agent: the very object, which is never copied or stored."""

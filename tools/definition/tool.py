@@ -119,6 +119,11 @@ class Tool(Generic[P, R]):
         """A hash of the tool's schema and risk. An approval holds only while it is unchanged."""
         return shape_of(self.run.function, self.arguments.schema, self.risk)
 
+    @property
+    def bindings(self) -> list[Binding]:
+        """Its function and its hooks."""
+        return [b for b in (self.run, self.ask_if, self.preview, self.effect, self.approvers) if isinstance(b, Binding)]
+
     def with_defaults(self, args: Mapping[str, Any]) -> dict[str, Any]:
         properties = self.arguments.schema.get("properties", {})
         return {name: p.get("default") if isinstance(p, dict) else None for name, p in properties.items()} | dict(args)
@@ -134,10 +139,7 @@ class Tool(Generic[P, R]):
 
     def ready(self) -> Self:
         """Return the tool with the current settings, if it takes settings and was given none."""
-        bindings = [
-            b for b in (self.run, self.ask_if, self.preview, self.effect, self.approvers) if isinstance(b, Binding)
-        ]
-        wanted = any(Settings in binding.hidden.values() for binding in bindings)
+        wanted = any(Settings in binding.hidden.values() for binding in self.bindings)
         return self.using() if wanted and self.settings is None else self
 
 
