@@ -6,10 +6,10 @@ raises one interrupt for all their questions.
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -22,8 +22,8 @@ from langgraph.config import get_config
 from handrail.base.background import block_on, off_loop
 from handrail.base.forks import Lock
 from handrail.base.langgraph_internals import checkpoint_id, configured, task_index
-from handrail.base.langgraph_loop import GraphRun
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
+from handrail.gate.adapters.history import history_for_model
 from handrail.gate.adapters.inner_middleware import BatchThroughMiddleware
 from handrail.gate.adapters.ordering import Ordering
 from handrail.gate.adapters.step import Step, graph_outputs
@@ -32,10 +32,8 @@ from handrail.gate.batch import Slot
 from handrail.gate.callback import OnApproval
 from handrail.gate.config import GateConfig
 from handrail.gate.context import GateContext, Position
-from handrail.gate.messages import result_message, with_results
-from handrail.gate.planning import close_left_behind
-from handrail.gate.taint.exposure import record_exposure
-from handrail.store.calls import OPEN, CallRecord
+from handrail.gate.messages import result_message
+from handrail.store.calls import OPEN
 
 Loop = asyncio.AbstractEventLoop | None
 
@@ -88,18 +86,11 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
 
     def _prepare(self, request: ModelRequest[Any], config: RunnableConfig) -> ModelRequest[Any]:
         """Close what a new message or a replay leaves behind, show the model the record, and add MCP tools."""
-        gate, messages = self._gate.current(), request.messages
+        gate = self._gate.current()
         self._agent_tools.names_offered.update(tool.name for tool in request.tools if isinstance(tool, BaseTool))
-        context = cache(partial(host_context, gate, config, request.state, messages_of(request.state), None, None))
-        run = GraphRun.of(config)
-        if messages and (messages[-1].type != "tool" or (run and run.is_replay)):
-            record_exposure(context(), from_calls=False)
-            with gate.store.transaction(context().thread):
-                close_left_behind(context())
+        messages = history_for_model(gate, config, request.state, messages_of(request.state), request.messages)
         served = [offered(tool) for name, tool in gate.tools.items() if name not in self._gate.tools]
-        return request.override(
-            messages=with_results(messages, partial(_untold, context)), tools=[*request.tools, *served]
-        )
+        return request.override(messages=messages, tools=[*request.tools, *served])
 
     def _run_call(
         self,
@@ -156,13 +147,3 @@ def _slot_of(step: Step, call: ToolCall, config: RunnableConfig) -> Slot | None:
         place = task_index(config)
         same = [slot for slot in step.slots[place : place + 1] if slot in same]
     return same[0] if same else None
-
-
-def _untold(context: Callable[[], GateContext], reply: AIMessage, ids: list[str]) -> Mapping[str, CallRecord]:
-    """Return the records of those calls whose results the gate has never passed on.
-
-    Any other result without our notes is a middleware's version of ours, or its answer to a call that needed no person.
-    """
-    call_ids = dict(zip(context().record_ids(reply), (str(call["id"]) for call in reply.tool_calls), strict=True))
-    found = context().store.calls.get(context().thread, [id for id, call_id in call_ids.items() if call_id in ids])
-    return {call_ids[id]: call for id, call in found.items() if not call.told_in and (call.approval or call.started)}

@@ -5,13 +5,15 @@ import threading
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langgraph.config import get_config
 from langgraph.types import Command, Send
 
 from handrail.base.background import off_loop
 from handrail.base.errors import UsageError
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
+from handrail.gate.adapters.history import history_for_model
 from handrail.gate.adapters.step import Step, graph_outputs
 from handrail.gate.batch import Batch
 from handrail.gate.callback import OnApproval
@@ -32,6 +34,17 @@ class GateNode(Runnable[Any, Any]):
         return await off_loop(
             partial(self._run, input, ensure_config(config), asyncio.get_running_loop(), stop), stop.set
         )
+
+    def history(self, state: Any, config: RunnableConfig | None = None) -> list[AnyMessage]:
+        """Return the state's messages for the model, with a result for each call. Call it in your model node.
+
+        A new message skips this node. So this also closes the calls that were waiting, and withdraws their questions.
+        """
+        messages = messages_of(state)
+        return history_for_model(self._gate.current(), config or get_config(), state, messages, messages)
+
+    async def ahistory(self, state: Any, config: RunnableConfig | None = None) -> list[AnyMessage]:
+        return await off_loop(partial(self.history, state, config or get_config()))
 
     def _run(
         self, state: Any, config: RunnableConfig, loop: asyncio.AbstractEventLoop | None, stop: threading.Event
