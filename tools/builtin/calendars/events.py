@@ -24,6 +24,7 @@ _OPEN_ENDED = re.compile(
 _TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE")
 _ZONED = re.compile(rf"^((?:{'|'.join(_TIMES)})(?:;[^:;\n]*)*?);TZID=", re.M | re.I)
 _MAX_OCCURRENCES = 200_000
+_WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 _DAY = timedelta(days=1)
 
 
@@ -66,7 +67,9 @@ def read_agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clo
         zones = Zones(text, clock.zone.info)
         # Google names an exported calendar after its owner's address.
         own_addresses = {
-            f"mailto:{each}".lower() for each in [owner, *re.findall(r"(?m)^X-WR-CALNAME:(\S+@\S+)$", text)] if each
+            f"mailto:{each}".lower()
+            for each in [owner, *re.findall(r"(?m)^X-WR-CALNAME\b[^:\n]*:(\S+@\S+)$", text)]
+            if each
         }
         for series in _series(text):
             if _may_overlap("\n".join(series), start, end):
@@ -116,10 +119,13 @@ def _occurrences(
     calendar = icalendar.Calendar()
     for block in series:
         block = re.sub(r"(?m)^RRULE:.*", lambda rule: rule[0].replace(" ", ""), block)  # Exchange writes MO, TU
+        block = re.sub(r"(?m)^(DURATION:[+-]?P)T(?=\d+[WD])", r"\1", block)  # some feeds write PT1W for P1W
         # Renaming TZID keeps icalendar from resolving the zone, which `Zones` does.
         component = icalendar.Event.from_ical(re.sub(r"\n+", "\r\n", _ZONED.sub(r"\1;X-ZONE=", block)))
         if any(name in (*_TIMES, "RRULE", "DURATION") for name, _ in component.errors):
             raise ValueError("a time cannot be read")
+        if any(name == "SEQUENCE" for name, _ in component.errors):
+            component.pop("SEQUENCE", None)
         _set_zones(component, zones)
         _check_rules(component, end)
         calendar.add_component(component)
@@ -132,12 +138,14 @@ def _occurrences(
 
 
 def _set_zones(component: Any, zones: Zones) -> None:
+    """Give each time its zone. An end or an exception that states none is in the zone of the start."""
+    start_zone = component["DTSTART"].params.get("X-ZONE")
     for name in _TIMES:
         for line in _properties(component, name):
             zone = line.params.get("X-ZONE")
             for value in getattr(line, "dts", [line]):
                 parts = value.dt if type(value.dt) is tuple else [value.dt]
-                localized = [zones.localize(part, zone) for part in parts]
+                localized = [zones.localize(part, zone, start_zone) for part in parts]
                 value.dt = tuple(localized) if localized[1:] else localized[0]
 
 
@@ -159,6 +167,8 @@ def _check_rules(component: Any, end: datetime) -> None:
     for rule in _properties(component, "RRULE"):
         if rule.get("INTERVAL", [1])[0] < 1 or _max_occurrences(rule, end.year - start.year + 1) > _MAX_OCCURRENCES:
             raise ValueError("the rule would take too long to follow")
+        if "BYWEEKNO" in rule and not any(part.endswith("DAY") for part in rule):  # or it would repeat all week
+            rule["BYDAY"] = [_WEEKDAYS[start.weekday()]]
         # The library would end such a series at midnight UTC, and lose its last meeting.
         if zone and (until := rule.get("UNTIL", [None])[0]) and not getattr(until, "tzinfo", None):
             last = until if isinstance(until, datetime) else datetime.combine(until, time(23, 59, 59))
@@ -168,6 +178,8 @@ def _check_rules(component: Any, end: datetime) -> None:
 def _max_occurrences(rule: Any, years: int) -> int:
     """Return an upper bound on a rule's occurrences in `years`. Anyone can send an invitation with a costly rule."""
     frequency = rule["FREQ"][0]
+    if rule.get("COUNT", [0])[0] > 0 and not any(part.startswith("BY") for part in rule):
+        return int(rule["COUNT"][0])
     if frequency in ("SECONDLY", "MINUTELY") or (frequency == "HOURLY" and "BYSETPOS" in rule):
         return _MAX_OCCURRENCES + 1
     days = 1 if frequency == "YEARLY" and not any(part.endswith(("DAY", "NO")) for part in rule) else 366

@@ -142,6 +142,59 @@ def test_outlooks_zones_are_understood(file):
     ]
 
 
+@pytest.mark.parametrize(
+    ("zone", "winter", "summer"),
+    [
+        ("(UTC-05:00) Eastern Time (US & Canada)", "15:00", "15:00"),
+        ("(UTC-07:00) Arizona", "17:00", "18:00"),
+        ("(GMT+10:00) Canberra, Melbourne, Sydney", "23:00", "01:00"),
+        ("(UTC+01:00) Amsterdam, Berlin, Bern, Rom, Stockholm, Wien", "09:00", "09:00"),
+        ("(UTC) Dublin, Edinburgh, Lisbon, London", "10:00", "10:00"),
+        ("(UTC+05:30) Neu-Delhi", "04:30", "05:30"),
+        ("Amsterdam, Belgrade, Berlin", "09:00", "09:00"),
+        ("UTC-05", "15:00", "16:00"),
+        ("(GMT +01:00)", "09:00", "10:00"),
+    ],
+)
+def test_exchanges_names_for_zones_keep_their_summer_time(file, zone, winter, summer):
+    file.write_text(ics(timed("Call", "20270101T0900", "20270101T0910", "RRULE:FREQ=DAILY", zone=f'"{zone}"')))
+    assert [listed(day)[0].split()[2] for day in ("2027-02-01", "2027-07-01")] == [winter, summer]
+
+
+@pytest.mark.parametrize("zone", ["(UTC-05:00) Somewhere", "(UTC+02:00) Berlin", "Berlin, London", "UTC+99"])
+def test_a_zone_whose_offset_is_in_doubt_is_not_guessed(file, zone):
+    file.write_text(ics(timed("Call", "20270701T0900", "20270701T1000", zone=f'"{zone}"')))
+    assert listed("2027-07-01") == ["[1 damaged or unsupported events were left out: Call.]"]
+
+
+def test_what_apple_and_feeds_write_is_understood(file):
+    file.write_text(
+        ics(
+            "X-WR-TIMEZONE;VALUE=TEXT:US/Pacific\r\n",
+            event("Floating", "DTSTART:20270325T090000", "DTEND:20270325T100000"),
+            event("Week", "DTSTART;VALUE=DATE:20270320", "DURATION:PT1W", "SEQUENCE:x"),
+            event("Twice", "DTSTART:20270325T200000Z", "DURATION:PT5M", "RRULE:FREQ=MINUTELY;INTERVAL=15;COUNT=2"),
+        )
+    )
+    assert listed("tomorrow") == [
+        "Saturday 2027-03-20 to Friday 2027-03-26, all day: Week",
+        "Thursday 2027-03-25 17:00 to 18:00: Floating",
+        "Thursday 2027-03-25 21:00 to 21:05: Twice",
+        "Thursday 2027-03-25 21:15 to 21:20: Twice",
+    ]
+
+
+def test_an_end_and_an_exception_without_a_zone_are_in_that_of_the_start(file):
+    start = "DTSTART;TZID=America/New_York:20270324T090000"
+    file.write_text(ics(event("Call", start, "DTEND:20270324T100000", "RRULE:FREQ=DAILY", "EXDATE:20270326T090000")))
+    assert listed("tomorrow", "Friday") == ["Thursday 2027-03-25 14:00 to 15:00: Call"]
+
+
+def test_a_series_by_week_number_keeps_its_weekday(file):
+    file.write_text(ics(timed("Audit", "20260324T0900", "20260324T1000", "RRULE:FREQ=YEARLY;BYWEEKNO=13")))
+    assert listed("next week") == ["Tuesday 2027-03-30 09:00 to 10:00: Audit"]
+
+
 def test_a_damaged_event_is_reported_and_costs_no_other(file):
     good = ("20270325T0900", "20270325T1000")
     file.write_text(
