@@ -7,36 +7,23 @@ read as 0.19, 10⁶ as 106 and a crossed-out price as valid.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 from xml.etree.ElementTree import Element, iterparse
 
-from handrail.tools.builtin.documents.excel_values import format_number, format_value
-from handrail.tools.builtin.documents.notation import Run, Script, join_runs
+from handrail.tools.builtin.documents.excel_values import (
+    CellText,
+    Font,
+    Style,
+    builtin_format,
+    format_number,
+    format_text,
+    format_value,
+)
+from handrail.tools.builtin.documents.notation import Script
 from handrail.tools.builtin.documents.package import Package, namespace, tag
 from handrail.tools.builtin.documents.sheets import Row, Sheet
-from handrail.tools.builtin.documents.symbol_fonts import translate_symbols
 
 _MAX_COLUMNS, _MAX_CELL_LENGTH = 16_384, 32_767  # as in Excel
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
-_LOCAL_DATE_FORMATS = [*range(27, 37), *range(50, 59), *range(71, 82)]
-"""Built-in formats of East Asian and Thai versions of Excel, which a file does not define."""
-_LOCAL_CURRENCY_FORMATS = [5, 6, 7, 8, 42, 44]
-"""Built-in formats that show the currency of whoever opens the file."""
-
-
-class _Font(NamedTuple):
-    name: str = ""
-    script: Script = "baseline"
-    struck: bool = False
-
-
-class _Style(NamedTuple):
-    number_format: str = "General"
-    font: _Font = _Font()
-
-
-_Text = str | list[tuple[str, _Font | None]]
-"""A cell's text, or its runs. A run without a font has the cell's."""
 
 
 def excel_sheets(package: Package, main: str, workbook: Element) -> Iterator[Sheet]:
@@ -83,22 +70,22 @@ class _Reader:
                     element.clear()
 
     def _cell(self, cell: Element, space: str) -> str:
-        style = self._styles.get(cell.get("s") or "0") or _Style()
+        style = self._styles.get(cell.get("s") or "0") or Style()
         kind, stored, formula = cell.get("t"), cell.findtext(space + "v") or "", cell.find(space + "f")
         if formula is not None and formula.text and formula.get("t") == "shared":
             self._shared_formulas[formula.get("si")] = formula.text, cell.get("r")
         if (inline := cell.find(space + "is")) is not None:
-            return _format_text(_text(inline), style.font)
+            return format_text(_text(inline), style.font)
         if not stored.strip():
             # A program that wrote the file without calculating left no result. Type "str" is a result of no text.
             return "" if formula is None or kind == "str" else f"{self._formula(formula, cell)} (not calculated)"
         if kind == "s":
-            return _format_text(self._strings[int(stored)], style.font)
+            return format_text(self._strings[int(stored)], style.font)
         if kind == "e" and cell.get("vm"):
             return "[picture or linked data]"  # stored as #VALUE! for older programs
-        return _format_text(self._value(stored, kind, style), style.font)
+        return format_text(self._value(stored, kind, style), style.font)
 
-    def _value(self, stored: str, kind: str | None, style: _Style) -> str:
+    def _value(self, stored: str, kind: str | None, style: Style) -> str:
         with suppress(ValueError):  # what is not of its stated type is shown as it is stored
             if kind in (None, "", "n"):
                 return format_number(float(stored), style.number_format, since_1904=self._since_1904)
@@ -122,40 +109,30 @@ class _Reader:
         return f"the formula of {origin}"
 
 
-def _styles(root: Element) -> Iterator[_Style]:
-    from openpyxl.styles.numbers import BUILTIN_FORMATS
-
-    codes = BUILTIN_FORMATS | dict.fromkeys(_LOCAL_DATE_FORMATS, "yyyy") | dict.fromkeys(_LOCAL_CURRENCY_FORMATS, "0")
-    formats = {str(key): code for key, code in codes.items()}
-    formats |= {each.get("numFmtId", ""): each.get("formatCode", "") for each in root.iterfind("{*}numFmts/*")}
+def _styles(root: Element) -> Iterator[Style]:
+    codes = {each.get("numFmtId", ""): each.get("formatCode", "") for each in root.iterfind("{*}numFmts/*")}
     fonts = {str(index): _font(font) for index, font in enumerate(root.iterfind("{*}fonts/*"))}
     for style in root.iterfind("{*}cellXfs/{*}xf"):
-        yield _Style(formats.get(style.get("numFmtId", ""), "General"), fonts.get(style.get("fontId", ""), _Font()))
+        key = style.get("numFmtId") or "0"
+        yield Style(codes.get(key) or builtin_format(int(key)), fonts.get(style.get("fontId", ""), Font()))
 
 
-def _font(properties: Element) -> _Font:
+def _font(properties: Element) -> Font:
     values = {tag(each): each.get("val", "true") for each in properties}
     scripts: dict[str | None, Script] = {"superscript": "superscript", "subscript": "subscript"}
     name = values.get("name") or values.get("rFont", "")
-    return _Font(name, scripts.get(values.get("vertAlign"), "baseline"), _is_true(values.get("strike")))
+    return Font(name, scripts.get(values.get("vertAlign"), "baseline"), _is_true(values.get("strike")))
 
 
-def _text(item: Element) -> _Text:
+def _text(item: Element) -> CellText:
     """Return a string item without its phonetic guides."""
     space = namespace(item)
     plain = _unescape(item.findtext(space + "t") or "")
-    runs: list[tuple[str, _Font | None]] = []
+    runs: list[tuple[str, Font | None]] = []
     for run in item.findall(space + "r"):
         properties = run.find(space + "rPr")
         runs.append((_unescape(run.findtext(space + "t") or ""), None if properties is None else _font(properties)))
     return [(plain, None), *runs] if runs else plain
-
-
-def _format_text(text: _Text, font: _Font) -> str:
-    if isinstance(text, str) and font.script == "baseline" and not font.struck:
-        return translate_symbols(text, font.name)
-    runs = [(text, font)] if isinstance(text, str) else [(piece, own or font) for piece, own in text]
-    return join_runs(Run(translate_symbols(piece, own.name), own.script, own.struck) for piece, own in runs)
 
 
 def _unescape(text: str) -> str:

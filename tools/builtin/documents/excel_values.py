@@ -6,9 +6,47 @@ from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
+from handrail.tools.builtin.documents.notation import Run, Script, join_runs
+from handrail.tools.builtin.documents.symbol_fonts import translate_symbols
+
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].')
 _TOKEN = re.compile(rf"{_LITERAL.pattern}|General|E[+-]|.", re.IGNORECASE)
 _ELAPSED = re.compile(r"\[(h+|m+|s+)\]", re.IGNORECASE)
+_LOCAL_DATE_FORMATS = [*range(27, 37), *range(50, 59), *range(71, 82)]
+"""Built-in formats of East Asian and Thai versions of Excel."""
+_LOCAL_CURRENCY_FORMATS = [5, 6, 7, 8, 42, 44]
+"""Built-in formats that show the currency of whoever opens the file."""
+
+
+class Font(NamedTuple):
+    name: str = ""
+    script: Script = "baseline"
+    struck: bool = False
+
+
+class Style(NamedTuple):
+    number_format: str = "General"
+    font: Font = Font()
+
+
+CellText = str | list[tuple[str, Font | None]]
+"""A cell's text, or its runs. A run without a font has the cell's."""
+
+
+def format_text(text: CellText, font: Font) -> str:
+    if isinstance(text, str) and font.script == "baseline" and not font.struck:
+        return translate_symbols(text, font.name)
+    runs = [(text, font)] if isinstance(text, str) else [(piece, own or font) for piece, own in text]
+    return join_runs(Run(translate_symbols(piece, own.name), own.script, own.struck) for piece, own in runs)
+
+
+def builtin_format(number: int) -> str:
+    """Return the code of a number format that a file uses without defining it."""
+    from openpyxl.styles.numbers import BUILTIN_FORMATS
+
+    if number in _LOCAL_DATE_FORMATS:
+        return "yyyy-mm-dd"
+    return "General" if number in _LOCAL_CURRENCY_FORMATS else BUILTIN_FORMATS.get(number, "General")
 
 
 class NumberFormat(NamedTuple):

@@ -8,7 +8,8 @@ from zipfile import ZipFile
 from handrail.base.errors import ToolError
 from handrail.base.text import well_formed
 from handrail.tools.builtin.documents.excel import excel_sheets
-from handrail.tools.builtin.documents.limits import MAX_FILE_BYTES, PAGE_SIZE, too_large
+from handrail.tools.builtin.documents.excel_97 import NoWorkbook, xls_pages
+from handrail.tools.builtin.documents.limits import MAX_FILE_BYTES, PAGE_SIZE, damaged, needs_password, too_large
 from handrail.tools.builtin.documents.package import Package, tag
 from handrail.tools.builtin.documents.page import Page
 from handrail.tools.builtin.documents.pdf import pdf_pages
@@ -48,7 +49,7 @@ def read_document(data: bytes, name: str) -> list[Page]:
     if not is_document(BytesIO(data), name):
         pages = _plain_pages(data, name)
     elif data.startswith(_OLD_OFFICE):
-        raise _ole_error(data, name)
+        pages = _old_office_pages(data, name)
     elif data.startswith(_ZIP):
         pages = _office_pages(data, name)
     else:
@@ -80,25 +81,28 @@ def _plain_pages(data: bytes, name: str) -> list[Page]:
     return [Page(first), *(Page(plain.page(number) or "") for number in range(2, plain.pages + 1))]
 
 
-def _ole_error(data: bytes, name: str) -> ToolError:
-    """Return the error for an OLE container, which holds an old Office format or an encrypted file."""
+def _old_office_pages(data: bytes, name: str) -> list[Page]:
+    """Read an OLE container, which holds an old Office format or an encrypted file."""
     if "EncryptedPackage".encode("utf-16-le") in data:
-        return ToolError(f"{name} is protected by a password. Ask for a copy without one.")
-    return ToolError(f"{name} is in an old Office format, such as .doc or .xls, which cannot be read. {_CONVERT_HINT}")
+        raise needs_password(name)
+    try:
+        return xls_pages(data, name)
+    except NoWorkbook:
+        message = f"{name} is damaged, or in an old Office format that cannot be read, such as .doc. {_CONVERT_HINT}"
+        raise ToolError(message) from None
 
 
 def _office_pages(data: bytes, name: str) -> list[Page]:
-    damaged = ToolError(f"{name} is damaged or incomplete. Ask for another copy.")
     try:
         package = Package(ZipFile(BytesIO(data)), name)
     except Exception:
-        raise (damaged if name.lower().endswith(_OFFICE_NAMES) else NoDocument(name)) from None
+        raise (damaged(name) if name.lower().endswith(_OFFICE_NAMES) else NoDocument(name)) from None
     try:
         return _package_pages(package, name)
     except ToolError:
         raise
     except Exception:  # zipfile, zlib and the XML parser raise a dozen kinds for a damaged file
-        raise damaged from None
+        raise damaged(name) from None
 
 
 def _package_pages(package: Package, name: str) -> list[Page]:

@@ -22,3 +22,11 @@ def too_slow(name: str) -> ToolError:
 def check_length(characters: int, name: str) -> None:
     if characters > MAX_CHARACTERS:
         raise too_large(name, f"{MAX_CHARACTERS:,} characters")
+
+
+def needs_password(name: str) -> ToolError:
+    return ToolError(f"{name} is protected by a password. Ask for a copy without one.")
+
+
+def damaged(name: str) -> ToolError:
+    return ToolError(f"{name} is damaged or incomplete. Ask for another copy.")

@@ -148,3 +148,21 @@ def test_bytes_and_a_name_are_enough_for_any_format():
     assert read_document(b'Sheet "A"\n| a | b |', "a")[0].column_names == ""
     with pytest.raises(NoDocument):
         read_document(bytes(range(256)), "a.bin")
+
+
+def test_an_xls_file_reads_like_an_xlsx_file():
+    import xlwt
+
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Konto")
+    sheet.write(0, 0, 0.19, xlwt.easyxf(num_format_str="0%"))
+    sheet.write(0, 1, datetime(2027, 3, 1), xlwt.easyxf(num_format_str="M/D/YY"))
+    sheet.write(0, 3, 49, xlwt.easyxf("font: struck_out on"))
+    sheet.write_rich_text(1, 0, ["10", ("6", xlwt.easyfont("escapement superscript")), " µg"])
+    sheet.write(1, 1, True)
+    book.save(file := io.BytesIO())
+    assert read_document(file.getvalue(), "a")[0].text.splitlines() == [
+        'Sheet "Konto" (2 rows)',
+        "| 19% | 2027-03-01 |  | [crossed out: 49] |",
+        "| 10⁶ µg | TRUE |",
+    ]

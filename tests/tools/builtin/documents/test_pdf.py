@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 
 from handrail.tools import ToolError, read_file
-from handrail.tools.builtin.documents import pdf as reader
+from handrail.tools.builtin.documents import worker as reader
 from handrail.tools.builtin.documents.pdf import pdf_text
 from handrail.tools.definition.tool import RESULT_LIMIT
 from support.documents import pdf
@@ -109,7 +109,7 @@ def test_many_threads_read_at_once():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "value", "said"),
-    [("pdf.MAX_MEMORY", 100 * 2**20, "fits in 100 MiB"), ("limits.TIMEOUT", 0, "in 0 seconds")],
+    [("worker.MAX_MEMORY", 100 * 2**20, "fits in 100 MiB"), ("limits.TIMEOUT", 0, "in 0 seconds")],
 )
 def test_a_small_file_that_unpacks_hugely_is_stopped(monkeypatch, limit, value, said):
     content = zlib.compress(b"0 0 9 9 re f\n" * 3_000_000)
