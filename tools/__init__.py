@@ -11,6 +11,7 @@ from handrail.tools.builtin.calendars.find_free_time import find_free_time
 from handrail.tools.builtin.calendars.list_events import list_events
 from handrail.tools.builtin.clock.get_time import get_time
 from handrail.tools.builtin.files.delete_file import delete_file
+from handrail.tools.builtin.files.edit_file import edit_file
 from handrail.tools.builtin.files.list_files import list_files
 from handrail.tools.builtin.files.read_file import read_file
 from handrail.tools.builtin.files.write_file import write_file
@@ -48,6 +49,7 @@ __all__ = [
     "describe_database",
     "detect_objects",
     "draft_email",
+    "edit_file",
     "fetch_url",
     "find_free_time",
     "get_time",
@@ -76,6 +78,7 @@ BUILTIN: tuple[AnyTool, ...] = (
     read_file,
     search_documents,
     write_file,
+    edit_file,
     delete_file,
     send_email,
     draft_email,

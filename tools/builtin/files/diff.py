@@ -1,7 +1,7 @@
 """A complete unified diff, in linear time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
 
 _MAX_COMPARED_LINES = 1_000
@@ -25,8 +25,8 @@ class _Matcher(SequenceMatcher[str]):
 
     def __init__(self, before: list[str], after: list[str]) -> None:
         super().__init__(None, before, after)
-        head = _common_prefix_length(before, after)
-        tail = _common_prefix_length(before[head:][::-1], after[head:][::-1])
+        head = common_prefix_length(before, after)
+        tail = common_prefix_length(before[head:][::-1], after[head:][::-1])
         old, new = before[head : len(before) - tail], after[head : len(after) - tail]
         short = max(len(old), len(new)) <= _MAX_COMPARED_LINES
         inner = SequenceMatcher(None, old, new).get_matching_blocks()[:-1] if short else []
@@ -40,7 +40,7 @@ class _Matcher(SequenceMatcher[str]):
         return self._blocks
 
 
-def _common_prefix_length(left: list[str], right: list[str]) -> int:
+def common_prefix_length(left: Sequence[str], right: Sequence[str]) -> int:
     pairs = enumerate(zip(left, right, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(left), len(right)))
 
