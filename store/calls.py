@@ -36,8 +36,10 @@ class SavedValue(TypedDict):
     """Where `data` is base64 from a checkpointer's serializer: the type that it named."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class CallRecord:
+    """A row as it was read. Change it through `Calls.move`. Frozen, a step's copies would cost twice as much."""
+
     thread: str
     id: str
     agent: str

@@ -40,7 +40,7 @@ def build_prompt(system: Sequence[SystemMessage], messages: Sequence[AnyMessage]
         _stub(message) if index < cut.stubs else _truncate(message, cut.max_chars) if index < cut.end else message
         for index, message in enumerate(messages[cut.start :], cut.start)
     ]
-    return [*system, *_pinned(messages, cut.start), *(m for m in kept if not _is_empty_reply(m))]
+    return [*system, *_pinned(messages, cut.start), *_without_empty_replies(kept)]
 
 
 def choose_cut(budget: int, messages: Sequence[AnyMessage]) -> Cut:
@@ -99,8 +99,9 @@ def request_slice(messages: Sequence[AnyMessage], index: int) -> slice:
     return slice(start, index + 1)
 
 
-def _is_empty_reply(message: AnyMessage) -> bool:
-    return message.type == "ai" and not message.tool_calls and not message.text.strip()
+def _without_empty_replies(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """The record keeps them, but providers refuse them."""
+    return [m for m in messages if m.type != "ai" or m.tool_calls or m.text.strip()]
 
 
 def _opens_turn(message: AnyMessage) -> bool:
