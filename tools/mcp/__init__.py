@@ -64,7 +64,7 @@ def mcp(
 
 
 def mcp_servers(file: str | os.PathLike[str] | None = None, *, settings: Settings | None = None) -> list[ToolSource]:
-    """Return the servers in a JSON file with `mcpServers`, or by default those in the settings. None is started."""
+    """Return the servers in a JSON file, or by default those in the settings. None is started."""
     settings = settings or Settings.load()
     table = {} if file else settings.mcp_servers
     path = Path(file).expanduser().absolute() if file else settings.mcp_config
