@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from handrail.base.errors import choices
 from handrail.base.text import clip
-from handrail.gate.context import GateContext
+from handrail.gate.context import GateContext, Position
 from handrail.gate.review import Verdict, review
 from handrail.gate.validation import check_arguments, feedback_on
 from handrail.prompts import render
@@ -55,13 +55,28 @@ def save_plan(context: GateContext, verdicts: Sequence[Verdict]) -> None:
             context.store.approvals.add(verdict.question)
 
 
-def close_left_behind(context: GateContext) -> None:
-    """Close the calls that the thread has moved on from, and withdraw their questions."""
+def close_left_behind(context: GateContext, *, whole_step: bool = False) -> None:
+    """Close the calls that the thread has moved on from, and withdraw their questions.
+
+    Those of the other nodes in this step stay open, unless the `whole_step` is given up.
+    """
     store, position = context.store, context.position
     store.leases.confirm(context.thread)
     place = position.checkpoint, position.namespace, context.parent_call
-    if store.calls.close_open(context.thread, context.gate.name, context.root, *place):
+    waiting = store.calls.open_in(context.thread) if context.hosted and not whole_step else []
+    keep = [call.id for call in waiting if is_of_parallel_task(context, call)]
+    if store.calls.close_open(context.thread, context.gate.name, context.root, *place, keep=keep):
         store.approvals.withdraw_unneeded(context.thread)
+
+
+def task_of(context: GateContext) -> str | None:
+    """The value for `CallRecord.task`."""
+    return f"{context.position.task} {Position.of(context.config).task}" if context.hosted else None
+
+
+def is_of_parallel_task(context: GateContext, call: CallRecord) -> bool:
+    """Whether another task of this very step has made the call, as after a `Send`."""
+    return (call.task or "").startswith(f"{context.position.task} ") and call.task != task_of(context)
 
 
 def validated(context: GateContext, proposal: ProposedCall, position: int, created: float) -> CallRecord:
@@ -83,6 +98,7 @@ def validated(context: GateContext, proposal: ProposedCall, position: int, creat
         user=context.user,
         hosted=context.outermost.hosted,
         parent=context.parent_call,
+        task=task_of(context),
     )
     tools, problem = context.gate.tools, proposal.problem
     if position >= MAX_CALLS:

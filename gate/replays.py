@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import dropwhile
 
 from handrail.gate.context import GateContext
+from handrail.gate.planning import is_of_parallel_task, task_of
 from handrail.gate.review import Verdict, review
 from handrail.store.calls import CallRecord
 
@@ -52,7 +53,9 @@ def wrote_on_another_branch(context: GateContext) -> bool:
     if not context.shows_whole_turn:  # a summary has replaced its beginning
         calls = list(dropwhile(lambda call: call.id.rstrip(_AGAIN) not in shown, calls))
     return any(
-        call.agent == context.gate.name and call.id.rstrip(_AGAIN) not in shown
+        call.agent == context.gate.name
+        and call.id.rstrip(_AGAIN) not in shown
+        and not is_of_parallel_task(context, call)
         for call in (_outermost(each, by_id) for each in calls if each.started and each.risk != "read")
         # Not those of a sub-agent or its caller, nor of a subgraph that runs beside this one.
         if call.namespace == namespace
@@ -65,10 +68,11 @@ def wrote_on_another_branch(context: GateContext) -> bool:
 
 
 def _close_other_branch(context: GateContext, call: CallRecord) -> None:
-    """Close the calls that the replay leaves behind. Those of its own reply stay open, and keep any yes."""
+    """Close the calls that the replay leaves behind. Those of its own reply and step stay open, and keep any yes."""
     store, (_, checkpoint, namespace) = context.store, context.position
     ids = context.record_ids(context.reply) if context.reply else []
-    own = [each.id for each in store.calls.open_in(call.thread) if each.id.rstrip(_AGAIN) in ids]
+    waiting = store.calls.open_in(call.thread)
+    own = [each.id for each in waiting if each.id.rstrip(_AGAIN) in ids or is_of_parallel_task(context, each)]
     store.calls.close_open(call.thread, context.gate.name, context.root, checkpoint, namespace, keep=own)
     store.approvals.withdraw_unneeded(call.thread)
 
@@ -89,7 +93,7 @@ def _repeat(context: GateContext, call: CallRecord, id: str) -> Verdict:
         call, id=id, root=context.root, checkpoint=checkpoint, namespace=namespace, created=context.store.now()
     )
     new = replace(new, status="ready", approval=None, doubtful=False, started=None, seconds=None)
-    new = replace(new, result=None, output=None, answers=None, told_in=None)
+    new = replace(new, result=None, output=None, answers=None, told_in=None, task=task_of(context))
     if not call.is_sensitive:
         return Verdict(new)
     before = "may already have run" if call.doubtful else "has already run" if call.started else "did not run"

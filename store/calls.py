@@ -95,6 +95,8 @@ class CallRecord:
     """With `role`: the approver rule that it falls under, also if it runs unasked."""
     parent: str | None = None
     """For a call of a sub-agent: the call within which that agent runs."""
+    task: str | None = None
+    """In a hosted thread: the graph's step that made the call, a space, and the task within that step."""
 
     @property
     def is_sensitive(self) -> bool:

@@ -28,6 +28,7 @@ ALTER TABLE handrail_calls ADD COLUMN output TEXT;
 ALTER TABLE handrail_calls ADD COLUMN role TEXT;
 ALTER TABLE handrail_calls ADD COLUMN needed INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE handrail_calls ADD COLUMN parent TEXT;
+ALTER TABLE handrail_calls ADD COLUMN task TEXT;
 -- Format 1 packed the shape, 12 characters and a space, in front of the basis. The basis 'refused' marked the only
 -- invalid calls whose result came from their tool.
 UPDATE handrail_calls SET

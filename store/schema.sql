@@ -87,6 +87,7 @@ CREATE TABLE handrail_calls (
     role TEXT,
     needed INTEGER NOT NULL DEFAULT 1,
     parent TEXT,
+    task TEXT,
     PRIMARY KEY (thread, id)
 );
 CREATE INDEX handrail_calls_in_order ON handrail_calls (sequence);

@@ -25,9 +25,12 @@ _relabelled: Memo[tuple[object, AnyMessage]] = Memo()
 
 class HostContext(GateContext):
     def record_ids(self, reply: AIMessage) -> list[str]:
-        """Providers repeat and omit the ids of calls, so the reply and the place in it count too."""
+        """Providers repeat and omit the ids of calls, so the reply and the place in it count too.
+
+        So does the gate's name, since two gates may be sent one reply.
+        """
         names = (f"{reply.id or to_json(call)} {index} {call['id']}" for index, call in enumerate(reply.tool_calls))
-        return [hashlib.sha256(well_formed(name).encode()).hexdigest()[:16] for name in names]
+        return [hashlib.sha256(well_formed(f"{self.gate.name} {name}").encode()).hexdigest()[:16] for name in names]
 
 
 def messages_of(state: Any) -> list[AnyMessage]:

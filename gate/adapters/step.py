@@ -170,7 +170,7 @@ class Step:
     def _interrupt(self, context: GateContext, shown: Sequence[Approval]) -> Exception:
         """The interrupt's id follows from its questions, so an answer to it can reach no others."""
         if checkpointer_of(context.config) is None:
-            close_left_behind(context)
+            close_left_behind(context, whole_step=True)
             return SetupError(
                 f"{shown[0].tool} needs a person, but this graph cannot pause. Give it a checkpointer and a thread_id, "
                 "or give the Gate an on_approval that decides."

@@ -4,11 +4,11 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
 from handrail import AlreadyDecided, Gate
 from handrail.testing import ScriptedModel, call
-from support.hosts import Host, asked
+from support.hosts import THREAD, Host, asked
 
 A, B = call("refund", order="A", eur=30), call("refund", order="B", eur=5)
 
@@ -45,3 +45,39 @@ def test_history_passes_on_the_result_of_a_call_that_ran(shop, asynchronous):
     graph("go")
     graph(Command(resume="yes"))
     assert graph.told == ["refunded 30 for A"]
+
+
+def fanning_out(gate, asynchronous, nested=False):
+    builder, replies = StateGraph(MessagesState), [ScriptedModel([each]).invoke("go") for each in (A, B)]
+    builder.add_node("tools", gate.node())
+    builder.add_conditional_edges(START, lambda s: [Send("tools", {"messages": [*s["messages"], r]}) for r in replies])
+    if nested:
+        builder = StateGraph(MessagesState).add_node("inner", builder.compile()).add_edge(START, "inner")
+    return Host(builder.compile(InMemorySaver()), None, asynchronous)
+
+
+@pytest.mark.parametrize("nested", [False, True], ids=["outermost", "subgraph"])
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_nodes_of_one_step_leave_each_others_questions_open(shop, asynchronous, nested, concurrency):
+    graph = fanning_out(gate := Gate(shop.tools), asynchronous, nested)
+    waiting = graph("go", THREAD | {"max_concurrency": concurrency})
+    assert len(gate.pending()) == 2
+    graph(Command(resume={each.id: "yes" for each in waiting["__interrupt__"]}))
+    assert (sorted(shop.ran), len(gate.record())) == ([("refund", "A", 30), ("refund", "B", 5)], 2)
+
+
+def test_a_write_of_a_parallel_node_is_not_taken_for_a_replay(shop):
+    graph = fanning_out(Gate(shop.tools, allow=["refund"]), asynchronous=False)
+    state = graph("Refund A and B", THREAD | {"max_concurrency": 1})
+    assert (state.get("__interrupt__"), len(shop.ran)) == (None, 2)
+
+
+def test_two_gates_on_one_reply_each_run_their_own_tools(shop, asynchronous):
+    billing, desk = Gate([shop.refund], name="billing"), Gate([shop.status], name="desk")
+    builder, reply = StateGraph(MessagesState), ScriptedModel([[call("status", order="A"), A]]).invoke("go")
+    builder.add_node("billing", billing.node()).add_node("desk", desk.node())
+    builder.add_edge(START, "billing").add_edge(START, "desk")
+    graph = Host(builder.compile(InMemorySaver()), None, asynchronous)
+    graph({"messages": ["go", reply]})
+    billing.approve(billing.pending()[0].id)
+    assert ("__interrupt__" in graph(None), shop.ran.count(("refund", "A", 30))) == (False, 1)
