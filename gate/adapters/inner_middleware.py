@@ -13,6 +13,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from handrail.base.background import off_loop
 from handrail.base.images import images_in, with_images
 from handrail.base.secrets import describe
+from handrail.gate.adapters.langchain_agents import with_args
 from handrail.gate.adapters.nested_graphs import refusing_ungated_tools
 from handrail.gate.adapters.step import graph_outputs
 from handrail.gate.adapters.tools import offered
@@ -60,7 +61,7 @@ class BatchThroughMiddleware(Batch):
 
         guarded = _invoking(request.tool or offered(tool), run)
         try:
-            returned = self._handler(request.override(tool=guarded, tool_call={**request.tool_call, "args": args}))
+            returned = self._handler(with_args(request, args).override(tool=guarded))
         except Exception as error:
             if ran:  # the tool's outcome stands. Any other error is the middleware's, and the graph gets it.
                 return ran[-1] if error is ran[-1].error else replace(ran[-1], reraise=error)

@@ -25,6 +25,7 @@ from handrail.base.langgraph_internals import checkpoint_id, configured, task_in
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.history import history_for_model
 from handrail.gate.adapters.inner_middleware import BatchThroughMiddleware
+from handrail.gate.adapters.langchain_agents import as_edited
 from handrail.gate.adapters.ordering import Ordering
 from handrail.gate.adapters.step import Step, graph_outputs
 from handrail.gate.adapters.tools import AgentTools, offered
@@ -106,6 +107,8 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         messages = messages_of(request.state)
         if (at := latest_reply(messages)) is None or not isinstance(reply := messages[at], AIMessage):
             return result_message(call["id"], call["name"], None)
+        if call in reply.tool_calls and (edited := as_edited(call, request.state)) != call:
+            call, request = edited, replace(request, tool_call=edited, tool=tools.get(edited["name"]))
         namespace = Position.of(config).namespace  # other threads and steps may hold the same message object
         key = (id(reply), configured(config, "thread_id"), namespace, checkpoint_id(config, namespace))
         with self._lock:
@@ -113,7 +116,8 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         with shared.opening(Position.of(config).task):
             if not shared.opened:
                 unique = [each["id"] for each in reply.tool_calls].count(call["id"]) == 1
-                calls = [call if unique and each["id"] == call["id"] else each for each in reply.tool_calls]
+                calls = [as_edited(each, request.state) for each in reply.tool_calls]
+                calls = [call if unique and each["id"] == call["id"] else each for each in calls]
                 first = host_context(gate, config, request.state, messages[:at], reply, loop)
                 step = Step(first, calls, messages[at + 1 :], self._on_approval)
                 shared.opened = first, step, Ordering(step.slots)

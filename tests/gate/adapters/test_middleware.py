@@ -190,6 +190,19 @@ def test_langchains_own_approval_is_not_taken_for_the_gates(beside, shop):
     assert (graph(approve)["messages"][-1].text, len(shop.ran)) == ("ok", 1)
 
 
+@pytest.mark.parametrize("proposed", [REFUND, STATUS], ids=["other arguments", "another tool"])
+@pytest.mark.parametrize("eur", [7, 5], ids=["approved", "edited again"])
+def test_an_edit_in_langchains_own_approval_is_what_the_gate_asks_about(beside, shop, proposed, eur):
+    own = langchain.HumanInTheLoopMiddleware({"refund": True, "status": True})
+    graph = beside(gate := Gate(shop.tools), own, [proposed, "ok"])
+    graph("go")
+    edit = {"type": "edit", "edited_action": {"name": "refund", "args": {"order": "A", "eur": 7}}}
+    (question,) = asked(graph(Command(resume={"decisions": [edit]})))
+    gate.approve(question["id"], args={"eur": eur})
+    graph(None)
+    assert (question["args"]["eur"], shop.ran) == (7, [("refund", "A", eur)])
+
+
 def deep_agent(gate, own_turns, its_turns, asynchronous, **options):
     from deepagents import create_deep_agent
 
