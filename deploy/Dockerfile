@@ -1,5 +1,7 @@
 # Built from the root of the repository: see compose.yaml.
 FROM python:3.12-slim
+# For run_python's sandbox, which also needs Landlock in the host's kernel.
+RUN apt-get update && apt-get install --yes --no-install-recommends libseccomp2 && rm -r /var/lib/apt/lists/*
 COPY . /tmp/handrail
 RUN pip install --no-cache-dir "/tmp/handrail[server]" && rm -r /tmp/handrail
 RUN useradd --create-home handrail

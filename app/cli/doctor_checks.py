@@ -18,12 +18,13 @@ from handrail.base.settings import MEMORY, Settings, default_config
 from handrail.cli.lookup import config_of, load_inbox, runner_of, stores
 from handrail.models import providers
 from handrail.server import tokens
-from handrail.tools import calculate, detect_objects, fetch_url, skills, why_off
+from handrail.tools import calculate, detect_objects, fetch_url, run_python, skills, why_off
 from handrail.tools.builtin.calendars.times import Clock
 from handrail.tools.builtin.calendars.user_calendar import UserCalendar, needs_calendar
 from handrail.tools.builtin.mail.message import Mail
 from handrail.tools.builtin.mail.smtp import Server
 from handrail.tools.builtin.retrieval import embedders
+from handrail.tools.builtin.sandbox.runtime import is_installed
 from handrail.tools.builtin.sql.connect import needs_database, open_database
 from handrail.tools.builtin.vision import detector
 from handrail.tools.builtin.web.download import parse_proxy
@@ -56,6 +57,7 @@ def checks(
 
     yield "store", partial(_store, agent)
     yield "workspace", partial(_workspace, settings_of("read_file", "write_file", "list_files", "search_documents"))
+    yield "python", partial(_python, settings_of("run_python"))
     yield "mail", partial(_mail, settings_of("send_email"))
     yield "database", partial(_database, settings_of("query_database", "change_database", "describe_database"))
     yield "calendar", partial(_calendar, settings_of("list_events", "find_free_time", "book_meeting"))
@@ -99,6 +101,18 @@ def _workspace(settings: Settings) -> str:
     if not os.access(workspace, os.R_OK | os.X_OK):
         raise SetupError(f"{workspace} cannot be read. Change its permissions, or set HANDRAIL_WORKSPACE.")
     return f"{workspace}{'' if os.access(workspace, os.W_OK) else ', which is read-only'}"
+
+
+def _python(settings: Settings) -> str:
+    if reason := why_off(run_python, settings):
+        raise Off(reason)
+    try:
+        version = run_python.using(settings.model_copy(update={"workspace": None}))(
+            "import sys\nsys.version.split()[0]"
+        )
+    except ToolError as error:
+        raise SetupError(error) from None
+    return f"Python {version} runs in a sandbox, {'with' if is_installed('pandas') else 'without'} pandas."
 
 
 def _mail(settings: Settings) -> str:

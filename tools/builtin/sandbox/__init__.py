@@ -1,1 +1,1 @@
-"""Runs a model's Python in Monty, an interpreter that can reach nothing but what its host hands it."""
+"""Runs a model's code in a new CPython process that the operating system confines."""

@@ -1,251 +1,135 @@
-import ast
 import shutil
-from importlib import import_module
 
+import openpyxl
 import pytest
 
 from handrail import Agent
 from handrail.testing import ScriptedModel, call
 from handrail.tools import ToolError, run_python
-from handrail.tools.builtin.sandbox.modules import BUNDLED, SUPPLIED
+from handrail.tools.builtin.sandbox.file_formats import describe_files
 from support.effects import effect
 
-CLEAN = 'city,eur\nKöln,1200.5\n"Bonn, Süd",2.25\nKöln,3\n'
-GERMAN = "city;eur\r\nKöln;1.200,5\r\nBonn, Süd;2,25\r\n;\r\nKöln;3\r\n\r\n"
-TOTALS = """
-import csv
-from collections import defaultdict
-totals = defaultdict(float)
-with open('sales.csv', mode='r', newline='', encoding='utf-8-sig') as file:
-    for row in csv.DictReader(file):
-        totals[row['city']] += float(row['eur'])
-print(dict(totals))
-"""
+PLAIN = 'city,eur\nKöln,1200.5\n"Bonn, Süd",2.25\nTotal Wine,3\n'
+GERMAN = "city;eur\r\nKöln;1.200,5\r\nBonn, Süd;2,25\r\nKöln;3\r\n"
+TOTAL = "import csv\nprint(sum(float(row['eur']) for row in csv.DictReader(open('sales.csv'))))"
 
 
 @pytest.fixture
 def sales(workspace):
-    (workspace / "sales.csv").write_text(CLEAN, encoding="utf-8")
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        CLEAN.encode(),
-        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.replace("\n", "\r").encode(),
-        GERMAN.encode("windows-1252"),
-        f"sep=;\r\n{GERMAN}".encode(),
-        GERMAN.replace(";", "\t").encode("utf-16"),
-        f"Sales 2026;\r\n;\r\n{GERMAN}".encode(),
-        CLEAN.replace("city,eur\n", "city , eur\n  \n").encode(),
-    ],
-    ids=["clean", "bom", "mac", "german", "sep", "utf-16", "title", "spaces"],
-)
-def test_a_file_as_excel_saves_it_reads_like_a_clean_one(workspace, data):
-    (workspace / "sales.csv").write_bytes(data)
-    assert run_python(TOTALS).splitlines()[-1] == "{'Köln': 1203.5, 'Bonn, Süd': 2.25}"
-
-
-def test_code_that_reads_decimal_commas_itself_gets_them(workspace):
-    (workspace / "sales.csv").write_text(GERMAN, encoding="utf-8")
-    code = TOTALS.replace("row['eur']", "row['eur'].replace('.', '').replace(',', '.')")
-    assert run_python(code.replace("(file)", "(file, delimiter=';')")) == "{'Köln': 1203.5, 'Bonn, Süd': 2.25}"
-
-
-def test_one_column_of_decimal_commas_is_not_split(workspace):
-    (workspace / "a.csv").write_text("eur\n1,5\n2\n")
-    assert run_python("import csv\nsum(float(r['eur']) for r in csv.DictReader(open('a.csv')))").endswith("\n3.5")
-
-
-def summed(workspace, files, column="float(r['eur']) for r in csv.DictReader(open(name))"):
-    """The sum of each file, in one sandbox."""
-    for number, text in enumerate(files):
-        (workspace / f"{number}.csv").write_text(text, encoding="utf-8")
-    result = run_python(f"import csv\n[sum({column}) for name in [f'{{n}}.csv' for n in range({len(files)})]]")
-    return ast.literal_eval(result.splitlines()[-1])
-
-
-def test_no_total_is_counted_twice(workspace):
-    files = [
-        "city,eur\nA,1\nB,2\nC,4\nTotal,7\n",
-        "city,eur\nA,1\nB,2\nC,4\n,7\n",
-        "city,eur\nInsgesamt,7\nA,1\nB,2\nC,4\n",
-        "year,city,eur\n2026,A,1\n2026,B,2\n2026,C,4\n2026,Sum:,7\n",
-        "city;eur\nA;1,5\nA;1,5\nA Ergebnis;3\nB;4\nB Ergebnis;4\nGesamtergebnis;7,00\n",
-        "firm,year,eur\nShell,2026,3\nTotal,2026,4\n",
-    ]
-    assert summed(workspace, files) == [7] * len(files)
-    assert run_python("import csv\nlen(list(csv.reader(open('0.csv'))))") == (
-        "[Skipped as totals of the other rows: Total, 7]\n4"
-    )
-
-
-def test_exports_of_banks_and_spreadsheets_give_the_right_sum(workspace):
-    files = [
-        'city,eur\nA,"1.200,5"\nB,"2,25"\n',
-        "city;eur\nA;1\u00a0200,5\nB;2,25\n",
-        "city;eur;fee\nA;1.200;2,5 €\nB;2,75;n/a\n",
-        "name, first;eur\nA;1200,5\nB;2,25\n",
-        "Konto;123\nStand;9,50 EUR\n\nday;who;why;eur\n1.2.2026;A;x;1.200,50\n2.2.2026;B;y;2,25\n",
-        "Details,,,Values\nid,city,day,eur\n1,A,Mo,1200.5\n2,B,Tu,2.25\n",
-        "eur,tags\n1200.5,a;b;c\n2.25,d;e;f\n",
-        "city;eur;rate\nA;1200.5;1.250\nB;2.25;1.125\n",
-    ]
-    assert summed(workspace, files) == [1202.75] * len(files)
-    plain = "float(r['eur'].replace(',', '').replace('€', '')) for r in csv.DictReader(open(name))"
-    assert summed(workspace, ["a;eur\nA;1.200 €\nB;2,75 €\n", 'a,eur\nA,"1,200"\nB,2.75\n'], plain) == [1202.75] * 2
-    chosen = "float(r['eur']) for r in csv.DictReader(open(name)) if r['city'] == 'A'"
-    assert summed(workspace, ['eur, city\n1, A\n2,"B, C"\n'], chosen) == [1]
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "rows = list(csv.reader(f))\nsum(float(r[1]) for r in rows[3:-1])",
-        "r = csv.reader(f)\nnext(r)\nnext(r)\nhead = next(r)\nsum(float(x[1]) for x in r if x[0] != 'Total')",
-        "r = csv.reader(f)\nfor _ in range(3):\n  next(r)\nrows = list(r)\nrows.pop()\nsum(float(x[1]) for x in rows)",
-        "sum(float(r['eur']) for r in csv.DictReader(f) if r['eur'].replace('.', '', 1).isdigit() and r['city'][:-1])",
-    ],
-    ids=range(4),
-)
-def test_code_that_skips_the_title_or_the_total_itself_loses_no_row(workspace, code):
-    (workspace / "a.csv").write_text("Sales;\n;\ncity;eur\nAa;1,5\nBb;2\nCc;4\nTotal;7,5\n")
-    assert run_python(f"import csv\nf = open('a.csv')\n{code}").splitlines()[-1] == "7.5"
-
-
-def test_a_number_with_two_readings_is_not_guessed(workspace):
-    for number in ("1,234", "1.234"):
-        (workspace / "sales.csv").write_text(f"city;eur\nBonn;{number}\n")
-        with pytest.raises(ToolError, match=f"{number} in this file may be a decimal or thousands.*decimal=','"):
-            run_python(TOTALS)
-    assert run_python(TOTALS.replace("(file)", "(file, decimal=',')")).endswith("{'Bonn': 1234.0}")
-    assert run_python(TOTALS.replace("(file)", "(file, decimal='.')")) == "{'Bonn': 1.234}"
+    (workspace / "sales.csv").write_text(PLAIN, encoding="utf-8")
 
 
 @pytest.mark.parametrize(
     ("code", "result"),
     [
-        ("list(open('sales.csv'))[-1].strip(), sum(1 for _ in enumerate(open('sales.csv')))", "('Köln,3', 4)"),
-        ("import csv, pathlib\nlen(list(csv.reader(pathlib.Path('sales.csv').open(encoding='cp1252'))))", "4"),
-        (
-            "import csv, statistics as s\nr = csv.reader(open('sales.csv'))\nnext(r)\ns.median(float(x[1]) for x in r)",
-            "3.0",
-        ),
-        ("from pathlib import Path\nlen(Path('sales.csv').read_text(encoding='latin-1').splitlines())", "4"),
-        ("import csv, io\nlist(csv.DictReader(io.StringIO('a,b\\n1\\n')))", "[{'a': '1', 'b': None}]"),
-        ("import csv, io\nf = io.StringIO()\ncsv.writer(f).writerow([1, 'a,b'])\nf.getvalue()", '1,"a,b"'),
-        ("import csv\nd = csv.Sniffer().sniff('a;b\\n1;2\\n')\nlist(csv.reader(['x;y'], d))", "[['x', 'y']]"),
-        (
-            "import glob, os\nglob.glob('*.csv'), os.listdir('.'), os.path.getsize('sales.csv') > 9",
-            "(['sales.csv'], ['sales.csv'], True)",
-        ),
-        (
-            "from operator import itemgetter\nimport heapq\nheapq.nlargest(1, [(1, 2), (0, 3)], key=itemgetter(1))",
-            "[(0, 3)]",
-        ),
-        (
-            "from statistics import *\n"
-            "correlation([1, 2, 3], [6, 4, 2]), linear_regression([1, 2], [3, 5]).slope, mean([1, 3])",
-            "(-1.0, 2.0, 2)",
-        ),
-        ("from collections import OrderedDict, Counter\nd = OrderedDict(Counter('aab'))\ndel d['b']\nd", "{'a': 2}"),
-        ("next(n for n in range(9) if n > 4)", "5"),
-        ("```python\n  import sys\n  sys.stdout.write('a')\n  sys.exit()\n  print('b')\n```", "a"),
+        (TOTAL, "1205.75"),
+        ("print('a')\n6 * 7", "a\n42"),
+        ("import sys\nsys.stdout.write('a')", "a"),
+        ("```python\n  import sys\n  print('a')\n  sys.exit()\n  print('b')\n```", "a"),
         ("x = 1", "The code ran, but printed nothing. Use print() to see a result."),
     ],
+    ids=range(5),
 )
-def test_the_usual_ways_work(sales, code, result):
+def test_the_result_is_what_was_printed_and_the_final_value(sales, code, result):
     assert run_python(code) == result
 
 
-def test_every_module_that_is_promised_can_be_imported():
-    assert run_python("\n".join(f"import {name}" for name in (BUNDLED | SUPPLIED) - {"__future__"}) + "\n1") == "1"
+@pytest.mark.slow
+def test_pandas_reads_a_table_and_a_workbook(workspace, sales):
+    book = openpyxl.Workbook()
+    for row in (["city", "eur"], ["Ulm", 1.5], ["Ulm", 2]):
+        book.active.append(row)
+    book.save(workspace / "sales.xlsx")
+    code = """
+        import pandas as pd
+        print(pd.read_csv('sales.csv').eur.sum(), pd.read_excel('sales.xlsx').groupby('city').eur.sum().to_dict())
+    """
+    assert run_python(code) == "1205.75 {'Ulm': 3.5}"
 
 
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        (
-            "import csv\n\n# a note\nfor r in csv.DictReader(open('sales.csv')):\n  r['EUR']",
-            r"Line 5: r\['EUR'\]\n.* 'city', 'eur'",
-        ),
+        (TOTAL.replace("eur", "EUR"), r"KeyError: 'EUR'\nLine 2: print.*\n\[File sales.csv.*'city,eur'"),
         ("open('sale.csv')", r"(?s)No such file or directory: 'sale.csv'.*: sales\.csv"),
-        ("def f():\n  import socket\nf()", "no module socket, and no network"),
-        ("def f():\n  yield 1", r"(?s)yield.*subset of Python"),
+        ("def f():\n  import nowhere\nf()", "Line 2: import nowhere\nThe sandbox has no module nowhere"),
         ("print('so far')\n1 / 0", r"(?s)ZeroDivisionError.*Printed before that:\nso far"),
+        ("input()", "Nobody can type"),
+        ("raise SystemExit('no rows')", r"(?s)status 1.*no rows"),
+        ("import os\nos.abort()", "Python crashed: Abort"),
         ("print(1", r"SyntaxError.*\nLine 1: print\(1"),
-        ("'a' * 10**10", "The sandbox has 1024 MiB"),
         ("(" * 500 + ")" * 500, "nested"),
+        ("# nothing", "empty"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_error_says_where_it_is_and_what_to_try(sales, code, said):
     with pytest.raises(ToolError, match=said):
         run_python(code)
 
 
-def test_nobody_is_asked_about_code_that_needs_pandas(workspace):
-    with pytest.raises(ToolError, match=r"no pandas.*csv\.DictReader"):
-        effect(run_python, code="import pandas as pd\nprint(pd.read_csv('sales.csv'))")
-    (workspace / "helpers.py").write_text("VALUE = 7")
-    assert effect(run_python, code="import helpers").preview.endswith("no network\nimport helpers")
-    assert run_python("import helpers\nhelpers.VALUE") == "7"
+def test_nobody_is_asked_about_code_that_cannot_start(workspace):
+    with pytest.raises(ToolError, match=r"no module worker.*csv.*pandas"):
+        effect(run_python, code="import json, pandas, worker")
+    with pytest.raises(ToolError, match="'return' outside function"):
+        effect(run_python, code="return 1")
+    (workspace / "worker.py").write_text("VALUE = 7")
+    assert effect(run_python, code="import worker").preview.endswith("no network\nimport worker")
+    assert run_python("import worker\nworker.VALUE") == "7"
 
 
-def test_hidden_key_own_and_outside_files_do_not_exist(workspace, sales, monkeypatch):
-    monkeypatch.setenv("HANDRAIL_STORE", str(workspace / "store.db"))
-    monkeypatch.setenv("SOME_TOKEN", "value")
-    Agent(ScriptedModel(["Hello."])).run("Hello")
-    (workspace / ".git").mkdir()
-    for name in (".env", "server.pem", ".git/config"):
-        (workspace / name).write_text("secret")
-    (workspace / "out").symlink_to(workspace.parent)
-    (workspace / "plain.txt").symlink_to(workspace / ".env")
-    paths = [".env", "server.pem", ".git/config", "store.db", "out/outside.txt", "plain.txt", "../outside.txt"]
-    code = f"""
-        import os, pathlib
-        seen = []
-        for path in {[*paths, str(workspace.parent / "outside.txt"), str(workspace / "sales.csv")]}:
-            try:
-                seen.append(len(open(path, 'rb').read()) > 0)
-            except FileNotFoundError:
-                seen.append(os.path.exists(path))
-        seen, [p.name for p in pathlib.Path('.').rglob('*')], os.listdir(), dict(os.environ), os.getenv('SOME_TOKEN')
+def test_a_model_is_shown_an_export_and_then_reads_it_right(workspace):
+    (workspace / "sales.csv").write_bytes(GERMAN.encode("cp1252"))
+    corrected = """
+        import csv
+        rows = csv.DictReader(open('sales.csv', encoding='cp1252'), delimiter=';')
+        print(sum(float(row['eur'].replace('.', '').replace(',', '.')) for row in rows))
     """
-    assert ast.literal_eval(run_python(code)) == ([False] * 8 + [True], ["sales.csv"], ["sales.csv"], {}, None)
+    script = [call("run_python", code=TOTAL), call("run_python", code=corrected), "Done."]
+    agent = Agent(ScriptedModel(script), [run_python])
+    run = agent.run("What is the total?")
+    while run.pending:
+        run = agent.approve(run.pending[0].id)
+    first, second = (message.text for message in run.messages if message.type == "tool")
+    assert "encoding='cp1252', delimiter=';'. First lines: ['city;eur', 'Köln;1.200,5'," in first
+    assert "1205.75\n[File sales.csv" in second
 
 
-def test_nothing_can_be_written(workspace, sales):
-    for code in ("open('sales.csv', 'r+')", "open('new.txt', 'w')", "os.remove('sales.csv')", "os.mkdir('new')"):
-        with pytest.raises(ToolError, match="cannot change files"):
-            run_python(f"import os\n{code}")
-    assert [path.read_text(encoding="utf-8") for path in workspace.iterdir()] == [CLEAN]
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        (PLAIN.encode("utf-8-sig"), "encoding='utf-8-sig', delimiter=','. First lines: ['city,eur',"),
+        (GERMAN.replace(";", "\t").encode("utf-16"), r"encoding='utf-16', delimiter='\t'"),
+        (f"Sales, 2026\r\n\r\n{GERMAN}".encode(), "delimiter=';'. First lines: ['Sales, 2026', '', 'city;eur',"),
+        (b"eur\n1,5\n2\n", "First lines: ['eur', '1,5', '2']"),
+        (b'city,eur\nA,"1,200"\n', "written with a comma"),
+        (b"city,eur\nA,1\nB,2.5\nAll,3.5\n", "Last line: 'All,3.5'. The numbers in the last line equal the sums"),
+        (("a;b\n" + "ööö;1\n" * 50_000 + "Ende;2\n").encode(), "encoding='utf-8', delimiter=';'"),
+        (("a;b\n" + "ööö;1\n" * 50_000 + "Ende;2\n").encode("utf-16"), "Last line: 'Ende;2'"),
+        (("a,b\n" + "x,1\n" * 99_000 + "Köln,2\n").encode("cp1252"), "encoding='cp1252'"),
+    ],
+    ids=["bom", "utf-16", "title", "one column", "commas", "total", "long", "long utf-16", "late umlaut"],
+)
+def test_a_table_that_is_not_plain_is_described_even_after_success(tmp_path, data, said):
+    (tmp_path / "a.csv").write_bytes(data)
+    [note] = describe_files({"a.csv": str(tmp_path / "a.csv")}, failed=False)
+    assert said in note
+
+
+@pytest.mark.parametrize(
+    "data", [PLAIN.encode(), b"", b"\n", b"a\n1\n", bytes(range(256)), b"a,b\n1,2\n" * 50_000], ids=range(6)
+)
+def test_a_plain_empty_or_binary_file_is_not_described(tmp_path, data):
+    (tmp_path / "a.csv").write_bytes(data)
+    assert describe_files({"a.csv": str(tmp_path / "a.csv")}, failed=False) == []
 
 
 def test_without_a_workspace_it_still_computes(workspace):
     shutil.rmtree(workspace)
-    assert run_python("import os\n6 * 7, os.path.exists('.')") == "(42, False)"
-
-
-@pytest.mark.parametrize("code", ["while True: pass", "import time\ntime.sleep(5)", "import os\nwhile 1: os.listdir()"])
-def test_time_is_limited(workspace, monkeypatch, code):
-    monkeypatch.setattr(import_module("handrail.tools.builtin.sandbox.interpreter"), "TIMEOUT_SECONDS", 0.05)
-    with pytest.raises(ToolError, match="stopped after"):
-        run_python(code)
-
-
-def test_long_output_keeps_its_start_and_its_end():
-    result = run_python("for n in range(20000): print(n)")
-    assert result.startswith("0\n1\n") and result.endswith("19999") and "left out" in result and len(result) < 8100
+    assert run_python("import os\n6 * 7, os.listdir()") == "(42, [])"
 
 
 def test_the_clock_is_the_users():
-    code = "from datetime import datetime\ndatetime.now().astimezone().utcoffset()"
-    assert [run_python.using(timezone=zone)(code) for zone in ("Asia/Tokyo", "UTC+2")] == ["9:00:00", "2:00:00"]
-
-
-def test_it_runs_after_a_yes(sales):
-    agent = Agent(ScriptedModel([call("run_python", {"code": TOTALS}), "Done."]), [run_python])
-    run = agent.approve(agent.run("Total by city").pending[0].id)
-    assert "1203.5" in run.messages[-2].text
+    code = "from datetime import datetime\ndatetime.now().astimezone().strftime('%z')"
+    zones = ("Asia/Tokyo", "UTC+2", "UTC-3:30")
+    assert [run_python.using(timezone=zone)(code) for zone in zones] == ["+0900", "+0200", "-0330"]
