@@ -17,6 +17,8 @@ _ADVICE = {
     "URLError": "sandbox/denied",
     "ConnectionError": "sandbox/denied",
     "gaierror": "sandbox/denied",
+    "SQLITE_READONLY": "sandbox/denied",
+    "SQLITE_READONLY_DIRECTORY": "sandbox/sqlite",
     "EOFError": "sandbox/no_input",
 }
 

@@ -44,6 +44,7 @@ def environment(settings: Settings, scratch: Path) -> dict[str, str]:
     return {
         "HOME": str(scratch),
         "TMPDIR": str(scratch),
+        "USER": "sandbox",
         "LANG": "C.UTF-8",
         "TZ": _timezone(settings),
         "TZDIR": str(files("tzdata") / "zoneinfo"),

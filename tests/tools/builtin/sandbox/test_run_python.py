@@ -1,4 +1,6 @@
 import shutil
+import sqlite3
+from contextlib import closing
 
 import openpyxl
 import pytest
@@ -122,6 +124,15 @@ def test_a_table_that_is_not_plain_is_described_even_after_success(tmp_path, dat
 def test_a_plain_empty_or_binary_file_is_not_described(tmp_path, data):
     (tmp_path / "a.csv").write_bytes(data)
     assert describe_files({"a.csv": str(tmp_path / "a.csv")}, failed=False) == []
+
+
+def test_a_closed_database_in_wal_mode_is_read_as_the_error_advises(workspace):
+    with closing(sqlite3.connect(workspace / "a.db")) as database:
+        database.executescript("PRAGMA journal_mode=WAL; CREATE TABLE t AS SELECT 7")
+    code = "import sqlite3\nsqlite3.connect({!r}, uri=True).execute('SELECT * FROM t').fetchone()"
+    with pytest.raises(ToolError, match="immutable=1"):
+        run_python(code.format("a.db"))
+    assert run_python(code.format("file:a.db?immutable=1")) == "(7,)"
 
 
 def test_without_a_workspace_it_still_computes(workspace):

@@ -104,7 +104,7 @@ def _report_opened_files(job: Job) -> None:
 def _report_error(job: Job, error: BaseException) -> None:
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILE_NAME]
     _report(job, "error", "".join(traceback.format_exception_only(error)).strip()[:_MAX_ERROR_CHARS])
-    _report(job, "error_type", type(error).__name__)
+    _report(job, "error_type", getattr(error, "sqlite_errorname", type(error).__name__))
     if lines:
         _report(job, "line", str(lines[-1]))
     if isinstance(error, ModuleNotFoundError | FileNotFoundError):
