@@ -105,10 +105,10 @@ def _workspace(settings: Settings) -> str:
 
 def _python(settings: Settings) -> str:
     if reason := why_off(run_python, settings):
-        raise Off(reason)
+        raise Skipped(reason)
     try:
-        version = run_python.using(settings.model_copy(update={"workspace": None}))(
-            "import sys\nsys.version.split()[0]"
+        version = run_python(
+            "import sys\nsys.version.split()[0]", settings=settings.model_copy(update={"workspace": None})
         )
     except ToolError as error:
         raise SetupError(error) from None

@@ -43,7 +43,7 @@ def doctor(server, tmp_path, monkeypatch):
 
 def test_what_is_not_set_up_is_no_fault(doctor):
     working, failed = doctor()
-    assert (list(working), failed) == (["settings", "store", "workspace", "model"], {})
+    assert (list(working), failed) == (["settings", "store", "workspace", "python", "model"], {})
 
 
 def test_each_part_is_tried_and_nothing_is_sent(doctor, tmp_path, monkeypatch):
@@ -60,7 +60,7 @@ def test_each_part_is_tried_and_nothing_is_sent(doctor, tmp_path, monkeypatch):
     with smtp_server() as box:
         settings = {"database_url": "sqlite:///shop.db", "calendar": "a.ics", "embeddings": "ollama:e", "skills": "."}
         working, failed = doctor(smtp_url=box.url, **settings)
-    assert (failed, len(working), box.messages, list(tmp_path.glob("*.ics"))) == ({}, 9, [], [])
+    assert (failed, len(working), box.messages, list(tmp_path.glob("*.ics"))) == ({}, 10, [], [])
     assert ("Tables: 1" in working["database"], "2 dimensions" in working["embeddings"]) == (True, True)
 
 

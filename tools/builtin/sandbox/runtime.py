@@ -25,14 +25,14 @@ _LARGE_PACKAGES = ("numpy", "openpyxl", "pandas")
 
 def import_path() -> list[str]:
     """The standard library and installed packages. The rest of `sys.path` is the user's projects, and stays out."""
-    stdlib = Path(sysconfig.get_path("stdlib"))
+    stdlib = sysconfig.get_path("stdlib")
     extensions = [path for path in sys.path if Path(path).name == "lib-dynload"]
     packages = [path for path in sys.path if Path(path).name in ("site-packages", "dist-packages")]
     return [os.path.realpath(path) for path in (stdlib, *extensions, *packages)]
 
 
 def readable_paths() -> list[str]:
-    paths = [*import_path(), f"{sys.base_prefix}/lib", *_SYSTEM_PATHS.split(), *mimetypes.knownfiles]
+    paths = [*import_path(), f"{sys.base_prefix}/lib", *_SYSTEM_PATHS.split(), *map(str, mimetypes.knownfiles)]
     return [path for path in paths if os.path.exists(path)]  # noqa: PTH110
 
 

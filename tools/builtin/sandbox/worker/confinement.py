@@ -13,24 +13,22 @@ _MAX_OPEN_FILES = 1024
 def why_unavailable() -> str | None:
     """Return why this machine cannot confine a process, or None if it can."""
     if sys.platform == "linux":
-        from . import linux
-
-        return linux.why_unavailable()
-    if sys.platform == "darwin":
-        from . import macos
-
-        return macos.why_unavailable()
-    return "The Python sandbox needs Linux or macOS. On Windows, run Handrail in WSL 2."
+        from .linux import missing_support
+    elif sys.platform == "darwin":
+        from .macos import missing_support
+    else:
+        return "The Python sandbox needs Linux or macOS. On Windows, run Handrail in WSL 2."
+    return missing_support()
 
 
 def confine(job: Job) -> None:
     """Confine this process for good, or raise."""
     _set_limits(job)
     if sys.platform == "darwin":
-        from . import macos as system
+        from .macos import restrict
     else:
-        from . import linux as system
-    system.confine(job)
+        from .linux import restrict
+    restrict(job)
     _expect_refusal("read a file outside the workspace", lambda: os.open(job.canary, os.O_RDONLY))
     _expect_refusal("change a file outside the workspace", lambda: os.utime(job.canary))
     _expect_refusal("start a process", lambda: os.fork() or os._exit(0))

@@ -53,7 +53,7 @@ class _Comparison(ctypes.Structure):
     )
 
 
-def why_unavailable() -> str | None:
+def missing_support() -> str | None:
     if os.uname().machine not in ("x86_64", "aarch64"):
         return "The Python sandbox needs an x86-64 or 64-bit Arm processor."
     try:
@@ -67,7 +67,7 @@ def why_unavailable() -> str | None:
     return None
 
 
-def confine(job: Job) -> None:
+def restrict(job: Job) -> None:
     seccomp = ctypes.CDLL(_LIBSECCOMP)
     _libc("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     _libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
@@ -108,7 +108,9 @@ def _restrict_calls(seccomp: ctypes.CDLL) -> None:
     def add(action: int, name: str, *conditions: tuple[int, int, int]) -> None:
         if (number := seccomp.seccomp_syscall_resolve_name(name.encode())) < 0:
             return  # this processor, or this version of the library, has no such call
-        comparisons = (_Comparison * len(conditions))(*((at, _MASKED_EQUAL, *rest) for at, *rest in conditions))
+        comparisons = (_Comparison * len(conditions))(
+            *(_Comparison(at, _MASKED_EQUAL, *rest) for at, *rest in conditions)
+        )
         if result := seccomp.seccomp_rule_add_array(context, action, number, len(conditions), comparisons):
             raise OSError(-result, f"seccomp refused the rule for {name}")
 

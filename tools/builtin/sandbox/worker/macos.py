@@ -18,11 +18,11 @@ _BASE = """
 """
 
 
-def why_unavailable() -> str | None:
+def missing_support() -> str | None:
     return None if hasattr(ctypes.CDLL(_LIBRARY), "sandbox_init") else "This version of macOS has no sandbox_init."
 
 
-def confine(job: Job) -> None:
+def restrict(job: Job) -> None:
     error = ctypes.c_char_p()
     if ctypes.CDLL(_LIBRARY).sandbox_init(os.fsencode(profile(job)), ctypes.c_uint64(0), ctypes.byref(error)):
         raise OSError(f"Seatbelt refused the profile: {os.fsdecode(error.value or b'')}")
