@@ -30,6 +30,10 @@ class ApprovalCallback:
         if self._on_approval and isinstance(id, str) and (approval := self._store.approvals.find(id)):
             self._seen.update(map(_stage, self._store.approvals.pending(thread=approval.thread)))
 
+    def skip(self, id: str, yeses: int) -> None:
+        """Skip an approval for as long as it has this many yeses."""
+        self._seen.add((id, yeses))
+
     def first_decision(
         self, pending: Iterable[Approval], loop: AbstractEventLoop | None = None
     ) -> tuple[Approval, Decision] | None:

@@ -74,6 +74,8 @@ class Step:
         if found:
             self._take_answer()
             self._refresh()
+            if on_approval and self.questions():
+                self._skip_heard()
         if self._planned:
             found = self._plan()
         for id, slot in zip(wanted, self.slots, strict=True):
@@ -146,6 +148,12 @@ class Step:
                 self._store.hosted_threads.update(context.thread)
         return {verdict.call.id: verdict.call for verdict in verdicts}
 
+    def _skip_heard(self) -> None:
+        """`on_approval` has heard all that an interrupt shows. After a crash before the pause, it is asked again."""
+        for interrupt in saved_interrupts(self._context.config, self._context.loop):
+            for request in _requests(interrupt):
+                self._callback.skip(request.get("id", ""), len(request.get("approved_by", ())))
+
     def _take_answer(self) -> None:
         """An answer counts only for questions that were open before this run. One without ids needs them shown, too."""
         context = self._context
@@ -178,7 +186,11 @@ class Step:
         take_resume_value(context.config)
         forget_resume_value(context.config, context.loop)
         id = hashlib.sha256(" ".join(approval.id for approval in shown).encode()).hexdigest()[:32]
-        return GraphInterrupt([Interrupt(interrupt_value(shown, self._hint), id)])
+        value = interrupt_value(shown, self._hint)
+        for request, approval in zip(value["action_requests"], shown, strict=True):
+            if approval.approved_by:
+                request["approved_by"] = list(approval.approved_by)
+        return GraphInterrupt([Interrupt(value, id)])
 
 
 def graph_outputs(
@@ -204,5 +216,8 @@ def _not_from_the_user(context: GateContext, command: Command[Any]) -> Command[A
 
 
 def _approval_ids(interrupt: Interrupt) -> list[str]:
-    requests = interrupt.value.get("action_requests", ()) if isinstance(interrupt.value, dict) else ()
-    return [request.get("id") for request in requests]
+    return [request.get("id", "") for request in _requests(interrupt)]
+
+
+def _requests(interrupt: Interrupt) -> Sequence[dict[str, Any]]:
+    return interrupt.value.get("action_requests", ()) if isinstance(interrupt.value, dict) else ()
