@@ -5,9 +5,11 @@ raises one interrupt for all their questions.
 """
 
 import asyncio
+import logging
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -20,15 +22,16 @@ from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 
 from handrail.base.background import block_on, off_loop
+from handrail.base.errors import SetupError
 from handrail.base.forks import Lock
 from handrail.base.langgraph_internals import checkpoint_id, configured, task_index
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.history import history_for_model
 from handrail.gate.adapters.inner_middleware import BatchThroughMiddleware
-from handrail.gate.adapters.langchain_agents import as_edited
+from handrail.gate.adapters.langchain_agents import as_edited, registered_tools
 from handrail.gate.adapters.ordering import Ordering
 from handrail.gate.adapters.step import Step, graph_outputs
-from handrail.gate.adapters.tools import AgentTools, offered
+from handrail.gate.adapters.tools import ORDER_HINT, AgentTools, offered, refuse_other_gates_tools
 from handrail.gate.batch import Slot
 from handrail.gate.callback import OnApproval
 from handrail.gate.config import GateConfig
@@ -37,6 +40,8 @@ from handrail.gate.messages import result_message
 from handrail.store.calls import OPEN
 
 Loop = asyncio.AbstractEventLoop | None
+_model_task: ContextVar[str | None] = ContextVar("model_task", default=None)
+"""The task whose model call a gate is wrapping."""
 
 
 @dataclass
@@ -71,11 +76,18 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         self._lock = Lock()
         self.tools = [offered(tool) for tool in gate.tools.values()]
 
+    @property
+    def name(self) -> str:
+        """Differs between gates, or `create_agent` would take a second gate for a mere duplicate."""
+        return f"GateMiddleware[{self._gate.name}-{id(self._gate):x}]"
+
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., ModelResponse[Any]]) -> Any:
-        return handler(self._prepare(request, get_config()))
+        with _only_gate(config := get_config()):
+            return handler(self._prepare(request, config))
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Awaitable[Any]]) -> Any:
-        return await handler(await off_loop(partial(self._prepare, request, get_config())))
+        with _only_gate(config := get_config()):
+            return await handler(await off_loop(partial(self._prepare, request, config)))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return self._run_call(request, handler, get_config(), None, threading.Event())
@@ -89,6 +101,9 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         """Close what a new message or a replay leaves behind, show the model the record, and add MCP tools."""
         gate = self._gate.current()
         self._agent_tools.names_offered.update(tool.name for tool in request.tools if isinstance(tool, BaseTool))
+        if (registered := registered_tools(config)) is not None:
+            refuse_other_gates_tools(gate, registered)
+            self._agent_tools.join(gate.toolset, registered)  # which checks the names in `risk` and `allow`
         messages = history_for_model(gate, config, request.state, messages_of(request.state), request.messages)
         served = [offered(tool) for name, tool in gate.tools.items() if name not in self._gate.tools]
         return request.override(messages=messages, tools=[*request.tools, *served])
@@ -124,6 +139,8 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         first, step, ordering = shared.opened
         if not (slot := _slot_of(step, call, config)):
             return result_message(call["id"], call["name"], None)
+        if call["name"] not in gate.tools:
+            logging.getLogger("handrail").warning("The gate knows no tool %.100r. %s", call["name"], ORDER_HINT)
         context = replace(first, gate=gate, config=config, state=request.state, stop=stop)
         batch = BatchThroughMiddleware(context, step.slots, request, handler)
         slot.result = slot.outcome = None  # a middleware before the gate may send a call a second time
@@ -142,6 +159,21 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         assert slot.result
         outputs = graph_outputs(context, slot.result, slot.outcome)
         return outputs[0] if len(outputs) == 1 else outputs
+
+
+@contextmanager
+def _only_gate(config: RunnableConfig) -> Iterator[None]:
+    task = Position.of(config).task
+    if _model_task.get() == task:
+        raise SetupError(
+            "This agent has two gates, and each would guard all of its tools. Give all the tools to one Gate. "
+            "To have different people decide, give the tools approvers."
+        )
+    token = _model_task.set(task)
+    try:
+        yield
+    finally:
+        _model_task.reset(token)
 
 
 def _slot_of(step: Step, call: ToolCall, config: RunnableConfig) -> Slot | None:

@@ -49,6 +49,11 @@ class GateNode(Runnable[Any, Any]):
     def _run(
         self, state: Any, config: RunnableConfig, loop: asyncio.AbstractEventLoop | None, stop: threading.Event
     ) -> Any:
+        if _is_bare_call(state):
+            raise UsageError(
+                "gate.node() was sent tool calls without their messages. It needs those, to know what the model has "
+                "read. Send it the state: it runs all the calls of the latest reply."
+            )
         messages = messages_of(state)
         if (at := latest_reply(messages)) is None or not isinstance(reply := messages[at], AIMessage):
             raise UsageError("gate.node() found no AIMessage in the state's `messages`.")
@@ -64,6 +69,14 @@ class GateNode(Runnable[Any, Any]):
             out for slot in step.slots if slot.result for out in graph_outputs(context, slot.result, slot.outcome)
         ]
         return _as_update(outputs, as_list=isinstance(state, list))
+
+
+def _is_bare_call(state: Any) -> bool:
+    """Whether it has one of the forms in which `ToolNode` takes calls from a `Send`."""
+    last = state[-1] if isinstance(state, list) and state else state
+    return isinstance(last, dict) and (
+        last.get("type") == "tool_call" or last.get("__type") == "tool_call_with_context"
+    )
 
 
 def _as_update(outputs: list[ToolMessage | Command[Any]], *, as_list: bool) -> Any:

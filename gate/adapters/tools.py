@@ -9,11 +9,13 @@ from langchain_core.tools import BaseTool
 
 from handrail.base.errors import SetupError, choices
 from handrail.base.memo import Memo
+from handrail.gate.config import GateConfig
 from handrail.gate.policy.permissions import Permission, as_permission
 from handrail.gate.toolset import Toolset
 from handrail.tools.definition.langchain import from_langchain
 from handrail.tools.definition.tool import AnyTool, Risk, needs_gate
 
+ORDER_HINT = "A middleware that adds tools at run time has to stand before the gate."
 _MAX_TOOLSETS = 32
 _offered: Memo["GatedTool"] = Memo()
 
@@ -31,6 +33,16 @@ def offered(tool: AnyTool) -> GatedTool:
     own = {name: getattr(tool.langchain, name) for name in ("tags", "metadata", "extras")} if tool.langchain else {}
     fields = {"name": tool.name, "description": tool.description, "args_schema": tool.arguments.schema, **own}
     return _offered.put(tool, GatedTool(**fields, return_direct=tool.return_direct))
+
+
+def refuse_other_gates_tools(gate: GateConfig, tools: Iterable[BaseTool]) -> None:
+    """A gate with servers is not checked: a server may since have dropped a tool that `gate.tools` once listed."""
+    for tool in () if gate.sources else tools:
+        if isinstance(tool, GatedTool) and tool.name not in gate.tools:
+            raise SetupError(
+                f"{tool.name} comes from the `tools` of another Gate, and only that gate can run it. "
+                "An agent cannot have two gates: give the tool itself to the Gate whose middleware it has."
+            )
 
 
 class AgentTools:
@@ -55,7 +67,8 @@ class AgentTools:
         tools = {other.name: self._adopt(other) for other in others if not _is_own(other, own)}
         names = tools.keys() | self.names_offered - own.tools.keys()
         for name in self._risk.keys() - names:
-            fix = "Declare its risk with tool(…)." if name in own.tools else f"Choose from: {choices(name, names)}."
+            others_fix = f"Choose from: {choices(name, names)}. {ORDER_HINT}"
+            fix = "Declare its risk with tool(…)." if name in own.tools else others_fix
             raise SetupError(f"risk names {name!r}, which is none of the agent's other tools. {fix}")
         allow = [as_permission(entry, {**tools, **own.tools}, unlisted=names) for entry in self._allow]
         self._seen.update(tools)

@@ -66,7 +66,42 @@ def test_another_tool_of_the_agent_asks_and_its_result_is_untrusted(asynchronous
 @pytest.mark.parametrize("options", [{"risk": {"brows": "read"}}, {"allow": ["brows"]}])
 def test_a_name_that_matches_no_tool_is_an_error(options):
     with pytest.raises(SetupError, match=r"'brows'.*browse"):
-        agent([call("browse")], [Gate().middleware(**options)], [browse])("go")
+        agent(["no call"], [Gate().middleware(**options)], [browse])("go")
+
+
+def test_a_name_is_no_error_while_another_middleware_hides_its_tool():
+    hiding = langchain.wrap_model_call(lambda request, handler: handler(request.override(tools=[])))
+    graph = agent(["ok"], [hiding, Gate().middleware(risk={"browse": "read"})], [browse])
+    assert graph("go")["messages"][-1].text == "ok"
+
+
+class Adding(langchain.AgentMiddleware):
+    def wrap_model_call(self, request, handler):
+        return handler(request.override(tools=[*request.tools, browse]))
+
+    def wrap_tool_call(self, request, handler):
+        return handler(request.override(tool=browse))
+
+
+def test_a_tool_that_is_added_at_run_time_works_before_the_gate_and_gets_a_hint_after_it(caplog):
+    turns, reading = [call("browse"), "ok"], {"risk": {"browse": "read"}}
+    assert "evil" in agent(turns, [Adding(), Gate().middleware(**reading)])("go")["messages"][-2].text
+    assert "before the gate" not in caplog.text
+    agent(turns, [Gate().middleware(), Adding()])("go")
+    assert "before the gate" in caplog.text
+    with pytest.raises(SetupError, match="before the gate"):
+        agent(turns, [Gate().middleware(**reading), Adding()])("go")
+
+
+@pytest.mark.parametrize("name", ["default", "desk"])
+def test_two_gates_in_one_agent_are_an_error(shop, asynchronous, name):
+    with pytest.raises(SetupError, match="two gates"):
+        agent([REFUND], [Gate(name=name).middleware(), Gate(shop.tools).middleware()], (), asynchronous)("go")
+
+
+def test_another_gates_tools_are_an_error(shop):
+    with pytest.raises(SetupError, match="another Gate"):
+        agent([REFUND], [Gate().middleware()], Gate(shop.tools).tools)("go")
 
 
 def test_two_tools_of_one_name_are_an_error():

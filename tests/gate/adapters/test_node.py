@@ -6,7 +6,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
 from langgraph.types import Command, Send
 
-from handrail import AlreadyDecided, Gate
+from handrail import AlreadyDecided, Gate, UsageError
 from handrail.testing import ScriptedModel, call
 from support.hosts import THREAD, Host, asked
 
@@ -81,3 +81,9 @@ def test_two_gates_on_one_reply_each_run_their_own_tools(shop, asynchronous):
     graph({"messages": ["go", reply]})
     billing.approve(billing.pending()[0].id)
     assert ("__interrupt__" in graph(None), shop.ran.count(("refund", "A", 30))) == (False, 1)
+
+
+@pytest.mark.parametrize("wrap", [lambda c: [c], lambda c: c, lambda c: {"__type": "tool_call_with_context"}])
+def test_calls_without_their_messages_are_an_error(shop, wrap):
+    with pytest.raises(UsageError, match="Send it the state"):
+        Gate(shop.tools).node().invoke(wrap(ScriptedModel([A]).invoke("go").tool_calls[0]))
