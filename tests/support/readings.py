@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from handrail import tool
 from handrail.base.schema.repair import parse_arguments
-from handrail.gate.planning import checked
+from handrail.gate.validation import check_arguments
 from handrail.models.parsing.read_reply import read_reply
 from handrail.models.reply import RAW_CALLS
 
@@ -60,7 +60,7 @@ def outcomes(reply):
         if call.fault or call.name not in TOOLS or (reply.cut_off and not call.whole):
             return REFUSED
         try:
-            return call.name, checked(TOOLS[call.name], parse_arguments(call.arguments))[0]
+            return call.name, check_arguments(TOOLS[call.name], parse_arguments(call.arguments))[0]
         except ValueError:
             return REFUSED
 
