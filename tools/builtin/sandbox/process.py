@@ -22,7 +22,7 @@ from handrail.prompts import render
 from handrail.tools.builtin.sandbox import runtime
 from handrail.tools.builtin.sandbox.output import CapturedOutput
 from handrail.tools.builtin.sandbox.worker.job import Job
-from handrail.tools.builtin.sandbox.workspace_view import WorkspaceView, build_view
+from handrail.tools.builtin.sandbox.workspace_view import RUN_FOLDER_PREFIX, WorkspaceView, build_view
 
 TIMEOUT_SECONDS = 60.0
 MAX_MEMORY_BYTES = 2 * 2**30
@@ -184,7 +184,7 @@ def _read_events(report: IO[bytes]) -> dict[str, list[str]]:
 @contextmanager
 def _temporary_folder() -> Iterator[Path]:
     """Unlike `TemporaryDirectory` in some versions of Python, this never changes the mode of a link's target."""
-    folder = Path(tempfile.mkdtemp(prefix="handrail-python-")).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=RUN_FOLDER_PREFIX)).resolve()
     try:
         yield folder
     finally:

@@ -33,6 +33,7 @@ def import_path() -> list[str]:
 
 def readable_paths() -> list[str]:
     paths = [*import_path(), f"{sys.base_prefix}/lib", *_SYSTEM_PATHS.split(), *map(str, mimetypes.knownfiles)]
+    paths += (sysconfig.get_config_var("TZPATH") or "").split(os.pathsep)  # conda has its own time zones
     return [path for path in paths if os.path.exists(path)]  # noqa: PTH110
 
 

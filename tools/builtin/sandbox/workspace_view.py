@@ -4,6 +4,7 @@ The kernel decides what can be opened. This folder is what keeps the other files
 """
 
 import os
+import tempfile
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from handrail.base.settings import Settings, default_config
 from handrail.tools.builtin.files.workspace import is_guarded_entry, locate
 
 MAX_ENTRIES = 50_000
+RUN_FOLDER_PREFIX = "handrail-python-"
+"""Starts the name of each run's temporary folder."""
 _SQLITE_PAGE_BYTES = 512
 
 
@@ -35,6 +38,7 @@ def build_view(folder: Path, settings: Settings) -> WorkspaceView:
     view = WorkspaceView(folder, _reachable(".", settings))
     configs = [path for path in (default_config(), settings.config) if path and path.exists()]
     config_inodes = {path.stat().st_ino for path in configs}
+    temporary = os.path.realpath(tempfile.gettempdir())  # which may be in the workspace
     queue, room = deque([("", str(view.workspace))] if view.workspace else []), MAX_ENTRIES
     while queue:
         prefix, source = queue.popleft()
@@ -51,7 +55,8 @@ def build_view(folder: Path, settings: Settings) -> WorkspaceView:
         (folder / prefix).mkdir(exist_ok=True)
         for entry in entries:
             name = prefix + entry.name
-            target = _target(entry, name, settings, config_inodes)
+            is_run_folder = entry.name.startswith(RUN_FOLDER_PREFIX) and source == temporary
+            target = None if is_run_folder else _target(entry, name, settings, config_inodes)
             if target and entry.is_file():
                 view.files[name] = target
                 os.symlink(target, f"{folder}/{name}")  # noqa: PTH211

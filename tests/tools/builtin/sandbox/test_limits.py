@@ -16,6 +16,7 @@ from handrail.base.settings import Settings
 from handrail.testing import ScriptedModel
 from handrail.tools import ToolError, builtin, run_python, why_off
 from handrail.tools.builtin.sandbox import process, workspace_view
+from handrail.tools.definition.user_workspaces import USERS_FOLDER
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -60,8 +61,6 @@ def test_hidden_key_own_and_outside_files_are_neither_listed_nor_read(workspace,
 
 
 def test_on_a_server_one_users_folder_is_hidden_from_the_workspace_around_it(workspace):
-    from handrail.tools.definition.user_workspaces import USERS_FOLDER
-
     (workspace / USERS_FOLDER / "ann").mkdir(parents=True)
     (file := workspace / USERS_FOLDER / "ann" / "a.txt").write_text("text")
     assert succeeding([f"open({str(file)!r})", f"os.listdir({USERS_FOLDER!r})"]) == []
@@ -127,6 +126,11 @@ def test_temporary_files_work_and_are_removed(tmp_path, monkeypatch):
     """
     assert run_python(code) == "a"
     assert list(folder.iterdir()) == []
+
+
+def test_the_workspace_may_contain_the_systems_temporary_folder(workspace, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(workspace))
+    assert run_python("import os\nos.listdir()") == "[]"
 
 
 @pytest.mark.parametrize("code", ["while True: pass", "import os, time\nos.close(1)\nos.close(2)\ntime.sleep(99)"])

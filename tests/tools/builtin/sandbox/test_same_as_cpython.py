@@ -56,6 +56,7 @@ def files(workspace):
     for name, text in FILES.items():
         (workspace / name).parent.mkdir(parents=True, exist_ok=True)
         (workspace / name).write_bytes(text.encode())
+    (workspace / "data" / "shortcut").symlink_to("deep")
     with closing(sqlite3.connect(workspace / "shop.db")) as database, database:
         database.execute("CREATE TABLE orders AS SELECT 1.5 AS eur")
 

@@ -1,20 +1,30 @@
-"""Makes the links in the working folder look like the files that they stand for.
+"""Makes the links to files in the working folder look like the files that they stand for.
 
 Without this, code that skips links, as in summing a folder's size, would skip every file. No limit depends on it.
 """
 
 import os
+import stat
+from contextlib import suppress
 from typing import Any, Self
 
 _stat, _scandir = os.stat, os.scandir
 
 
-def follow_links_always() -> None:
-    vars(os).update(stat=_following_stat, lstat=_following_stat, scandir=_Entries)
+def follow_file_links() -> None:
+    vars(os).update(stat=_following_stat, lstat=_following_lstat, scandir=_Entries)
 
 
 def _following_stat(path: Any, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> os.stat_result:
-    return _stat(path, dir_fd=dir_fd)
+    return _stat(path, dir_fd=dir_fd) if follow_symlinks else _following_lstat(path, dir_fd=dir_fd)
+
+
+def _following_lstat(path: Any, *, dir_fd: int | None = None) -> os.stat_result:
+    """A link to a folder stays a link, or `os.walk` would visit that folder twice."""
+    with suppress(OSError):
+        if stat.S_ISREG((target := _stat(path, dir_fd=dir_fd)).st_mode):
+            return target
+    return _stat(path, dir_fd=dir_fd, follow_symlinks=False)
 
 
 class _Entry:

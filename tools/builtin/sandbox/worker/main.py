@@ -14,7 +14,7 @@ from typing import Any
 
 from .confinement import confine
 from .job import FILE_NAME, Job
-from .links import follow_links_always
+from .links import follow_file_links
 
 _MAX_REPORTED_FILES = 100
 _MAX_ERROR_CHARS = 100_000
@@ -34,7 +34,7 @@ def main() -> None:
     job = Job(*json.load(sys.stdin))
     confine(job)
     _report(job, "confined", "")
-    follow_links_always()
+    follow_file_links()
     _report_opened_files(job)
     try:
         _execute(job.code, _become_script(job))
