@@ -127,6 +127,7 @@ def _occurrences(
         if any(name == "SEQUENCE" for name, _ in component.errors):
             component.pop("SEQUENCE", None)
         _set_zones(component, zones)
+        _drop_early_end(component)
         _check_rules(component, end)
         calendar.add_component(component)
     _align_exceptions(calendar.subcomponents)
@@ -147,6 +148,13 @@ def _set_zones(component: Any, zones: Zones) -> None:
                 parts = value.dt if type(value.dt) is tuple else [value.dt]
                 localized = [zones.localize(part, zone, start_zone) for part in parts]
                 value.dt = tuple(localized) if localized[1:] else localized[0]
+
+
+def _drop_early_end(component: Any) -> None:
+    """Drop an end that lies before the start. The library would swap the two, and so move the event."""
+    start, end = component["DTSTART"].dt, getattr(component.get("DTEND"), "dt", None)
+    if type(end) is type(start) and end < start:
+        del component["DTEND"]
 
 
 def _align_exceptions(components: list[Any]) -> None:

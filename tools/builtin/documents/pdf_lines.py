@@ -160,16 +160,18 @@ def _scripts(cell: list[Span]) -> Iterator[Script]:
     """Judge each span by the last one on the baseline. The first, such as a footnote's number, goes by the next."""
     base = next((span for span in cell[1:4] if cell[0].size < _MAX_SCRIPT_SIZE * span.size), cell[0])
     base = base if base.baseline < cell[0].baseline else cell[0]
-    for span in cell:
+    script: Script = "baseline"
+    for previous, span in zip([None, *cell], cell, strict=False):
         rise, smaller = (span.baseline - base.baseline) / base.size, span.size < _MAX_SCRIPT_SIZE * base.size
-        touches = not span.separator.strip("\n") and span.left - base.right < 0.15 * base.size
-        if span.size > 0.35 * base.size and rise > (0.15 if smaller else 0.3) and (smaller or touches):
-            yield "superscript"
-        elif smaller and -0.5 < rise < -0.08 and span.size > 0.35 * base.size:
-            yield "subscript"
+        # A word that stands apart is no script, however unevenly text recognition has placed it.
+        attached = not previous or script != "baseline" or span.left - previous.right < 0.2 * base.size
+        if attached and span.size > 0.35 * base.size and rise > (0.15 if smaller else 0.3):
+            script = "superscript"
+        elif attached and span.size > 0.35 * base.size and smaller and -0.5 < rise < -0.08:
+            script = "subscript"
         else:
-            base = span
-            yield "baseline"
+            base, script = span, "baseline"
+        yield script
 
 
 def _mark_struck(line: list[Span], rules: _Rules) -> None:
@@ -245,7 +247,7 @@ def _visual_order(line: list[Span]) -> list[Span]:
 def _right_to_left_text(cell: list[Span]) -> str:
     characters: list[Run] = []
     edge = cell[0].left
-    scripts = _scripts([replace(span, separator=" ") for span in cell])
+    scripts = _scripts(cell)
     for span, script in zip(cell, scripts, strict=True):
         if span.left - edge > 0.22 * span.size:
             characters.append(Run(" ", struck=span.struck and characters[-1].struck))

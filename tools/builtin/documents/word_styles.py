@@ -97,6 +97,8 @@ class Styles:
         script: Script = "baseline"
         moved = value(run, "rPr/position") or ""  # some programs move a run instead of marking it
         shift = int(moved) if moved.removeprefix("-").isdecimal() else 0
+        if shift and " " in "".join(run.itertext()).strip():  # whole phrases are moved to line up with a picture
+            shift = 0
         alignment = setting("vertAlign")
         if alignment == "superscript" or shift >= _MIN_SHIFT:
             script = "superscript"

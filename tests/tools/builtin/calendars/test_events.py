@@ -190,6 +190,11 @@ def test_an_end_and_an_exception_without_a_zone_are_in_that_of_the_start(file):
     assert listed("tomorrow", "Friday") == ["Thursday 2027-03-25 14:00 to 15:00: Call"]
 
 
+def test_an_end_before_the_start_does_not_move_the_event(file):
+    file.write_text(ics(timed("Moved", "20270326T1500", "20270324T1600")))
+    assert [line[:23] for line in listed("today", "Friday")] == ["Friday 2027-03-26 15:00"]
+
+
 def test_a_series_by_week_number_keeps_its_weekday(file):
     file.write_text(ics(timed("Audit", "20260324T0900", "20260324T1000", "RRULE:FREQ=YEARLY;BYWEEKNO=13")))
     assert listed("next week") == ["Tuesday 2027-03-30 09:00 to 10:00: Audit"]

@@ -114,6 +114,15 @@ def test_a_forms_values_stay_with_their_labels(small_print):
     assert lines(page)[:4] == ["Paid:", "Still owed: 400", "☒ Urgent", "☐ Private"]
 
 
+def test_ticks_are_read_on_a_page_that_has_lost_its_form():
+    def page(canvas):
+        for x, label in [(50, "yes"), (150, "no")]:
+            canvas.acroForm.checkbox(name=label, checked=label == "no", x=x, y=698, size=12)
+            canvas.drawString(x + 16, 700, label)
+
+    assert pdf_text(pdf(page).replace(b"/AcroForm", b"/Forgotte")) == "☐ yes ☒ no"
+
+
 def test_a_hyphen_at_a_lines_end_stays_unless_it_divides_a_word():
     assert pdf_text(pdf("an agree-\nment on E-\nMail in room A-\n12")) == "an agreement on E-Mail in room A-12"
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from ctypes import c_double, c_float, c_int, c_uint, c_void_p, cast, create_string_buffer
+from ctypes import c_double, c_float, c_int, c_uint, c_ushort, c_void_p, cast, create_string_buffer
 from typing import Any, NamedTuple
 
 import pypdfium2
@@ -178,12 +178,10 @@ def _annotations(page: Any, form: Any) -> _Annotations:
             kind = raw.FPDFAnnot_GetSubtype(annotation)
             if kind in _FLATTENED:
                 found.filled.append((left, bottom, right, top))
-            if form and kind == raw.FPDF_ANNOT_WIDGET:
-                field = raw.FPDFAnnot_GetFormFieldType(form, annotation)
-                if field in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON) and top > bottom:
-                    found.ticks.append(((left, bottom, right, top), bool(raw.FPDFAnnot_IsChecked(form, annotation))))
+            if kind == raw.FPDF_ANNOT_WIDGET and top > bottom and (ticked := _is_ticked(annotation, form)) is not None:
+                found.ticks.append(((left, bottom, right, top), ticked))
             if kind == raw.FPDF_ANNOT_STRIKEOUT:
-                boxes = []
+                boxes: list[Box] = []
                 while raw.FPDFAnnot_GetAttachmentPoints(annotation, len(boxes), quad):
                     xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
                     boxes.append((min(xs), min(ys), max(xs), max(ys)))
@@ -191,6 +189,19 @@ def _annotations(page: Any, form: Any) -> _Annotations:
                     found.strikeouts.append((x0, (y0 + y1) / 2, x1, (y0 + y1) / 2))
         raw.FPDFPage_CloseAnnot(annotation)
     return found
+
+
+def _is_ticked(widget: Any, form: Any) -> bool | None:
+    """Return None unless the widget is a check box or a radio button."""
+    if (field := raw.FPDFAnnot_GetFormFieldType(form, widget) if form else -1) >= 0:
+        has_tick = field in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
+        return bool(raw.FPDFAnnot_IsChecked(form, widget)) if has_tick else None
+    # A page that was copied into another file has lost its form, but each box still names the state that it shows.
+    if not raw.FPDFAnnot_HasKey(widget, b"AS"):
+        return None
+    state = (c_ushort * 4)()
+    raw.FPDFAnnot_GetStringValue(widget, b"AS", state, 8)
+    return "".join(map(chr, state)) != "Off\0"
 
 
 def _rules(page: Any, form: Any, matrix: Any, depth: int) -> Iterator[Box]:
