@@ -153,7 +153,7 @@ def _set_zones(component: Any, zones: Zones) -> None:
 def _drop_early_end(component: Any) -> None:
     """Drop an end that lies before the start. The library would swap the two, and so move the event."""
     start, end = component["DTSTART"].dt, getattr(component.get("DTEND"), "dt", None)
-    if type(end) is type(start) and end < start:
+    if end and type(end) is type(start) and end < start:
         del component["DTEND"]
 
 
