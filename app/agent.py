@@ -12,7 +12,7 @@ from typing import Any, Literal, Self, Unpack
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
-from pydantic import BaseModel
+from typing_extensions import TypeForm
 
 from handrail.agent_tool import agent_tool
 from handrail.base.background import off_loop
@@ -34,6 +34,7 @@ from handrail.options import AgentOptions, ToolLike, as_tuple
 from handrail.requests import Decide, NewMessage, Resume, RunOptions, RunRequest, Unset
 from handrail.run import Run
 from handrail.run_config import run_config
+from handrail.run_data import Output
 from handrail.runner import Runner
 from handrail.store import Store
 from handrail.store.approvals import Approval
@@ -41,6 +42,9 @@ from handrail.streaming import astream_events, stream_events
 from handrail.tools.definition.context import Deps
 from handrail.tools.definition.source import ToolSource
 from handrail.tools.definition.tool import RESULT_LIMIT, AnyTool
+
+_TEXT: Any = None
+"""The default `output`. With `TypeForm[…] | None`, mypy would read `A | B` as a value and not as a type."""
 
 
 class Agent(Inbox[Run, Deps]):
@@ -138,10 +142,10 @@ class Agent(Inbox[Run, Deps]):
         user: str | Unset | None = Unset.UNSET,
         on_approval: OnApproval | None = None,
         tool_choice: str | Mapping[str, Any] | None = None,
-        output: type[BaseModel] | None = None,
+        output: TypeForm[Output] = _TEXT,
         context: Any = None,
         **options: Unpack[RunOptions[Deps]],
-    ) -> Run:
+    ) -> Run[Output]:
         """Work on a message until it is answered, a call needs a person, or the run cannot go on.
 
         Args:
@@ -149,7 +153,7 @@ class Agent(Inbox[Run, Deps]):
             user: Whom the thread belongs to. Left out, it stays as it is.
             on_approval: Is asked about each approval as it comes up, in place of the agent's own.
             tool_choice: `auto`, `none`, `required`, a tool's name, or OpenAI's object form. A call is forced once.
-            output: A pydantic class. The answer is an instance of it, in `Run.output`.
+            output: A type that pydantic can validate. The answer is a value of it, in `Run.output`.
             context: JSON for the tools' `Context`. It is saved with the thread.
             deps: In place of the agent's, until this call returns.
             config: A LangChain config, for callbacks, tags and metadata.
@@ -165,10 +169,10 @@ class Agent(Inbox[Run, Deps]):
         user: str | Unset | None = Unset.UNSET,
         on_approval: OnApproval | None = None,
         tool_choice: str | Mapping[str, Any] | None = None,
-        output: type[BaseModel] | None = None,
+        output: TypeForm[Output] = _TEXT,
         context: Any = None,
         **options: Unpack[RunOptions[Deps]],
-    ) -> Run:
+    ) -> Run[Output]:
         request = self._new_message(message, thread, user, context, tool_choice, output)
         return await self._arun(request, self._callback(on_approval), run_config(options))
 
@@ -180,10 +184,10 @@ class Agent(Inbox[Run, Deps]):
         user: str | Unset | None = Unset.UNSET,
         on_approval: OnApproval | None = None,
         tool_choice: str | Mapping[str, Any] | None = None,
-        output: type[BaseModel] | None = None,
+        output: TypeForm[Output] = _TEXT,
         context: Any = None,
         **options: Unpack[RunOptions[Deps]],
-    ) -> Generator[Event | Run, None, None]:
+    ) -> Generator[Event | Run[Output], None, None]:
         """As `run`, but yields text, call and result events, and last the `Run`."""
         request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
         callback, config = self._callback(on_approval), run_config(options)
@@ -200,10 +204,10 @@ class Agent(Inbox[Run, Deps]):
         user: str | Unset | None = Unset.UNSET,
         on_approval: OnApproval | None = None,
         tool_choice: str | Mapping[str, Any] | None = None,
-        output: type[BaseModel] | None = None,
+        output: TypeForm[Output] = _TEXT,
         context: Any = None,
         **options: Unpack[RunOptions[Deps]],
-    ) -> AsyncGenerator[Event | Run, None]:
+    ) -> AsyncGenerator[Event | Run[Output], None]:
         request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
         callback, config = self._callback(on_approval), run_config(options)
         while request:

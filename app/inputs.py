@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, get_origin
 from uuid import uuid4
 
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
@@ -16,7 +16,7 @@ from handrail.base.images import images_in, is_image
 from handrail.base.notes import origin_of, stamp
 from handrail.base.secrets import hide_known
 from handrail.base.text import to_json, well_formed
-from handrail.graph.request.output import schema_of
+from handrail.graph.request.output_types import schema_of
 
 Message = str | BaseMessage | Sequence[str | BaseMessage | dict[str, Any]]
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
@@ -72,12 +72,17 @@ def as_name(what: str, value: object) -> str:
 def as_output(output: object) -> dict[str, Any] | None:
     if output is None:
         return None
-    if not (isinstance(output, type) and issubclass(output, BaseModel)) or output is BaseModel:
-        raise UsageError(f"output takes a pydantic class, not {output!r:.60}. For a list, use pydantic.RootModel.")
+    is_type = isinstance(output, type) or get_origin(output) or type(output).__name__ in ("TypeAliasType", "NewType")
+    if not is_type or output in (BaseModel, Any, object):
+        raise UsageError(
+            f"output takes a type, such as a pydantic class, a dataclass, list[Item] or A | B, not {output!r:.60}."
+        )
     try:
         return schema_of(output)
-    except PydanticUserError as error:
-        raise UsageError(f"{output.__name__} cannot be given as JSON: {error.message.split('. ')[0]}.") from None
+    except (PydanticUserError, NameError) as error:
+        raise UsageError(
+            f"{output!r:.80} cannot be given as JSON: {str(error).splitlines()[0].split('. ')[0]}"
+        ) from None
 
 
 def as_context(context: Any) -> Any:

@@ -6,8 +6,9 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.base.notes import is_request, notes_on
 from handrail.graph.request.output import OutputTool
+from handrail.graph.request.output_types import restore_type
 from handrail.graph.request.shortening import Cut
-from handrail.run_data import Call, RunData, RunStatus, Step, Usage
+from handrail.run_data import Call, Output, RunData, RunStatus, Step, Usage
 from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.store.calls import OPEN, CallRecord
@@ -16,7 +17,7 @@ from handrail.store.checkpoints import Checkpoints
 STILL_RUNNING = "The run has not ended yet."
 
 
-class Run(RunData):
+class Run(RunData[Output]):
     """Where a thread stands. `calls`, `steps` and `usage` count from the user's latest message."""
 
     __slots__ = ("_agent",)  # a slot, so that the agent stays out of `to_dict`, `asdict` and comparisons
@@ -71,6 +72,7 @@ def read_run(
     replies = {i: m for i, m in enumerate(messages) if i >= first and isinstance(m, AIMessage)}
     records = store.calls.of_thread(thread, None if all_turns or not messages else messages[first].id)
     schema = state["turn"]["output"] if status == "done" else None
+    restore_type(schema)
     return Run(
         status=status,
         text=str(messages[-1].text) if status == "done" else "",

@@ -3,15 +3,17 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
+from typing_extensions import TypeVar
 
 from handrail.graph.request.shortening import Cut, build_prompt
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallStatus
 from handrail.store.messages import as_data
 
+Output = TypeVar("Output", default=Any, covariant=True)
 RunStatus = Literal["done", "waiting", "limit", "failed", "hosted"]
 
 
@@ -96,7 +98,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class RunData:
+class RunData(Generic[Output]):
     """The fields of a `Run`. The views read this class, and `Run` uses the views."""
 
     status: RunStatus
@@ -108,8 +110,8 @@ class RunData:
     usage: Usage
     steps: list[Step] = field(repr=False)
     messages: list[AnyMessage] = field(repr=False)
-    output: Any = field(default=None, repr=False)
-    """The answer as an instance of the `output` class, whose JSON is `text`."""
+    output: Output | None = field(default=None, repr=False)
+    """The answer as a value of the `output` type, whose JSON is `text`. None until the run is done."""
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, ready for `json.dumps`."""

@@ -19,6 +19,7 @@ from handrail.gate.decisions import approval_of, record_decisions
 from handrail.graph.config import AgentConfig
 from handrail.graph.events import WATCHER, Watcher
 from handrail.graph.node import DEPS
+from handrail.graph.request.output_types import restore_type
 from handrail.graph.request.reply_requirements import parse_tool_choice
 from handrail.graph.state import Input
 from handrail.graph.wiring import Graph, build
@@ -153,6 +154,7 @@ class Runner:
         if self._store.approvals.blocking(thread) and not may_run_ahead:
             return self._finish(thread, held, {})
         state, unfinished = self._checkpoints.state(thread)
+        restore_type(state.get("turn", {}).get("output"))
         if not unfinished and not (restart and state.get("status") in ("failed", "limit")):
             return self._finish(thread, held, {})
         self._store.threads.update(thread, status="running", **({"setup": self.setup} if self.setup else {}))

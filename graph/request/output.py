@@ -4,36 +4,26 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
-from uuid import uuid4
-from weakref import WeakValueDictionary
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from handrail.base.errors import UsageError
 from handrail.base.schema.references import target_of
 from handrail.base.schema.repair import Repair, parse_arguments
 from handrail.base.text import clip, to_json
+from handrail.graph.request.output_types import TOKEN_KEY, TYPE_KEY, adapter_of, is_known
 from handrail.prompts import render
 from handrail.tools.definition.arguments import InvalidArguments, JsonSchemaArguments
 
-_WRAPPER_KEY, _CLASS_KEY = "value", "$comment"
-_classes: WeakValueDictionary[str, type[BaseModel]] = WeakValueDictionary()
-
-
-@lru_cache(maxsize=256)
-def schema_of(model: type[BaseModel]) -> dict[str, Any]:
-    """Return the class's JSON schema, which the thread stores: the answer may come in another process."""
-    token = uuid4().hex  # two classes may have one name and one schema, and still validate differently
-    _classes[token] = model
-    return model.model_json_schema() | {_CLASS_KEY: token}
+_WRAPPER_KEY = "value"
 
 
 def check_schema(schema: object) -> None:
     if not isinstance(schema, dict) or not schema or not isinstance(schema.get("$ref", ""), str):
         raise UsageError("output_schema takes a JSON schema.")
-    if str(schema.get(_CLASS_KEY)) not in _classes:
+    if not is_known(schema):
         JsonSchemaArguments({"properties": {_WRAPPER_KEY: schema}, "$defs": schema.get("$defs", {})}, "the output")
 
 
@@ -46,7 +36,9 @@ class OutputTool:
     def parameters(self) -> dict[str, Any]:
         """The tool's parameters. They have to be an object, so any other schema is wrapped in one."""
         root = {
-            key: value for key, value in self._root.items() if key not in ("title", "description", "$defs", _CLASS_KEY)
+            key: value
+            for key, value in self._root.items()
+            if key not in ("title", "description", "$defs", TOKEN_KEY, TYPE_KEY)
         }
         if self._is_wrapped:
             root = {"type": "object", "properties": {_WRAPPER_KEY: root}, "required": [_WRAPPER_KEY]}
@@ -64,13 +56,13 @@ class OutputTool:
         given = repair.fit(parse_arguments(arguments), self.parameters, [])
         if repair.problems:
             raise InvalidArguments(repair.problems)
-        model = self._class()
-        if model is None or (self._is_wrapped and _WRAPPER_KEY not in given):
+        adapter = adapter_of(self.schema)
+        if adapter is None or (self._is_wrapped and _WRAPPER_KEY not in given):
             JsonSchemaArguments(self.parameters, self.tool).validate(given)
         text = to_json(given[_WRAPPER_KEY] if self._is_wrapped else given)
         try:
-            if model:
-                model.model_validate_json(text)
+            if adapter:
+                adapter.validate_json(text)
         except ValidationError as error:
             raise InvalidArguments((e["loc"], e["msg"]) for e in error.errors()) from None
         except Exception as error:  # pydantic passes on whatever else a user's validator raises
@@ -85,10 +77,10 @@ class OutputTool:
         return f'{{"{_WRAPPER_KEY}": {text}}}' if self._is_wrapped else text
 
     def value(self, text: str) -> Any:
-        """Parse the answer into the class, or into plain data if the class is not loaded or now rejects it."""
+        """Parse the answer into its type, or into plain data if that is not loaded or now rejects it."""
         with suppress(ValidationError):
-            if model := self._class():
-                return model.model_validate_json(text)
+            if adapter := adapter_of(self.schema):
+                return adapter.validate_json(text)
         return json.loads(text)
 
     @property
@@ -100,21 +92,3 @@ class OutputTool:
     @property
     def _is_wrapped(self) -> bool:
         return "properties" not in self._root
-
-    def _class(self) -> type[BaseModel] | None:
-        """Find the pydantic class among those already loaded. Stored data never causes an import."""
-        if model := _classes.get(str(self.schema.get(_CLASS_KEY))):
-            return model
-        found = [BaseModel]
-        for model in found:
-            found += model.__subclasses__()
-        title = self._root.get("title")
-        named = [m for m in found[1:] if (m.model_config.get("title") or m.__name__) == title]
-        return next((m for m in reversed(named) if _has_schema(m, self.schema)), None)
-
-
-def _has_schema(model: type[BaseModel], schema: dict[str, Any]) -> bool:
-    try:
-        return model.model_json_schema() | {_CLASS_KEY: schema[_CLASS_KEY]} == schema
-    except Exception:  # an unrelated class of the same name may have no schema
-        return False

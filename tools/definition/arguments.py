@@ -142,7 +142,8 @@ class JsonSchemaArguments:
             return ValidatedArguments(dict(given), values)
         converted = self._hints.validate(values)
         shown = {name: converted.shown.get(name, value) for name, value in given.items()}
-        return ValidatedArguments(shown, values | {name: converted.values[name] for name in converted.shown})
+        hinted = converted.shown.keys() & converted.values.keys()
+        return ValidatedArguments(shown, values | {name: converted.values[name] for name in hinted})
 
 
 class _ByAlias(BaseModel):

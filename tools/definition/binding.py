@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import SimpleNamespace
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
+from handrail.tools.definition.annotations import resolve
 from handrail.tools.definition.context import Context
 from handrail.tools.definition.injection import Injected, annotation_parts, fill, filler_for
 from handrail.tools.definition.user_workspaces import settings_for
@@ -22,20 +22,20 @@ class Binding:
         """`scope` holds the local names that string annotations may use, besides the function's globals."""
         self.function = function
         try:
-            parameters = _parameters(function, scope)
+            parameters, unresolved = _parameters(function, scope)
         except Exception as error:
             raise SetupError(
                 f"The signature of {owner} cannot be read: {error}. "
                 "Use a Python function whose types are imported when it is declared."
             ) from error
-        if isinstance(function, partial):  # what the developer fixed is not the model's to change
-            parameters = [p for p in parameters if p.name not in function.keywords]
         parts = [(p.name, part) for p in parameters for part in annotation_parts(p.annotation)]
         self.hidden = {name: part for name, part in parts if part is Context or part is Settings}
         self.needs_deps = any(_needs_deps(p.annotation) for p in parameters)
         self.injected = {p.name: filler for p in parameters if (filler := filler_for(p.annotation))}
         ours = self.hidden.keys() | self.injected.keys()
         self.visible = {p.name: p for p in parameters if p.name not in ours and p.kind not in _VARIADIC}
+        self.unresolved = {name: unresolved[name] for name in self.visible if unresolved.get(name)}
+        """The model's parameters whose types name something that cannot be imported, with those names."""
         self.required = {p.name for p in parameters if p.default is p.empty}
         self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
         self._positional = [p for p in parameters if p.kind is p.POSITIONAL_ONLY]
@@ -62,13 +62,26 @@ def _needs_deps(annotation: Any) -> bool:
     return not any(part in (Any, object, type(None)) for part in annotation_parts(get_args(annotation)[0]))
 
 
-def _parameters(function: Callable[..., Any], scope: Mapping[str, Any]) -> list[inspect.Parameter]:
-    """Return the parameters with resolved annotations. The return type is skipped: it may not be imported."""
-    parameters = inspect.signature(function).parameters.values()
+def _parameters(
+    function: Callable[..., Any], scope: Mapping[str, Any]
+) -> tuple[list[inspect.Parameter], dict[str, list[str]]]:
+    """Return the parameters with resolved annotations, and for each the names that could not be resolved.
+
+    The return type is skipped, as are the arguments that a partial fixes: those are not the model's to change.
+    """
+    fixed = function.keywords if isinstance(function, partial) else {}
     inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
-    names = getattr(inner, "__globals__", None) or getattr(inspect.getmodule(inner), "__dict__", {})
-    annotated = SimpleNamespace(
-        __annotations__={p.name: p.annotation for p in parameters if p.annotation is not p.empty}
-    )
-    hints = get_type_hints(annotated, names, dict(scope), include_extras=True)
-    return [p.replace(annotation=hints.get(p.name, p.empty)) for p in parameters]
+    parameters, unresolved = [], {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name in fixed:
+            continue
+        if parameter.annotation is not parameter.empty:
+            hint, unresolved[name] = resolve(parameter.annotation, inner, scope, _is_filled_in)
+            usable = _is_filled_in(hint) or not unresolved[name]
+            parameter = parameter.replace(annotation=hint if usable else parameter.empty)
+        parameters.append(parameter)
+    return parameters, unresolved
+
+
+def _is_filled_in(annotation: Any) -> bool:
+    return bool(filler_for(annotation)) or any(part in (Context, Settings) for part in annotation_parts(annotation))

@@ -127,6 +127,11 @@ def _with_default_options(function: Any, given: Mapping[str, Any], scope: Mappin
     if "schema" in given:
         name, description, arguments = _parse_definition(given["schema"], run, name, description)
     else:
+        for parameter, missing in run.unresolved.items():
+            raise SetupError(
+                f"The signature of {name} cannot be read: {missing[0]}, in the type of {parameter}, is not defined and "
+                "cannot be imported. Import it before the tool is declared, or give the tool a `schema`."
+            )
         described = {p.arg_name: " ".join(p.description.split()) for p in doc.params if p.description}
         arguments = PydanticArguments.of(run.visible, described, name, open_ended=run.takes_any)
     return Tool(name, description, arguments, run, source_of(function))

@@ -1,15 +1,16 @@
 """`output=`: a validated object, together with tools."""
 
 import json
+from dataclasses import dataclass
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage
 from pydantic import AfterValidator, BaseModel, RootModel, create_model, field_validator
 
 from handrail import UsageError, tool
-from handrail.graph.request import output
+from handrail.graph.request import output_types
 from handrail.testing import call
 
 
@@ -94,8 +95,7 @@ def test_no_valid_answer_is_a_limit_without_output(agent):
 
 def test_it_outlasts_an_approval_in_another_process_and_ends_with_its_turn(agent):
     run = agent(call("refund", order="A1", eur=5)).run("go", output=Report)
-    output._classes.clear()
-    output.schema_of.cache_clear()
+    output_types._adapters.clear()
     later = agent(call("final_result", GOOD | {"order": "B"}), call("final_result", GOOD), "Hello")
     assert later.approve(run.pending[0].id).output == later.get(run.thread).output == REPORT
     assert later.run("Hi", thread=run.thread).output is None
@@ -130,7 +130,49 @@ def test_required_means_a_real_tool(agent, shop):
     assert (a.run("go", output=Report, tool_choice="required").output, len(shop.ran)) == (REPORT, 1)
 
 
-@pytest.mark.parametrize("kind", [dict, list[int], REPORT, BaseModel])
-def test_what_is_no_pydantic_class_is_refused(agent, kind):
-    with pytest.raises(UsageError, match="pydantic class"):
+@dataclass
+class Payment:
+    eur: float
+    due: date
+
+
+class Line(TypedDict, total=False):
+    due: date
+
+
+class Invoice(TypedDict):
+    lines: list[Line]
+    note: NotRequired[str]
+
+
+PAYMENT, DUE = {"eur": 5, "due": "2027-03-01"}, date(2027, 3, 1)
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "wrong", "right", "value"),
+    [
+        (Payment, {"eur": 5}, PAYMENT, Payment(5, DUE)),
+        (Invoice, {"note": "x"}, {"lines": [{"due": "2027-03-01"}, {}]}, {"lines": [{"due": DUE}, {}]}),
+        (list[Payment], {"value": [{}]}, {"value": [PAYMENT]}, [Payment(5, DUE)]),
+        (Report | Payment, {"value": {"eur": 5}}, {"value": PAYMENT}, Payment(5, DUE)),
+        (list[Invoice] | None, {}, {"value": None}, None),
+        (tuple[date, ...], {"value": ["soon"]}, {"value": ["2027-03-01"]}, (DUE,)),
+        (Literal["yes", "no"], {"value": "maybe"}, {"value": "no"}, "no"),
+    ],
+)
+def test_other_types_are_validated_and_outlast_a_restart(agent, kind, wrong, right, value, restarted):
+    a = agent(call("refund", order="A", eur=1), call("final_result", wrong), call("final_result", right))
+    run = a.run("go", output=kind)
+    if restarted:
+        output_types._adapters.clear()
+    done = a.approve(run.pending[0].id)
+    assert (done.status, done.output, done.usage.requests) == ("done", value, 3)
+    output_types._adapters.clear()
+    assert a.get(run.thread).output == value
+
+
+@pytest.mark.parametrize("kind", [[Report], "Report", REPORT, BaseModel, object, list[UsageError]])
+def test_what_is_no_type_for_json_is_refused(agent, kind):
+    with pytest.raises(UsageError, match=r"takes a type|as JSON"):
         agent().run("go", output=kind)
