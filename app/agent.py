@@ -159,7 +159,7 @@ class Agent(Inbox[Run, Deps]):
             config: A LangChain config, for callbacks, tags and metadata.
         """
         request = self._new_message(message, thread, user, context, tool_choice, output)
-        return self._run(request, self._callback(on_approval), run_config(options))
+        return self._run(request, self._callback(on_approval), options)
 
     async def arun(
         self,
@@ -174,7 +174,7 @@ class Agent(Inbox[Run, Deps]):
         **options: Unpack[RunOptions[Deps]],
     ) -> Run[Output]:
         request = self._new_message(message, thread, user, context, tool_choice, output)
-        return await self._arun(request, self._callback(on_approval), run_config(options))
+        return await self._arun(request, self._callback(on_approval), options)
 
     def stream(
         self,
@@ -188,13 +188,9 @@ class Agent(Inbox[Run, Deps]):
         context: Any = None,
         **options: Unpack[RunOptions[Deps]],
     ) -> Generator[Event | Run[Output], None, None]:
-        """As `run`, but yields text, call and result events, and last the `Run`."""
-        request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
-        callback, config = self._callback(on_approval), run_config(options)
-        while request:
-            run = yield from stream_events(partial(self._runner.run_until_pause, request, config))
-            request = _as_request(callback.first_decision(run.pending))
-        yield run._from(self)
+        """As `run`, but yields its events, and last the `Run`."""
+        request = self._new_message(message, thread, user, context, tool_choice, output)
+        yield from self._stream(request, self._callback(on_approval), options)
 
     async def astream(
         self,
@@ -208,24 +204,46 @@ class Agent(Inbox[Run, Deps]):
         context: Any = None,
         **options: Unpack[RunOptions[Deps]],
     ) -> AsyncGenerator[Event | Run[Output], None]:
-        request: RunRequest | None = self._new_message(message, thread, user, context, tool_choice, output)
-        callback, config = self._callback(on_approval), run_config(options)
-        while request:
-            async with aclosing(astream_events(partial(self._runner.arun_until_pause, request, config))) as items:
-                async for item in items:
-                    if isinstance(item, Run):
-                        run = item
-                    else:
-                        yield item
-            request = _as_request(await callback.afirst_decision(run.pending))
-        yield run._from(self)
+        request = self._new_message(message, thread, user, context, tool_choice, output)
+        async with aclosing(self._astream(request, self._callback(on_approval), options)) as items:
+            async for item in items:
+                yield item
+
+    def stream_decision(
+        self, id: str, decision: Decision | Mapping[str, Any] | bool, **options: Unpack[RunOptions[Deps]]
+    ) -> Generator[Event | Run, None, None]:
+        """As `decide`, but yields the events that follow, and last the `Run`. It decides when it is first read."""
+        return self._stream(Decide(id, decision), self._callback(), options)
+
+    def astream_decision(
+        self, id: str, decision: Decision | Mapping[str, Any] | bool, **options: Unpack[RunOptions[Deps]]
+    ) -> AsyncGenerator[Event | Run, None]:
+        return self._astream(Decide(id, decision), self._callback(), options)
+
+    def stream_resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Generator[Event | Run, None, None]:
+        """As `resume`, but yields the events, and last the `Run`."""
+        return self._stream(Resume(thread), self._callback(), options)
+
+    def astream_resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> AsyncGenerator[Event | Run, None]:
+        return self._astream(Resume(thread), self._callback(), options)
+
+    def cancel(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
+        """Stop a thread's run, in whichever process, and withdraw its questions. A write that has started still ends.
+
+        It does not wait for the run. With `user`, another's thread raises `WrongUser`.
+        """
+        self._check_user(thread, user)
+        return self._runner.cancel(thread)
+
+    async def acancel(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
+        return await off_loop(partial(self.cancel, thread, user=user))
 
     def resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Run:
         """Go on after a crash, Ctrl-C, an outage, a limit or an expiry. It approves nothing."""
-        return self._run(Resume(thread), self._callback(), run_config(options))
+        return self._run(Resume(thread), self._callback(), options)
 
     async def aresume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Run:
-        return await self._arun(Resume(thread), self._callback(), run_config(options))
+        return await self._arun(Resume(thread), self._callback(), options)
 
     def get(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
         """Return where a thread stands. Nothing runs. With `user`, another's thread raises `WrongUser`."""
@@ -266,26 +284,60 @@ class Agent(Inbox[Run, Deps]):
         return ApprovalCallback(self._store, on_approval or self._options.on_approval)
 
     def _decide(self, request: Decide, options: RunOptions[Any]) -> Run:
-        (callback := self._callback()).skip_open_beside(request.approval)
-        return self._run(request, callback, run_config(options))
+        return self._run(request, self._callback(), options)
 
     async def _adecide(self, request: Decide, options: RunOptions[Any]) -> Run:
-        callback = self._callback()
-        if self._options.on_approval:
-            await off_loop(partial(callback.skip_open_beside, request.approval))
-        return await self._arun(request, callback, run_config(options))
+        return await self._arun(request, self._callback(), options)
 
-    def _run(self, request: RunRequest | None, callback: ApprovalCallback, config: RunnableConfig) -> Run:
+    def _run(self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]) -> Run:
+        config = self._begin(request, callback, options)
         while request:
             run = self._runner.run_until_pause(request, config, self._watcher)
             request = _as_request(callback.first_decision(run.pending))
         return run._from(self)
 
-    async def _arun(self, request: RunRequest | None, callback: ApprovalCallback, config: RunnableConfig) -> Run:
+    async def _arun(self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]) -> Run:
+        config = await self._abegin(request, callback, options)
         while request:
             run = await self._runner.arun_until_pause(request, config, self._watcher)
             request = _as_request(await callback.afirst_decision(run.pending))
         return run._from(self)
+
+    def _stream(
+        self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]
+    ) -> Generator[Event | Run, None, None]:
+        config = self._begin(request, callback, options)
+        while request:
+            run = yield from stream_events(partial(self._runner.run_until_pause, request, config))
+            request = _as_request(callback.first_decision(run.pending))
+        yield run._from(self)
+
+    async def _astream(
+        self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]
+    ) -> AsyncGenerator[Event | Run, None]:
+        config = await self._abegin(request, callback, options)
+        while request:
+            async with aclosing(astream_events(partial(self._runner.arun_until_pause, request, config))) as items:
+                async for item in items:
+                    if isinstance(item, Run):
+                        run = item
+                    else:
+                        yield item
+            request = _as_request(await callback.afirst_decision(run.pending))
+        yield run._from(self)
+
+    def _begin(
+        self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]
+    ) -> RunnableConfig:
+        if isinstance(request, Decide):
+            callback.skip_open_beside(request.approval)
+        return run_config(options)
+
+    async def _abegin(
+        self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]
+    ) -> RunnableConfig:
+        begin = partial(self._begin, request, callback, options)
+        return await off_loop(begin) if isinstance(request, Decide) and self._options.on_approval else begin()
 
 
 def _as_request(decided: tuple[Approval, Decision] | None) -> Decide | None:

@@ -13,6 +13,7 @@ from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.store.calls import OPEN, CallRecord
 from handrail.store.checkpoints import Checkpoints
+from handrail.store.threads import CANCELLED
 
 STILL_RUNNING = "The run has not ended yet."
 
@@ -50,7 +51,7 @@ def read_run(
 
     With `all_turns`, calls, steps and usage cover the whole thread. `saved` is its state, if already loaded.
     """
-    if not store.threads.find(thread):
+    if not (known := store.threads.find(thread)):
         return read_hosted(store, thread, None)
     state, unfinished = saved or Checkpoints(store.database).state(thread)
     messages: list[AnyMessage] = state.get("messages", [])
@@ -59,7 +60,9 @@ def read_run(
 
     status: RunStatus = state.get("status", "failed")
     error = state.get("error")
-    if pending:
+    if known.status == CANCELLED:
+        status, error = "cancelled", "The run was cancelled."
+    elif pending:
         status, error = "waiting", None
     elif unfinished:
         expired = any(a.status == "expired" and a.id in state.get("questions", ()) for a in approvals)

@@ -14,7 +14,7 @@ from handrail.store.calls import CallStatus
 from handrail.store.messages import as_data
 
 Output = TypeVar("Output", default=Any, covariant=True)
-RunStatus = Literal["done", "waiting", "limit", "failed", "hosted"]
+RunStatus = Literal["done", "waiting", "limit", "failed", "cancelled", "hosted"]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """Takes one thread through the graph to its next pause or its end, while holding the thread's lease."""
 
+import asyncio
+import threading
 import time
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from handrail.base.background import off_loop
+from handrail.base.background import Stopped, off_loop
 from handrail.base.errors import AlreadyDecided, ThreadBusy, ThreadWaiting, UsageError, WrongUser
 from handrail.base.langgraph_internals import configured
 from handrail.base.settings import MEMORY
@@ -26,10 +29,12 @@ from handrail.graph.wiring import Graph, build
 from handrail.inputs import as_name
 from handrail.open_streams import holding, let_streams_close, wait_for_stream
 from handrail.requests import Decide, NewMessage, Resume, RunRequest
+from handrail.resent_history import new_messages
 from handrail.run import STILL_RUNNING, Run, read_hosted, read_run
 from handrail.store.approvals import Approval
+from handrail.store.cancelling import cancel_thread, is_cancelled, watching
 from handrail.store.checkpoints import Checkpoints
-from handrail.store.threads import Thread
+from handrail.store.threads import CANCELLED, Thread
 from handrail.tools.definition.context import Context
 
 LEASE_TIMEOUT = 900.0
@@ -60,18 +65,16 @@ class Runner:
         with ExitStack() as held:
             step = self._begin(request, config, held)
             while isinstance(step, GraphInput):
-                own = _config(step, config, watcher)
-                own["max_concurrency"] = 1  # of LangGraph's threads for saving: a second would only be woken in vain
-                step = self._finish(step.thread, held, self._graph.invoke(step.input, own, durability="sync"))
+                step = self._finish(step.thread, held, self._invoke(step, config, watcher))
             return step
 
     async def arun_until_pause(self, request: RunRequest, config: RunnableConfig, watcher: Watcher) -> Run:
         await let_streams_close()
         held = ExitStack()
         try:
-            step, graph = await off_loop(lambda: (self._begin(request, config, held), self._graph))
+            step, _ = await off_loop(lambda: (self._begin(request, config, held), self._graph))
             while isinstance(step, GraphInput):
-                output = await graph.ainvoke(step.input, _config(step, config, watcher), durability="sync")
+                output = await self._ainvoke(step, config, watcher)
                 step = await off_loop(partial(self._finish, step.thread, held, output))
             return step
         except BaseException:
@@ -84,6 +87,38 @@ class Runner:
         self._check_agent(known)
         return read_run(self._store, thread)
 
+    def cancel(self, thread: str) -> Run:
+        if not self._store.threads.find(as_name("thread", thread)) and self._store.hosted_threads.find(thread):
+            raise UsageError(f"Thread {thread} is kept by a server or another checkpointer. Cancel its run there.")
+        self._check_agent(self._store.threads.get(thread))
+        cancel_thread(self._store, thread)
+        return read_run(self._store, thread)
+
+    def _invoke(self, step: GraphInput, config: RunnableConfig, watcher: Watcher) -> dict[str, Any]:
+        stop = watcher.stop or threading.Event()
+        own = _config(step, config, replace(watcher, stop=stop))
+        own["max_concurrency"] = 1  # of LangGraph's threads for saving: a second would only be woken in vain
+        try:
+            with watching(self._store, step.thread, stop.set):
+                return self._graph.invoke(step.input, own, durability="sync")
+        except (Stopped, ThreadBusy):  # the second: a call that it was about to claim has been closed
+            if not is_cancelled(self._store, step.thread):
+                raise
+        except KeyboardInterrupt:
+            stop.set()
+            raise
+        return {}
+
+    async def _ainvoke(self, step: GraphInput, config: RunnableConfig, watcher: Watcher) -> dict[str, Any]:
+        try:
+            async with asyncio.timeout(None) as scope:
+                with watching(self._store, step.thread, partial(_expire, scope, asyncio.get_running_loop())):
+                    return await self._graph.ainvoke(step.input, _config(step, config, watcher), durability="sync")
+        except (Stopped, ThreadBusy, TimeoutError):
+            if not await off_loop(partial(is_cancelled, self._store, step.thread)):
+                raise
+        return {}
+
     def _begin(self, request: RunRequest, config: RunnableConfig, held: ExitStack) -> GraphInput | Run:
         """Check the request and take the thread's lease, which stays on `held`. Returns the run if nothing is to do."""
         deps = configured(config, DEPS)
@@ -95,7 +130,9 @@ class Runner:
                 return self._begin_message(thread, input, held)
             case Resume(thread):
                 self._check_agent(self._store.threads.get(as_name("thread", thread)))
-                self._acquire_lease(held, thread)
+                self._take_over(held, thread)
+                if is_cancelled(self._store, thread):
+                    self._store.threads.update(thread, status="running")
                 return self._continue(thread, held, restart=True)
             case Decide():
                 approval = self._record(request, deps)
@@ -109,13 +146,19 @@ class Runner:
         store = self._store
         if choice := input.get("tool_choice"):  # this may start an MCP server
             parse_tool_choice(choice, self.agent.current().gate.tools)
-        self._acquire_lease(held, thread)
+        self._take_over(held, thread)
         if known := store.threads.find(thread):
             self._check_agent(known)
             if input.setdefault("user", known.user) != known.user:
                 raise WrongUser(f"Thread {thread} belongs to another user. Start a new thread.")
             self._check_free(thread)
-            change = partial(store.threads.update, thread, status="running", setup=self.setup)
+            if len(input["messages"]) > 1:
+                saved = self._checkpoints.state(thread)[0]
+                restore_type(saved.get("turn", {}).get("output"))
+                input["messages"] = new_messages(input["messages"], saved.get("messages", []))
+            if known.status == CANCELLED:
+                store.threads.update(thread, status="running")
+            change: Callable[[], object] = partial(self._mark_running, thread, keep_setup=False)
         else:
             title = clip(" ".join(input["messages"][0].text[:200].split()), 80)
             new = Thread(thread, self.agent.name, input.get("user"), title, self.setup, "running", time.time())
@@ -137,6 +180,21 @@ class Runner:
                 raise
         return approval
 
+    def _take_over(self, held: ExitStack, thread: str) -> None:
+        """Take the thread's lease. A run that has been cancelled is waited for, since it is about to give it back."""
+        try:
+            self._acquire_lease(held, thread)
+        except ThreadBusy:
+            if not is_cancelled(self._store, thread):
+                raise
+            self._acquire_lease(held, thread, LEASE_TIMEOUT)
+
+    def _mark_running(self, thread: str, *, keep_setup: bool) -> bool:
+        """Returns False if the thread has just been cancelled."""
+        return self._store.threads.update_unless_cancelled(
+            thread, status="running", **({} if keep_setup else {"setup": self.setup})
+        )
+
     def _acquire_lease(self, held: ExitStack, thread: str, timeout: float = 0, hint: str = "") -> None:
         """Take the thread's lease, first waiting for any stream that the caller has abandoned on it."""
         database = self._store.database
@@ -157,7 +215,8 @@ class Runner:
         restore_type(state.get("turn", {}).get("output"))
         if not unfinished and not (restart and state.get("status") in ("failed", "limit")):
             return self._finish(thread, held, {})
-        self._store.threads.update(thread, status="running", **({"setup": self.setup} if self.setup else {}))
+        if not self._mark_running(thread, keep_setup=not self.setup):
+            return self._finish(thread, held, {})
         return GraphInput(thread, None if unfinished else Input(messages=[]))
 
     def _finish(self, thread: str, held: ExitStack, output: dict[str, Any]) -> GraphInput | Run:
@@ -165,7 +224,9 @@ class Runner:
         run = read_run(self._store, thread, saved=self._checkpoints.state(thread, output.get("messages", ())))
         if run.error == STILL_RUNNING:  # the last question was decided elsewhere just after the graph paused
             return GraphInput(thread)
-        self._store.threads.update(thread, status=run.status)
+        if not self._store.threads.update_unless_cancelled(thread, status=run.status):
+            cancel_thread(self._store, thread)  # again, for any question that a running write has led to since
+            run = read_run(self._store, thread)
         held.close()
         return run
 
@@ -183,6 +244,17 @@ class Runner:
             raise ThreadBusy(
                 f"Thread {thread} stopped in the middle of an action, or before an approved one. Resume it first."
             )
+
+
+def _expire(scope: asyncio.Timeout, loop: asyncio.AbstractEventLoop) -> None:
+    """From any thread, cancel the work within `scope`."""
+
+    def now() -> None:
+        with suppress(RuntimeError):  # it has ended
+            scope.reschedule(loop.time())
+
+    with suppress(RuntimeError):  # the loop is closed
+        loop.call_soon_threadsafe(now)
 
 
 def _config(step: GraphInput, config: RunnableConfig, watcher: Watcher) -> RunnableConfig:

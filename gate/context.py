@@ -85,6 +85,7 @@ class GateContext(HookContext):
     delegated: bool = False
     """Whether a tool has invoked this graph, as with a sub-agent."""
     on_result: Callable[[ToolMessage], None] | None = None
+    on_progress: Callable[[CallRecord, Any], None] | None = None
     parent: "GateContext | None" = None
     """For a sub-agent: the run that has called it."""
     running: CallRecord | None = None

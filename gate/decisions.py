@@ -121,6 +121,8 @@ def _changes_to_call(
 ) -> dict[str, Any]:
     gate = gate_of(gate, call := call_of(gate.store, approval))
     context = context and replace(context, gate=gate)
+    if context and call.parent and gate.deps is not None:  # a sub-agent's own
+        context.tool_context = replace(context.tool_context, deps=gate.deps)
     check_decider(approval, decision.by, gate.roles, token_roles, rejects=decision.type == "reject")
     _check_fits(gate, approval, decision, call)
     message = well_formed(decision.message or "").strip()

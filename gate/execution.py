@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar, copy_context
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -18,7 +19,7 @@ from langchain_core.runnables.config import get_callback_manager_for_config, var
 from langgraph.errors import GraphBubbleUp, ParentCommand
 
 from handrail.base.errors import ToolError
-from handrail.base.langgraph_internals import ToolScope, with_runtime
+from handrail.base.langgraph_internals import ToolScope, runtime_of, with_runtime
 from handrail.base.secrets import describe
 from handrail.base.tasks import Task
 from handrail.base.text import to_json
@@ -72,6 +73,8 @@ class Execution:
         context, tool, call = self._context, self._tool, self._call
         if not context.hosted:  # any other graph has a runtime context of its own
             config = with_runtime(config, context=own_copy(context.tool_context).context)
+        if context.on_progress:
+            config = with_runtime(config, stream_writer=partial(context.on_progress, call))
         var_child_runnable_config.set(config)
         binding = tool.arun if tool.arun and context.loop else tool.run
         injected = Injected(config, context.state, self._call_id, context.gate.toolset.langchain_tools)
@@ -84,7 +87,13 @@ class Execution:
         for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
             calling_context.set(replace(context, config=config, running=call, subagent_runs=count()))
             values = deepcopy(valid.values if valid.passed is None else valid.passed)
-            tool_context = own_copy(context.tool_context, idempotency_key=key, basis=call.basis, approved_by=names)
+            tool_context = own_copy(
+                context.tool_context,
+                idempotency_key=key,
+                basis=call.basis,
+                approved_by=names,
+                progress=runtime_of(config).stream_writer,
+            )
             task = Task(binding.bind(values, tool_context, tool.settings, injected), context.loop)
             try:
                 return result_of(task, deadline - time.monotonic(), None if waits else context.stop)

@@ -5,27 +5,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
-from langchain_core.messages import ToolMessage
-
-from handrail.gate.messages import status_of
-
 WATCHER = "__handrail_watcher"
 """The key of `configurable` that holds a `Watcher`."""
 
 
-class TextEvent(TypedDict):
+class _OfThread(TypedDict):
+    thread: str
+
+
+class TextEvent(_OfThread):
     type: Literal["text"]
     text: str
 
 
-class CallEvent(TypedDict):
+class CallEvent(_OfThread):
     type: Literal["call"]
     id: str
     tool: str
     args: dict[str, Any]
 
 
-class ResultEvent(TypedDict):
+class ResultEvent(_OfThread):
     type: Literal["result"]
     id: str
     tool: str
@@ -33,13 +33,22 @@ class ResultEvent(TypedDict):
     result: str
 
 
-class RestartEvent(TypedDict):
+class ProgressEvent(_OfThread):
+    """What a running tool has given to `Context.progress` or to LangGraph's stream writer."""
+
+    type: Literal["progress"]
+    id: str
+    tool: str
+    data: Any
+
+
+class RestartEvent(_OfThread):
     """The reply broke off, and the next attempt reads differently: discard the reply's text so far."""
 
     type: Literal["restart"]
 
 
-Event = TextEvent | CallEvent | ResultEvent | RestartEvent
+Event = TextEvent | CallEvent | ProgressEvent | ResultEvent | RestartEvent
 
 
 @dataclass(frozen=True)
@@ -47,8 +56,3 @@ class Watcher:
     on_event: Callable[[Event], object] | None = None
     stop: threading.Event | None = None
     """Set it to end the run early. A write that has started still finishes."""
-
-
-def result_event(message: ToolMessage) -> ResultEvent:
-    id, tool = message.tool_call_id, message.name or ""
-    return {"type": "result", "id": id, "tool": tool, "status": status_of(message), "result": str(message.text)}

@@ -5,21 +5,26 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.types import Command
+from pydantic_core import to_jsonable_python
 
 from handrail.base.background import Stopped, off_loop
 from handrail.base.langgraph_internals import checkpointer_of, configured, forget_resume_value, take_resume_value
 from handrail.base.notes import stamp
+from handrail.base.secrets import hide_known
 from handrail.gate.callers import caller_of, server_run
 from handrail.gate.context import PARENT, GateContext, Position
+from handrail.gate.messages import status_of
 from handrail.graph.config import AgentConfig
-from handrail.graph.events import WATCHER, Event, Watcher, result_event
+from handrail.graph.events import WATCHER, Event, Watcher
 from handrail.graph.state import State, Turn
+from handrail.store.calls import CallRecord
+from handrail.store.cancelling import is_cancelled
 from handrail.store.checkpoints import Checkpoints
 from handrail.tools.definition.context import Context
 
@@ -82,6 +87,9 @@ class NodeContext:
 
     @property
     def tool_context(self) -> Context:
+        if self.parent:  # a sub-agent has its own deps, or else its caller's
+            gate, outer = self.agent.gate, self.parent.tool_context
+            return replace(outer, deps=gate.require_deps(outer.deps if gate.deps is None else None))
         # The compiled graph's config may come from a server's client, or from another agent's tool.
         deps = self.agent.gate.require_deps(None if self.hosted else configured(self.config, DEPS))
         return Context(self.turn["user"], self.turn["context"], self.thread, deps=deps)
@@ -103,16 +111,26 @@ class NodeContext:
             turn=turn["id"],
             history=history,
             reply=reply,
-            on_result=lambda message: self.emit(result_event(message)) if self.watcher.on_event else None,
+            on_result=self.emit_result if self.watcher.on_event else None,
+            on_progress=self._emit_progress if self.watcher.on_event else None,
         )
         if not (parent := self.parent):
             return own
-        shared = {name: getattr(parent, name) for name in ("tool_context", "root", "conversation", "turn")}
+        shared = {name: getattr(parent, name) for name in ("root", "conversation", "turn")}
         return replace(own, **shared, history=[*parent.history, *history], parent=parent)
 
-    def emit(self, event: Event) -> None:
+    def emit(self, type: str, **fields: Any) -> None:
+        """Report one of the events in `events.py`."""
         if self.watcher.on_event:
-            self.watcher.on_event(event)
+            self.watcher.on_event(cast(Event, {"type": type, "thread": self.thread, **fields}))
+
+    def emit_result(self, message: ToolMessage) -> None:
+        id, tool = message.tool_call_id, message.name or ""
+        self.emit("result", id=id, tool=tool, status=status_of(message), result=str(message.text))
+
+    def _emit_progress(self, call: CallRecord, data: Any) -> None:
+        plain = to_jsonable_python(data, fallback=str, bytes_mode="base64", inf_nan_mode="null")
+        self.emit("progress", id=call.id, tool=call.tool, data=_without_secrets(plain))
 
     def with_notice(self, update: dict[str, Any]) -> dict[str, Any]:
         """On a server, add the update's `error` as a message too, since chat clients show nothing else."""
@@ -128,6 +146,20 @@ class NodeContext:
     def check_stop(self) -> None:
         if self.stop.is_set():
             raise Stopped
+
+    def check_cancelled(self) -> None:
+        """As `check_stop`, but it asks the store, and so cannot miss a `cancel` that has returned."""
+        hosted = self.parent.outermost.hosted if self.parent else self.hosted
+        if not hosted and is_cancelled(self.store, self.thread):
+            raise Stopped
+
+
+def _without_secrets(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {hide_known(key): _without_secrets(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return list(map(_without_secrets, data))
+    return hide_known(data) if isinstance(data, str) else data
 
 
 class BaseNode(Runnable[State, Command[Any]]):

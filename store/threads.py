@@ -10,6 +10,7 @@ from handrail.store.database import Database
 from handrail.store.table import NO_LIMIT, Table, filters
 
 _OWN_THREADS, HOSTED_THREADS = "handrail_threads", "handrail_served"
+CANCELLED = "cancelled"
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class Threads:
 
     def update(self, id: str, **changes: Any) -> None:
         self._table.update(changes | {"updated": self._database.now()}, "id = ?", id)
+
+    def update_unless_cancelled(self, id: str, **changes: Any) -> bool:
+        changes |= {"updated": self._database.now()}
+        return bool(self._table.update(changes, "id = ? AND status <> ?", id, CANCELLED))
 
     def latest(
         self, agent: str | None, user: str | None, limit: int | None, after: Thread | None = None

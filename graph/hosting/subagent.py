@@ -16,7 +16,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from handrail.base.background import off_loop
 from handrail.base.errors import SetupError
-from handrail.base.langgraph_internals import detached
+from handrail.base.langgraph_internals import detached, with_runtime
 from handrail.base.memo import Memo
 from handrail.base.notes import is_request, origin_of, stamp
 from handrail.base.settings import MEMORY
@@ -68,6 +68,8 @@ class Subagent:
         thread = subagent_thread(caller.thread, caller.running.id, next(caller.subagent_runs))
         values = {"thread_id": thread, PARENT: caller, WATCHER: Watcher(stop=caller.stop)}
         config = detached(without_listeners(caller.config), values)
+        if self._agent.memory is not None:  # otherwise it has its caller's
+            config = with_runtime(config, store=self._agent.memory)
         config.pop("recursion_limit", None)  # the agent's own follows from its `max_steps`
         if checkpoints.state(thread)[0]:
             return graph, None, config

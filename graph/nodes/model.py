@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import threading
 import time
 from concurrent.futures import Future
 from functools import cached_property
@@ -47,11 +48,13 @@ class ModelNode(BaseNode):
         if exit := step.begin():
             return self._route(context, exit)
         request, stop = step.request(), context.watcher.stop
+        # A silent server must not hold up a stop. But on the main thread, Ctrl-C has to reach the request itself.
+        aside = stop and threading.current_thread() is not threading.main_thread()
         while True:
             try:
-                if stop:  # a silent server must not keep a closed stream open
+                if aside:
                     wait_for(future := in_thread(request.attempt().send), math.inf, stop)
-                outcome: Reply | Exception = future.result() if stop else request.attempt().send()
+                outcome: Reply | Exception = future.result() if aside else request.attempt().send()
                 break
             except Exception as error:
                 if (pause := request.pause_after(outcome := error)) is None:
@@ -87,6 +90,7 @@ class _Step:
     def begin(self) -> Exit | None:
         """Get ready to ask the model. Returns how the node ends if there is no need to."""
         context, store = self._context, self._store
+        context.check_stop()
         context.agent = context.agent.current()
         if is_new := has_new_input(context.state):
             if refused := refuse_input(context.state) or refuse_other_user(context):
@@ -99,7 +103,7 @@ class _Step:
                 )
             self._cleared = TURN_INPUT_CLEARED
         elif self._returns_directly():
-            context.emit({"type": "text", "text": str(self._messages[-1].text)})
+            context.emit("text", text=str(self._messages[-1].text))
             return Exit("answer", {"status": "done"})
         # A crash just before the checkpoint has left the reply here, with questions that may have been decided since.
         saved = store.replies.find(context.own_thread, context.position.task)
@@ -181,6 +185,8 @@ class _Step:
             notes=stamp("model", **notes),
         )
         with store.transaction(context.thread, durable=any(verdict.question for verdict in verdicts)):
+            if any(call.is_sensitive for call in calls):
+                context.check_cancelled()
             save_plan(gate, verdicts)
             store.replies.forget(context.own_thread)
             if any(call.is_sensitive for call in calls):
@@ -191,7 +197,7 @@ class _Step:
     def _exit(self, message: AIMessage, calls: list[CallRecord]) -> Exit:
         context, called = self._context, any(call.status != "invalid" for call in calls)
         for call in calls:
-            context.emit({"type": "call", "id": call.id, "tool": call.tool, "args": call.args})
+            context.emit("call", id=call.id, tool=call.tool, args=call.args)
         if questions := [call.approval for call in calls if call.status == "waiting"]:
             reason, status = "sensitive calls", "waiting"
         elif called:
@@ -201,7 +207,7 @@ class _Step:
         else:
             reason, status = "answer", "done"
             if not self._requirements.allow_prose:
-                context.emit({"type": "text", "text": str(message.text)})
+                context.emit("text", text=str(message.text))
         choice = self._requirements.choice_after(message, called=called)
         update = {
             "messages": [*self._rewrite, message],

@@ -11,7 +11,6 @@ from handrail.base.notes import hidden_id, notes_on, stamp
 from handrail.base.text import clip
 from handrail.gate.messages import status_of, with_results
 from handrail.graph.config import AgentConfig
-from handrail.graph.events import result_event
 from handrail.graph.node import Exit, NodeContext
 from handrail.graph.request.history import last_exchange
 from handrail.graph.request.reply_requirements import ReplyRequirements
@@ -33,12 +32,12 @@ def retry(context: NodeContext) -> Exit:
     if not reply.tool_calls:
         added.append(HumanMessage(notes_on(reply)["feedback"], id=hidden_id(), response_metadata=stamp("handrail")))
         if is_unclear(reply) and ReplyRequirements(context.agent, context.turn).allow_prose:  # its text was streamed
-            context.emit({"type": "restart"})
+            context.emit("restart")
     elif not results:  # every call was invalid, and its record says why
         added += with_results([reply], lambda _, ids: context.store.calls.get(context.thread, ids))[1:]
         results = [message for message in added if isinstance(message, ToolMessage)]
         for message in results:
-            context.emit(result_event(message))
+            context.emit_result(message)
 
     last = (added or context.state["messages"])[-1]
     turn = _update_counters(context.turn, reply, results, last)

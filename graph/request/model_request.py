@@ -160,9 +160,9 @@ class ModelRequest:
 
     def _restart_stream(self, text: str) -> None:
         self._already_shown = ""
-        self._context.emit({"type": "restart"})
+        self._context.emit("restart")
         self._emit_text("".join(self._streamed) + text)
 
     def _emit_text(self, text: str) -> None:
         if text:
-            self._context.emit({"type": "text", "text": text})
+            self._context.emit("text", text=text)

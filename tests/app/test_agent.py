@@ -59,9 +59,16 @@ def test_a_stream_yields_json_events_and_last_the_run(agent):
     *events, run = a.stream("go", on_approval=lambda _: True)
     id = run.calls[0].id
     assert json.loads(json.dumps(events)) == [
-        {"type": "call", "id": id, "tool": "refund", "args": {"order": "A", "eur": 1}},
-        {"type": "result", "id": id, "tool": "refund", "status": "done", "result": "refunded 1 for A"},
-        *({"type": "text", "text": word} for word in ("It", " is", " paid.")),
+        {"type": "call", "thread": run.thread, "id": id, "tool": "refund", "args": {"order": "A", "eur": 1}},
+        {
+            "type": "result",
+            "thread": run.thread,
+            "id": id,
+            "tool": "refund",
+            "status": "done",
+            "result": "refunded 1 for A",
+        },
+        *({"type": "text", "thread": run.thread, "text": word} for word in ("It", " is", " paid.")),
     ]
     assert (type(run), run.text) == (Run, "It is paid.")
 

@@ -159,3 +159,15 @@ def test_the_config_reaches_callbacks_and_tools_and_can_be_passed_on(agent):
 def test_a_faulty_config_is_refused(agent, config):
     with pytest.raises(UsageError, match="config"):
         agent().run("go", config=config)
+
+
+@pytest.mark.parametrize("has_own", [False, True])
+def test_a_sub_agent_has_its_own_deps_and_memory_or_else_its_callers(agent, has_own):
+    outer, own = ({"deps": Bank(), "memory": InMemoryStore()} for _ in range(2))
+    used, unused = (own, outer) if has_own else (outer, own)
+    same = tool(lambda: get_store() is used["memory"], name="same", description="Same.", risk="read")
+    inner = Agent(ScriptedModel([call("same"), call("pay", eur=1), "Paid."]), [same, pay], **(own if has_own else {}))
+    a = agent(call("billing", task="Pay."), "Done.", tools=[inner.as_tool("billing", description="Pays.")], **outer)
+    assert a.approve(a.run("go").pending[0].id, {"eur": 2}).status == "done"
+    assert (used["deps"].seen[-1], unused["deps"].seen) == (("paid", 2), [])
+    assert inner._options.model.requests[1][-1].text == "true"

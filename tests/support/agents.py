@@ -48,7 +48,7 @@ class Driver:
         async def collect(*args, **kwargs):
             return [event async for event in twin(*args, **kwargs)]
 
-        return lambda *args, **kwargs: asyncio.run((collect if name == "stream" else twin)(*args, **kwargs))
+        return lambda *args, **kwargs: asyncio.run((collect if name.startswith("stream") else twin)(*args, **kwargs))
 
     @property
     def told(self):

@@ -1,5 +1,6 @@
 """The information about a run that a tool can ask for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, cast
 
@@ -23,3 +24,5 @@ class Context(Generic[Deps]):
     """The names that said yes to this call, in order. Empty if it ran unasked, or the decision had no `by`."""
     deps: Deps = field(default=cast(Any, None), repr=False, compare=False)
     """The `deps` of this call or of the agent: the very object, which is never copied or stored."""
+    progress: Callable[[Any], None] = field(default=lambda data: None, repr=False, compare=False)
+    """Tells whoever watches the run how the call is going. It takes text or JSON, which the model does not see."""

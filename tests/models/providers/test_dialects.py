@@ -183,7 +183,7 @@ def test_a_dropped_stream_is_no_answer_and_shows_no_text_twice(make, server, mod
     server.turns += [Dropped("The order has left our house, and is on its way to you.", cleanly), again]
     *events, run = make(model).stream("go")
     assert run.text == shown(events) == again
-    assert ({"type": "restart"} in events) == (again == "It is shipped.")
+    assert any(event["type"] == "restart" for event in events) == (again == "It is shipped.")
 
 
 @pytest.mark.parametrize("model", ["openai:test", "responses", "anthropic:test"])
