@@ -22,6 +22,7 @@ def mcp(
     env: Mapping[str, str] | None = None,
     cwd: str | os.PathLike[str] | None = None,
     headers: Mapping[str, str] | None = None,
+    oauth: Mapping[str, str] | None = None,
     transport: Literal["stdio", "http", "sse"] | None = None,
     tools: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
@@ -47,6 +48,7 @@ def mcp(
         env: Variables for the program, which inherits none of our keys.
         cwd: The program's folder. Default: the working folder at this moment.
         headers: Sent with each request to a URL.
+        oauth: For `login()`, where needed: `issuer`, `client_id`, `client_secret`, `scope` and `redirect_uri`.
         transport: `sse` for an older HTTP server. Default: that for a URL which ends in /sse.
         tools: The names or patterns of the tools to take. Default: all.
         exclude: Those to leave out.
@@ -59,7 +61,7 @@ def mcp(
         raise SetupError("start_timeout takes a number of seconds above 0.")
     flags = {"outbound": outbound, "public": public, "trusted": trusted, "idempotent": idempotent, "pinned": pinned}
     tool_options = ToolOptions(tools, exclude, risk=risk, targets=targets, ask_if=ask_if, timeout=timeout, **flags)
-    address = Address.of(server, env, cwd, headers, transport)
+    address = Address.of(server, env, cwd, headers, transport, oauth)
     return Server(name or address.name, address, tool_options, start_timeout)
 
 

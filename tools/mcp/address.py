@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from handrail.base.errors import SetupError
 from handrail.base.secrets import remember_key
+from handrail.tools.mcp.oauth_options import OAuthOptions
 
 Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -54,20 +55,28 @@ class Address:
     headers: Mapping[str, str] = field(default_factory=dict)
     sse: bool = False
     """The older HTTP transport."""
+    oauth: OAuthOptions | None = None
+    """None for a program, and for a URL that has its own Authorization."""
 
     @classmethod
-    def of(cls, server: Command, env: Any, cwd: Any, headers: Any, transport: str | None) -> "Address":
+    def of(
+        cls, server: Command, env: Any, cwd: Any, headers: Any, transport: str | None, oauth: Any = None
+    ) -> "Address":
         if isinstance(server, str) and re.match(r"\s*\w+://", server):
             if env or cwd or transport not in (None, "http", "sse"):
                 raise SetupError('A server at a URL takes headers and the transport "http" or "sse", not env or cwd.')
             sse = (_url_path(server).rstrip("/").endswith("/sse") and not transport) or transport == "sse"
-            address = cls(url=server.strip(), headers=_headers(headers), sse=sse)
+            url, headers = server.strip(), _headers(headers)
+            authorized = "authorization" in map(str.lower, headers) or urlsplit(url).username
+            address = cls(url=url, headers=headers, sse=sse, oauth=None if authorized else OAuthOptions.of(oauth or {}))
         elif headers or transport not in (None, "stdio"):
             raise SetupError("headers and transport go with a URL, which begins with https://. A command takes env.")
         elif not isinstance(cwd, str | os.PathLike | None):
             raise SetupError("cwd takes the path of a folder.")
         else:
             address = cls(split_command(server), _string_map("env", env), str(Path(cwd or "").expanduser().absolute()))
+        if oauth and not address.oauth:
+            raise SetupError("oauth goes with a URL that has no password and no Authorization header.")
         for secret in (*address._named_secrets(), *address._unnamed_secrets()):
             remember_key(secret)
             remember_key(unquote(secret))
@@ -88,7 +97,8 @@ class Address:
     @property
     def identity(self) -> str:
         """A hash of the address without its secrets, so that renewing a token does not change it."""
-        text = json.dumps(vars(self), sort_keys=True, default=dict)
+        fields = {name: value for name, value in vars(self).items() if name != "oauth"}
+        text = json.dumps(fields, sort_keys=True, default=dict)
         for secret in sorted(self._named_secrets(), key=len, reverse=True):
             if len(secret) > 5:  # a short one would take digits out of a port
                 text = text.replace(json.dumps(secret)[1:-1], "")

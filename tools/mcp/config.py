@@ -21,7 +21,20 @@ _VARIABLE = re.compile(r"\$\{([^{}]+)}")
 _COMMON_OPTIONS = ("tools", "exclude", "risk", "targets", "timeout", "start_timeout")
 _OPTIONS = (*_COMMON_OPTIONS, "outbound", "public", "trusted", "idempotent", "pinned")
 """Only the common options are read from another program's file, where the rest may mean something else."""
-_KEYS = ("command", "args", "env", "envFile", "cwd", "url", "headers", "type", "disabled", "enabled", *_OPTIONS)
+_KEYS = (
+    "command",
+    "args",
+    "env",
+    "envFile",
+    "cwd",
+    "url",
+    "headers",
+    "oauth",
+    "type",
+    "disabled",
+    "enabled",
+    *_OPTIONS,
+)
 _ALIASES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "disabledTools": "exclude"}
 
 
@@ -76,7 +89,8 @@ def server_arguments(
         if "://" not in str(url):
             raise SetupError("Its url must begin with http:// or https://.")
         transport = "http" if "http" in str(kind := entry.get("type")).lower() else kind
-        return keywords | {"server": url, "headers": headers, "transport": transport}
+        oauth = _expand_variables(table.get("oauth"), workspace, env)  # each program has its own keys for this
+        return keywords | {"server": url, "headers": headers, "oauth": oauth, "transport": transport}
     if not isinstance(args := entry.get("args", []), list):
         raise SetupError('args takes a list: ["--flag", "value"].')
     cwd = folder / Path(str(cwd or "")).expanduser()

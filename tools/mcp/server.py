@@ -5,11 +5,11 @@ import logging
 import os
 import re
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from handrail.base.background import in_thread
 from handrail.base.errors import SetupError
@@ -22,10 +22,12 @@ from handrail.tools.definition.tool import DEFAULT_TIMEOUT, AnyTool
 from handrail.tools.mcp.address import Address
 from handrail.tools.mcp.connection import Connection, Listing
 from handrail.tools.mcp.event_loop import session_loop
+from handrail.tools.mcp.oauth_options import OAuthOptions
 from handrail.tools.mcp.results import read_result
 from handrail.tools.mcp.schemas import PassthroughArguments, sanitize_schema
 from handrail.tools.mcp.tool_options import ToolOptions
 
+T = TypeVar("T")
 MAX_DESCRIPTION_LENGTH = 4000
 log = logging.getLogger("handrail")
 
@@ -56,6 +58,28 @@ class Server(ToolSource):
     def close(self) -> None:
         """Stop the server now. Using it again starts it again."""
         self._connection.close(wait=True)
+
+    def login(self) -> None:
+        """Log in with OAuth in this machine's browser. The tokens are stored for later runs and other processes."""
+        from handrail.tools.mcp.oauth import log_in
+
+        self._change_login(log_in)
+
+    def logout(self) -> bool:
+        """Delete the stored tokens, and return whether the authorization server has also revoked them."""
+        from handrail.tools.mcp.oauth import log_out
+
+        return self._change_login(log_out)
+
+    def _change_login(self, change: Callable[[str, OAuthOptions, str], Coroutine[Any, Any, T]]) -> T:
+        if not self._address.oauth:
+            raise SetupError(f"The MCP server {self.name} takes no login: it is a program, or has its own token.")
+        job = session_loop().run(change(self._address.url, self._address.oauth, self.name))
+        try:
+            return job.result()
+        finally:
+            job.cancel()  # after Ctrl-C, stop listening for the browser
+            self.close()
 
     def uses_folder(self, folder: Path) -> bool:
         """Whether the server starts in this folder, or has it as an argument, an option's value or a variable."""

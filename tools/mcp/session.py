@@ -1,4 +1,4 @@
-"""One session with an MCP server, from its start to its end. Only this and `transports` import the SDK."""
+"""One session with an MCP server, from its start to its end. Only this, `transports` and `oauth` import the SDK."""
 
 import asyncio
 import logging
@@ -8,12 +8,14 @@ from typing import Any
 
 import anyio
 from mcp import Client, MCPError, types
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from handrail.base.errors import SetupError, ToolError
 from handrail.base.secrets import describe, hide_known, redact
 from handrail.base.text import clip, revealed
 from handrail.prompts import render
+from handrail.tools.mcp import oauth
 from handrail.tools.mcp.address import Address
 from handrail.tools.mcp.results import ServerError
 from handrail.tools.mcp.transports import HttpTransport, StdioTransport
@@ -98,6 +100,9 @@ class Session:
         return isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError) and not self.usable
 
     async def explain(self, error: BaseException) -> str:
+        for cause in (error, _first_leaf(error.__cause__ or error)):
+            if isinstance(cause, OAuthError):
+                return f"{oauth.explain(cause)}."
         if isinstance(error, ConnectionClosedError):
             message = describe(_first_leaf(error.__cause__)) if error.__cause__ else "it closed the connection"
         else:
@@ -138,6 +143,8 @@ class Session:
             self.usable = False
             message = render("mcp/stopped", server=self._name, detail=await self._transport.diagnostics())
             raise ConnectionError(message.strip()) from error
+        except OAuthError as error:  # the server refused the token, or the call was never sent
+            raise ToolError(f"The MCP server {self._name} did not take the call: {oauth.explain(error)}.") from None
         except MCPError as error:
             if error.code in (types.INVALID_PARAMS, types.METHOD_NOT_FOUND):
                 raise ToolError(error.message) from error

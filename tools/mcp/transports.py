@@ -30,6 +30,7 @@ from handrail.base.forks import close_after_fork
 from handrail.base.secrets import redact
 from handrail.base.text import clip, revealed
 from handrail.tools.mcp.address import Address
+from handrail.tools.mcp.oauth import LOGIN_HINT, http_client, stored_login
 
 _MAX_EVENT_BYTES = 100_000_000
 # The SDK passes on PATH, HOME and a few more. None of these holds a secret either.
@@ -101,10 +102,10 @@ class HttpTransport:
             "timeout": httpx2.Timeout(30, read=None),
             "event_hooks": {"response": [self._record_status]},
         }
-        # A proxy cannot reach this machine's servers, and would see their tokens.
-        options["mounts"] = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
+        if self._address.oauth:
+            options["auth"] = await stored_login(url, self._address.oauth)
         # It reads the certificates from disk.
-        client = await asyncio.wrap_future(in_thread(httpx2.AsyncClient, headers=self._address.headers, **options))
+        client = await asyncio.wrap_future(in_thread(http_client, headers=self._address.headers, **options))
         if self._address.sse:
             async with sse_client(
                 url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=_MAX_EVENT_BYTES
@@ -121,7 +122,7 @@ class HttpTransport:
 
     async def _record_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST" or self._address.sse:
-            advice = "Give its token in headers; a login in a browser is not supported."
+            advice = f"{LOGIN_HINT}, or give its token in headers." if self._address.oauth else "Check its token."
             if response.status_code not in (401, 403):
                 advice = 'Check its URL; an older server needs the transport "sse".' if response.is_client_error else ""
             self._http_error = f"It answered HTTP {response.status_code}. {advice}".strip() if response.is_error else ""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from handrail.base.errors import ToolError
+from handrail.base.logins import logins_folder
 from handrail.base.own_files import is_store
 from handrail.base.settings import MEMORY, Settings, default_config
 from handrail.tools.definition.user_workspaces import USERS_FOLDER, create_user_folder
@@ -154,7 +155,7 @@ def _ancestors(path: Path, root: Path) -> list[Path]:
 
 
 def _is_store_or_config(path: Path, settings: Settings) -> bool:
-    own = [default_config(), *filter(None, [settings.config])]
+    own = [default_config(), logins_folder(), *filter(None, [settings.config])]
     if settings.store != MEMORY and "://" not in settings.store:
         stores = (Path(settings.store), _real(Path(settings.store)))
         own += [Path(f"{store}{side}") for store in stores for side in ("", "-wal", "-shm", "-journal")]
