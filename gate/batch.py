@@ -193,7 +193,7 @@ class Batch:
             if future:
                 wait_for(future, math.inf)
             outcome = future.result() if future else self._start(slot, call, valid)
-            self._record(slot, replace(call, started=started), outcome)
+            self._record(slot, call.changed(started=started), outcome)
             if going_on := going_on and outcome.status != "paused" and not outcome.reraise:
                 self._finish(slot)
         rest = [slot for slot, _, _ in reads if not slot.result]

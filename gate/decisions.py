@@ -183,7 +183,7 @@ def _edited(context: HookContext, call: CallRecord, action: EditedAction) -> dic
     tool = context.gate.tools[call.tool]
     args, given, signature, _ = _checked_edit(tool, call, action)
     try:
-        effect = effect_of(context, tool, arguments_of(tool, replace(call, args=args, given=given)))
+        effect = effect_of(context, tool, arguments_of(tool, call.changed(args=args, given=given)))
     except Exception as error:
         raise _invalid_edit(error) from error
     changes = {"args": args, "given": given, "signature": signature, "edited": call.edited or args != call.args}

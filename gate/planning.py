@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from handrail.base.errors import choices
 from handrail.base.text import clip
@@ -105,13 +105,13 @@ def validated(context: GateContext, proposal: ProposedCall, position: int, creat
         problem = render("feedback/too_many_calls", most=MAX_CALLS)
     if (tool := tools.get(call.tool)) is None:
         problem = problem or render("feedback/unknown_tool", name=clip(call.tool, 100), tools=choices(call.tool, tools))
-        call = replace(call, tool=re.sub(r"[^A-Za-z0-9_-]", "_", call.tool[:64]) or "unnamed")  # as providers demand
+        call = call.changed(tool=re.sub(r"[^A-Za-z0-9_-]", "_", call.tool[:64]) or "unnamed")  # as providers demand
     elif not problem:
         try:
             args, given, signature, repairs = check_arguments(tool, proposal.args)
         except InvalidArguments as error:
             problem = feedback_on(tool, error)
         else:
-            call = replace(call, args=args, given=given, signature=signature, proposed=signature, risk=tool.risk)
-            return replace(call, repairs=[*call.repairs, *repairs], source=tool.source)
-    return replace(call, status="invalid", result=problem)
+            call = call.changed(args=args, given=given, signature=signature, proposed=signature, risk=tool.risk)
+            return call.changed(repairs=[*call.repairs, *repairs], source=tool.source)
+    return call.changed(status="invalid", result=problem)

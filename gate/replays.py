@@ -1,7 +1,6 @@
 """Studio and `get_state_history` can run a thread again from an earlier step. Such a replay asks again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import dropwhile
 
 from handrail.gate.context import GateContext
@@ -89,11 +88,11 @@ def _is_past(context: GateContext, call: CallRecord) -> bool:
 
 def _repeat(context: GateContext, call: CallRecord, id: str) -> Verdict:
     _, checkpoint, namespace = context.position
-    new = replace(
-        call, id=id, root=context.root, checkpoint=checkpoint, namespace=namespace, created=context.store.now()
+    new = call.changed(
+        id=id, root=context.root, checkpoint=checkpoint, namespace=namespace, created=context.store.now()
     )
-    new = replace(new, status="ready", approval=None, doubtful=False, started=None, seconds=None)
-    new = replace(new, result=None, output=None, answers=None, told_in=None, task=task_of(context))
+    new = new.changed(status="ready", approval=None, doubtful=False, started=None, seconds=None)
+    new = new.changed(result=None, output=None, answers=None, told_in=None, task=task_of(context))
     if not call.is_sensitive:
         return Verdict(new)
     before = "may already have run" if call.doubtful else "has already run" if call.started else "did not run"

@@ -45,7 +45,7 @@ def review(context: GateContext, call: CallRecord, *, twin: bool = False, must_a
     if (tool := context.gate.tools.get(call.tool)) is None:
         return _invalid(call, render("results/tool_gone", tool=call.tool))
     # A write that started under a waiver keeps it for the record.
-    call = replace(call, trust=trust_in(tool), waiver=call.waiver if call.started else None)
+    call = call.changed(trust=trust_in(tool), waiver=call.waiver if call.started else None)
     try:
         valid = arguments_of(tool, call)
         if call.status == "paused":  # it was allowed when it began
@@ -58,7 +58,7 @@ def review(context: GateContext, call: CallRecord, *, twin: bool = False, must_a
         return _invalid(call, fit_for_model(said, context.gate.max_result), call.trust)
 
     role, needed = (approvers.role, approvers.count) if approvers else (None, 1)
-    now = replace(call, risk=risk_of(tool, effect), basis=effect.basis, shape=tool.shape, role=role, needed=needed)
+    now = call.changed(risk=risk_of(tool, effect), basis=effect.basis, shape=tool.shape, role=role, needed=needed)
     ruling: Question | str | None = None
     if must_ask:
         ruling = Question(must_ask)
@@ -67,11 +67,11 @@ def review(context: GateContext, call: CallRecord, *, twin: bool = False, must_a
     elif now.risk != "read" or tool.ask_if or tool.outbound or effect.reason or role:
         before = context.store.calls.precedents(now)
         if before.same_rejected:
-            return Verdict(replace(now, status="rejected", result=render("results/rejected_again")))
+            return Verdict(now.changed(status="rejected", result=render("results/rejected_again")))
         ruling = apply_rules(context, tool, now, valid, effect, replace(before, same_done=before.same_done or twin))
     if isinstance(ruling, Question):
         return ask(context, now, ruling, preview_of(context, tool, now, valid, effect))
-    return Verdict(replace(now, waiver=ruling) if ruling else now, None, valid)
+    return Verdict(now.changed(waiver=ruling) if ruling else now, None, valid)
 
 
 def review_unknown(context: GateContext, call: CallRecord, cause: str) -> Verdict:
@@ -82,7 +82,7 @@ def review_unknown(context: GateContext, call: CallRecord, cause: str) -> Verdic
         try:
             valid = arguments_of(tool, call)
             effect = effect_of(context, tool, valid)
-            call = replace(call, basis=effect.basis, shape=tool.shape)
+            call = call.changed(basis=effect.basis, shape=tool.shape)
             preview = preview_of(context, tool, call, valid, effect)
         except Exception as error:  # as when the file to delete is gone, which helps the person to decide
             preview += f"\n\nIt could not run again now: {for_person(describe(error))}"
@@ -123,11 +123,11 @@ def ask(context: GateContext, call: CallRecord, question: Question, preview: str
         # Time does not settle whether something happened.
         expires=None if lifetime is None or call.doubtful else now + lifetime,
     )
-    return Verdict(replace(call, status="waiting", approval=approval.id), approval)
+    return Verdict(call.changed(status="waiting", approval=approval.id), approval)
 
 
 def _invalid(call: CallRecord, feedback: str, trust: Trust = "neutral") -> Verdict:
-    return Verdict(replace(call, status="invalid", result=feedback, trust=trust))
+    return Verdict(call.changed(status="invalid", result=feedback, trust=trust))
 
 
 def _why_outdated(context: GateContext, approved: CallRecord, now: CallRecord, effect: Effect) -> Question | None:

@@ -1,7 +1,7 @@
 """The record of calls, and the claim that lets a write start at most once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired, TypedDict
 
 from handrail.store.database import Database
@@ -98,6 +98,9 @@ class CallRecord:
     task: str | None = None
     """In a hosted thread: the graph's step that made the call, a space, and the task within that step."""
 
+    def changed(self, **changes: Any) -> "CallRecord":
+        return CallRecord(**vars(self) | changes)
+
     @property
     def is_sensitive(self) -> bool:
         """Whether it must not simply run again: it is a write, or it needed a yes."""
@@ -128,7 +131,7 @@ class Calls:
         )
 
     def add(self, call: CallRecord) -> None:
-        self._table.insert(replace(call, sequence=next_sequence(self._database)))
+        self._table.insert(call.changed(sequence=next_sequence(self._database)))
 
     def get(self, thread: str, ids: Sequence[str]) -> dict[str, CallRecord]:
         found = self._table.select(f"thread = ? AND id IN ({placeholders(ids)})", thread, *ids) if ids else []
@@ -147,7 +150,7 @@ class Calls:
         """Compare and swap: update a call, or return None if its status or approval has changed since it was read."""
         unchanged = "thread = ? AND id = ? AND status = ? AND COALESCE(approval, '') = ?"
         changed = self._table.update(changes, unchanged, call.thread, call.id, call.status, call.approval or "")
-        return replace(call, **changes) if changed else None
+        return call.changed(**changes) if changed else None
 
     def claim(self, call: CallRecord) -> CallRecord | None:
         """Mark the call as running, which spends its approval. Of concurrent callers one wins, after a disk flush."""

@@ -6,7 +6,6 @@ The step runs again from its top after each interrupt. So it keeps nothing itsel
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
@@ -99,7 +98,7 @@ class Step:
         ):
             new = validated(context, self._proposal(call.id, tool_call), call.position, call.created)
             if new.proposed != call.proposed:
-                new = replace(new, approval=call.approval, sequence=call.sequence)
+                new = new.changed(approval=call.approval, sequence=call.sequence)
                 asks = _CHANGED if call.approval else None
                 verdict = review(context, new, must_ask=asks) if new.status == "ready" else Verdict(new)
                 if verdict.call.is_sensitive:

@@ -7,6 +7,7 @@ until one is slow, and as streams from then on. Hosted services end a loop at th
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import httpx2
@@ -47,6 +48,7 @@ class SlowReplies:
             self.seen = True
 
 
+@lru_cache(64)
 def is_self_hosted(host: str) -> bool:
     """Whether the host is this machine or one on a private network, going by its name alone."""
     if address := as_ip(host):
