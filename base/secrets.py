@@ -8,7 +8,14 @@ from handrail.base.secret_search import CONTEXT, find_secret
 
 MASK = "[secret]"
 _PROVIDER_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OLLAMA_API_KEY", "HF_TOKEN", "PGPASSWORD")
-_URLS = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OLLAMA_HOST", "HANDRAIL_SMTP_URL", "HANDRAIL_STORE")
+_URLS = (
+    "OPENAI_BASE_URL",
+    "ANTHROPIC_BASE_URL",
+    "OLLAMA_HOST",
+    "HANDRAIL_SMTP_URL",
+    "HANDRAIL_IMAP_URL",
+    "HANDRAIL_STORE",
+)
 # What the manuals of local servers say to put where no key is needed.
 _PLACEHOLDERS = {"ollama", "lm-studio", "lmstudio", "not-needed", "no-key", "anything", "placeholder", "unused"}
 _SECRET_NAME = re.compile(r"KEY$|TOKEN$|SECRET|PASSW", re.IGNORECASE)

@@ -53,6 +53,8 @@ class Settings(BaseModel):
     )
     workspace: Path | None = Field(None, description="The only folder that the file tools reach.")
     smtp_url: SecretStr | None = Field(None, description="The mail server that `send_email` uses.")
+    imap_url: SecretStr | None = Field(None, description="The mailbox that `list_emails` and `read_email` read.")
+    mail_token_command: SecretStr | None = Field(None, description="A command that prints an OAuth token for mail.")
     mail_from: str | None = Field(None, description="The sender of mail.")
     timezone: str | None = Field(None, description="Your time zone, for `get_time` and the calendar.")
     database_url: SecretStr | None = Field(None, description="The SQLAlchemy URL of the SQL tools' database.")
@@ -106,7 +108,7 @@ class Settings(BaseModel):
             raise ValueError('write JSON, such as {"time": {"command": "uvx mcp-server-time"}}') from None
 
     @field_validator(
-        "smtp_url", "database_url", "calendar", "search_url", "weather_url", "geocoding_url", "fetch_proxy"
+        "smtp_url", "imap_url", "database_url", "calendar", "search_url", "weather_url", "geocoding_url", "fetch_proxy"
     )
     @classmethod
     def _hide_password(cls, url: SecretStr | None) -> SecretStr | None:

@@ -16,6 +16,9 @@ from handrail.tools.builtin.files.list_files import list_files
 from handrail.tools.builtin.files.read_file import read_file
 from handrail.tools.builtin.files.write_file import write_file
 from handrail.tools.builtin.mail.draft_email import draft_email
+from handrail.tools.builtin.mail.list_emails import list_emails
+from handrail.tools.builtin.mail.read_email import read_email
+from handrail.tools.builtin.mail.reply_email import reply_email
 from handrail.tools.builtin.mail.send_email import send_email
 from handrail.tools.builtin.retrieval.search_documents import search_documents
 from handrail.tools.builtin.sandbox.run_python import run_python
@@ -54,12 +57,15 @@ __all__ = [
     "find_free_time",
     "get_time",
     "get_weather",
+    "list_emails",
     "list_events",
     "list_files",
     "mcp",
     "mcp_servers",
     "query_database",
+    "read_email",
     "read_file",
+    "reply_email",
     "run_python",
     "search_documents",
     "send_email",
@@ -82,6 +88,9 @@ BUILTIN: tuple[AnyTool, ...] = (
     delete_file,
     send_email,
     draft_email,
+    list_emails,
+    read_email,
+    reply_email,
     get_weather,
     web_search,
     fetch_url,

@@ -21,6 +21,8 @@ from handrail.server import tokens
 from handrail.tools import calculate, detect_objects, fetch_url, run_python, skills, why_off
 from handrail.tools.builtin.calendars.times import Clock
 from handrail.tools.builtin.calendars.user_calendar import UserCalendar, needs_calendar
+from handrail.tools.builtin.mail.imap import INBOX, ImapServer
+from handrail.tools.builtin.mail.list_emails import needs_mailbox
 from handrail.tools.builtin.mail.message import Mail
 from handrail.tools.builtin.mail.smtp import Server
 from handrail.tools.builtin.retrieval import embedders
@@ -58,7 +60,8 @@ def checks(
     yield "store", partial(_store, agent)
     yield "workspace", partial(_workspace, settings_of("read_file", "write_file", "list_files", "search_documents"))
     yield "python", partial(_python, settings_of("run_python"))
-    yield "mail", partial(_mail, settings_of("send_email"))
+    yield "mail", partial(_mail, settings_of("send_email", "reply_email"))
+    yield "mailbox", partial(_mailbox, settings_of("list_emails", "read_email", "reply_email"))
     yield "database", partial(_database, settings_of("query_database", "change_database", "describe_database"))
     yield "calendar", partial(_calendar, settings_of("list_events", "find_free_time", "book_meeting"))
     yield "embeddings", partial(_embeddings, settings_of("search_documents"))
@@ -119,12 +122,20 @@ def _mail(settings: Settings) -> str:
     Mail.checked(settings.mail_from, "doctor@localhost", "", "")  # validates the sender's address
     if not settings.smtp_url:
         raise Skipped("Mail is saved as a draft. Set HANDRAIL_SMTP_URL to send it.")
-    server = Server.parse(settings.smtp_url.get_secret_value())
+    server = Server.of(settings)
     try:
         server.check()
     except ToolError as error:
         raise SetupError(str(error).removeprefix("Nothing was sent. ")) from None
     return f"{server} answers{', and accepts the login' if server.user else ''}."
+
+
+def _mailbox(settings: Settings) -> str:
+    if missing := needs_mailbox(settings):
+        raise Skipped(missing)
+    server = ImapServer.of(settings)
+    with server.connect() as mailbox:
+        return f"{server} accepts the login. Messages in the inbox: {mailbox.open(INBOX).count:,}."
 
 
 def _database(settings: Settings) -> str:

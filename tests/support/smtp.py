@@ -1,6 +1,7 @@
 """A real SMTP server on loopback."""
 
 import asyncio
+import base64
 import ssl
 import threading
 from collections.abc import Callable, Iterator
@@ -32,6 +33,18 @@ class Mailbox:
     """Is called at the same places, before the server answers."""
     sessions: int = 0
     """Connections that are open, and so may still deliver."""
+    token: str | None = None
+    """The OAuth token that it accepts."""
+
+    async def auth_XOAUTH2(self, server, args):
+        """As Gmail does it: a refusal comes as a second challenge."""
+        user, bearer, *_ = (await server.challenge_auth("")).decode().split("\1")
+        self.logins.append((user.removeprefix("user="), bearer.removeprefix("auth=Bearer ")))
+        if self.logins[-1][1] == self.token:
+            return AuthResult(success=True)
+        await server.push(b"334 " + base64.b64encode(b'{"status":"401"}'))
+        assert await server._reader.readline() == b"\r\n"
+        return AuthResult(success=False, handled=False, message=f"535 5.7.8 Token {self.logins[-1][1]} has expired")
 
     async def handle_MAIL(self, server, session, envelope, address, options):
         if address not in self.replies:
@@ -81,6 +94,7 @@ def smtp_server(
     implicit_tls: bool = False,
     login: tuple[str, str] | None = None,
     utf8: bool = True,
+    max_bytes: int = 2**25,
     **behaviour,
 ) -> Iterator[Mailbox]:
     """By default a plain relay. `tls` offers STARTTLS, or smtps with `implicit_tls`. Other keywords: `Mailbox`."""
@@ -97,6 +111,7 @@ def smtp_server(
             hostname="localhost",
             loop=loop,
             enable_SMTPUTF8=utf8,
+            data_size_limit=max_bytes,
             tls_context=None if implicit_tls else tls,
             authenticator=authenticate,
             auth_require_tls=False,  # so that a test can see a password sent in the clear

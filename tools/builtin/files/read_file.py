@@ -3,7 +3,8 @@ from typing import Any, BinaryIO
 
 from handrail.base.images import image
 from handrail.base.settings import Settings
-from handrail.tools.builtin.documents.formats import NoDocument, document_pages, is_document
+from handrail.tools.builtin.documents.eml import is_mail, mail_pages
+from handrail.tools.builtin.documents.formats import NoDocument, document_pages, is_document, read_bytes
 from handrail.tools.builtin.documents.limits import PAGE_SIZE
 from handrail.tools.builtin.documents.pictures import open_picture
 from handrail.tools.builtin.documents.plain import PlainText
@@ -36,10 +37,10 @@ def read_file(path: str, page: int = 1, *, settings: Settings) -> str | list[Any
         place = locate(path, settings)
         version = stamp(place.regular_file())
         with place.path.open("rb") as file:
-            if is_document(file, place.name):
+            if is_mail(place.name) or is_document(file, place.name):
                 pages = _cached_pages(place, version)
                 check_page(page, len(pages))
-                return _join_pages(page, pages) if any(pages) else f"[{place.name} has no text.]"
+                return join_pages(page, pages) if any(pages) else f"[{place.name} has no text.]"
             plain = PlainText(file)
             check_page(page, plain.pages)
             if (text := plain.page(page)) is None:
@@ -51,10 +52,12 @@ def read_file(path: str, page: int = 1, *, settings: Settings) -> str | list[Any
 def _cached_pages(place: Place, version: str) -> list[str]:
     """Return a document's pages, cached for the call that asks for the next one. `version` is only a cache key."""
     with place.path.open("rb") as file:
+        if is_mail(place.name):
+            return mail_pages(read_bytes(file, place.name), place.name)
         return document_pages(file, place.name)
 
 
-def _join_pages(first: int, pages: list[str]) -> str:
+def join_pages(first: int, pages: list[str]) -> str:
     """Join as many pages from `first` on as fit in a result, since a small model seldom asks for more."""
     if len(pages) == 1:
         return pages[0]

@@ -1,1 +1,1 @@
-"""Sending and drafting mail."""
+"""Reading, answering, sending and drafting mail."""

@@ -11,6 +11,7 @@ from handrail.base.errors import ToolError
 from handrail.base.secrets import hide_known
 from handrail.base.settings import Settings
 from handrail.base.text import clip, well_formed
+from handrail.tools.builtin.documents.eml import is_mail, mail_pages
 from handrail.tools.builtin.documents.formats import READER_VERSION, NoDocument, is_document, read_bytes, read_document
 from handrail.tools.builtin.documents.limits import too_large
 from handrail.tools.builtin.documents.page import Page
@@ -96,6 +97,8 @@ def passages(place: Place) -> list[Passage]:
 
 def _pages(place: Place) -> list[Page]:
     with place.path.open("rb") as file, suppress(NoDocument):
+        if is_mail(place.name):
+            return list(map(Page, mail_pages(read_bytes(file, place.name), place.name)))
         if not is_document(file, place.name):
             if not PlainText(file).page(1):  # a video is not read whole to learn that it has no text
                 return []

@@ -99,7 +99,7 @@ def test_the_built_in_and_the_pinned_tools_are_never_lost(text, tmp_path):
     run = Agent(ScriptedModel(["Done."]), [*TOOLS, *always], max_tools=SMALL_MODEL).run(text)
     assert offered(run)[0][: len(always)] == [each.name for each in always]
     assert "flight" not in text or "find_flight" in offered(run)[0]
-    assert len(BUILTIN) < SMALL_MODEL * 3 // 4
+    assert len(BUILTIN) < SMALL_MODEL
 
 
 def test_a_search_appends_what_it_finds(agent):

@@ -1,9 +1,7 @@
-import ssl
 from email import message_from_bytes, message_from_string, policy
 from pathlib import Path
 
 import pytest
-import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,16 +16,6 @@ from support.smtp import smtp_server
 
 LOGIN = ("me@example.com", "p@ss/w:rd#1")
 HELLO = {"to": "a@example.com", "subject": "Hello", "body": "Text"}
-
-
-@pytest.fixture
-def tls(tmp_path, monkeypatch):
-    """A server's context, whose authority the client trusts."""
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    return context
 
 
 def send(server, **changes):
@@ -78,7 +66,10 @@ def test_an_untrusted_certificate_gets_no_password(tls, monkeypatch, implicit):
 
 
 def test_a_wrong_password_names_the_setting_and_not_itself(tls):
-    with smtp_server(tls=tls, login=LOGIN) as server, pytest.raises(ToolError, match=r"login.*SMTP_URL") as raised:
+    with (
+        smtp_server(tls=tls, login=LOGIN) as server,
+        pytest.raises(ToolError, match=r"login \(535 5.7.8 Authentication credentials invalid.*SMTP_URL") as raised,
+    ):
         send_email.using(smtp_url=f"smtp://me:wrong@127.0.0.1:{server.port}")(**HELLO)
     assert "wrong" not in str(raised.value)
 

@@ -1,0 +1,50 @@
+from io import BytesIO
+from typing import Any
+
+from handrail.base.errors import ToolError
+from handrail.base.images import image
+from handrail.base.settings import Settings
+from handrail.tools.builtin.documents.eml import Attachment, ReceivedMail
+from handrail.tools.builtin.documents.formats import NoDocument
+from handrail.tools.builtin.documents.pictures import open_picture
+from handrail.tools.builtin.files.read_file import join_pages
+from handrail.tools.builtin.mail.list_emails import EmailId, needs_mailbox
+from handrail.tools.builtin.pages import check_page
+from handrail.tools.definition.decorator import tool
+
+
+@tool(risk="read", needs=needs_mailbox, timeout=300)
+def read_email(id: EmailId, attachment: str = "", page: int = 1, *, settings: Settings) -> str | list[Any]:
+    """Read one email, or a file attached to it.
+
+    Args:
+        id: Its id from list_emails.
+        attachment: The name of an attached file to read.
+    """
+    from handrail.tools.builtin.mail.imap import ImapServer, MailId
+
+    wanted = MailId.parse(id)
+    with ImapServer.of(settings).connect() as mailbox:
+        data = mailbox.open(wanted.folder).message(wanted.uid)
+    mail = ReceivedMail.parse(data, f"The email {wanted}")
+    if not attachment.strip():
+        return _page(mail.pages(), page)
+    found = _find(mail, attachment.strip())
+    if (pages := found.pages()) is not None:
+        return _page(pages, page) if any(pages) else f"[{found.name} has no text.]"
+    if picture := open_picture(BytesIO(found.data), found.name):
+        return [f"{found.name} is a picture.", image(picture)]
+    raise NoDocument(found.name)
+
+
+def _page(pages: list[str], page: int) -> str:
+    check_page(page, len(pages))
+    return join_pages(page, pages)
+
+
+def _find(mail: ReceivedMail, name: str) -> Attachment:
+    for attachment in mail.attachments:
+        if attachment.name == name:
+            return attachment
+    names = ", ".join(attachment.name for attachment in mail.attachments) or "none"
+    raise ToolError(f"The email has no attachment {name[:200]!r}. Its attachments: {names}.")
