@@ -16,6 +16,7 @@ from handrail.prompts import render
 _MAX_FILES = 3
 _SAMPLE_BYTES = 2**18
 _FIRST_LINES, _LINE_CHARS = 6, 200
+_MAX_KEYS, _KEY_CHARS = 30, 60
 _DELIMITERS = ",;\t|"
 _TABLES = (".csv", ".tsv")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d[\d. \u00a0]*,\d+")
@@ -64,9 +65,13 @@ def _describe(name: str, path: Path, failed: bool) -> str | None:
     if mark:  # these codecs drop the mark
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding[:6]
     facts = [f"encoding={encoding!r}"]
+    remarks = [render("sandbox/commas")] * has_commas + [render("sandbox/total")] * has_total
     if _fit(rows) and name.lower().endswith((*_TABLES, ".txt")):
         facts.append(f"delimiter={delimiter!r}")
-    remarks = [render("sandbox/commas")] * has_commas + [render("sandbox/total")] * has_total
+        if failed and is_regular:  # a small model copies code more readily than it applies facts
+            reader = f"csv.DictReader(open({name!r}, encoding={encoding!r}), delimiter={delimiter!r})"
+            keys = [excerpt(cell, 0, _KEY_CHARS) for cell in rows[0][:_MAX_KEYS]]
+            remarks.insert(0, render("sandbox/reader", code=reader, keys=keys))
     shown = [excerpt(line, 0, _LINE_CHARS) for line in (*lines[:_FIRST_LINES], last)]
     return render(
         "sandbox/file",

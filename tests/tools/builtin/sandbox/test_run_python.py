@@ -94,6 +94,7 @@ def test_a_model_is_shown_an_export_and_then_reads_it_right(workspace):
         run = agent.approve(run.pending[0].id)
     first, second = (message.text for message in run.messages if message.type == "tool")
     assert "encoding='cp1252', delimiter=';'. First lines: ['city;eur', 'Köln;1.200,5'," in first
+    assert "csv.DictReader(open('sales.csv', encoding='cp1252'), delimiter=';')" in first
     assert "1205.75\n[File sales.csv" in second
 
 
@@ -104,7 +105,7 @@ def test_a_model_is_shown_an_export_and_then_reads_it_right(workspace):
         (GERMAN.replace(";", "\t").encode("utf-16"), r"encoding='utf-16', delimiter='\t'"),
         (f"Sales, 2026\r\n\r\n{GERMAN}".encode(), "delimiter=';'. First lines: ['Sales, 2026', '', 'city;eur',"),
         (b"eur\n1,5\n2\n", "First lines: ['eur', '1,5', '2']"),
-        (b'city,eur\nA,"1,200"\n', "written with a comma"),
+        (b'city,eur\nA,"1,200"\n', "Some numbers have a comma"),
         (b"city,eur\nA,1\nB,2.5\nAll,3.5\n", "Last line: 'All,3.5'. The numbers in the last line equal the sums"),
         (("a;b\n" + "ööö;1\n" * 50_000 + "Ende;2\n").encode(), "encoding='utf-8', delimiter=';'"),
         (("a;b\n" + "ööö;1\n" * 50_000 + "Ende;2\n").encode("utf-16"), "Last line: 'Ende;2'"),
