@@ -32,8 +32,15 @@ def outputs(notebook):
 def shown(notebook):
     """The outputs' text. A picture stands as its type."""
     bundles = [output.get("data") or {"text": output.get("text", "")} for output in outputs(notebook)]
-    texts = [kind if "text" not in kind else "".join(value) for bundle in bundles for kind, value in bundle.items()]
-    return " ".join(re.sub(r"<[^>]+>", " ", " ".join(texts)).split())
+    texts = [as_text(kind, "".join(value)) for bundle in bundles for kind, value in bundle.items()]
+    return " ".join(" ".join(texts).split())
+
+
+def as_text(kind, value):
+    """Only HTML has tags. The `<` in a download's progress bar opens none."""
+    if kind == "text/html":
+        return re.sub(r"<[^>]+>", " ", value)
+    return value if "text" in kind else kind
 
 
 def executed(name, folder, change=lambda cells: cells):
