@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from handrail.base.settings import Settings
     from handrail.gate.answers import Decision
     from handrail.gate.policy.permissions import Permission
+    from handrail.graph.budget import Budget
     from handrail.graph.events import Event
     from handrail.inputs import untrusted
     from handrail.models.chat_model import chat_model
@@ -47,6 +48,7 @@ __all__ = [
     "Approval",
     "ApprovalExpired",
     "Approvers",
+    "Budget",
     "Call",
     "Cap",
     "Context",
@@ -87,6 +89,7 @@ _LAZY = {
     "Agent": "agent",
     "Approval": "store.approvals",
     "Approvers": "tools.definition.controls",
+    "Budget": "graph.budget",
     "Call": "run_data",
     "Cap": "tools.definition.controls",
     "Context": "tools.definition.context",

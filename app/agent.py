@@ -16,10 +16,12 @@ from typing_extensions import TypeForm
 
 from handrail.agent_tool import agent_tool
 from handrail.base.background import off_loop
+from handrail.base.errors import UsageError
 from handrail.gate.answers import Decision
 from handrail.gate.callback import ApprovalCallback, OnApproval
 from handrail.gate.policy.approvers import Roles
 from handrail.gate.policy.permissions import Permission
+from handrail.graph.budget import Budget
 from handrail.graph.config import Prompt
 from handrail.graph.events import Event, Watcher
 from handrail.graph.hosting.thread_lock import with_thread_lock
@@ -34,7 +36,7 @@ from handrail.options import AgentOptions, ToolLike, as_tuple
 from handrail.requests import Decide, NewMessage, Resume, RunOptions, RunRequest, Unset
 from handrail.run import Run
 from handrail.run_config import run_config
-from handrail.run_data import Output
+from handrail.run_data import Output, Usage
 from handrail.runner import Runner
 from handrail.store import Store
 from handrail.store.approvals import Approval
@@ -68,6 +70,7 @@ class Agent(Inbox[Run, Deps]):
         roles: Who is in each role that a tool's `Approvers` names: a mapping to names, or a function of a name.
         deps: Any object, for `Context.deps`. It is never stored, so each process gives its own.
         memory: A LangGraph store, which tools get from `ToolRuntime`, `InjectedStore` or `get_store()`.
+        budget: The tokens or dollars that one message may use, sub-agents included.
         on_event: Gets the events of every run that is not streamed, those after a decision included.
         on_approval: Is asked about the approvals of every run, those that come up after a decision included.
         expire_after: How long an approval stays valid: seconds, a timedelta, or "2h". Default: from settings.
@@ -90,6 +93,7 @@ class Agent(Inbox[Run, Deps]):
         roles: Roles | None = None,
         deps: Deps | None = None,
         memory: BaseStore | None = None,
+        budget: Budget | None = None,
         on_event: Callable[[Event], object] | None = None,
         on_approval: OnApproval | None = None,
         expire_after: float | str | timedelta | None = None,
@@ -97,7 +101,7 @@ class Agent(Inbox[Run, Deps]):
         tools, allow = as_tuple("tools", tools), as_tuple("allow", allow)
         self._options = AgentOptions(
             model, tools, prompt, store, allow, max_steps, retries, max_result, context_window, name, on_event,
-            on_approval, expire_after, max_tools, roles, deps, memory,
+            on_approval, expire_after, max_tools, roles, deps, memory, budget,
         )  # fmt: skip
         self._runner = Runner(self._options.agent_config())
         super().__init__(self._runner.agent.gate)
@@ -252,6 +256,16 @@ class Agent(Inbox[Run, Deps]):
 
     async def aget(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
         return await off_loop(partial(self.get, thread, user=user))
+
+    def usage(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Usage:
+        """Return what all messages of a thread have used, sub-agents included."""
+        self._check_user(thread, user)
+        if not self._store.threads.find(as_name("thread", thread)) and self._store.hosted_threads.find(thread):
+            raise UsageError(f"Thread {thread} is kept by a server or another checkpointer, which has its usage.")
+        return self._runner.get(thread, all_turns=True).usage
+
+    async def ausage(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Usage:
+        return await off_loop(partial(self.usage, thread, user=user))
 
     def stalled(self) -> list[str]:
         """List the threads whose process died during a write, or between a yes and its write. Each needs a `resume`."""

@@ -19,6 +19,7 @@ from handrail.gate.config import GateConfig
 from handrail.gate.policy.approvers import Roles, check_roles
 from handrail.gate.policy.permissions import Permission, as_permission
 from handrail.gate.toolset import Toolset, ToolSources
+from handrail.graph.budget import Budget
 from handrail.graph.config import AgentConfig, Prompt
 from handrail.graph.events import Event
 from handrail.graph.request.tool_selection.catalogue import MaxTools, with_search
@@ -52,6 +53,7 @@ class AgentOptions:
     roles: Roles | None
     deps: Any
     memory: BaseStore | None
+    budget: Budget | None
 
     def agent_config(self) -> AgentConfig:
         for name, minimum in {"max_steps": 1, "retries": 0, "max_result": 1}.items():
@@ -65,6 +67,8 @@ class AgentOptions:
             raise SetupError("prompt must be text, or a function that takes the Context and returns text.")
         if not isinstance(self.memory, BaseStore | None):
             raise SetupError("memory takes a LangGraph store, such as langgraph.store.memory.InMemoryStore().")
+        if not isinstance(self.budget, Budget | None):
+            raise SetupError("budget takes a Budget, as in Budget(tokens=200_000, usd=1).")
         if inspect.iscoroutinefunction(self.on_event):
             raise SetupError("on_event takes a sync function. For async events, use astream.")
         gate = gate_config(
@@ -83,6 +87,7 @@ class AgentOptions:
             retries=self.retries,
             max_tools=self.max_tools,
             memory=self.memory,
+            budget=self.budget,
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self, cast
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from handrail.base.notes import is_request, notes_on
+from handrail.graph.budget import inner_charges
 from handrail.graph.request.output import OutputTool
 from handrail.graph.request.output_types import restore_type
 from handrail.graph.request.shortening import Cut
@@ -73,7 +74,9 @@ def read_run(
     requests = (index for index in reversed(range(len(messages))) if is_request(messages[index]))
     first = 0 if all_turns else next(requests, 0)
     replies = {i: m for i, m in enumerate(messages) if i >= first and isinstance(m, AIMessage)}
-    records = store.calls.of_thread(thread, None if all_turns or not messages else messages[first].id)
+    turn = None if all_turns or not messages else messages[first].id
+    records = store.calls.of_thread(thread, turn)
+    inner = inner_charges(store, thread, turn) if records else []
     schema = state["turn"]["output"] if status == "done" else None
     restore_type(schema)
     return Run(
@@ -83,7 +86,7 @@ def read_run(
         error=error,
         pending=pending,
         calls=_calls([call for call in records if not call.hosted], approvals, messages[first:]),
-        usage=Usage.of(list(replies.values())),
+        usage=Usage.of([reply for reply in replies.values() if notes_on(reply)], inner),
         steps=_steps(store, replies, messages),
         messages=messages,
         output=OutputTool(schema).value(messages[-1].text) if schema else None,

@@ -1,6 +1,7 @@
 """The data of a run: its calls, steps and usage."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Generic, Literal
@@ -9,6 +10,7 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 from typing_extensions import TypeVar
 
 from handrail.graph.request.shortening import Cut, build_prompt
+from handrail.models.charges import Charge
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallStatus
 from handrail.store.messages import as_data
@@ -24,21 +26,33 @@ class Usage:
     output_tokens: int = 0
     cached_tokens: int = 0
     """Of the input tokens, those that the provider read from its cache."""
+    reasoning_tokens: int = 0
+    """Of the output tokens, those that the provider reports as reasoning."""
 
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def cost(self) -> float | None:
+        """In USD, at the providers' list prices. None if that of any request is unknown."""
+        prices = [charge.usd for charge in vars(self)["_charges"]] if "_charges" in vars(self) else [None]
+        known = [price for price in prices if price is not None]
+        return math.fsum(known) if len(known) == len(prices) else None
+
     @classmethod
-    def of(cls, replies: Sequence[AIMessage]) -> "Usage":
-        counts = [reply.usage_metadata for reply in replies if reply.usage_metadata]
-        details = [item for count in counts for item in count.get("input_token_details", {}).items()]
-        return cls(
-            len(replies),
-            sum(count["input_tokens"] for count in counts),
-            sum(count["output_tokens"] for count in counts),
-            sum(n for kind, n in details if kind.endswith("cache_read") and isinstance(n, int)),
+    def of(cls, replies: Sequence[AIMessage], inner: Sequence[Charge] = ()) -> "Usage":
+        """`inner` are the charges of the runs inside tools."""
+        charges = [*map(Charge.of, replies), *inner]
+        usage = cls(
+            len(charges),
+            sum(charge.input_tokens for charge in charges),
+            sum(charge.output_tokens for charge in charges),
+            sum(charge.cached_tokens for charge in charges),
+            sum(charge.reasoning_tokens for charge in charges),
         )
+        object.__setattr__(usage, "_charges", charges)  # no field, since the fields are counts that callers add up
+        return usage
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from handrail.gate.context import HookContext
 from handrail.gate.decisions import approval_of, record_decisions
 from handrail.graph.config import AgentConfig
 from handrail.graph.events import WATCHER, Watcher
-from handrail.graph.node import DEPS
+from handrail.graph.node import DEPS, within_cancelled_run
 from handrail.graph.request.output_types import restore_type
 from handrail.graph.request.reply_requirements import parse_tool_choice
 from handrail.graph.state import Input
@@ -81,11 +81,11 @@ class Runner:
             await off_loop(held.close)
             raise
 
-    def get(self, thread: str) -> Run:
+    def get(self, thread: str, *, all_turns: bool = False) -> Run:
         if not (known := self._store.threads.find(as_name("thread", thread))):
             return read_hosted(self._store, thread, self.agent.name)
         self._check_agent(known)
-        return read_run(self._store, thread)
+        return read_run(self._store, thread, all_turns=all_turns)
 
     def cancel(self, thread: str) -> Run:
         if not self._store.threads.find(as_name("thread", thread)) and self._store.hosted_threads.find(thread):
@@ -102,7 +102,7 @@ class Runner:
             with watching(self._store, step.thread, stop.set):
                 return self._graph.invoke(step.input, own, durability="sync")
         except (Stopped, ThreadBusy):  # the second: a call that it was about to claim has been closed
-            if not is_cancelled(self._store, step.thread):
+            if not self._is_cancelled(step.thread):
                 raise
         except KeyboardInterrupt:
             stop.set()
@@ -115,9 +115,15 @@ class Runner:
                 with watching(self._store, step.thread, partial(_expire, scope, asyncio.get_running_loop())):
                     return await self._graph.ainvoke(step.input, _config(step, config, watcher), durability="sync")
         except (Stopped, ThreadBusy, TimeoutError):
-            if not await off_loop(partial(is_cancelled, self._store, step.thread)):
+            if not await off_loop(partial(self._is_cancelled, step.thread)):
                 raise
         return {}
+
+    def _is_cancelled(self, thread: str) -> bool:
+        """A run that a tool has started is cancelled with the run of that tool."""
+        if within_cancelled_run():
+            cancel_thread(self._store, thread)
+        return is_cancelled(self._store, thread)
 
     def _begin(self, request: RunRequest, config: RunnableConfig, held: ExitStack) -> GraphInput | Run:
         """Check the request and take the thread's lease, which stays on `held`. Returns the run if nothing is to do."""

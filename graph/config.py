@@ -12,6 +12,7 @@ from handrail.base.text import to_json
 from handrail.base.tokens import definition_tokens
 from handrail.gate.config import GateConfig
 from handrail.gate.toolset import Toolset
+from handrail.graph.budget import Budget
 from handrail.graph.request.tool_selection.catalogue import Catalogue, MaxTools, catalogue_of, with_search
 from handrail.models.client import ModelClient
 from handrail.models.request import Schemas
@@ -30,6 +31,7 @@ class AgentConfig:
     retries: int
     max_tools: MaxTools
     memory: BaseStore | None = None
+    budget: Budget | None = None
     _by_toolset: "Memo[AgentConfig]" = field(default_factory=Memo, repr=False)
 
     @property

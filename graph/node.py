@@ -3,8 +3,9 @@
 import asyncio
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
@@ -17,9 +18,11 @@ from handrail.base.background import Stopped, off_loop
 from handrail.base.langgraph_internals import checkpointer_of, configured, forget_resume_value, take_resume_value
 from handrail.base.notes import stamp
 from handrail.base.secrets import hide_known
+from handrail.base.settings import MEMORY
 from handrail.gate.callers import caller_of, server_run
 from handrail.gate.context import PARENT, GateContext, Position
 from handrail.gate.messages import status_of
+from handrail.graph.budget import Account
 from handrail.graph.config import AgentConfig
 from handrail.graph.events import WATCHER, Event, Watcher
 from handrail.graph.state import State, Turn
@@ -31,6 +34,7 @@ from handrail.tools.definition.context import Context
 Routes = dict[str, str]
 DEPS = "__handrail_deps"
 """The key of `configurable` that holds the deps of one call of `Agent`."""
+_running: "ContextVar[NodeContext | None]" = ContextVar("running_node", default=None)
 
 
 class Exit(NamedTuple):
@@ -55,6 +59,8 @@ class NodeContext:
         self.store, self.position = self.agent.gate.store, Position.of(self.config)
         self.watcher: Watcher = configured(self.config, WATCHER) or Watcher()
         self.parent: GateContext | None = configured(self.config, PARENT)
+        self.outer = _running.get()
+        """The node within whose tool this run is, be it a sub-agent or a run of its own."""
         self.stop = self.watcher.stop or threading.Event()
         if (owner := caller_of(self.config).owner) is not None:  # in place of any that a client wrote into the state
             self.state = {**self.state, "user": owner}
@@ -93,6 +99,30 @@ class NodeContext:
         # The compiled graph's config may come from a server's client, or from another agent's tool.
         deps = self.agent.gate.require_deps(None if self.hosted else configured(self.config, DEPS))
         return Context(self.turn["user"], self.turn["context"], self.thread, deps=deps)
+
+    @cached_property
+    def accounts(self) -> list[Account]:
+        """This run's account, if anything reads it, and those of the runs around it."""
+        budget, messages = self.agent.budget, self.state["messages"]
+        reports_usage = not (self.hosted or self.parent)
+        own = [Account.of(self.store, self.thread, self.turn, messages, budget)] if budget or reports_usage else []
+        return [*own, *self.outer_accounts]
+
+    @cached_property
+    def outer_accounts(self) -> list[Account]:
+        if self.outer:
+            return self.outer.accounts
+        saved = self.turn.get("outer")  # which a server's client could write
+        return [Account.from_data(self.store, data) for data in saved] if saved and not self.hosted else []
+
+    def outer_accounts_to_save(self) -> list[dict[str, Any]]:
+        """Those on this store. Another's address may hold a password, so it is not saved."""
+        ours = self.store.database
+        return [
+            account.to_data()
+            for account in self.outer_accounts
+            if account.store.database is ours or account.store.database.location == ours.location != MEMORY
+        ]
 
     def for_gate(self, history: Sequence[AnyMessage] = (), reply: AIMessage | None = None) -> GateContext:
         """Describe this run to the gate: the model has read `history`, and then given `reply`."""
@@ -149,9 +179,18 @@ class NodeContext:
 
     def check_cancelled(self) -> None:
         """As `check_stop`, but it asks the store, and so cannot miss a `cancel` that has returned."""
-        hosted = self.parent.outermost.hosted if self.parent else self.hosted
-        if not hosted and is_cancelled(self.store, self.thread):
+        if self.is_cancelled():
             raise Stopped
+
+    def is_cancelled(self) -> bool:
+        """Whether its thread has been cancelled, or that of a run around it."""
+        is_own = not (self.hosted or self.parent)
+        return (is_own and is_cancelled(self.store, self.thread)) or bool(self.outer and self.outer.is_cancelled())
+
+
+def within_cancelled_run() -> bool:
+    """Whether the caller is a tool of a run that has been cancelled."""
+    return bool((node := _running.get()) and node.is_cancelled())
 
 
 def _without_secrets(data: Any) -> Any:
@@ -190,4 +229,8 @@ class Node(BaseNode):
 
     def _run(self, context: NodeContext) -> Command[Any]:
         context.agent = context.agent.current()
-        return self._route(context, self._function(context))
+        token = _running.set(context)
+        try:
+            return self._route(context, self._function(context))
+        finally:
+            _running.reset(token)

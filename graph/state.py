@@ -30,6 +30,10 @@ class Turn(TypedDict):
     seen: list[str]
     last: str | None
     """The id of the last message that the graph has processed. Any after it is new input."""
+    budget_from: NotRequired[str]
+    """The id of the message after which the budget counts, where that is not `id`."""
+    outer: NotRequired[list[dict[str, Any]]]
+    """The accounts of the runs within whose tool it began, for a decision that continues it outside that tool."""
 
 
 class Input(TypedDict):

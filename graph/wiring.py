@@ -35,6 +35,7 @@ ROUTES: dict[str, Routes] = {
         "sensitive calls": "approval",
         "unusable reply": "retry",
         "failure": END,
+        "budget spent": END,
     },
     "approval": {
         "decided": "tools",

@@ -23,6 +23,7 @@ from handrail.base.text import clip
 from handrail.gate.messages import status_of, with_results
 from handrail.gate.planning import ProposedCall, close_left_behind, plan, save_plan
 from handrail.gate.taint.exposure import exposure_notes, record_exposure
+from handrail.graph.budget import charge_to
 from handrail.graph.hosting.subgraph import owner_note, refuse_other_user
 from handrail.graph.node import BaseNode, Exit, NodeContext
 from handrail.graph.nodes.new_turn import TURN_INPUT_CLEARED, has_new_input, new_turn, refuse_input
@@ -102,6 +103,8 @@ class _Step:
                     "failure", context.with_notice({"status": "failed", "error": str(error), **TURN_INPUT_CLEARED})
                 )
             self._cleared = TURN_INPUT_CLEARED
+            if context.outer:
+                context.turn["outer"] = context.outer_accounts_to_save()
         elif self._returns_directly():
             context.emit("text", text=str(self._messages[-1].text))
             return Exit("answer", {"status": "done"})
@@ -112,10 +115,13 @@ class _Step:
         if saved and isinstance(message := decode(saved), AIMessage):
             calls = store.calls.get(context.thread, [str(call["id"]) for call in message.tool_calls])
             return self._exit(message, sorted(calls.values(), key=lambda call: call.position))
+        for account in context.accounts if context.agent.budget else context.outer_accounts:
+            if verdict := account.verdict():
+                return self._stop(*verdict)
         try:
             self._system = system_prompt(context)
         except SetupError as error:
-            return self._fail(str(error))
+            return self._stop("failed", str(error))
         return None
 
     def request(self) -> ModelRequest:
@@ -132,11 +138,13 @@ class _Step:
             feedback = render("feedback/unreadable", problem=clip(describe(outcome), 500))
             return self._record(reply, feedback, request.finish() | Details(raw=reply.raw()))
         logging.getLogger("handrail").debug("The request failed: %s", describe(outcome))
-        return self._fail(explain(outcome, self._context.agent.model.name))
+        return self._stop("failed", explain(outcome, self._context.agent.model.name))
 
-    def _fail(self, error: str) -> Exit:
-        update = {"messages": self._rewrite, "turn": self._context.turn, "status": "failed", "error": error}
-        return Exit("failure", self._context.with_notice(update | self._cleared))
+    def _stop(self, status: str, error: str) -> Exit:
+        update = {"messages": self._rewrite, "turn": self._context.turn, "status": status, "error": error}
+        return Exit(
+            "budget spent" if status == "limit" else "failure", self._context.with_notice(update | self._cleared)
+        )
 
     @cached_property
     def _requirements(self) -> ReplyRequirements:
@@ -184,6 +192,8 @@ class _Step:
             id=self._unused_id(reply.message.id),
             notes=stamp("model", **notes),
         )
+        if context.outer_accounts:
+            charge_to(context.outer_accounts, message, self._messages)
         with store.transaction(context.thread, durable=any(verdict.question for verdict in verdicts)):
             if any(call.is_sensitive for call in calls):
                 context.check_cancelled()

@@ -54,7 +54,7 @@ def new_turn(state: State, tools: Collection[str]) -> Turn:
         check_schema(output)
     if before and before["id"] == request.id:  # it goes on after an outage or a limit
         choice, output = choice or before["choice"], output or before["output"]
-    return Turn(
+    turn = Turn(
         id=str(request.id),
         root=before["root"] if before else str(messages[0].id),
         user=user_of(state),
@@ -67,6 +67,11 @@ def new_turn(state: State, tools: Collection[str]) -> Turn:
         seen=[],
         last=messages[-1].id,
     )
+    if before and before["id"] == request.id:
+        at_limit = state.get("status") == "limit"  # only there does a resume bring a fresh budget
+        turn["budget_from"] = str(before["last"]) if at_limit else before.get("budget_from", turn["id"])
+        turn["outer"] = [each | {"budget": None} if at_limit else each for each in before.get("outer", ())]
+    return turn
 
 
 def user_of(state: State) -> str | None:

@@ -11,6 +11,7 @@ from handrail.base.text import clip
 from handrail.graph.config import AgentConfig
 from handrail.graph.request.output import OutputTool
 from handrail.graph.state import Turn
+from handrail.models.charges import BILLING_KEYS
 from handrail.models.offer import Offer
 from handrail.models.parsing.unclear import is_unclear
 from handrail.models.reply import Reply
@@ -105,7 +106,10 @@ class ReplyRequirements:
                 arguments, problem = output.validate(arguments), None
             except ValueError as error:
                 problem = render("output/invalid", tool=output.tool, problems=clip(str(error), 2000))
-        message = AIMessage(arguments, id=reply.message.id, usage_metadata=reply.message.usage_metadata)
+        billing = {key: value for key, value in reply.message.response_metadata.items() if key in BILLING_KEYS}
+        message = AIMessage(
+            arguments, id=reply.message.id, usage_metadata=reply.message.usage_metadata, response_metadata=billing
+        )
         return Reply(message, [], reply.cut_off), problem
 
     def choice_after(self, reply: AIMessage, *, called: bool) -> str | None:

@@ -104,6 +104,13 @@ def test_a_sub_agents_question_is_withdrawn(agent, shop):
     assert (waiting.status, statuses(a.cancel(waiting.thread)), a.pending()) == ("waiting", {"cancelled"}, [])
 
 
+def test_a_run_that_a_tool_has_started_begins_no_write_either(agent, shop):
+    inner = Agent(ScriptedModel([lambda _: other().cancel("t") and REFUND]), shop.tools, name="in", allow=["refund"])
+    start = tool(lambda: inner.run("go").status, name="start", description="Start.")
+    run = agent(call("start"), tools=[start], allow=["start"]).run("go", thread="t")
+    assert (statuses(run), run.calls[0].result, shop.ran) == ({"cancelled"}, "cancelled", [])
+
+
 @needs_fork
 def test_another_process_can_cancel():
     release = threading.Event()
