@@ -11,7 +11,7 @@ from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, default_config
 from handrail.graph.hosting import deployment
 from handrail.server.services import DATA_VARIABLE
-from handrail.tools import BUILTIN, detect_objects, run_python
+from handrail.tools import BUILTIN, detect_objects, reply_email, run_python
 from handrail.tools.builtin.files.workspace import needs_workspace
 from handrail.tools.definition.tool import AnyTool
 from handrail.tools.definition.user_workspaces import separate_users
@@ -19,7 +19,7 @@ from handrail.tools.mcp.server import Server
 
 _SHARED_VARIABLE = "HANDRAIL_SHARED_WORKSPACE"
 _FILE_FUNCTIONS = [each.run.function for each in BUILTIN if each.needs is needs_workspace] + [
-    each.run.function for each in (detect_objects, run_python)
+    each.run.function for each in (detect_objects, reply_email, run_python)
 ]
 
 
