@@ -7,8 +7,10 @@ from handrail.base.settings import Settings
 from handrail.tools.builtin.arithmetic.calculate import calculate
 from handrail.tools.builtin.ask_user import ask_user
 from handrail.tools.builtin.calendars.book_meeting import book_meeting
+from handrail.tools.builtin.calendars.cancel_meeting import cancel_meeting
 from handrail.tools.builtin.calendars.find_free_time import find_free_time
 from handrail.tools.builtin.calendars.list_events import list_events
+from handrail.tools.builtin.calendars.move_meeting import move_meeting
 from handrail.tools.builtin.clock.get_time import get_time
 from handrail.tools.builtin.files.delete_file import delete_file
 from handrail.tools.builtin.files.edit_file import edit_file
@@ -47,6 +49,7 @@ __all__ = [
     "book_meeting",
     "builtin",
     "calculate",
+    "cancel_meeting",
     "change_database",
     "delete_file",
     "describe_database",
@@ -62,6 +65,7 @@ __all__ = [
     "list_files",
     "mcp",
     "mcp_servers",
+    "move_meeting",
     "query_database",
     "read_email",
     "read_file",
@@ -101,6 +105,8 @@ BUILTIN: tuple[AnyTool, ...] = (
     list_events,
     find_free_time,
     book_meeting,
+    move_meeting,
+    cancel_meeting,
     detect_objects,
 )
 """Every built-in tool, on or off."""

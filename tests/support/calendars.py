@@ -37,8 +37,14 @@ class Radicale:
         self.after_put = None
         """Runs once a PUT is stored. It may return the status to answer with in place of the real one."""
         self.root = ""
+        self.front = lambda environ: None
+        """Sees each request first, as a web server in front does. It may return a status, headers and a body."""
 
     def __call__(self, environ, start_response):
+        if own := self.front(environ):
+            environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
+            start_response(*own[:2])
+            return [own[2]]
         answer = []
         body = list(self._application(environ, lambda *given: answer.extend(given)))
         if environ["REQUEST_METHOD"] == "PUT" and self.after_put:

@@ -10,7 +10,7 @@ from handrail.tools import BUILTIN, ToolError, builtin, draft_email, send_email,
 FILES = {"list_files", "read_file", "search_documents", "write_file", "edit_file", "delete_file"}
 ALWAYS = {"calculate", "get_time", "get_weather", "web_search", "fetch_url", "run_python"}
 SQL = {"describe_database", "query_database", "change_database"}
-CALENDAR = {"list_events", "find_free_time", "book_meeting"}
+CALENDAR = {"list_events", "find_free_time", "book_meeting", "move_meeting", "cancel_meeting"}
 
 
 def names(tools):

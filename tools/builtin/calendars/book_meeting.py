@@ -1,6 +1,5 @@
 import hashlib
 import secrets
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from handrail.base.errors import ToolError
@@ -29,7 +28,7 @@ def _effect(
     except MissingTime:
         raise ToolError(_suggest_start(start, minutes or DEFAULT_MINUTES, calendar)) from None
     calendar.backend.check_writable()
-    found = _clashes(meeting, calendar)
+    found = calendar.clashes(meeting.start, meeting.end)
     clashes = found.events
     lines = [f"Book in {calendar.backend.name}", f"Title: {meeting.title}", f"When: {_describe_time(meeting, clock)}"]
     lines += [f"Where: {meeting.location}"] * bool(meeting.location)
@@ -72,7 +71,7 @@ def book_meeting(
     uid = (context and context.idempotency_key) or secrets.token_hex(16)
     calendar.backend.check_writable()
     with calendar.locked():
-        found = _clashes(meeting, calendar)
+        found = calendar.clashes(meeting.start, meeting.end)
         is_retry = any(event.uid == uid for event in found.events)
         if context and context.basis not in (None, _basis(meeting, calendar, found)) and not is_retry:
             raise ToolError("Nothing was booked: the calendar has just changed at that time. Look at it again.")
@@ -91,11 +90,6 @@ def _suggest_start(start: str, minutes: int, calendar: UserCalendar) -> str:
     for free, _ in period.gaps(calendar.agenda(period.start, period.end).busy, duration(minutes)):
         return f'Give one day and a time. The first free one is start="{clock.local(free):%Y-%m-%d %H:%M}".'
     return f"Give one day and a time. No {minutes} minutes are free {period}. {clock.today_hint}"
-
-
-def _clashes(meeting: Meeting, calendar: UserCalendar) -> "Agenda":
-    found = calendar.agenda(meeting.start, meeting.end)
-    return replace(found, events=[event for event in found.events if event.busy and event.end > event.start])
 
 
 def _basis(meeting: Meeting, calendar: UserCalendar, clashes: "Agenda") -> str:

@@ -4,6 +4,7 @@ It speaks through httpx because installing the `caldav` package replaces urllib3
 """
 
 import hashlib
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,14 +19,20 @@ from handrail.base.errors import ToolError
 from handrail.base.secrets import describe
 from handrail.base.settings import data_folder
 from handrail.base.text import clip
-from handrail.tools.builtin.calendars.ical_text import MAX_BYTES, decode_calendar, wrap_event
+from handrail.tools.builtin.calendars.discovery import (
+    CALDAV,
+    DAV,
+    NAMESPACES,
+    PROPERTIES,
+    Collection,
+    choose,
+    find_calendars,
+    may_send_password,
+)
+from handrail.tools.builtin.calendars.ical_text import MAX_BYTES, Resource, decode_calendar, wrap_event
 
 TIMEOUT = 20.0
-_DAV, _CALDAV = "{DAV:}", "{urn:ietf:params:xml:ns:caldav}"
-_NAMESPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"'
-_PROPERTIES = f"""<propfind {_NAMESPACES}><prop><resourcetype/><current-user-principal/><c:calendar-home-set/>
-    <c:supported-calendar-component-set/></prop></propfind>"""
-_EVENTS = f"""<c:calendar-query {_NAMESPACES}><prop><c:calendar-data/></prop><c:filter>
+_EVENTS = f"""<c:calendar-query {NAMESPACES}><prop><getetag/><c:calendar-data/></prop><c:filter>
     <c:comp-filter name="VCALENDAR"><c:comp-filter name="VEVENT">{{}}</c:comp-filter></c:comp-filter>
     </c:filter></c:calendar-query>"""
 _WITHIN = '<c:time-range start="{:%Y%m%dT%H%M%SZ}" end="{:%Y%m%dT%H%M%SZ}"/>'
@@ -33,8 +40,13 @@ _WITH_EXCEPTIONS = '<c:prop-filter name="RECURRENCE-ID"/>'
 _FIX = "The user must correct HANDRAIL_CALENDAR"
 
 
+class _NotHere(ToolError):
+    """The server is up and has not refused the login, so another of its paths may work."""
+
+
 class CalendarServer:
     note, invitations = "", "The server may send them invitations."
+    change_notices = "The server may tell them."
 
     def __init__(self, address: str) -> None:
         try:
@@ -60,30 +72,55 @@ class CalendarServer:
         return data_folder() / f".calendar-{hashlib.sha256(self.name.encode()).hexdigest()[:24]}.lock"
 
     def texts(self, start: datetime, end: datetime) -> list[str]:
+        if not self._published:
+            return list(dict.fromkeys(resource.text for resource in self.resources(start, end)))
         with self._translate_errors():
-            if self._published:
-                return [decode_calendar(self._request("GET", self._url)[1], f"The calendar at {self._host}")[0]]
+            return [decode_calendar(self._request("GET", self._url)[1], f"The calendar at {self._host}")[0]]
+
+    def resources(self, start: datetime, end: datetime) -> list[Resource]:
+        with self._translate_errors():
             # Recurrences are expanded here, since servers differ in whether and how they do it.
             found = self._query(_WITHIN.format(start, end))
             # Radicale's search by time goes by where a series was before "this and all following" were moved.
             with suppress(ToolError, ElementTree.ParseError):  # not every server can search by a property
                 found += self._query(_WITH_EXCEPTIONS)
-            return list(dict.fromkeys(found))
+            return list({resource.url: resource for resource in found}.values())
 
-    def _query(self, condition: str) -> list[str]:
-        found = self._dav_request("REPORT", self._collection, _EVENTS.format(condition), depth=1)[1]
-        return [data.text or "" for data in found.iter(f"{_CALDAV}calendar-data")]
+    def _query(self, condition: str) -> list[Resource]:
+        url, found = self._dav_request("REPORT", self._collection, _EVENTS.format(condition), depth=1)
+        return [
+            Resource(
+                text, str(url.join(each.findtext(f"{DAV}href", "").strip())), each.findtext(f".//{DAV}getetag", "")
+            )
+            for each in found
+            if (text := each.findtext(f".//{CALDAV}calendar-data"))
+        ]
 
     def check_writable(self) -> None:
         if self._published:
-            raise ToolError("A published calendar can only be read. Booking needs a CalDAV URL or a file.")
+            raise ToolError("A published calendar can only be read. A change needs a CalDAV URL or a file.")
 
     def add(self, uid: str, event: str) -> bool:
         """Store the event, or return False if the UID exists. A `ToolError` means that nothing was changed."""
         url = self._collection.copy_with(path=f"{self._collection.path.rstrip('/')}/{uid}.ics")
-        headers = {"Content-Type": "text/calendar; charset=utf-8", "If-None-Match": "*"}
+        return self._write("PUT", url, wrap_event(event), {"If-None-Match": "*"})
+
+    def update(self, resource: Resource, text: str) -> bool:
+        """Replace an event, or delete it if `text` has none left. Return False if it has changed since it was read."""
+        url, condition = httpx.URL(resource.url), {"If-Match": resource.etag.strip()}
+        # A DELETE at the calendar's own URL would remove every event.
+        if not resource.etag or url.path.rstrip("/") == self._collection.path.rstrip("/"):
+            raise ToolError(f"{self._host} gives the event no URL or ETag of its own, so it cannot be changed safely.")
+        if re.search(r"(?im)^BEGIN:VEVENT", text):
+            return self._write("PUT", url, re.sub(r"\r?\n", "\r\n", text), condition)  # XML has dropped the CRs
+        return self._write("DELETE", url, "", condition)
+
+    def _write(self, method: str, url: httpx.URL, body: str, condition: dict[str, str]) -> bool:
+        """Return False if the condition does not hold. A `ToolError` means that nothing was changed."""
         try:
-            status = self._send("PUT", url, wrap_event(event), headers)[0].status_code
+            status = self._send(method, url, body, {"Content-Type": "text/calendar; charset=utf-8", **condition})[
+                0
+            ].status_code
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:  # after any other, the server may have it
             raise self._unreachable(error) from None
         if status >= 500 and status != 507:  # a proxy says so too when only the reply was lost
@@ -95,31 +132,32 @@ class CalendarServer:
     @cached_property
     def _collection(self) -> httpx.URL:
         """The calendar's URL, discovered from that of the server or the account if need be."""
-        with self._translate_errors():
-            url, found = self._dav_request("PROPFIND", self._url, _PROPERTIES, depth=0)
-            if _is_calendar(found):
-                return url
-            for link in (f"{_DAV}current-user-principal", f"{_CALDAV}calendar-home-set"):
-                if target := found.findtext(f".//{link}/{_DAV}href"):
-                    url, found = self._dav_request("PROPFIND", self._follow(url, target), _PROPERTIES, depth=0)
-            url, found = self._dav_request("PROPFIND", url, _PROPERTIES, depth=1)
-            calendars = [self._follow(url, each.findtext(f"{_DAV}href", "")) for each in found if _is_calendar(each)]
-        if len(calendars) != 1:
-            paths = f" to end in one of: {clip(', '.join(each.path for each in calendars), 1000)}" if calendars else ""
-            raise ToolError(f"The account at {self._host} has {len(calendars)} calendars. {_FIX}{paths}.")
-        return calendars[0]
+        calendars = self._discover()
+        if (chosen := choose(calendars)) is None:
+            # The host is named too, since iCloud has the calendars on another one.
+            listed = ", ".join(f"{each.url.netloc.decode()}{each.url.path} ({each.name})" for each in calendars)
+            fix = f"{_FIX} to end in one of: {clip(listed, 2000)}" if calendars else _FIX
+            raise ToolError(f"The account at {self._host} has {len(calendars)} calendars. {fix}.")
+        if calendars[1:]:
+            name = clip(chosen.name or chosen.url.path, 100)
+            self.note = f"[Of the account's {len(calendars)} calendars, only {name} is used.]"
+        return chosen.url
 
-    def _follow(self, url: httpx.URL, link: str) -> httpx.URL:
-        target = url.join(link.strip())
-        if self._auth and (target.scheme, target.netloc) != (self._url.scheme, self._url.netloc):
-            where = f"{target.scheme}://{target.netloc.decode()}"
-            raise ToolError(f"{self._host} refers to {where}, which is not sent the password. {_FIX} to name it.")
-        return target
+    def _discover(self) -> list[Collection]:
+        if self._url.path == "/":
+            with suppress(_NotHere), self._translate_errors():
+                if found := find_calendars(self._url.join("/.well-known/caldav"), self._propfind):
+                    return found
+        with self._translate_errors():
+            return find_calendars(self._url, self._propfind)
+
+    def _propfind(self, url: httpx.URL, depth: int) -> tuple[httpx.URL, ElementTree.Element]:
+        return self._dav_request("PROPFIND", url, PROPERTIES, depth)
 
     def _dav_request(self, method: str, url: httpx.URL, body: str, depth: int) -> tuple[httpx.URL, ElementTree.Element]:
         url, data = self._request(method, url, body, {"Depth": str(depth), "Content-Type": "text/xml; charset=utf-8"})
         found = ElementTree.fromstring(data)
-        if found.tag != f"{_DAV}multistatus":  # such as a login page, which must not pass for an empty calendar
+        if found.tag != f"{DAV}multistatus":  # such as a login page, which must not pass for an empty calendar
             raise ElementTree.ParseError
         return url, found
 
@@ -132,17 +170,20 @@ class CalendarServer:
                 return url, data
             if not response.has_redirect_location:
                 break
-            url = self._follow(url, response.headers["Location"])
+            url = url.join(response.headers["Location"].strip())
         raise self._status_error(response.status_code)
 
     def _send(
         self, method: str, url: httpx.URL, body: str, headers: dict[str, str] | None
     ) -> tuple[httpx.Response, bytes]:
+        if self._auth and not may_send_password(self._url, url):
+            where = f"{url.scheme}://{url.netloc.decode()}"
+            raise ToolError(f"{self._host} refers to {where}, which is not sent the password. {_FIX} to name it.")
         deadline, data = time.monotonic() + TIMEOUT, bytearray()
         # Loading the certificates takes longer than a request, and plain HTTP has no use for them.
         options = {"content": body.encode(), "headers": headers, "auth": self._auth, "timeout": TIMEOUT}
         with httpx.stream(method, url, verify=url.scheme == "https", **options) as response:  # type: ignore[arg-type]
-            for chunk in response.iter_bytes() if method != "PUT" else ():
+            for chunk in response.iter_bytes() if method not in ("PUT", "DELETE") else ():
                 data += chunk
                 if len(data) > MAX_BYTES or time.monotonic() > deadline:
                     raise ToolError(f"The reply of {self._host} is too large or too slow. Ask for fewer days.")
@@ -159,7 +200,7 @@ class CalendarServer:
         except httpx.HTTPError as error:
             raise self._unreachable(error) from None
         except (ElementTree.ParseError, httpx.InvalidURL):
-            raise ToolError(f"{self._host} does not answer as a CalDAV server. {_FIX}.") from None
+            raise _NotHere(f"{self._host} does not answer as a CalDAV server. {_FIX}.") from None
 
     def _unreachable(self, error: Exception) -> ToolError:
         return ToolError(f"Cannot reach the calendar at {self._host}: {describe(error)}.")
@@ -171,10 +212,5 @@ class CalendarServer:
             404: f"has no such calendar. {_FIX}",
             405: f"does not answer as a CalDAV server there. {_FIX}",
         }
-        return ToolError(f"{self._host} {messages.get(status, f'answered {status}')}.")
-
-
-def _is_calendar(found: ElementTree.Element) -> bool:
-    """A list of tasks is a calendar too, but takes no events."""
-    kinds = [each.get("name") for each in found.iter(f"{_CALDAV}comp")]
-    return found.find(f".//{_DAV}resourcetype/{_CALDAV}calendar") is not None and (not kinds or "VEVENT" in kinds)
+        kind = ToolError if status in (401, 429) else _NotHere
+        return kind(f"{self._host} {messages.get(status, f'answered {status}')}.")

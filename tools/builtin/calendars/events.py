@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 
@@ -24,7 +24,7 @@ _OPEN_ENDED = re.compile(
 _TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE")
 _ZONED = re.compile(rf"^((?:{'|'.join(_TIMES)})(?:;[^:;\n]*)*?);TZID=", re.M | re.I)
 _MAX_OCCURRENCES = 200_000
-_WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
+WEEKDAY_CODES = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 _DAY = timedelta(days=1)
 
 
@@ -37,6 +37,10 @@ class Event:
     all_day: bool
     busy: bool
     uid: str
+    recurrence_id: date | None = field(default=None, compare=False, repr=False)
+    """When its series has it, before any move."""
+    source: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The VEVENT blocks of its series."""
 
     def line(self, clock: Clock) -> str:
         when = clock.span(self.start, self.end)
@@ -63,7 +67,7 @@ def read_agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clo
     """Return the events between `start` and `end`. A damaged series is skipped and reported, and the rest is read."""
     events: list[Event] = []
     skipped: list[str] = []
-    for text in map(_unfold, texts):
+    for text in map(unfold_lines, texts):
         zones = Zones(text, clock.zone.info)
         # Google names an exported calendar after its owner's address.
         own_addresses = {
@@ -71,7 +75,7 @@ def read_agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clo
             for each in [owner, *re.findall(r"(?m)^X-WR-CALNAME\b[^:\n]*:(\S+@\S+)$", text)]
             if each
         }
-        for series in _series(text):
+        for series in split_series(text):
             if _may_overlap("\n".join(series), start, end):
                 try:
                     events += list(_occurrences(series, zones, start, end, clock, own_addresses))
@@ -82,14 +86,14 @@ def read_agenda(texts: Iterable[str], start: datetime, end: datetime, clock: Clo
     return Agenda(sorted(events), [note] if skipped else [], not skipped)
 
 
-def _unfold(text: str) -> str:
+def unfold_lines(text: str) -> str:
     text = re.sub(r"\n[ \t]", "", text.replace("\r\n", "\n").replace("\r", "\n"))
     # Outlook's name for a zone has a colon, which ends a parameter if it is not in quotes.
     lines = text.replace("tzone://Microsoft/Utc", "UTC").replace("tzone://Microsoft/", "").split("\n")
     return "\n".join(filter(None, map(str.rstrip, lines)))
 
 
-def _series(text: str) -> Iterable[list[str]]:
+def split_series(text: str) -> Iterable[list[str]]:
     """Group the VEVENT blocks by UID, which a series shares with its exceptions."""
     by_uid: dict[object, list[str]] = defaultdict(list)
     for block in _BLOCK.findall(text):
@@ -113,9 +117,8 @@ def _may_overlap(series: str, start: datetime, end: datetime) -> bool:
     return days[0] <= f"{end + MARGIN:%Y%m%d}" and (days[-1] >= f"{since:%Y%m%d}" or bool(_OPEN_ENDED.search(series)))
 
 
-def _occurrences(
-    series: list[str], zones: Zones, start: datetime, end: datetime, clock: Clock, own_addresses: set[str]
-) -> Iterator[Event]:
+def parse_series(series: list[str], zones: Zones, end: datetime) -> icalendar.Calendar:
+    """Parse VEVENT blocks, with each time in its zone. Raises if they cannot be expanded up to `end`."""
     calendar = icalendar.Calendar()
     for block in series:
         block = re.sub(r"(?m)^RRULE:.*", lambda rule: rule[0].replace(" ", ""), block)  # Exchange writes MO, TU
@@ -131,8 +134,15 @@ def _occurrences(
         _check_rules(component, end)
         calendar.add_component(component)
     _align_exceptions(calendar.subcomponents)
+    return calendar
+
+
+def _occurrences(
+    series: list[str], zones: Zones, start: datetime, end: datetime, clock: Clock, own_addresses: set[str]
+) -> Iterator[Event]:
+    calendar, source = parse_series(series, zones, end), tuple(series)
     for found in recurring_ical_events.of(calendar).between(start - MARGIN, end + MARGIN):
-        event = _event(found, clock, own_addresses)
+        event = _event(found, clock, own_addresses, source)
         overlaps = event.start < end and (event.end > start or event.start >= start)
         if overlaps and _text(found, "STATUS").upper() != "CANCELLED":
             yield event
@@ -142,7 +152,7 @@ def _set_zones(component: Any, zones: Zones) -> None:
     """Give each time its zone. An end or an exception that states none is in the zone of the start."""
     start_zone = component["DTSTART"].params.get("X-ZONE")
     for name in _TIMES:
-        for line in _properties(component, name):
+        for line in properties(component, name):
             zone = line.params.get("X-ZONE")
             for value in getattr(line, "dts", [line]):
                 parts = value.dt if type(value.dt) is tuple else [value.dt]
@@ -160,11 +170,11 @@ def _drop_early_end(component: Any) -> None:
 def _align_exceptions(components: list[Any]) -> None:
     """Move exceptions from midnight, where Outlook puts them, to the series' time, or they would match nothing."""
     for series in components:
-        start, rules = series["DTSTART"].dt, _properties(series, "RRULE")
+        start, rules = series["DTSTART"].dt, properties(series, "RRULE")
         once_a_day = all(rule["FREQ"][0] != "HOURLY" and "BYHOUR" not in rule for rule in rules)
         if rules and once_a_day and isinstance(start, datetime) and "RECURRENCE-ID" not in series:
             moved = [each["RECURRENCE-ID"] for each in components if "RECURRENCE-ID" in each]
-            for value in [*moved, *(value for line in _properties(series, "EXDATE") for value in line.dts)]:
+            for value in [*moved, *(value for line in properties(series, "EXDATE") for value in line.dts)]:
                 if isinstance(value.dt, datetime) and value.dt.astimezone(start.tzinfo).time() == time():
                     value.dt = datetime.combine(value.dt.astimezone(start.tzinfo), start.timetz())
 
@@ -172,11 +182,11 @@ def _align_exceptions(components: list[Any]) -> None:
 def _check_rules(component: Any, end: datetime) -> None:
     start = component["DTSTART"].dt
     zone: tzinfo | None = getattr(start, "tzinfo", None)
-    for rule in _properties(component, "RRULE"):
+    for rule in properties(component, "RRULE"):
         if rule.get("INTERVAL", [1])[0] < 1 or _max_occurrences(rule, end.year - start.year + 1) > _MAX_OCCURRENCES:
             raise ValueError("the rule would take too long to follow")
         if "BYWEEKNO" in rule and not any(part.endswith("DAY") for part in rule):  # or it would repeat all week
-            rule["BYDAY"] = [_WEEKDAYS[start.weekday()]]
+            rule["BYDAY"] = [WEEKDAY_CODES[start.weekday()]]
         # The library would end such a series at midnight UTC, and lose its last meeting.
         if zone and (until := rule.get("UNTIL", [None])[0]) and not getattr(until, "tzinfo", None):
             last = until if isinstance(until, datetime) else datetime.combine(until, time(23, 59, 59))
@@ -195,32 +205,29 @@ def _max_occurrences(rule: Any, years: int) -> int:
     return years * days * hours * len(rule.get("BYMINUTE", [0])) * len(rule.get("BYSECOND", [0]))
 
 
-def _event(found: Any, clock: Clock, own_addresses: set[str]) -> Event:
+def _event(found: Any, clock: Clock, own_addresses: set[str], source: tuple[str, ...]) -> Event:
     first, last = found["DTSTART"].dt, found["DTEND"].dt
     if isinstance(first, datetime) and _text(found, "X-MICROSOFT-CDO-ALLDAYEVENT") == "TRUE" and first.time() == time():
         first, last = first.date(), last.date()
     all_day = not isinstance(first, datetime)
-    start, end = _to_utc(first, clock), _to_utc(max(last, first + _DAY) if all_day else last, clock)
+    start, end = clock.to_utc(first), clock.to_utc(max(last, first + _DAY) if all_day else last)
     declined = any(
         str(each).lower() in own_addresses and each.params.get("PARTSTAT") == "DECLINED"
-        for each in _properties(found, "ATTENDEE")
+        for each in properties(found, "ATTENDEE")
     )
     free = _text(found, "TRANSP").upper() == "TRANSPARENT" or _text(found, "X-MICROSOFT-CDO-BUSYSTATUS") == "FREE"
     title = _text(found, "SUMMARY") or "(no title)"
-    return Event(start, end, title, _text(found, "LOCATION"), all_day, not (free or declined), _text(found, "UID"))
+    location, uid, recurrence_id = _text(found, "LOCATION"), _text(found, "UID"), found["RECURRENCE-ID"].dt
+    return Event(start, end, title, location, all_day, not (free or declined), uid, recurrence_id, source)
 
 
-def _to_utc(value: date, clock: Clock) -> datetime:
-    return clock.at(value, value.time(), value.tzinfo) if isinstance(value, datetime) else clock.at(value)
-
-
-def _properties(component: Any, name: str) -> list[Any]:
+def properties(component: Any, name: str) -> list[Any]:
     value = component.get(name, [])
     return value if isinstance(value, list) else [value]
 
 
 def _text(component: Any, name: str) -> str:
-    return _one_line(str(next(iter(_properties(component, name)), "")))
+    return _one_line(str(next(iter(properties(component, name)), "")))
 
 
 def _one_line(text: str) -> str:

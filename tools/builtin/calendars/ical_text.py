@@ -1,11 +1,26 @@
 """Decodes and wraps iCalendar text, for both a file and a server."""
 
 import re
+from dataclasses import dataclass
 
 from handrail.base.decoding import byte_order_mark, decode
 from handrail.base.errors import ToolError
 
 MAX_BYTES = 100 * 2**20
+
+
+@dataclass(frozen=True)
+class Resource:
+    """iCalendar text as it is stored: a whole file, or one event on a server. Undecodable bytes are surrogates."""
+
+    text: str
+    url: str = ""
+    etag: str = ""
+
+
+def unfold(text: str) -> str:
+    """Join the folded lines of a `Resource`, and with them the characters that a fold has split."""
+    return re.sub(r"\r?\n[ \t]", "", text).encode("utf-8", "surrogateescape").decode("utf-8", "replace")
 
 
 def wrap_event(event: str) -> str:

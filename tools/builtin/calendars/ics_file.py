@@ -6,13 +6,14 @@ from datetime import datetime
 from pathlib import Path
 
 from handrail.base.errors import ToolError
-from handrail.tools.builtin.calendars.ical_text import MAX_BYTES, decode_calendar, wrap_event
+from handrail.tools.builtin.calendars.ical_text import MAX_BYTES, Resource, decode_calendar, wrap_event
 from handrail.tools.builtin.files import saving
 from handrail.tools.builtin.files.workspace import translate_os_errors
 
 
 class CalendarFile:
     login, invitations = "", "No invitations are sent."
+    change_notices = "They are not told."
 
     def __init__(self, path: Path) -> None:
         self._path = Path(os.path.realpath(path))  # so that a link stays a link
@@ -41,6 +42,21 @@ class CalendarFile:
             if f"\nUID:{uid}" in text:
                 return False
             saving.replace(self._path, self._insert_event(event, data, text, encoding), old)
+        return True
+
+    def resources(self, start: datetime, end: datetime) -> list[Resource]:
+        with translate_os_errors("read", self.name):
+            data = self._read()
+        return [Resource(data.decode(decode_calendar(data, self.name)[1], "surrogateescape"))] if data else []
+
+    def update(self, resource: Resource, text: str) -> bool:
+        """Replace the file's text, or return False if it has changed since it was read. Call it under the lock."""
+        with translate_os_errors("write", self.name):
+            data = self._read()
+            encoding = decode_calendar(data, self.name)[1]
+            if data != resource.text.encode(encoding, "surrogateescape"):
+                return False
+            saving.replace(self._path, text.encode(encoding, "surrogateescape"), self._path.stat())
         return True
 
     def _insert_event(self, event: str, data: bytes, text: str, encoding: str) -> bytes:

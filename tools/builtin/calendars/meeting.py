@@ -7,7 +7,7 @@ from email.headerregistry import Address
 from typing import Annotated, Self
 
 from handrail.base.errors import ToolError
-from handrail.tools.builtin.calendars.times import Clock, duration
+from handrail.tools.builtin.calendars.times import Clock, ParsedTime, duration
 from handrail.tools.builtin.mail import message
 
 DEFAULT_MINUTES = 30
@@ -52,7 +52,7 @@ class Meeting:
     def checked(cls, title: str, start: str, minutes: int, people: str | list[str], place: str, clock: Clock) -> Self:
         if not title.strip():
             raise ToolError("Give the meeting a title.")
-        begin, end = _parse_times(start, minutes, clock)
+        begin, end = meeting_times(clock.parse(start), minutes, clock, duration(DEFAULT_MINUTES))
         title = _check_line(title, "The title")
         return cls(title, begin, end, *_parse_attendees(people), _check_line(place, "The location"))
 
@@ -86,8 +86,8 @@ def _check_line(text: str, what: str) -> str:
     return text.strip()
 
 
-def _parse_times(text: str, minutes: int, clock: Clock) -> tuple[datetime, datetime]:
-    when = clock.parse(text)
+def meeting_times(when: ParsedTime, minutes: int, clock: Clock, length: timedelta) -> tuple[datetime, datetime]:
+    """Return a meeting's start and end. It lasts `length` unless `when` or `minutes` says otherwise."""
     if not when.days or when.days.first != when.days.last or when.start is None or when.vague:
         kind = MissingTime if when.days and (when.start is None or when.vague) else ToolError
         raise kind(f"Give one day and a time, such as tomorrow 14:00. find_free_time shows some. {clock.today_hint}")
@@ -102,9 +102,9 @@ def _parse_times(text: str, minutes: int, clock: Clock) -> tuple[datetime, datet
     if start < clock.now - timedelta(minutes=15):
         raise ToolError(f"{clock.span(start, start)} is in the past. It is now {clock.span(clock.now, clock.now)}.")
     if when.end is None:
-        return start, start + duration(minutes or DEFAULT_MINUTES)
+        return start, start + (duration(minutes) if minutes else length)
     end = clock.at(day + timedelta(days=when.end == time(0)), when.end, zone)
     # A free stretch is often copied whole, with the length beside it.
     if end <= start or (minutes and start + duration(minutes) > end):
-        raise ToolError("Give only the start in start, and the length in minutes.")
+        raise ToolError("Give only the time at which it starts, and the length in minutes.")
     return start, start + duration(minutes) if minutes else end

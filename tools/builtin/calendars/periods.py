@@ -30,7 +30,7 @@ class Period:
     @classmethod
     def of(cls, start: str, end: str, clock: Clock) -> Self:
         """Parse a range, with its last day included. The default is the coming week."""
-        first, last = _parse_range(start, end, clock)
+        first, last = parse_range(start, end, clock)
         week = not first.days and not first.start and not last.start
         days = first.days or Days(clock.today, clock.today + 6 * _DAY * week)
         begin = clock.at(days.first, first.start or time(), first.zone)
@@ -81,7 +81,7 @@ class Period:
         return [(self.clock.at(day, self.daily[0]), self.clock.at(day, self.daily[1])) for day in days]
 
 
-def _parse_range(start: str, end: str, clock: Clock) -> tuple[ParsedTime, ParsedTime]:
+def parse_range(start: str, end: str, clock: Clock) -> tuple[ParsedTime, ParsedTime]:
     try:
         first = clock.parse(start)
     except ToolError:

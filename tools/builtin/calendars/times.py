@@ -74,6 +74,10 @@ class Clock:
     def at(self, day: date, clock: time = time(), zone: tzinfo | None = None) -> datetime:
         return datetime.combine(day, clock, zone or self.zone.info).astimezone(UTC)
 
+    def to_utc(self, value: date) -> datetime:
+        """Convert a time, or the start of a day."""
+        return self.at(value, value.time(), value.tzinfo) if isinstance(value, datetime) else self.at(value)
+
     def span(self, start: datetime, end: datetime) -> str:
         """Format a time range so that `parse` can read it back."""
         first, last = self.local(start), self.local(end)

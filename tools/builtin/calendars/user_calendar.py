@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import datetime
 from email.utils import parseaddr
 from pathlib import Path
@@ -39,6 +40,10 @@ class UserCalendar:
         agenda = read_agenda(self.backend.texts(start - MARGIN, end + MARGIN), start, end, self.clock, self.owner)
         agenda.notes[:0] = filter(None, [self.backend.note])
         return agenda
+
+    def clashes(self, start: datetime, end: datetime) -> "Agenda":
+        found = self.agenda(start, end)
+        return replace(found, events=[event for event in found.events if event.busy and event.end > event.start])
 
     @contextmanager
     def locked(self) -> Iterator[None]:
