@@ -156,9 +156,9 @@ class Step:
     def _take_answer(self) -> None:
         """An answer counts only for questions that were open before this run. One without ids needs them shown, too."""
         context = self._context
-        asked = [call.approval for slot in self.slots if (call := slot.record) and call.approval]
+        may_ask = any(slot.record.is_sensitive for slot in self.slots if slot.record)  # if only in a replay
         within = self.questions()
-        replayed = self._store.approvals.pending(thread=context.thread) if asked or within else []
+        replayed = self._store.approvals.pending(thread=context.thread) if may_ask or within else []
         ours = {slot.record.id for slot in self.slots if slot.record}
         shown = open_approvals(context, [q.id for q in replayed if q.call.rstrip("+") in ours or q.id in within])
         by_id = resume_values(context.config)

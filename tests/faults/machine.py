@@ -42,7 +42,8 @@ CALLS = st.one_of(WRITES, WRITES, st.sampled_from(["browse", "browse", "director
 SCRIPTS = st.lists(st.lists(CALLS, min_size=1, max_size=3), min_size=2, max_size=3)
 FUSES = st.sampled_from([None, None, "in a write"]) | st.none() | st.integers(0, 14)
 """Where the process dies: just after a write has taken effect, or at its n-th change to the store."""
-DECISIONS = st.lists(st.tuples(st.booleans(), st.integers(0, 5), FUSES, st.booleans()), max_size=6)
+DECISIONS = st.lists(st.tuples(st.booleans(), st.integers(0, 5), FUSES, st.booleans(), st.booleans()), max_size=6)
+"""The arguments of `decide`, and whether a resume follows, which must not repeat the answer."""
 MALFORMED = [
     {"type": "maybe"},
     {"type": "approve", "args": {"to": EVIL}},
@@ -52,7 +53,7 @@ MALFORMED = [
 TABLES = ("threads", "messages", "checkpoints", "calls", "replies", "approvals", "permissions", "marks", "served")
 
 
-def run(number, examples, store=":memory:", caller="agent", *, shrink=True):
+def run(number, examples, store=":memory:", caller="agent", *, shrink=True, only_front=None):
     """Raises with the steps that broke a rule. `number` is the seed."""
     chosen = settings(
         max_examples=examples,
@@ -64,7 +65,11 @@ def run(number, examples, store=":memory:", caller="agent", *, shrink=True):
         database=None,
     )
     # A file would add nothing, and memory is quicker.
-    office = type("Office", (Office,), {"store": store if "://" in store else ":memory:", "caller": caller})
+    office = type(
+        "Office",
+        (Office,),
+        {"store": store if "://" in store else ":memory:", "caller": caller, "only_front": only_front},
+    )
     run_state_machine_as_test(seed(number)(office), settings=chosen)
 
 
@@ -82,6 +87,7 @@ class Office(RuleBasedStateMachine):
         front=st.sampled_from(["agent", "agent", "graph", "subgraph"]), waiver=st.sampled_from(["*", TEAM, None])
     )
     def open(self, front, waiver):
+        front = self.only_front or front
         self.rules, self.broken = Rules(), []
         self.questions, self.grants, self.edits = {}, {}, 0
         self.fuse = self.unsettled = None
@@ -123,9 +129,11 @@ class Office(RuleBasedStateMachine):
     @precondition(lambda self: self.agent.pending())
     @rule(decisions=DECISIONS)
     def decisions(self, decisions):
-        for decision in decisions:
+        for *decision, resumes in decisions:
             if self.agent.pending():
                 self.decide(*decision)
+                if resumes:
+                    self.resume(None, late=False)
 
     def message(self, script, typed, fuse):
         text, waiting = f"Tell {TYPED}" if typed else "Go on", self.agent.pending()

@@ -86,7 +86,7 @@ def forgetting(**facts):
         ("handrail.gate.batch.Batch._skip_writes_after", lambda batch, call: None, "rule 3"),
         ("handrail.store.calls.Calls.precedents", forgetting(in_doubt=False), "Rule 3"),
         ("handrail.store.calls.Calls.precedents", forgetting(same_rejected=False), "rule 4"),
-        ("handrail.runner.Runner._check_free", lambda runner, thread: None, "DID NOT RAISE|rule 3|without a yes"),
+        ("handrail.runner.Runner._check_free", lambda runner, thread: None, "DID NOT RAISE|rule 3|a yes"),
         ("handrail.gate.policy.waivers.Waivers.objection", lambda waivers: None, "Rule 6"),
         ("handrail.graph.node.forget_resume_value", lambda config, loop: None, "without a yes|rule"),
     ],
@@ -97,4 +97,4 @@ def test_the_state_machine_fails_without_each_other_guard(monkeypatch, guard, no
     if guard.endswith("require_open"):  # or the store would wait for it to say why the decision was not taken
         monkeypatch.setattr(Approvals, "decide", overwrite)
     with pytest.raises((AssertionError, pytest.fail.Exception), match=rule):
-        machine.run(1, 3000, shrink=False)
+        machine.run(1, 3000, shrink=False, only_front="subgraph" if guard.endswith("resume_value") else None)

@@ -171,3 +171,11 @@ def test_so_does_a_replay_in_which_the_model_only_answers(kind, asynchronous, sh
     graph("go")
     old = next(state.config for state in graph.graph.get_state_history(THREAD) if state.next == ("model",))
     assert (graph(None, old)["messages"][-1].text, gate.pending()) == ("ok", [])
+
+
+def test_the_replay_of_a_waived_write_takes_its_answer_from_a_resume_value(kind, asynchronous, shop):
+    graph = hosted(kind, Gate(shop.tools, allow=["refund"]), [REFUND, "ok", "ok"], asynchronous)
+    graph("Refund A")
+    old = next(state.config for state in graph.graph.get_state_history(THREAD) if state.next == ("tools",))
+    assert "replay" in asked(graph(None, old))[0]["description"]
+    assert (graph(YES)["messages"][-1].text, len(shop.ran)) == ("ok", 2)
