@@ -57,7 +57,7 @@ class Execution:
         config["metadata"] = {**config.get("metadata", {}), "lc_tool_call_id": self._call_id}
         name, args, span = self._tool.name, self._call.args, None
         # A LangChain tool opens a span of its own.
-        callbacks = config.get("callbacks")
+        callbacks: Any = config.get("callbacks")
         if not self._tool.langchain and getattr(callbacks, "handlers", callbacks):
             span = get_callback_manager_for_config(config).on_tool_start(
                 {"name": name}, to_json(args), name=name, inputs=args, tool_call_id=self._call_id

@@ -32,6 +32,10 @@ class Database(ABC):
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         """Run a statement that changes nothing, and return its rows."""
 
+    def query_volatile(self, sql: str) -> list[Any]:
+        """Like `query`, for an answer that may differ when a transaction is run again after a lost connection."""
+        return self.query(sql)
+
     @abstractmethod
     def change(self, sql: str, values: Sequence[Any] = (), timeout: float | None = None) -> int:
         """Run a statement and count the changed rows. `timeout` shortens the wait for a lock or an outage."""

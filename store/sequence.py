@@ -7,4 +7,4 @@ _LATEST = "SELECT (SELECT max(sequence) FROM handrail_calls), (SELECT max(sequen
 
 def next_sequence(database: Database) -> float:
     """Call this in the row's transaction. Two threads that write at the same moment may get the same number."""
-    return float(max(latest or 0 for latest in database.query(_LATEST)[0]) + 1)
+    return float(max(latest or 0 for latest in database.query_volatile(_LATEST)[0]) + 1)

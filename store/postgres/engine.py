@@ -48,6 +48,10 @@ class Postgres(Database):
 
         return self._server.retry(attempt)
 
+    def query_volatile(self, sql: str) -> list[Any]:
+        current = self._current()
+        return current.run(sql, (), repeatable=False)[0] if current else self.query(sql)
+
     def change(self, sql: str, values: Sequence[Any] = (), timeout: float | None = None) -> int:
         with self._transaction(None, timeout) as transaction:
             return transaction.run(sql, values)[1]
@@ -74,8 +78,7 @@ class Postgres(Database):
         self._server.pool.close_idle()
 
     def _seconds(self, expression: str) -> float:
-        sql, current = f"SELECT extract(epoch FROM {expression})::float8", self._current()
-        seconds: float = (current.run(sql, (), repeatable=False)[0] if current else self.query(sql))[0][0]
+        seconds: float = self.query_volatile(f"SELECT extract(epoch FROM {expression})::float8")[0][0]
         return seconds
 
     def _current(self) -> "_Transaction | None":

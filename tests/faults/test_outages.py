@@ -10,6 +10,7 @@ from faults.office import ASKED, delivered, office, request
 from handrail import Agent, StoreError, ThreadBusy, tool
 from handrail.store import Store, leases
 from handrail.store.postgres import server
+from handrail.store.sequence import next_sequence
 from handrail.testing import ScriptedModel, call
 from support.postgres import sql
 from support.processes import until
@@ -135,6 +136,17 @@ def test_a_process_that_stalls_in_a_transaction_blocks_nobody_for_good(postgres_
         (thread := threading.Thread(target=other)).start()
         thread.join()
     assert sorted(sql(postgres_url, "SELECT note FROM handrail_marks")) == [("first",), ("second",)]
+
+
+def test_a_transaction_that_is_cut_off_goes_on_although_other_threads_have_added_calls(postgres, postgres_url):
+    store = Store(postgres_url)
+    with store.transaction("t"):
+        next_sequence(store.database)
+        postgres.restart()
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(sender(postgres_url, lambda: "sent").run, "go").result()
+        store.marks.add("t", "", "untrusted", "kept")
+    assert store.marks.find("t", "", "untrusted") == "kept"
 
 
 def test_many_runs_at_once_pass_through_two_crashes_of_the_server(postgres, postgres_url):
