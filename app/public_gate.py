@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from handrail.base.background import off_loop
-from handrail.base.errors import UsageError
+from handrail.base.errors import SetupError, UsageError
 from handrail.gate.adapters.node import GateNode
 from handrail.gate.adapters.tools import AgentTools, offered
 from handrail.gate.answers import read_decision
@@ -19,7 +18,7 @@ from handrail.gate.callback import OnApproval
 from handrail.gate.config import GateConfig
 from handrail.gate.decisions import approval_of, record_decisions
 from handrail.gate.policy.approvers import Roles
-from handrail.gate.policy.permissions import Permission
+from handrail.gate.policy.permissions import Permission, UnknownTool
 from handrail.gate.toolset import Toolset
 from handrail.inbox import Inbox
 from handrail.options import ToolLike, as_tuple, gate_config
@@ -30,6 +29,10 @@ from handrail.tools.definition.tool import AnyTool, Risk
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
+
+
+class _NotMiddleware(SetupError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` and `inspect` work on a gate."""
 
 
 class Gate(Inbox[Approval]):
@@ -60,11 +63,12 @@ class Gate(Inbox[Approval]):
         expire_after: float | str | timedelta | None = None,
         on_approval: OnApproval | None = None,
     ) -> None:
-        super().__init__(
-            gate_config(
-                as_tuple("tools", tools), store, as_tuple("allow", allow), name, expire_after, on_approval, roles, deps
-            )
-        )
+        tools, allow = as_tuple("tools", tools), as_tuple("allow", allow)
+        try:
+            config = gate_config(tools, store, allow, name, expire_after, on_approval, roles, deps)
+        except UnknownTool as error:
+            raise SetupError(f"{error} For another tool of the agent, use gate.middleware(allow=[…]).") from None
+        super().__init__(config)
         self._on_approval = on_approval
         self._agent_tools: dict[str, AnyTool] = {}
 
@@ -76,9 +80,20 @@ class Gate(Inbox[Approval]):
         """The tools in the form that `bind_tools` takes. Reading this starts the MCP servers."""
         return [offered(tool) for tool in self._gate.current().tools.values()]
 
-    def node(self) -> Runnable[Any, Any]:
-        """Return a node that runs the calls of the latest reply, in place of LangGraph's `ToolNode`."""
-        return GateNode(self._gate, self._on_approval)
+    @property
+    def wrap_tool_call(self) -> NoReturn:
+        """`create_agent` reads this from each entry of `middleware`."""
+        raise _NotMiddleware("A Gate is no middleware itself. Write middleware=[gate.middleware()].")
+
+    trace_policy = wrap_tool_call
+
+    def node(self, *, messages_key: str = "messages") -> GateNode:
+        """Return a node that runs the calls of the latest reply, in place of LangGraph's `ToolNode`.
+
+        Args:
+            messages_key: The field of the state that holds the messages.
+        """
+        return GateNode(self._gate, self._on_approval, messages_key)
 
     def middleware(
         self, *, risk: Mapping[str, Risk] | None = None, allow: Iterable[str | Permission] = ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
@@ -37,6 +37,15 @@ class Outcome:
     """What the graph has to be given once the outcome is on record, such as a `GraphInterrupt`."""
     late: "Future[Outcome] | None" = None
     """For a write that timed out: how it ends after all."""
+    blocks: Sequence[Any] = ()
+    """The content of the tool's own `ToolMessage`, if that is a list without images."""
+    additional_kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def intact_blocks(self) -> list[Any]:
+        """The blocks, unless the text has been masked or cut since it was read from them."""
+        text = "\n".join(_text_of_block(block) for block in self.blocks if _is_text(block))
+        return list(self.blocks) if text == self.text else []
 
 
 def outcome_of(value: Any, call_id: str | None) -> Outcome:
@@ -103,6 +112,8 @@ def _of_langgraph_outputs(parts: Sequence[ToolMessage | Command[Any]], call_id: 
         "\n".join(_text_of_block(block) for block in blocks if _is_text(block) or is_image(block)),
         attachments=[block for block in blocks if isinstance(block, dict) and not _is_text(block)],
         artifact=own[0].artifact,
+        blocks=() if isinstance(own[0].content, str) or images_in(blocks) else blocks,
+        additional_kwargs=own[0].additional_kwargs,
         commands=commands,
     )
 

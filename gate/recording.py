@@ -27,11 +27,14 @@ def record(context: GateContext, call: CallRecord, outcome: Outcome) -> CallReco
         changes |= {"doubtful": False, "answers": [pack(answer, context) for answer in outcome.answers]}
     elif call.is_sensitive:  # any other read can simply run again
         changes |= {"doubtful": outcome.doubtful, "result": outcome.text}
-        if outcome.artifact is not None or (outcome.commands and context.hosted):
+        own = [outcome.intact_blocks, outcome.additional_kwargs]
+        if outcome.artifact is not None or (context.hosted and (outcome.commands or any(own))):
             commands = [{f.name: getattr(each, f.name) for f in fields(each)} for each in outcome.commands]
             commands = commands if context.hosted else []
             with suppress(Exception):  # the graph could not save it either, and the write has to go on record
-                changes["output"] = pack([outcome.artifact, commands], context)
+                changes["output"] = pack(
+                    [outcome.artifact, commands, *(own if context.hosted and any(own) else ())], context
+                )
     if outcome.status == "error" and not outcome.doubtful:
         context.store.spending.refund(call)
     return context.store.calls.move(call, **changes)
@@ -41,8 +44,16 @@ def recorded_outcome(context: GateContext, call: CallRecord) -> Outcome | None:
     """Return the outcome of a call that ran earlier, if it had more to it than text."""
     if not call.output:
         return None
-    artifact, commands = unpack(call.output, context)
-    return Outcome("done", call.result or "", artifact=artifact, commands=[Command(**saved) for saved in commands])
+    artifact, commands, *own = unpack(call.output, context)
+    blocks, kwargs = own or ((), {})
+    return Outcome(
+        "done",
+        call.result or "",
+        artifact=artifact,
+        commands=[Command(**saved) for saved in commands],
+        blocks=blocks,
+        additional_kwargs=kwargs,
+    )
 
 
 def record_late(context: GateContext, started: CallRecord, lease: ExitStack, ended: Future[Outcome]) -> None:

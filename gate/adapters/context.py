@@ -33,9 +33,9 @@ class HostContext(GateContext):
         return [hashlib.sha256(well_formed(f"{self.gate.name} {name}").encode()).hexdigest()[:16] for name in names]
 
 
-def messages_of(state: Any) -> list[AnyMessage]:
+def messages_of(state: Any, key: str = "messages") -> list[AnyMessage]:
     """Take the messages from a state in any of the forms that `ToolNode` takes."""
-    given = state if isinstance(state, list) else _field(state, "messages")
+    given = state if isinstance(state, list) else _field(state, key)
     messages: list[Any] = convert_to_messages(given or ())
     return messages
 

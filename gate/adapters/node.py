@@ -2,6 +2,8 @@
 
 import asyncio
 import threading
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,16 +17,22 @@ from handrail.base.errors import UsageError
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.history import history_for_model
 from handrail.gate.adapters.step import Step, graph_outputs
-from handrail.gate.batch import Batch
+from handrail.gate.batch import Batch, Slot
 from handrail.gate.callback import OnApproval
 from handrail.gate.config import GateConfig
+from handrail.gate.context import GateContext
+from handrail.gate.execution import Execution
+from handrail.gate.messages import fit_for_model
+from handrail.gate.outcome import Outcome, answers, messages_in, outcome_of
+from handrail.store.calls import CallRecord
+from handrail.tools.definition.arguments import ValidatedArguments
 
 
 class GateNode(Runnable[Any, Any]):
     name: str | None = "tools"
 
-    def __init__(self, gate: GateConfig, on_approval: OnApproval | None) -> None:
-        self._gate, self._on_approval = gate, on_approval
+    def __init__(self, gate: GateConfig, on_approval: OnApproval | None, messages_key: str) -> None:
+        self._gate, self._on_approval, self._key = gate, on_approval, messages_key
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return self._run(input, ensure_config(config), None, threading.Event())
@@ -40,7 +48,7 @@ class GateNode(Runnable[Any, Any]):
 
         A new message skips this node. So this also closes the calls that were waiting, and withdraws their questions.
         """
-        messages = messages_of(state)
+        messages = messages_of(state, self._key)
         return history_for_model(self._gate.current(), config or get_config(), state, messages, messages)
 
     async def ahistory(self, state: Any, config: RunnableConfig | None = None) -> list[AnyMessage]:
@@ -54,21 +62,48 @@ class GateNode(Runnable[Any, Any]):
                 "gate.node() was sent tool calls without their messages. It needs those, to know what the model has "
                 "read. Send it the state: it runs all the calls of the latest reply."
             )
-        messages = messages_of(state)
+        messages = messages_of(state, self._key)
         if (at := latest_reply(messages)) is None or not isinstance(reply := messages[at], AIMessage):
-            raise UsageError("gate.node() found no AIMessage in the state's `messages`.")
+            raise UsageError(f"gate.node() found no AIMessage in the state's `{self._key}`. See its messages_key.")
         context = host_context(self._gate.current(), config, state, messages[:at], reply, loop)
         context.stop = stop
         step = Step(context, reply.tool_calls, messages[at + 1 :], self._on_approval)
         for slot in step.slots:
             step.revise(context, slot, slot.tool_call)
         while unfinished := [slot for slot in step.slots if not slot.result]:
-            step.ask(context, before_pause=Batch(context, step.slots).run_ahead)
-            Batch(context, step.slots).run(unfinished)
+            step.ask(context, before_pause=_NodeBatch(context, step.slots, self._key).run_ahead)
+            _NodeBatch(context, step.slots, self._key).run(unfinished)
         outputs = [
             out for slot in step.slots if slot.result for out in graph_outputs(context, slot.result, slot.outcome)
         ]
-        return _as_update(outputs, as_list=isinstance(state, list))
+        return _as_update(outputs, self._key, as_list=isinstance(state, list))
+
+
+class _NodeBatch(Batch):
+    """The gate looks for a `Command`'s messages under `messages`, so they stand there until the node returns."""
+
+    def __init__(self, context: GateContext, slots: Sequence[Slot], key: str) -> None:
+        super().__init__(context, slots)
+        self._key = key
+
+    def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Outcome:
+        outcome = execution.run(valid)
+        if self._key == "messages":
+            return outcome
+        id = next(slot.tool_call["id"] for slot in self._slots if slot.record and slot.record.id == call.id)
+        commands = [_swap_keys(command, self._key) for command in outcome.commands]
+        if not any(answers(message, id) for command in commands for message in messages_in(command)):
+            return replace(outcome, commands=commands)
+        found = outcome_of(commands, id)
+        return replace(found, text=fit_for_model(found.text, None), seconds=outcome.seconds)
+
+
+def _swap_keys(command: Command[Any], key: str) -> Command[Any]:
+    """Exchange `key` and `messages` in the command's update."""
+    if not isinstance(command.update, dict):
+        return command
+    names = {key: "messages", "messages": key}
+    return replace(command, update={names.get(name, name): value for name, value in command.update.items()})
 
 
 def _is_bare_call(state: Any) -> bool:
@@ -79,17 +114,17 @@ def _is_bare_call(state: Any) -> bool:
     )
 
 
-def _as_update(outputs: list[ToolMessage | Command[Any]], *, as_list: bool) -> Any:
+def _as_update(outputs: list[ToolMessage | Command[Any]], key: str, *, as_list: bool) -> Any:
     """Return what `ToolNode` would. LangGraph takes only one command for the parent, so fan-outs are joined."""
     if not any(isinstance(output, Command) for output in outputs):
-        return outputs if as_list else {"messages": outputs}
+        return outputs if as_list else {key: outputs}
     updates: list[Any] = []
     sends: list[Send] = []
     for output in outputs:
         if isinstance(output, ToolMessage):
-            updates.append([output] if as_list else {"messages": [output]})
+            updates.append([output] if as_list else {key: [output]})
         elif output.graph == Command.PARENT and output.update is None and isinstance(output.goto, list):
             sends += output.goto
         else:
-            updates.append(output)
+            updates.append(_swap_keys(output, key))
     return [*updates, Command(graph=Command.PARENT, goto=sends)] if sends else updates

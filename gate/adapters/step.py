@@ -196,6 +196,10 @@ def graph_outputs(
     context: GateContext, result: ToolMessage, outcome: Outcome | None
 ) -> list[ToolMessage | Command[Any]]:
     """What a call hands to the graph: its `Command`s, with its result in them or else before them."""
+    if outcome:
+        blocks = outcome.intact_blocks if result.text == outcome.text else []  # a note of an edit comes before the text
+        own = {"content": blocks or result.content, "additional_kwargs": outcome.additional_kwargs}
+        result = result.model_copy(update=own)
     commands = [with_result(command, result) for command in outcome.commands] if outcome else []
     included = any(answers(message, result.tool_call_id) for command in commands for message in messages_in(command))
     return [*([] if included else [result]), *(_not_from_the_user(context, command) for command in commands)]

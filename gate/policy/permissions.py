@@ -96,6 +96,10 @@ def _forms(tool: AnyTool, name: str, value: Any) -> list[Any]:
     return [value, str(url), url.host, url.site, home, f"{url.site}{url.target}"]
 
 
+class UnknownTool(SetupError):
+    """`allow` names a tool that is not there."""
+
+
 def as_permission(entry: object, tools: Mapping[str, AnyTool], *, unlisted: Collection[str] | None = ()) -> Permission:
     """Check an entry of `allow`. `unlisted` names tools that will only be known later; None stands for any name."""
     permission = Permission(entry) if isinstance(entry, str) else entry
@@ -105,7 +109,7 @@ def as_permission(entry: object, tools: Mapping[str, AnyTool], *, unlisted: Coll
     if name not in tools and (unlisted is None or name in unlisted):
         return permission
     if name not in tools:
-        raise SetupError(f"allow names {name!r}, which is not a tool. Choose from: {choices(name, tools)}.")
+        raise UnknownTool(f"allow names {name!r}, which is not a tool. Choose from: {choices(name, tools)}.")
     arguments = tools[name].arguments.schema.get("properties", {})
     for target in permission.targets.keys() - arguments.keys():
         raise SetupError(f"{name} has no argument {target!r}. Choose from: {choices(target, arguments)}.")

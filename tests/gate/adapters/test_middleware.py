@@ -99,6 +99,16 @@ def test_two_gates_in_one_agent_are_an_error(shop, asynchronous, name):
         agent([REFUND], [Gate(name=name).middleware(), Gate(shop.tools).middleware()], (), asynchronous)("go")
 
 
+def test_the_gate_in_place_of_its_middleware_is_an_error():
+    with pytest.raises(SetupError, match=r"middleware=\[gate.middleware\(\)\]"):
+        agent([], [Gate()])
+
+
+def test_the_gates_allow_points_to_the_middlewares(shop):
+    with pytest.raises(SetupError, match=r"'browse'.*gate.middleware\(allow="):
+        Gate(shop.tools, allow=["browse"])
+
+
 def test_another_gates_tools_are_an_error(shop):
     with pytest.raises(SetupError, match="another Gate"):
         agent([REFUND], [Gate().middleware()], Gate(shop.tools).tools)("go")

@@ -1,12 +1,17 @@
 """What only `gate.node()` meets: the user's own model node, and several nodes in one step."""
 
-import pytest
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import tools_condition
-from langgraph.types import Command, Send
+from typing import Annotated, TypedDict
 
-from handrail import AlreadyDecided, Gate, UsageError
+import pytest
+from langchain.tools import ToolRuntime
+from langchain.tools import tool as langchain_tool
+from langchain_core.messages import ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
+from langgraph.prebuilt import tools_condition
+from langgraph.types import Command, Send, interrupt
+
+from handrail import AlreadyDecided, Gate, UsageError, tool
 from handrail.testing import ScriptedModel, call
 from support.hosts import THREAD, Host, asked
 
@@ -87,3 +92,36 @@ def test_two_gates_on_one_reply_each_run_their_own_tools(shop, asynchronous):
 def test_calls_without_their_messages_are_an_error(shop, wrap):
     with pytest.raises(UsageError, match="Send it the state"):
         Gate(shop.tools).node().invoke(wrap(ScriptedModel([A]).invoke("go").tool_calls[0]))
+
+
+def test_messages_key_also_holds_for_a_tools_command(shop, asynchronous):
+    class State(TypedDict):
+        chat: Annotated[list, add_messages]
+        messages: str
+
+    @langchain_tool
+    def note(runtime: ToolRuntime):
+        """Notes."""
+        return Command(update={"chat": [ToolMessage("Noted.", tool_call_id=runtime.tool_call_id)]})
+
+    builder = StateGraph(State).add_node("tools", Gate([note, shop.refund]).node(messages_key="chat"))
+    graph = Host(builder.add_edge(START, "tools").compile(InMemorySaver()), None, asynchronous)
+    graph({"chat": ["go", ScriptedModel([[call("note"), A]]).invoke("go")], "messages": "other"})
+    state = graph(Command(resume=["yes", "yes"]))
+    assert ([m.text for m in state["chat"][2:]], state["messages"]) == (["Noted.", "refunded 30 for A"], "other")
+
+
+@pytest.mark.parametrize("again", [False, True], ids=["at once", "read from the store"])
+def test_a_tools_own_message_keeps_its_blocks_and_kwargs(host, again):
+    blocks = [{"type": "text", "text": "a", "cache_control": {"type": "ephemeral"}}, {"type": "text", "text": "b"}]
+
+    @langchain_tool
+    def note(runtime: ToolRuntime):
+        """Notes."""
+        return ToolMessage(blocks, tool_call_id=runtime.tool_call_id, additional_kwargs={"k": 1})
+
+    ask = tool(lambda: interrupt("Sure?"), name="ask", description="Asks.", risk="read")
+    graph = host(Gate([note, ask], allow=["note"]), [[call("note"), *[call("ask")] * again], "ok"])
+    state = graph("go")
+    result = (graph(Command(resume="yes")) if again else state)["messages"][2]
+    assert (result.content, result.additional_kwargs) == (blocks, {"k": 1})
