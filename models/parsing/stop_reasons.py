@@ -7,15 +7,19 @@ from handrail.base.text import well_formed
 
 _KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason", "normalized_finish_reason")
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "model_length"}
-_CUT_OFF |= {"abort", "error", "insufficient_system_resource"}
+_CUT_OFF |= {"abort", "error", "insufficient_system_resource", "server_timeout", "continuation", "too_many_tool_calls"}
 _FILTERED = {"content_filter", "content_filtered", "guardrail_intervened", "sensitive"}
-_FILTERED |= {"safety", "image_safety", "recitation", "blocklist", "prohibited_content", "spii"}
-_MALFORMED = {"malformed_function_call", "malformed_tool_use", "unexpected_tool_call"}
+_FILTERED |= {"safety", "image_safety", "recitation", "blocklist", "prohibited_content", "spii", "language"}
+_FILTERED |= {"image_prohibited_content", "image_recitation", "escalation", "model_armor", "pup_limited_disabled"}
+_MALFORMED = {"malformed_function_call", "malformed_tool_use", "malformed_response", "unexpected_tool_call"}
 
 
 def is_cut_off(message: AIMessage) -> bool:
-    """Whether a limit of tokens or a fault of the server ended the reply before the model did."""
-    return not _CUT_OFF.isdisjoint(_reasons(message))
+    """Whether a limit of tokens or a fault of the server ended the reply before the model did.
+
+    OpenAI's Responses say so in their status, whatever the reason.
+    """
+    return message.response_metadata.get("status") == "incomplete" or not _CUT_OFF.isdisjoint(_reasons(message))
 
 
 def raise_if_unusable(message: AIMessage) -> None:

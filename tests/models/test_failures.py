@@ -124,6 +124,8 @@ def test_ollamas_parser_errors_are_feedback_and_its_outages_are_not(server, shop
     [
         ("openai:test", "refusal", "Not this, ever"),
         ("openai:test", "content_filter", "content filter"),
+        ("openai:test", "content_filter: MODEL_ARMOR", "model_armor"),
+        ("openai:test", "ESCALATION", "escalation"),
         ("openai:gpt-5.6", "refusal", "Not this, ever"),
         ("openai:gpt-5.6", "content_filter", "content filter"),
         ("anthropic:test", "refusal", "Not this, ever. (cyber)"),
@@ -136,6 +138,25 @@ def test_a_refusal_ends_the_run_with_its_reason_and_no_call_runs(server, shop, r
     assert (run.status, run.calls, shop.ran, server.turns) == ("failed", [], [], ["unused"])
     assert shown in run.error
     assert resume_can_help(run.error) == ("Resume" in run.error) == (reason == "schema_enforcement_failed")
+
+
+@routes
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        ("openai:gpt-5.6", "reasoning_deadline_exceeded"),
+        ("openai:gpt-5.6", "max_messages"),
+        ("anthropic:test", "server_timeout"),
+        ("openai:test", "CONTINUATION"),
+    ],
+)
+def test_a_reply_that_the_server_ended_early_counts_as_cut_off(server, shop, route, model, reason):
+    def outcome(reason):
+        server.turns[:] = [Stopped("The total is", reason), "The total is 12."]
+        run = route.run(route.agent(model, shop.tools))
+        return run.status, run.text, len(server.turns)
+
+    assert outcome(reason) == outcome("length") != outcome(None)
 
 
 def test_a_filter_that_leaves_no_message_is_a_refusal(server):

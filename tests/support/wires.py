@@ -23,7 +23,7 @@ def responses(body, text, calls, stop, number):
     usage = {"input_tokens": 10, "output_tokens": 3, "total_tokens": 13}
     usage |= {"input_tokens_details": {"cached_tokens": 4}, "output_tokens_details": {"reasoning_tokens": 1}}
     head = {"id": f"resp_{number}", "object": "response", "created_at": 0, "model": body["model"], "tools": []}
-    cut = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(stop.reason)
+    cut = {"length": "max_output_tokens", "refusal": None}.get(stop.reason, stop.reason)
     whole = head | {"output": output, "usage": usage, "status": "incomplete" if cut else "completed"}
     whole["incomplete_details"] = {"reason": cut} if cut else None
     if not body.get("stream"):
