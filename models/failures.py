@@ -50,7 +50,7 @@ _NO_CREDIT = re.compile(r"insufficient.(quota|balance|credits)|credit balance is
 _BAD_KEY = re.compile(r"api key (not valid|expired)|pass a valid api key")  # a 400 from Gemini
 _FILTERED = re.compile(
     r"content.(filter|(management )?policy|exists risk)|violat\w+ (our )?usage polic|(cyber|bio)_policy"
-    r"|data_inspection_failed|requires moderation|^request blocked:"
+    r"|data_inspection_failed|requires moderation|^request blocked:|misalignment_policy_violation"
 )
 _REASONING = r"(signature|reasoning|thinking)"
 _MISSING_REASONING = re.compile(
@@ -95,7 +95,7 @@ _FEATURES: dict[Feature, str] = {
 def backoff(error: Exception, failures: int, spent: float) -> float | None:
     """Return the seconds to wait before a retry, or None to give up. `failures` counts the earlier ones."""
     status, text = _status(error), _match_text(error)
-    headers = getattr(getattr(error, "response", None), "headers", None) or {}
+    headers = _headers(error)
     timed_out = "Timeout" in _class_names(error) or status in (408, 504, 524)
     permanent = (
         _NO_CREDIT.search(text)
@@ -104,7 +104,7 @@ def backoff(error: Exception, failures: int, spent: float) -> float | None:
         or (is_overflow(error) and (failures > 0 or (status or 0) < 500))  # a 500 may only mention the context
         or (timed_out and spent >= RETRY_DEADLINE_AFTER_TIMEOUT)
     )
-    pauses = RATE_LIMIT_SECONDS if status in (429, 529) else BACKOFF_SECONDS
+    pauses = RATE_LIMIT_SECONDS if status in (402, 429, 529) else BACKOFF_SECONDS
     if not _is_retryable(error) or permanent or headers.get("x-should-retry") == "false" or failures >= len(pauses):
         return None
     pause = pauses[failures] * random.uniform(1, 1.25)  # so that many runs do not all come back at once
@@ -186,6 +186,7 @@ def _is_retryable(error: Exception) -> bool:
         or getattr(error, "is_retryable", False)
         or _is_connection(error)
         or status in (408, 409, 429, -1)
+        or (status == 402 and "retry-after" in _headers(error))  # OpenRouter, while other requests hold the credit
         or (status >= 500 and status != 501)
         or "overloaded" in text
         or isinstance(error, JSONDecodeError)  # half a reply
@@ -199,6 +200,8 @@ def _advice(error: Exception, provider: str, name: str) -> str:
     server = f"{variable} ({os.environ[variable]})" if variable and os.environ.get(variable) else "its address"
     if status == 402 or _NO_CREDIT.search(text):
         return "Add credit to your account, then resume the thread."
+    if status == 401 and provider == "ollama":  # a local server reaches cloud models with its own sign-in
+        return f"Run `ollama signin`, or check {_KEYS[provider]} if {variable} is ollama.com."
     if status in (401, 403) or _BAD_KEY.search(text):
         return f"Check {_KEYS.get(provider, 'its key')}."
     if "images" in refused_features(error):
@@ -225,6 +228,10 @@ def _status(error: Exception) -> int | None:
         body = _body(error)
         status = (body.get("status_code") or body.get("code")) if isinstance(body, dict) else None
     return status if isinstance(status, int) else None
+
+
+def _headers(error: Exception) -> Any:
+    return getattr(getattr(error, "response", None), "headers", None) or {}
 
 
 def _body(error: Exception) -> Any:

@@ -185,6 +185,7 @@ MODERATED = {
         (403, {"error": MODERATED}, "refused: m requires moderation", False),
         (403, "Request blocked: a guardrail matched", "refused: Request blocked", False),
         (400, {"error": {"code": "content_filter", "message": "Filtered"}}, "refused: Filtered", False),
+        (403, {"error": {"code": "misalignment_policy_violation", "message": "Stopped"}}, "refused: Stopped", False),
         (400, "Output blocked by content filtering policy", "refused: Output blocked", False),
         (400, "Your prompt was flagged as potentially violating our usage policy", "refused: Your prompt", False),
         (400, "maximum context length is 8 tokens", "Send less", False),
@@ -205,3 +206,14 @@ def test_a_model_on_openrouter_without_tools_gets_them_in_the_prompt(server, sho
     server.turns += [Failure(404, "No endpoints found that support tool use."), "Hi."]
     assert Agent("openai:test", shop.tools).run("go").text == "Hi."
     assert "refund" in server.requests[1]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(("headers", "status"), [({"retry-after": "0"}, "done"), ({}, "failed")])
+def test_a_lack_of_credit_is_waited_out_only_if_the_server_names_a_time(server, headers, status):
+    server.turns += [Failure(402, "This request would exceed your available credits.", headers), "Hi."]
+    assert Agent("openai:test").run("go").status == status
+
+
+def test_a_cloud_model_on_ollama_asks_for_a_sign_in(server):
+    server.turns.append(Failure(401, {"error": "unauthorized", "signin_url": "https://ollama.com/connect"}))
+    assert "`ollama signin`" in Agent("ollama:test").run("go").error
