@@ -45,6 +45,12 @@ def normalize_streamed_choice(choice: dict[str, Any]) -> None:
         call.update(index=call.get("index"), function=(call.get("function") or {}) | {"name": name, "arguments": text})
 
 
+def wrap_bare_text(wire: dict[str, Any]) -> None:
+    """Make each part of the content a block. Mistral streams blocks and then strings, and LangChain keeps both."""
+    if isinstance(parts := wire.get("content"), list):
+        wire["content"] = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+
+
 class StreamedFields:
     """Collects what LangChain drops from a stream: the provider's own fields, and the words of a refusal."""
 
@@ -63,11 +69,11 @@ class StreamedFields:
             self._calls.append(_raw(call) | {"index": call["index"], "fields": provider_fields.of_call(call)})
         return chunk
 
-    def last_chunk(self) -> Iterator[ChatGenerationChunk]:
+    def last_chunk(self, source: str) -> Iterator[ChatGenerationChunk]:
         """Yield a chunk with all that was collected, if anything was."""
         calls = [[piece["fields"] for piece in call["pieces"]] for call in joined_calls(self._calls)]
         refusal = {"refusal": "".join(self._refusal)} if self._refusal else {}
-        if kwargs := provider_fields.as_kwargs(self._message, calls) | refusal:
+        if kwargs := provider_fields.with_source(provider_fields.as_kwargs(self._message, calls), source) | refusal:
             yield ChatGenerationChunk(message=AIMessageChunk(content="", additional_kwargs=kwargs))
 
 

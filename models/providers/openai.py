@@ -29,6 +29,7 @@ from handrail.models.providers.chat_completions import (
     StreamedFields,
     normalize_choice,
     normalize_streamed_choice,
+    wrap_bare_text,
 )
 from handrail.models.providers.encoding import Encoded, EncodedTools, in_extra_body
 from handrail.models.providers.openai_client import AsyncClient, Client
@@ -63,8 +64,18 @@ class _KeepsFields(_Mixin):
         wires = [wire for wire in payload.get("messages", ()) if wire["role"] == "assistant"]
         if len(wires) == len(replies):  # not on Responses, nor where a subclass has rewritten the history
             for wire, reply in zip(wires, replies, strict=True):
-                provider_fields.restore(wire, reply)
+                provider_fields.restore(wire, reply, self._source)
+                wrap_bare_text(wire)
         return payload
+
+    @property
+    def _sdk(self) -> Any:
+        return self.root_client or self.root_async_client
+
+    @property
+    def _source(self) -> str:
+        """Tells this model from the others in a chain of fallbacks, which are all given the same history."""
+        return f"{self.model_name}@{getattr(getattr(self._sdk, 'base_url', None), 'host', '')}"
 
     def _create_chat_result(
         self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
@@ -81,19 +92,19 @@ class _KeepsFields(_Mixin):
         result = super()._create_chat_result(data, generation_info)
         for generation, (calls, fields) in zip(result.generations, kept, strict=True):
             generation.message.response_metadata[RAW_CALLS] = calls
-            generation.message.additional_kwargs |= fields
+            generation.message.additional_kwargs |= provider_fields.with_source(fields, self._source)
         return result
 
     def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
         fields = StreamedFields()
         yield from map(fields.take_from, super()._stream(*args, **kwargs))
-        yield from fields.last_chunk()
+        yield from fields.last_chunk(self._source)
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
         fields = StreamedFields()
         async for chunk in super()._astream(*args, **kwargs):
             yield fields.take_from(chunk)
-        for chunk in fields.last_chunk():
+        for chunk in fields.last_chunk(self._source):
             yield chunk
 
     def _convert_chunk_to_generation_chunk(self, chunk: dict[str, Any], *args: Any) -> ChatGenerationChunk | None:
@@ -214,10 +225,6 @@ class OpenAIChat(_KeepsFields, ChatOpenAI):
             with self._slow.watching(self._sdk.api_key) as options:
                 return await super()._agenerate(messages, stop, run_manager, **options, **kwargs)
         return await self._agenerate_with_cache(messages, stop, run_manager, stream=True, stream_usage=usage, **kwargs)
-
-    @property
-    def _sdk(self) -> Any:
-        return self.root_client or self.root_async_client
 
     def _may_stream(self, options: dict[str, Any]) -> bool:
         """Whether we may ask for a stream on our own: on a self-hosted server, and not against the user's settings."""

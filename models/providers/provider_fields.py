@@ -15,6 +15,8 @@ MESSAGE_FIELDS = "provider_fields"
 """The key of `additional_kwargs` that holds the message's fields."""
 CALL_FIELDS = "provider_call_fields"
 """The key of `additional_kwargs` that lists each call's fields, in the order of the calls."""
+SOURCE = "provider_fields_source"
+"""The key of `additional_kwargs` that names the model and host that the fields came from."""
 
 _STANDARD_IN_MESSAGE = {"role", "content", "name", "id", "index", "tool_calls", "function_call"}
 _STANDARD_IN_MESSAGE |= {"refusal", "audio", "annotations", "parsed"}
@@ -45,8 +47,14 @@ def as_kwargs(message: Sequence[Fields], calls: Sequence[Sequence[Fields]]) -> d
     )
 
 
-def restore(wire: dict[str, Any], message: BaseMessage) -> None:
-    """Put the provider's fields back into `wire`, which is the message in a request's format."""
+def with_source(kwargs: dict[str, Any], source: str) -> dict[str, Any]:
+    return kwargs | {SOURCE: source} if kwargs else kwargs
+
+
+def restore(wire: dict[str, Any], message: BaseMessage, source: str) -> None:
+    """Put the fields back into `wire`, the message in a request's format, unless they came from another source."""
+    if message.additional_kwargs.get(SOURCE, source) != source:
+        return
     calls, fields_of_calls = wire.get("tool_calls", ()), message.additional_kwargs.get(CALL_FIELDS, ())
     for call, fields in zip(calls, fields_of_calls, strict=False):
         call.update(fields | call | {"function": fields.get("function", {}) | call["function"]})

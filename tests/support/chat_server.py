@@ -45,6 +45,8 @@ class WithFields:
     part: object
     message: dict = field(default_factory=dict)
     calls: list = field(default_factory=list)
+    blocks: list = field(default_factory=list)
+    """Content before the text, as from Mistral's reasoning models. In a stream, the text follows as plain strings."""
 
 
 @dataclass
@@ -132,9 +134,10 @@ class Handler(BaseHTTPRequestHandler):
 
         if not body.get("stream"):
             made = [wire(i, name=c.name, arguments=c.arguments) | {"type": "function"} for i, c in enumerate(calls)]
-            message = {"role": "assistant", "content": text or None, "tool_calls": made or None} | extras
+            content = [*fields.blocks, {"type": "text", "text": text}] if fields.blocks else text or None
+            message = {"role": "assistant", "content": content, "tool_calls": made or None} | extras
             return self.send(200, head | {"choices": [{"message": message, "finish_reason": finish}], "usage": usage})
-        deltas = [{"role": "assistant"}]
+        deltas = [{"role": "assistant"}, *({"content": [block]} for block in fields.blocks)]
         for name, value in [*extras.items(), ("content", text)]:
             deltas += [{name: piece} for piece in (pieces(value) or [""] if isinstance(value, str) else [value])]
         for index, call in enumerate(calls):

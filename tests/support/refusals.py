@@ -53,6 +53,8 @@ def chat_completions(body):
     open_calls = []
     for message in [*body["messages"], {"role": "end"}]:
         blocks = message["content"] if isinstance(message.get("content"), list) else []
+        if not all(isinstance(block, dict) for block in blocks):
+            yield "Invalid type for a part of 'content': expected an object"
         allowed = ("text", "image_url") if message["role"] == "user" else ("text",)
         yield from (
             f"Invalid value: '{b['type']}' in a {message['role']} message" for b in blocks if b["type"] not in allowed

@@ -16,7 +16,7 @@ from handrail.models.providers.chat_completions import StreamedFields
 from handrail.models.providers.openai import OpenAIChat
 from handrail.testing import call
 from support import refusals
-from support.chat_server import WithFields
+from support.chat_server import Failure, WithFields
 from support.cloud import chat_model, routes
 
 CLAUDE = "anthropic:claude-opus-5-5"
@@ -65,6 +65,26 @@ def test_fields_go_back_from_a_subclass_and_a_wrapped_model(server, shop, route,
     assert (route.run(Agent(wrapped.get(kind, model), shop.tools)).text, server.refused) == ("Shipped.", [])
     [reply] = replies(server.requests[-1])
     assert (reply | THOUGHT, server.requests[-1]["user"]) == (reply, "gateway")
+
+
+@routes
+def test_each_model_in_a_chain_of_fallbacks_gets_only_its_own_fields(server, shop, route):
+    down, spare = Failure(503, "Down"), {"reasoning": "Hm."}
+    server.turns += [WithFields(call("status", order="A"), THOUGHT, [SIGNED])]
+    server.turns += [down, WithFields(call("status", order="B"), spare), down, "Shipped."]
+    model = chat_model("openai:test").with_fallbacks([chat_model("openai:spare")])
+    assert route.run(Agent(model, shop.tools)).text == "Shipped."
+    sent = [[provider_fields.of_message(reply) for reply in replies(request)] for request in server.requests[-2:]]
+    assert sent == [[THOUGHT, {}], [{}, spare]]
+    assert refusals.SIGNATURE not in json.dumps(server.requests[-1])
+
+
+@routes
+def test_a_reply_that_mistral_began_in_blocks_can_be_sent_back(server, shop, route):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    server.turns += [WithFields(["Let me look.", call("status", order="A")], blocks=[thought]), "Shipped."]
+    assert (route.run(route.agent("openai:test", shop.tools)).text, server.refused) == ("Shipped.", [])
+    assert replies(server.requests[1])[0]["content"] == [{"type": "text", "text": "Let me look."}]
 
 
 @pytest.mark.parametrize("model", ["openai:test", "own", "openai:other", "anthropic:test", "ollama:test"])
@@ -131,7 +151,7 @@ def streamed(deltas):
     for delta in deltas:
         chunk = {"choices": [{"delta": delta}]}
         collected.take_from(model._convert_chunk_to_generation_chunk(chunk, AIMessageChunk, {}))
-    return next(collected.last_chunk()).message.additional_kwargs
+    return next(collected.last_chunk("test")).message.additional_kwargs
 
 
 def test_openrouters_streamed_details_are_joined_by_index_and_type():
@@ -146,7 +166,7 @@ def test_openrouters_streamed_details_are_joined_by_index_and_type():
 def test_geminis_streamed_calls_keep_their_own_signatures_under_one_index(index):
     made = [{"id": id, "function": {"name": "status", "arguments": "{}"}, **index} for id in "ab"]
     kept = streamed([{"tool_calls": [made[0] | SIGNED]}, {"tool_calls": [made[1]]}])
-    assert kept == {provider_fields.CALL_FIELDS: [SIGNED, {}]}
+    assert kept == {provider_fields.CALL_FIELDS: [SIGNED, {}], provider_fields.SOURCE: "test"}
 
 
 JSON = st.recursive(
