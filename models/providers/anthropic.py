@@ -45,7 +45,8 @@ class AnthropicChat(ChatAnthropic):
 def with_cache_points(payload: dict[str, Any]) -> dict[str, Any]:
     """Mark the end of the tools, of the prompt, of this request and of the one before: the four that are allowed.
 
-    From a mark, the server looks only 20 blocks back for what it has cached, and one reply's calls may be more.
+    From a mark, the server looks only 20 positions back for what it has cached. Claude's own API counts a run of
+    calls as one position, but that is not promised elsewhere.
     """
     messages = [message | {"content": _blocks(message["content"])} for message in payload["messages"]]
     fixed = {name: _blocks(payload[name]) for name in ("tools", "system") if payload.get(name)}
