@@ -18,6 +18,12 @@ class TextEvent(_OfThread):
     text: str
 
 
+class ReasoningEvent(_OfThread):
+    type: Literal["reasoning"]
+    reasoning: str
+    """Under a key of its own, so that a client which joins every `text` does not take it for the answer."""
+
+
 class CallEvent(_OfThread):
     type: Literal["call"]
     id: str
@@ -48,7 +54,7 @@ class RestartEvent(_OfThread):
     type: Literal["restart"]
 
 
-Event = TextEvent | CallEvent | ProgressEvent | ResultEvent | RestartEvent
+Event = TextEvent | ReasoningEvent | CallEvent | ProgressEvent | ResultEvent | RestartEvent
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class Request:
         on_restart: Callable[[], None],
         *,
         untagged: bool = True,
+        on_reasoning: OnText | None = None,
     ) -> None:
         """`schemas` holds the parameters of each tool that may be called, by its name.
 
@@ -62,6 +63,10 @@ class Request:
             tags = [TAG_NOSTREAM] if listeners(config) else []
         callbacks = _copied_manager(config.get("callbacks"))
         callbacks.add_handler(self._collector)
+        self._reasoning = _ReasoningRelay(on_reasoning) if on_reasoning else None
+        if self._reasoning:
+            self._guard.on_reasoning = self._reasoning.on_raw
+            callbacks.add_handler(self._reasoning)
         self._config: RunnableConfig = {**config, "callbacks": callbacks, "tags": [*config.get("tags", ()), *tags]}
 
     def send(self) -> Reply:
@@ -85,6 +90,8 @@ class Request:
         return reply
 
     def _finish(self, reply: Reply) -> Reply:
+        if self._reasoning:
+            self._reasoning.finish(reply)
         self._collector.finish(reply)
         return reply
 
@@ -103,6 +110,35 @@ def _reasoning(chunk: BaseMessage) -> str:
             (text for key in ("reasoning_content", "reasoning") if isinstance(text := extras.get(key), str)), ""
         )
     return "".join(block.get("reasoning", "") for block in chunk.content_blocks if block["type"] == "reasoning")
+
+
+class _ReasoningRelay(BaseCallbackHandler):
+    """Passes reasoning on once, from the first of its sources that has any: the wire, the chunks or the reply."""
+
+    run_inline = True
+    raise_error = True
+
+    def __init__(self, on_reasoning: OnText) -> None:
+        self._on_reasoning = on_reasoning
+        self._source: str | None = None
+
+    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        self._source = None
+
+    def on_raw(self, piece: str) -> None:
+        self._pass_on("wire", piece)
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        if message := getattr(chunk, "message", None):
+            self._pass_on("chunks", _reasoning(message))
+
+    def finish(self, reply: Reply) -> None:
+        self._pass_on("reply", _reasoning(reply.message))
+
+    def _pass_on(self, source: str, piece: str) -> None:
+        if piece and self._source in (None, source):
+            self._source = source
+            self._on_reasoning(well_formed(piece))
 
 
 class _Collector(BaseCallbackHandler):

@@ -12,7 +12,7 @@ from handrail.base import errors
 from handrail.cli import shell_completion
 from handrail.cli.display.terminal import print_json, say
 
-EXIT = {"done": 0, "failed": 1, "usage": 2, "waiting": 3, "limit": 4, "stopped": 130}
+EXIT = {"done": 0, "failed": 1, "usage": 2, "waiting": 3, "limit": 4, "stopped": 130, "cancelled": 130}
 _USAGE_ERRORS = (errors.SetupError, errors.UsageError, errors.NotFound, errors.InvalidDecision)
 
 

@@ -71,6 +71,8 @@ def result_keys(cases: Iterable[Case], agent: Agent, label: str) -> list[str]:
     """Return a cache key for each case. It leaves out the id, which changes when a line is added above."""
     options = {name: value for name, value in vars(agent._options).items() if name not in _IGNORED_OPTIONS}
     setup = _hash([version("handrail"), label, options, _model_fingerprint(options["model"])])
+    if callable(options["prompt"]):  # what it will return cannot be known, so no saved result stands for it
+        setup = _hash([setup, time.time()])
     sources: dict[str, str] = {}
     seen: dict[str, int] = {}
     keys = []

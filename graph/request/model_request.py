@@ -70,7 +70,17 @@ class ModelRequest:
         on_text = self._on_text if context.watcher.on_event and self._requirements.allow_prose else None
         config = context.config if self._requirements.allow_prose else without_listeners(context.config)
         schemas, untagged = self._requirements.schemas, not connection.calls_natively(self._offer)
-        return Request(chat, messages, self._sent, schemas, config, on_text, self._on_restart, untagged=untagged)
+        return Request(
+            chat,
+            messages,
+            self._sent,
+            schemas,
+            config,
+            on_text,
+            self._on_restart,
+            untagged=untagged,
+            on_reasoning=self._on_reasoning if context.watcher.on_event else None,
+        )
 
     def pause_after(self, error: Exception) -> float | None:
         """Adapt the request to an error. Return the seconds to wait before the next attempt, or None to give up."""
@@ -153,6 +163,10 @@ class ModelRequest:
             self._already_shown = self._already_shown[repeated:]
             self._emit_text(text[repeated:])
         self._streamed.append(text)
+
+    def _on_reasoning(self, piece: str) -> None:
+        self._context.check_stop()
+        self._context.emit("reasoning", reasoning=piece)
 
     def _on_restart(self) -> None:
         self._streamed = []

@@ -6,7 +6,7 @@ as many pass as the request names or the input holds.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
@@ -47,6 +47,8 @@ class RepetitionGuard:
         self._unchecked: dict[Channel, str] = {}
         self._opening = ""
         self._stopped = False
+        self.on_reasoning: Callable[[str], None] | None = None
+        """Gets the reasoning that `watch` is given."""
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -123,6 +125,8 @@ def watch(piece: str, channel: Channel = "tokens") -> None:
     """Feed the current request's guard, for raw output that does not reach LangChain's callbacks."""
     if guard := _current.get():
         guard.feed(channel, piece)
+        if channel == "reasoning" and guard.on_reasoning:
+            guard.on_reasoning(piece)
 
 
 def report_loop() -> None:

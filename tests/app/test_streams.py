@@ -4,10 +4,13 @@ import json
 from datetime import date
 
 import pytest
+from langchain_anthropic import ChatAnthropic
 from langgraph.config import get_stream_writer
 
-from handrail import AlreadyDecided, Context, tool
+from handrail import Agent, AlreadyDecided, Context, tool
 from handrail.testing import call
+from support.agents import Driver
+from support.chat_server import WithFields
 
 
 @tool
@@ -45,3 +48,16 @@ def test_progress_needs_no_listener_and_reaches_the_compiled_graphs_custom_strea
     assert a.run("go").calls[0].result == "uploaded"
     written = list(a.agent.compile().stream({"messages": ["go"]}, stream_mode="custom"))
     assert written == ["half", {"until": date(2027, 3, 1)}]
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+@pytest.mark.parametrize("wire", ["reasoning_content", "reasoning", "anthropic"])
+def test_reasoning_comes_once_and_before_the_text(server, wire, asynchronous):
+    model, thought = "openai:test", "Let me think about that."
+    server.turns = [WithFields("Hello.", {wire: thought})]
+    if wire == "anthropic":
+        model, thought = ChatAnthropic(model="test", thinking={"type": "adaptive"}), "Hm."
+    *events, run = Driver(Agent(model), None, asynchronous).stream("Hi")
+    kinds = [event["type"] for event in events]
+    assert kinds == sorted(kinds) and run.text == "Hello."
+    assert "".join(event.get("reasoning", "") for event in events) == thought

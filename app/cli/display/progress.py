@@ -41,6 +41,8 @@ class Progress:
         self._show_activity()
 
     def __call__(self, event: Event) -> None:
+        if event["type"] in ("reasoning", "progress"):
+            return
         screen = self._screen
         self.answered = bool(screen) and event["type"] == "text"
         if event["type"] == "text":

@@ -54,7 +54,8 @@ def shown(events):
     """The answer as a client puts it together."""
     text = ""
     for event in events:
-        text = text + event["text"] if event["type"] == "text" else ""
+        if event["type"] != "reasoning":
+            text = text + event["text"] if event["type"] == "text" else ""
     return text
 
 
