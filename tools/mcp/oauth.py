@@ -25,7 +25,7 @@ from handrail.base.secrets import redact, remember_key
 from handrail.base.text import clip, revealed
 from handrail.tools.mcp.oauth_options import OAuthOptions
 
-LOGIN_HINT = "Log in with the server's login()"
+LOGIN_HINT = "Log in with `handrail login SERVER` or the server's login()"
 
 
 def http_client(**options: object) -> httpx2.AsyncClient:
