@@ -19,6 +19,7 @@ def normalize_choice(choice: dict[str, Any]) -> tuple[list[dict[str, Any]], dict
     """Make a whole reply's choice safe for LangChain. Return its raw calls, and its fields as `additional_kwargs`."""
     _raise_for_error(choice)
     message = choice["message"] = {"role": "assistant"} | (choice.get("message") or {})  # a filter may leave none
+    _split_content(message)
     calls: Any = message.get("tool_calls") or []
     raw = list(map(_raw, calls))
     fields = provider_fields.as_kwargs(
@@ -37,18 +38,13 @@ def normalize_streamed_choice(choice: dict[str, Any]) -> None:
     if choice.get("delta") is None:
         choice["delta"] = {} if choice.get("finish_reason") else None
     delta = choice["delta"] or {}
+    _split_content(delta)
     if isinstance(reasoning := delta.get("reasoning_content") or delta.get("reasoning"), str):
         repetition.watch(reasoning, "reasoning")  # LangChain drops it before its callbacks
     for call in delta.get("tool_calls") or ():
         _, name, arguments = _raw(call).values()
         text = arguments if isinstance(arguments, str | None) else to_json(arguments).decode()
         call.update(index=call.get("index"), function=(call.get("function") or {}) | {"name": name, "arguments": text})
-
-
-def wrap_bare_text(wire: dict[str, Any]) -> None:
-    """Make each part of the content a block. Mistral streams blocks and then strings, and LangChain keeps both."""
-    if isinstance(parts := wire.get("content"), list):
-        wire["content"] = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
 
 
 class StreamedFields:
@@ -75,6 +71,17 @@ class StreamedFields:
         refusal = {"refusal": "".join(self._refusal)} if self._refusal else {}
         if kwargs := provider_fields.with_source(provider_fields.as_kwargs(self._message, calls), source) | refusal:
             yield ChatGenerationChunk(message=AIMessageChunk(content="", additional_kwargs=kwargs))
+
+
+def _split_content(message: dict[str, Any]) -> None:
+    """Make a field of Mistral's thinking blocks. LangChain would not send them back, and mix strings in with them."""
+    blocks = message.get("content")
+    if not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
+        return
+    message["content"] = "".join(block.get("text") or "" for block in blocks if block.get("type") == "text")
+    parts = [part for block in blocks if isinstance(block.get("thinking"), list) for part in block["thinking"]]
+    if thinking := "".join(part.get("text") or "" for part in parts):
+        message[provider_fields.THINKING] = thinking
 
 
 def _raise_for_error(choice: dict[str, Any]) -> None:

@@ -29,7 +29,6 @@ from handrail.models.providers.chat_completions import (
     StreamedFields,
     normalize_choice,
     normalize_streamed_choice,
-    wrap_bare_text,
 )
 from handrail.models.providers.encoding import Encoded, EncodedTools, in_extra_body
 from handrail.models.providers.openai_client import AsyncClient, Client
@@ -65,7 +64,6 @@ class _KeepsFields(_Mixin):
         if len(wires) == len(replies):  # not on Responses, nor where a subclass has rewritten the history
             for wire, reply in zip(wires, replies, strict=True):
                 provider_fields.restore(wire, reply, self._source)
-                wrap_bare_text(wire)
         return payload
 
     @property

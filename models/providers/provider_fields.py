@@ -17,6 +17,8 @@ CALL_FIELDS = "provider_call_fields"
 """The key of `additional_kwargs` that lists each call's fields, in the order of the calls."""
 SOURCE = "provider_fields_source"
 """The key of `additional_kwargs` that names the model and host that the fields came from."""
+THINKING = "thinking_blocks"
+"""The name of the field that holds the text of the content's thinking blocks. It goes back as such a block."""
 
 _STANDARD_IN_MESSAGE = {"role", "content", "name", "id", "index", "tool_calls", "function_call"}
 _STANDARD_IN_MESSAGE |= {"refusal", "audio", "annotations", "parsed"}
@@ -59,6 +61,9 @@ def restore(wire: dict[str, Any], message: BaseMessage, source: str) -> None:
     for call, fields in zip(calls, fields_of_calls, strict=False):
         call.update(fields | call | {"function": fields.get("function", {}) | call["function"]})
     wire.update(message.additional_kwargs.get(MESSAGE_FIELDS, {}) | wire)
+    if thinking := wire.pop(THINKING, None):
+        text = [{"type": "text", "text": str(message.text)}] if message.text else []
+        wire["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}, *text]
 
 
 def with_default(message: M, name: str, value: Any) -> M:
@@ -77,7 +82,7 @@ def names_in(messages: Sequence[BaseMessage]) -> set[str]:
         names.update(extras.get(MESSAGE_FIELDS, ()))
         for fields in extras.get(CALL_FIELDS, ()):
             names.update(fields.keys() - {"function"}, fields.get("function", ()))
-    return names
+    return names | {"thinking"} if THINKING in names else names
 
 
 def _other_than(standard: set[str], data: Mapping[str, Any]) -> Fields:

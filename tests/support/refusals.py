@@ -56,6 +56,7 @@ def chat_completions(body):
         if not all(isinstance(block, dict) for block in blocks):
             yield "Invalid type for a part of 'content': expected an object"
         allowed = ("text", "image_url") if message["role"] == "user" else ("text",)
+        allowed += ("thinking",) if body["model"].startswith("magistral") else ()
         yield from (
             f"Invalid value: '{b['type']}' in a {message['role']} message" for b in blocks if b["type"] not in allowed
         )

@@ -80,11 +80,17 @@ def test_each_model_in_a_chain_of_fallbacks_gets_only_its_own_fields(server, sho
 
 
 @routes
-def test_a_reply_that_mistral_began_in_blocks_can_be_sent_back(server, shop, route):
+def test_mistral_gets_its_thinking_blocks_back(server, shop, route):
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
     server.turns += [WithFields(["Let me look.", call("status", order="A")], blocks=[thought]), "Shipped."]
-    assert (route.run(route.agent("openai:test", shop.tools)).text, server.refused) == ("Shipped.", [])
-    assert replies(server.requests[1])[0]["content"] == [{"type": "text", "text": "Let me look."}]
+    assert (route.run(route.agent("openai:magistral", shop.tools)).text, server.refused) == ("Shipped.", [])
+    assert replies(server.requests[1])[0]["content"] == [thought, {"type": "text", "text": "Let me look."}]
+
+
+def test_a_server_that_refuses_its_own_thinking_blocks_is_sent_only_the_text(server, shop):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    server.turns += [WithFields(["Let me look.", call("status", order="A")], blocks=[thought]), "Shipped."]
+    assert (Agent("openai:test", shop.tools).run("go").text, len(server.refused)) == ("Shipped.", 1)
 
 
 @pytest.mark.parametrize("model", ["openai:test", "own", "openai:other", "anthropic:test", "ollama:test"])
