@@ -28,6 +28,7 @@ def agent_tool(agent: AgentConfig, name: str, description: str) -> AnyTool:
     parameters = {"type": "object", "properties": {"task": task}, "required": ["task"]}
     schema = {"name": name, "description": description, "parameters": parameters}
     declared = tool(run, schema=schema, description=description, risk="read", neutral=True)
+    declared.run.needs_deps = agent.gate.deps is None and bool(agent.gate.tools_with_deps)  # it takes its caller's
     return replace(declared, arun=Binding(arun, name, {}), timeout=float("inf"), subagent=subagent.gate_within)
 
 

@@ -130,6 +130,7 @@ def _calls(records: list[CallRecord], approvals: list[Approval], messages: list[
             waiver=call.waiver if call.started else None,
             seconds=call.seconds,
             approvals=asked.get(call.id, []),
+            parent=call.parent,
         )
         for call in records
     ]

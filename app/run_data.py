@@ -76,6 +76,18 @@ class Call:
     seconds: float | None
     approvals: list[Approval] = field(repr=False)
     """Every question about it, with its decision."""
+    parent: str | None = None
+    """For a call of a sub-agent: the id of the call within which that agent ran."""
+
+
+def calls_by_origin(calls: Sequence[Call]) -> dict[str, list[Call]]:
+    """Map the id of each call of the outer agent to that call, followed by those of its sub-agents."""
+    groups: dict[str, list[Call]] = {}
+    origins: dict[str | None, str] = {}
+    for call in calls:
+        origins[call.id] = origins.get(call.parent, call.id)
+        groups.setdefault(origins[call.id], []).append(call)
+    return groups
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from handrail.gate.outcome import Outcome, as_text
 from handrail.gate.policy.caps import cap_objection, spend
 from handrail.gate.policy.risk import Question
 from handrail.gate.review import Verdict, ask, review, review_unknown
-from handrail.gate.subagents import SubagentPaused, questions_within
+from handrail.gate.subagents import SubagentPaused, close_within, questions_within
 from handrail.prompts import render
 from handrail.store.calls import NOT_STARTED, CallRecord
 from handrail.tools.definition.arguments import ValidatedArguments
@@ -220,6 +220,8 @@ class Batch:
             raise slot.outcome.reraise
         if call and call.status in ("waiting", "paused"):
             return False
+        if call and call.status in ("error", "invalid"):
+            close_within(self._store, call)
         if call and not slot.outcome:
             slot.outcome = recording.recorded_outcome(self._context, call)
         slot.result = result_message(slot.tool_call["id"], slot.tool_call["name"], call, slot.outcome)

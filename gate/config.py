@@ -41,14 +41,12 @@ class GateConfig:
     def require_deps(self, of_call: Any = None) -> Any:
         """Return the call's deps, or else the gate's. Raises where a tool would spend its yes and then fail on None."""
         deps = self.deps if of_call is None else of_call
-        if deps is None and self._tools_with_deps:
-            raise SetupError(
-                f"{self._tools_with_deps[0]} takes a Context[…] with deps, and there are none. Give deps=."
-            )
+        if deps is None and self.tools_with_deps:
+            raise SetupError(f"{self.tools_with_deps[0]} takes a Context[…] with deps, and there are none. Give deps=.")
         return deps
 
     @cached_property
-    def _tools_with_deps(self) -> list[str]:
+    def tools_with_deps(self) -> list[str]:
         return [name for name, tool in self.tools.items() if any(each.needs_deps for each in tool.bindings)]
 
     def current(self) -> "GateConfig":

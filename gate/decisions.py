@@ -171,6 +171,13 @@ def _check_fits(gate: GateConfig, approval: Approval, decision: Decision, call: 
         )
     if action and action.name not in (None, call.tool):
         raise InvalidDecision(f"An edit changes arguments, never the tool. Keep the name {call.tool}.")
+    # The edit may need other people, whose "it happened" would then be said of arguments that never ran.
+    has_rule = approval.role or (call.tool in gate.tools and gate.tools[call.tool].approvers)
+    if approval.unknown and has_rule and action and action.args != approval.args:
+        raise InvalidDecision(
+            f"This {call.tool} call may have happened, so it cannot be edited. "
+            "Say whether it did. Other arguments need a new call."
+        )
     # A hosted thread goes on in its own graph, and a sub-agent within its call. They have the tool.
     elsewhere = approval.hosted or call.parent
     if kind in _YES and call.tool not in gate.tools and (not elsewhere or (decision.always and not call.source)):

@@ -13,11 +13,11 @@ def may_run_ahead(gate: GateConfig, calls: Iterable[CallRecord | None]) -> list[
     """
     ahead = []
     for call in calls:
-        if call and call.risk != "read" and call.status in (*OPEN, "running"):
+        if call and call.status in (*OPEN, "running"):
             if not ((tool := gate.tools.get(call.tool)) and tool.independent) or (
                 call.doubtful and call.status != "running"
             ):
                 break
-            if call.status in ("ready", "approved"):
+            if call.risk != "read" and call.status in ("ready", "approved"):
                 ahead.append(call.id)
     return ahead

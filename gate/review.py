@@ -143,9 +143,9 @@ def _why_outdated(context: GateContext, approved: CallRecord, now: CallRecord, e
     edited = approval.final is not None
     if edited and effect.reason and revealed(hide_known(effect.reason)) not in approval.reason:
         return Question(f"It was edited. {effect.reason}")
+    if approval.expires is not None and approval.expires <= context.store.now():
+        return Question("It was approved, but the approval expired before the call could start, so it asks again.")
     if now.role and (approval.role != now.role or len(approval.approved_by) < now.needed):
         kept = approval.approved_by if approval.role == now.role else {}  # after an edit, only the editor's
         return Question("It was edited." if edited else "Its rule on approvers has changed.", approved_by=kept)
-    if approval.expires is not None and approval.expires <= context.store.now():
-        return Question("It was approved, but the approval expired before the call could start, so it asks again.")
     return None

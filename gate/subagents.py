@@ -20,6 +20,15 @@ def questions_within(store: Store, call: CallRecord) -> list[str]:
     return _waiting(store.calls.open_in(call.thread), call.id)
 
 
+def close_within(store: Store, call: CallRecord) -> None:
+    """Close what the sub-agents of a failed call have left open. Nothing would ever run it."""
+    for inner in store.calls.open_in(call.thread):
+        if inner.parent == call.id:
+            with store.transaction(call.thread):
+                store.calls.close_open(call.thread, inner.agent, inner.root, inner.checkpoint, inner.namespace, call.id)
+                store.approvals.withdraw_unneeded(call.thread)
+
+
 def gate_of(gate: GateConfig, call: CallRecord) -> GateConfig:
     """Return the config that has the call's tool. It has no tools if that sub-agent is not known here."""
     if not call.parent:

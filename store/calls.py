@@ -195,6 +195,14 @@ class Calls:
         of_closed = "parent IN (SELECT id FROM handrail_calls WHERE thread = ? AND status IN ('skipped', 'unknown'))"
         while closed and self._database.change(close + of_closed, [thread, *OPEN, thread]):
             pass
+        # A call whose sub-agent has written something is not one that never ran.
+        partly_done = (
+            "UPDATE handrail_calls SET status = 'unknown' WHERE thread = ? AND status = 'skipped' AND id IN "
+            "(SELECT parent FROM handrail_calls WHERE thread = ? "
+            "AND (status = 'unknown' OR (started IS NOT NULL AND risk <> 'read')))"
+        )
+        while closed and self._database.change(partly_done, [thread, thread]):
+            pass
         return closed
 
     def latest_turn(self, thread: str) -> str | None:

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from handrail.base.images import images_in
 from handrail.base.notes import is_request, origin_of
 from handrail.base.text import call_line
-from handrail.run_data import Call, RunData, Step, Usage
+from handrail.run_data import Call, RunData, Step, Usage, calls_by_origin
 from handrail.store.approvals import Approval
 
 Tone = Literal["plain", "model", "good", "open", "bad"]
@@ -45,21 +45,21 @@ class Item:
 
 def timeline(run: RunData, *, all_turns: bool = False) -> list[Item]:
     """List what happened since the user's latest message, or with `all_turns` in the whole thread."""
-    calls, steps = {call.id: call for call in run.calls}, {step.position: step for step in run.steps}
+    calls, steps = calls_by_origin(run.calls), {step.position: step for step in run.steps}
     images = {m.tool_call_id: _images(m) for m in run.messages if m.type == "tool"}
     items, retrying = [], False
     for position in range(0 if all_turns else _latest_request_index(run.messages), len(run.messages)):
         message = run.messages[position]
         if isinstance(message, AIMessage):
-            made = [calls.pop(id) for call in message.tool_calls if (id := call["id"]) and id in calls]
+            made = [each for call in message.tool_calls for each in calls.pop(str(call["id"]), ())]
             items.append(_reply(message, steps.get(position), retrying))
             items += [_call(call, images.get(call.id, [])) for call in made]
-            retrying = any(call.status in _FAILED for call in made)
+            retrying = any(call.status in _FAILED and not call.parent for call in made)
         elif message.type != "tool":
             retrying = origin_of(message) == "handrail"
             title = "System" if message.type == "system" else _SPEAKERS.get(origin_of(message), "User")
             items.append(Item(title, "bad" if retrying else "plain", _images(message), _text_lines(message)))
-    items += [_call(call, []) for call in calls.values()]  # of a thread whose messages a server keeps
+    items += [_call(call, []) for group in calls.values() for call in group]  # a server keeps their messages
     return [*items, _end(run)]
 
 

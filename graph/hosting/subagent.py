@@ -64,6 +64,12 @@ class Subagent:
 
     def _prepare(self, caller: GateContext, input: Any) -> tuple[Graph, Any, RunnableConfig]:
         assert caller.running
+        own = self._agent.gate
+        if own.roles not in (None, caller.gate.roles) and not caller.gate.tools[caller.running.tool].subagent:
+            raise SetupError(
+                f"{own.name} runs inside a tool, so its questions are decided with the outer agent's roles. "
+                "Give both agents the same roles, or use as_tool."
+            )
         graph, checkpoints = self._graph(caller.gate)
         thread = subagent_thread(caller.thread, caller.running.id, next(caller.subagent_runs))
         values = {"thread_id": thread, PARENT: caller, WATCHER: Watcher(stop=caller.stop)}

@@ -5,6 +5,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from handrail import Agent, Gate, tool
 from handrail.testing import ScriptedModel, call
+from handrail.tools import ask_user
 from support.hosts import HOSTS, Host
 
 
@@ -22,6 +23,7 @@ def start(request):
             return f"Paid {eur}."
 
         tools = [pay, tool(lambda eur: done.append(eur), name="open_account", description="Opens.", neutral=True)]
+        tools.append(ask_user)
         inbox = Gate(tools) if request.param in HOSTS else Agent(model, tools)
         if request.param == "Agent":
             inbox.run("go")
@@ -59,3 +61,7 @@ def test_it_does_not_pass_a_write_of_another_kind(start):
     assert done == [4]
     approve(0)
     assert done == [4, 0, 5]
+
+
+def test_it_does_not_pass_a_question_to_the_user(start):
+    assert start(call("ask_user", question="Shall I?"), call("pay", eur=500), call("pay", eur=5))[0] == []

@@ -1,5 +1,6 @@
 """`handrail log`: one thread, the list of threads, or the record."""
 
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -117,15 +118,16 @@ def _save_page(run: "Run", file: str) -> None:
 
 def _show_thread(run: "Run") -> None:
     from handrail.base.notes import origin_of
+    from handrail.run_data import calls_by_origin
 
-    calls = {call.id: call for call in run.calls}
+    calls = calls_by_origin(run.calls)
     for message in run.messages:
         if message.type != "tool" and (text := message.text.strip()):
             out(f"{origin_of(message)}: {_indented(text)}")
         for made in getattr(message, "tool_calls", ()):
-            if call := calls.pop(made["id"], None):
+            for call in calls.pop(made["id"], ()):
                 _show_call(call)
-    for call in calls.values():  # of a thread whose messages a server keeps
+    for call in chain(*calls.values()):  # of a thread whose messages a server keeps
         _show_call(call)
     usage = run.usage
     cost = f"{usage.requests} requests, {usage.input_tokens} tokens in, {usage.output_tokens} out"

@@ -1,5 +1,6 @@
 """Who may say yes, through `Agent` and through the gate in a user's graph."""
 
+import time
 from concurrent.futures import CancelledError
 
 import pytest
@@ -223,6 +224,27 @@ def test_running_a_write_of_unknown_outcome_again_takes_as_many_people():
     assert (doubt.unknown, len(attempts)) == (True, 1)
     agent.settle(doubt.id, "run_again", by="cy")
     assert len(attempts) == 2
+
+
+def test_a_write_of_unknown_outcome_keeps_the_arguments_that_it_ran_with():
+    @tool(risk="write", approvers=by_sum)
+    def pay(eur: float) -> None:
+        """Pays."""
+        raise CancelledError
+
+    agent = Agent(ScriptedModel([call("pay", eur=500), "ok"]), [pay], roles=ROLES)
+    (doubt,) = agent.approve(agent.run("go").pending[0].id, by="ann").pending
+    with pytest.raises(InvalidDecision, match="may have happened"):
+        agent.approve(doubt.id, {"eur": 50_000}, by="ann")
+    assert agent.settle(doubt.id, "happened", by="ann").calls[0].args == {"eur": 500}
+
+
+def test_an_editors_yes_expires_too(monkeypatch):
+    it = Desk(next(iter(HOSTS)), 500, expire_after="1h")
+    it.inbox.approve(it.inbox.pending()[0].id, {"eur": 50_000}, by="ann")
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 7200)
+    it.graph(None, DAN)
+    assert [(each.args, each.approved_by) for each in it.inbox.pending()] == [({"eur": 50_000}, {})]
 
 
 def test_the_record_outlives_its_thread_until_it_is_purged(desk, each_store):

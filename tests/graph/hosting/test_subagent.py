@@ -9,6 +9,7 @@ from langgraph.types import Command
 from handrail import Agent, Approvers, Cap, Context, Gate, InvalidDecision, SetupError, UsageError, tool
 from handrail.testing import ScriptedModel, call
 from handrail.tools import ask_user
+from handrail.views.timeline import timeline
 from support.hosts import HOSTS, Host, asked
 
 CONFIG = {"configurable": {"thread_id": "t", "user": "dan"}}
@@ -236,3 +237,56 @@ def test_mistakes_are_named():
         Agent(ScriptedModel([]), name="my desk").as_tool(description="Helps.")
     with pytest.raises(UsageError, match="only runs as a tool"):
         specialist("a", [])("Hello")
+
+
+@pytest.mark.parametrize(("payments", "told"), [(0, "Not run"), (1, "The outcome is unknown")])
+def test_a_cancelled_specialist_that_has_written_is_not_said_to_have_done_nothing(pay, payments, told):
+    inner = specialist("b", [pay], call("pay", to="A"), call("pay", to="B"))
+    desk = agent("desk", [specialist("a", [inner], call("b", task="Pay"))], call("a", task="Pay"))
+    run = desk.run("go", thread="t")
+    if payments:
+        desk.approve(run.pending[0].id)
+    desk.cancel("t")
+    assert desk.resume("t").text.startswith(told)
+
+
+def test_a_process_without_a_specialists_deps_does_not_spend_the_yes():
+    @tool(risk="write")
+    def pay(context: Context[str]) -> str:
+        """Pays."""
+        return context.deps
+
+    desk = agent("desk", [specialist("a", [pay], call("pay"))], call("a", task="Pay"))
+    (approval,) = desk.run("go", deps="bank").pending
+    with pytest.raises(SetupError, match="Give deps="):
+        desk.approve(approval.id)
+    assert desk.approve(approval.id, deps="bank").text == "bank"
+
+
+def test_a_call_that_fails_leaves_no_yes_of_its_specialist_open(pay, paid):
+    graphs = [agent("billing", [pay], call("pay", to="A")).compile()]
+
+    @tool(risk="read")
+    def billing() -> str:
+        """Fails when it starts again."""
+        return graphs.pop().invoke({"messages": ["Pay"]})["messages"][-1].text
+
+    desk = agent("desk", [billing], call("billing"))
+    run = desk.approve(desk.run("go", thread="t").pending[0].id)
+    assert ([each.status for each in run.calls], paid, desk.stalled()) == (["error", "skipped"], [], [])
+    assert desk.run("Thanks.", thread="t").status == "done"
+
+
+def test_a_compiled_agents_roles_are_not_replaced_by_its_callers():
+    pay = tool(lambda: "Paid.", name="pay", description="Pays.", risk="write", approvers=Approvers("finance"))
+    graph = agent("billing", [pay], call("pay"), roles={"finance": ["ann"]}).compile()
+    billing = tool(lambda: graph.invoke({"messages": ["Pay"]})["status"], name="b", description="Bills.", risk="read")
+    run = agent("desk", [billing], call("b"), roles={"finance": ["eve"]}).run("go")
+    assert (run.pending, "as_tool" in run.text) == ([], True)
+    assert agent("desk", [billing], call("b"), roles={"finance": ["ann"]}).run("go").pending
+
+
+def test_the_timeline_shows_a_specialists_calls_before_the_answer(pay):
+    desk = agent("desk", [specialist("a", [pay], call("pay", to="A"))], call("a", task="Pay"))
+    titles = [item.title for item in timeline(desk.run("go", on_approval=lambda _: True))]
+    assert titles == ["User", "Model", "Call: done", "Call: done", "Model", "Done"]
