@@ -19,3 +19,10 @@ def seconds_in(duration: object, option: str) -> float:
     if isinstance(duration, bool) or not isinstance(duration, int | float) or not 0 < duration <= _MAX_SECONDS:
         raise SetupError(f"{option} takes seconds, a timedelta, or text such as 15m, 2h or 7d, not {duration!r:.60}.")
     return duration
+
+
+def in_words(seconds: float) -> str:
+    """Write a length of time in the largest unit that it fills evenly, as in "2 hours"."""
+    units = {"day": 86400, "hour": 3600, "minute": 60}
+    unit, size = next(((unit, size) for unit, size in units.items() if seconds % size == 0), ("second", 1))
+    return f"{seconds / size:g} {unit}{'' if seconds == size else 's'}"

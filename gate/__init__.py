@@ -26,6 +26,7 @@ Where each rule on approval lives. policy/rules.py applies those of the first gr
       What the person is shown                                           policy/previews.py
       A rejected call that comes again is refused unasked                review.py
       Which answers a question takes, and how an edit is checked         decisions.py
+      An edit that needs more than its yes gave asks again               review.py
       Which people may decide, and how many have to                      policy/approvers.py
       Who may decide on a server                                         callers.py
       The first decision wins, and an approval expires                   ../store/approvals.py
@@ -33,6 +34,7 @@ Where each rule on approval lives. policy/rules.py applies those of the first gr
       It asks again if the preview or the tool has changed               review.py
       A write starts at most once, and writes run in order               batch.py, ../store/calls.py
       A cleared write of an independent tool need not wait               independent.py
+      A cap is counted with the claim                                    ../store/spending.py
       A write that timed out or was killed becomes a question            batch.py
       Only reads and idempotent writes are retried                       execution.py
       A sub-agent's questions pause the call that it runs in             subagents.py

@@ -93,9 +93,10 @@ def ask(context: GateContext, call: CallRecord, question: Question, preview: str
     """Make the call wait for a new approval."""
     now, lifetime = context.store.now(), context.gate.expire_after()
     role = None if call.status == "paused" else call.role
+    said = question.reason
     reasons = [
         f"The agent {context.gate.subagent} asks." if context.gate.subagent else "",
-        question.reason,
+        f"{said}." if role and said[-1:].isalnum() else said,
         _IN_DOUBT if call.doubtful else "",
         who_may_approve(context.gate.roles, role, call.needed, context.user) if role else "",
         *(f"{name} has approved." for name in question.approved_by),

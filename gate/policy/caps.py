@@ -3,6 +3,7 @@
 import math
 from decimal import Decimal, InvalidOperation
 
+from handrail.base.durations import in_words
 from handrail.gate.config import GateConfig
 from handrail.gate.policy.risk import Question
 from handrail.store.calls import CallRecord
@@ -22,7 +23,7 @@ def cap_objection(gate: GateConfig, tool: AnyTool, call: CallRecord) -> Question
     spent = gate.store.spending.total(gate.subagent or gate.name, call, cap.seconds)
     if spent + amount <= _scaled(cap.total):
         return None
-    period = f"{cap.per} seconds" if isinstance(cap.per, int | float) else cap.per
+    period = in_words(cap.seconds)
     return Question(
         f"{tool.name} may run without approval for {_shown(_scaled(cap.total))} {cap.argument or 'calls'} in {period}. "
         f"{_shown(spent)} of that is used, and this call would add {_shown(amount)}."

@@ -107,7 +107,8 @@ def test_a_sub_agents_question_is_withdrawn(agent, shop):
 def test_a_run_that_a_tool_has_started_begins_no_write_either(agent, shop):
     inner = Agent(ScriptedModel([lambda _: other().cancel("t") and REFUND]), shop.tools, name="in", allow=["refund"])
     start = tool(lambda: inner.run("go").status, name="start", description="Start.")
-    run = agent(call("start"), tools=[start], allow=["start"]).run("go", thread="t")
+    # The outer run may ask its model once more before it notices the cancel.
+    run = agent(call("start"), "late", tools=[start], allow=["start"]).run("go", thread="t")
     assert (statuses(run), run.calls[0].result, shop.ran) == ({"cancelled"}, "cancelled", [])
 
 

@@ -34,7 +34,7 @@ def test_sums_add_up_over_threads_and_past_the_cap_a_call_asks(each_store):
     assert [run(pay, eur).status for eur in (300, 150, 60, 50)] == ["done", "done", "waiting", "done"]
     (approval,) = (agent := Agent(ScriptedModel(["ok"]), [pay])).pending()
     assert approval.reason == (
-        "pay may run without approval for 500 eur in 1d. 450 of that is used, and this call would add 60."
+        "pay may run without approval for 500 eur in 1 day. 450 of that is used, and this call would add 60."
     )
     agent.approve(approval.id)
     assert (paid, approval.always) == ([300, 150, 50, 60], None)
@@ -50,7 +50,7 @@ def test_cents_add_up_exactly_within_one_reply():
 def test_the_gate_counts_too(kind):
     gate = Gate([payer(paid := [], Cap(None, 1, per="1h"))], allow=["pay"])
     state = Host.of(kind, gate, [[call("pay", eur=1), call("pay", eur=2)]])("go")
-    assert (paid, "for 1 calls in 1h" in asked(state)[0]["description"]) == ([1], True)
+    assert (paid, "for 1 calls in 1 hour" in asked(state)[0]["description"]) == ([1], True)
 
 
 @pytest.mark.parametrize("eur", [-400, None, "1e400"])
