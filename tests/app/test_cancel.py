@@ -7,6 +7,7 @@ import pytest
 
 from handrail import Agent, AlreadyDecided, NotFound, WrongUser, tool
 from handrail.testing import ScriptedModel, call
+from support.agents import scripted
 from support.processes import Child, needs_fork
 
 REFUND = call("refund", order="A", eur=1)
@@ -104,11 +105,12 @@ def test_a_sub_agents_question_is_withdrawn(agent, shop):
     assert (waiting.status, statuses(a.cancel(waiting.thread)), a.pending()) == ("waiting", {"cancelled"}, [])
 
 
-def test_a_run_that_a_tool_has_started_begins_no_write_either(agent, shop):
+@pytest.mark.parametrize("asynchronous", [False, True], ids=["sync", "async"])
+def test_a_run_that_a_tool_has_started_begins_no_write_either(shop, asynchronous):
     inner = Agent(ScriptedModel([lambda _: other().cancel("t") and REFUND]), shop.tools, name="in", allow=["refund"])
     start = tool(lambda: inner.run("go").status, name="start", description="Start.")
     # The outer run may ask its model once more before it notices the cancel.
-    run = agent(call("start"), "late", tools=[start], allow=["start"]).run("go", thread="t")
+    run = scripted([call("start"), "late"], [start], asynchronous, allow=["start"]).run("go", thread="t")
     assert (statuses(run), run.calls[0].result, shop.ran) == ({"cancelled"}, "cancelled", [])
 
 
