@@ -57,9 +57,8 @@ class Execution:
         config["metadata"] = {**config.get("metadata", {}), "lc_tool_call_id": self._call_id}
         name, args, span = self._tool.name, self._call.args, None
         # A LangChain tool opens a span of its own.
-        callbacks: Any = config.get("callbacks")
-        if not self._tool.langchain and getattr(callbacks, "handlers", callbacks):
-            span = get_callback_manager_for_config(config).on_tool_start(
+        if not self._tool.langchain and (manager := get_callback_manager_for_config(config)).handlers:
+            span = manager.on_tool_start(
                 {"name": name}, to_json(args), name=name, inputs=args, tool_call_id=self._call_id
             )
             config["callbacks"] = span.get_child()

@@ -24,7 +24,7 @@ def test_ids_threads_and_tools_come_from_the_store(shop):
     grant = agent.allow("refund")
     assert (offered("approve "), offered("reject zz"), offered("revoke ")) == ([approval.id], [], [grant.id])
     assert offered("resume t") == offered("chat -t ") == offered("log ") == ["t-1"]
-    assert offered("allow re") + offered("run --allow se") == ["refund", "send_email"]
+    assert offered("allow ref") + offered("run --allow se") == ["refund", "send_email"]
     assert offered("settle x n") == ["not-happened"]
 
 

@@ -142,7 +142,7 @@ def test_no_branch_of_a_union_swallows_a_field_of_another(given):
 
 def test_an_answer_loses_no_field():
     with pytest.raises(ValueError, match="minute"):
-        OutputTool(When.model_json_schema()).checked('{"hour": 9, "minute": 30}')
+        OutputTool(When.model_json_schema()).validate('{"hour": 9, "minute": 30}')
 
 
 def test_nested_unions_are_fitted_without_trying_every_path():
