@@ -5,9 +5,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from jsonschema import Draft202012Validator, validators
-from referencing import Registry
-
 from handrail.base.schema.repair import Repair
 from handrail.base.text import clip
 from handrail.models.providers.tool_choice import offered
@@ -96,6 +93,9 @@ class Toolbox:
 
     def accepts(self, name: str, values: Mapping[str, Any]) -> bool:
         """Whether the graph will take these arguments, after the repairs that it makes."""
+        from jsonschema import Draft202012Validator, validators  # takes seconds where Jupyter is installed
+        from referencing import Registry
+
         schema = self.schema(name)
         repair = Repair(schema)
         fitted = repair.fit(dict(values), schema, [])
