@@ -5,7 +5,6 @@ import json
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import lru_cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -15,12 +14,13 @@ from langchain_core.language_models import BaseChatModel, LangSmithParams, Langu
 from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatResult
 from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langchain_core.runnables.config import merge_configs
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
 from handrail.base.background import Stopped, in_thread
 from handrail.base.errors import SetupError
+from handrail.base.runnable_config import without_inherited_config
 from handrail.models.client import ModelClient
 from handrail.models.exchange import Exchange
 from handrail.models.offer import Definition, Offer
@@ -82,7 +82,7 @@ class ChatHandrail(BaseChatModel):
         exchange = self._exchange(messages, stop, run_manager, **kwargs)
         while True:
             try:
-                with _untraced():
+                with without_inherited_config():  # so that streams and traces show one reply, counted once
                     reply = exchange.request(None).send()
                 if result := exchange.take(reply):
                     return result
@@ -100,7 +100,7 @@ class ChatHandrail(BaseChatModel):
         while True:
             try:
                 request = await asyncio.wrap_future(in_thread(exchange.request, asyncio.get_running_loop()))
-                with _untraced():
+                with without_inherited_config():
                     reply = await request.asend()
                 if result := exchange.take(reply):
                     return result
@@ -179,16 +179,6 @@ class _Listener(BaseCallbackHandler):
         return output
 
     tap_output_aiter = tap_output_iter
-
-
-@contextmanager
-def _untraced() -> Iterator[None]:
-    """Keep the caller's callbacks from the inner model, so that streams and traces show one reply, counted once."""
-    token = var_child_runnable_config.set(None)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
 
 
 def _definition(tool: Any) -> Definition:

@@ -3,8 +3,6 @@
 So its questions stand in the outer inbox, its writes in the outer record, and both share what they have read.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,13 +10,13 @@ from uuid import uuid4
 
 from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
 
 from handrail.base.background import off_loop
 from handrail.base.errors import SetupError
 from handrail.base.langgraph_internals import detached, with_runtime
 from handrail.base.memo import Memo
 from handrail.base.notes import is_request, origin_of, stamp
+from handrail.base.runnable_config import without_inherited_config
 from handrail.base.settings import MEMORY
 from handrail.gate.config import GateConfig
 from handrail.gate.context import PARENT, GateContext
@@ -54,12 +52,12 @@ class Subagent:
     def invoke(self, caller: GateContext, input: Any) -> dict[str, Any]:
         """Return the final state, also from an earlier attempt at the call. Raises `SubagentPaused` for a question."""
         graph, input, config = self._prepare(caller, input)
-        with _outside_the_graph():
+        with without_inherited_config():  # or it would be a subgraph, whose state the outer checkpointer has to hold
             return _unless_paused(graph.invoke(input, config, durability="sync"))
 
     async def ainvoke(self, caller: GateContext, input: Any) -> dict[str, Any]:
         graph, input, config = await off_loop(partial(self._prepare, caller, input))
-        with _outside_the_graph():
+        with without_inherited_config():
             return _unless_paused(await graph.ainvoke(input, config, durability="sync"))
 
     def _prepare(self, caller: GateContext, input: Any) -> tuple[Graph, Any, RunnableConfig]:
@@ -101,16 +99,6 @@ class Subagent:
 
 def _is_same(own: Store, outer: Store) -> bool:
     return own.database.location in (MEMORY, outer.database.location)
-
-
-@contextmanager
-def _outside_the_graph() -> Iterator[None]:
-    """Keep LangGraph from taking the run for a subgraph, whose state the outer checkpointer would have to hold."""
-    token = var_child_runnable_config.set(None)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
 
 
 def _unless_paused(state: dict[str, Any]) -> dict[str, Any]:
