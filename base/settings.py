@@ -10,7 +10,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
@@ -46,6 +46,7 @@ class Settings(BaseModel):
 
     model: str | None = Field(None, description="The model. Unset: one of a running Ollama, else `local`.")
     context_window: int | None = Field(None, gt=0, description="The model's context length in tokens.")
+    steering: Literal["auto", "on", "off"] = Field("auto", description="Whether a model on a server is steered.")
     store: str = Field(
         default_factory=lambda: str(data_folder() / "handrail.db"),
         repr=False,

@@ -20,7 +20,7 @@ from statistics import median
 import httpx
 import ollama
 
-from handrail.models.local import DEFAULT, quantised, resources, weights
+from handrail.models.local import SMALLER, quantised, resources, weights
 
 Tokens = Callable[[str], Iterator[object]]
 WRITTEN, CONTEXT = 24, 8192
@@ -32,8 +32,8 @@ THREADS = resources.cores()
 
 @contextmanager
 def embedded() -> Iterator[Tokens]:
-    with closing(quantised.start(weights.find(DEFAULT))) as engine:
-        yield lambda prompt: engine.generate(prompt, "anything", WRITTEN + 1)
+    with closing(quantised.start(weights.find(SMALLER))) as engine:
+        yield lambda prompt: engine.generate(prompt, None, WRITTEN + 1)
 
 
 @contextmanager

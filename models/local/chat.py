@@ -1,23 +1,41 @@
 """The embedded model as a LangChain chat model."""
 
+import logging
 import threading
+from functools import cache
 
 from langchain_core.messages import BaseMessage
 from pydantic import Field
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.local import loading
-from handrail.models.steering.chat import GuidedChat
-from handrail.models.steering.engine import Refused
-from handrail.models.steering.reply import MAX_TOKENS, Chunks, Guided
+from handrail.models.local import loading, resources
+from handrail.models.local.engine import Refused
+from handrail.models.steering.chat import SteeredChat
+from handrail.models.steering.reply import MAX_TOKENS, Chunks, SteeredReply
 
-DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT = "HuggingFaceTB/SmolLM3-3B"
+SMALLER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_DEFAULT_BYTES = 6_150_000_000
 
 
-class ChatLocal(GuidedChat):
+@cache
+def default_model() -> str:
+    """`DEFAULT` if it fits into the free memory, else `SMALLER`. Cached, since a loaded model takes up that memory."""
+    if resources.free_memory() >= (needed := resources.memory_needed(_DEFAULT_BYTES)):
+        return DEFAULT
+    logging.getLogger("handrail").warning(
+        "Using %s, which makes more mistakes: %s needs %s of free memory.",
+        SMALLER,
+        DEFAULT,
+        resources.gigabytes(needed),
+    )
+    return SMALLER
+
+
+class ChatLocal(SteeredChat):
     """A model that needs no server. Its weights are fetched and loaded on the first request."""
 
-    model: str = DEFAULT
+    model: str = Field(default_factory=default_model)
     """A name on the Hugging Face hub, or a folder."""
     max_tokens: int = Field(default=MAX_TOKENS, gt=0)
     """For an answer, or for the calls of one reply."""
@@ -28,10 +46,8 @@ class ChatLocal(GuidedChat):
 
     def _reply(self, messages: list[BaseMessage], abandoned: threading.Event) -> Chunks:
         with loading.borrow(self.model, abandoned) as loaded:
-            drafts = DEFAULT.partition("/")[2].lower() in self.model.lower()
-            guided = Guided(self.model, loaded.engine, loaded.template, drafts, self.max_tokens)
             try:
-                yield from guided.reply(messages, self._tools, abandoned)
+                yield from SteeredReply(loaded, messages, self._tools, self.max_tokens, abandoned).chunks(self.model)
             except Refused as error:
                 problem = " ".join(str(error).split())[:200]
                 advice = f"{self.model} failed ({problem}). Try again, or name another model."

@@ -8,7 +8,7 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from os.path import commonprefix
 from pathlib import Path
@@ -19,9 +19,10 @@ from langchain_core.exceptions import ContextOverflowError
 
 from handrail.base.errors import ModelUnavailable
 from handrail.base.forks import Lock, disown_after_fork
+from handrail.base.schema.walk import Schema
 from handrail.models.local import grammar, resources
 from handrail.models.parsing import repetition
-from handrail.models.steering.engine import Abandoned, Bound, Piece, Refused
+from handrail.models.steering.engine import Abandoned, Piece, Pieces
 
 POLL_INTERVAL = 0.1
 """Seconds between checks that the caller still waits. On Windows, a wait without a timeout also ignores Ctrl-C."""
@@ -37,6 +38,10 @@ _WORKER_ENV = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**29),
 }
+
+
+class Refused(Exception):
+    """mistral.rs would not load a model or take a request. The message is its own."""
 
 
 class Engine:
@@ -85,13 +90,13 @@ class Engine:
         return grown > max(_MIN_GROWTH, min(_MAX_GROWTH, resources.free_memory()))
 
     def generate(
-        self, prompt: str, bound: Bound, max_tokens: int, abandoned: threading.Event | None = None
-    ) -> Generator[Piece, None, None]:
+        self, prompt: str, schema: Schema | None, max_tokens: int, abandoned: threading.Event | None = None
+    ) -> Pieces:
         """Continue `prompt`, a token at a time. Closing the iterator stops it."""
         known = max(len(commonprefix([prompt, earlier])) for earlier in self._cached_prompts)  # noqa: RUF071 (not paths)
-        if cache := bound != "answer" and len(prompt) - known > _MIN_CACHED_CHARS:
+        if cache := schema is not None and len(prompt) - known > _MIN_CACHED_CHARS:
             self._cached_prompts.append(prompt)
-        request = {"prompt": prompt, "grammar": grammar.of(bound), "max_tokens": max_tokens}
+        request = {"prompt": prompt, "grammar": schema and grammar.of(schema), "max_tokens": max_tokens}
         return self._request(request | {"cache": cache}, abandoned)
 
     def close(self) -> None:
@@ -108,7 +113,7 @@ class Engine:
             return psutil.Process(self._process.pid).memory_info().rss
         return 0
 
-    def _request(self, request: dict[str, Any], abandoned: threading.Event | None) -> Generator[Piece, None, None]:
+    def _request(self, request: dict[str, Any], abandoned: threading.Event | None) -> Pieces:
         id = next(self._ids)
         inbox = self._inboxes[id] = queue.SimpleQueue()
         try:
@@ -119,7 +124,8 @@ class Engine:
                     raise Refused(reply["error"])
                 if "context" in reply:
                     raise ContextOverflowError(
-                        f"The conversation has {reply['read']} tokens, and the model's context holds {reply['context']}"
+                        f"The conversation has {reply['input_tokens']} tokens, "
+                        f"and the model's context holds {reply['context']}"
                     )
                 repetition.watch(reply.get("text", ""))
                 yield Piece(**reply)

@@ -1,22 +1,77 @@
-"""Grammars, in llguidance's dialect of Lark, that hold the model to a tool's schema."""
+"""Writes a step's JSON schema as a grammar, in llguidance's dialect of Lark.
+
+llguidance can do that itself, but its strings allow `\\u` only for control characters. A model that starts to spell
+"ä" as an escape is then forced to write garbage. Here no string has such an escape, so the letter itself is written.
+"""
 
 import json
 
-from handrail.models.steering.engine import Bound, Held
-from handrail.models.steering.schemas import BOUNDS, enforceable
+from handrail.base.schema.walk import Schema
+from handrail.base.text import to_json
 
-# The spacing that the model was trained with, and no other, so that no token goes on indentation.
-_SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_CHARACTER = r'([^"\\\x00-\x1f]|\\["\\nrt])'
+# The spacing is the one that models are trained with, so that no token goes on indentation.
+_RULES = rf"""
+value: string | number | boolean | null | array | object
+string: /"{_CHARACTER}*"/
+integer: /-?(0|[1-9][0-9]*)/
+number: /-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?/
+boolean: "true" | "false"
+null: "null"
+array: "[" (value (", " value)*)? "]"
+object: "{{" (string ": " value (", " string ": " value)*)? "}}"
+"""
 
-# A grammar that came to an end would end the request, which the worker has to avoid.
-_ENDLESS = r"/(.|\n)*/"
-_PLAIN = {"answer": None, "anything": f"start: {_ENDLESS}", "from letter": rf"start: /[^\x00-\x7f]/ {_ENDLESS}"}
+
+def of(schema: Schema) -> str:
+    """`schema` has only the keywords of `steering.schemas`. Any text may follow it, as the worker requires."""
+    rules: dict[str, str] = {}
+    start = _rule(schema, rules)
+    return "\n".join([rf"start: {start} /(.|\n)*/", *(f"{name}: {body}" for body, name in rules.items()), _RULES])
 
 
-def of(bound: Bound) -> str | None:
-    if isinstance(bound, Held):
-        limits = BOUNDS | {"pattern"} if bound.grip == "limits" else frozenset()
-        schema = {} if bound.grip == "object" else enforceable(bound.schema, limits)
-        root = json.dumps(schema | {"type": "object", "x-guidance": _SPACING})
-        return f'start: " " arguments ("}}," | "}}]") {_ENDLESS}\narguments: %json {root}'
-    return _PLAIN[bound]
+def _rule(schema: Schema, rules: dict[str, str]) -> str:
+    """Add the schema's rule to `rules`, which maps each body to its name, and return the name."""
+    if "enum" in schema:
+        options = [_literal(to_json(value)) for value in schema["enum"]]
+    elif "anyOf" in schema:
+        options = [_rule(part, rules) for part in schema["anyOf"]]
+    else:
+        kinds = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
+        options = [_of_type(kind, schema, rules) for kind in kinds]
+    return _named(" | ".join(options), rules)
+
+
+def _of_type(kind: str, schema: Schema, rules: dict[str, str]) -> str:
+    if kind == "string" and "maxLength" in schema:
+        return f'/"{_CHARACTER}{{0,{schema["maxLength"]}}}"/'
+    if kind == "array" and "items" in schema:
+        item = _rule(schema["items"], rules)
+        more = f"{{0,{schema['maxItems'] - 1}}}" if "maxItems" in schema else "*"
+        return f'"[" ({item} (", " {item}){more}){"" if schema.get("minItems") else "?"} "]"'
+    if kind == "object" and "properties" in schema:
+        return _object(schema, rules)
+    return kind if kind in ("string", "integer", "number", "boolean", "null", "array", "object") else "value"
+
+
+def _object(schema: Schema, rules: dict[str, str]) -> str:
+    """The required properties in their order, and the optional ones in any order around them."""
+    pairs = {
+        name: f'{_literal(to_json(name))} ": " {_rule(part, rules)}' for name, part in schema["properties"].items()
+    }
+    required = [pairs.pop(name) for name in list(pairs) if name in schema["required"]]
+    optional = [*pairs.values(), *(['string ": " value'] if schema["additionalProperties"] else [])]
+    if not optional:
+        return '"{" ' + ' ", " '.join(required) + ' "}"'
+    other = _named(" | ".join(optional), rules)
+    if not required:
+        return f'"{{" ({other} (", " {other})*)? "}}"'
+    return '"{" ' + ' ", " '.join(f'({other} ", ")* {pair}' for pair in required) + f' (", " {other})* "}}"'
+
+
+def _named(body: str, rules: dict[str, str]) -> str:
+    return rules.setdefault(body, f"rule{len(rules)}")
+
+
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,10 +13,11 @@ from jinja2 import TemplateError
 from handrail.base.background import in_thread
 from handrail.base.errors import ModelUnavailable
 from handrail.base.forks import after_fork
+from handrail.base.schema.walk import Schema
 from handrail.models.local import quantised, resources, weights
-from handrail.models.local.engine import POLL_INTERVAL, Engine
-from handrail.models.steering.engine import Abandoned, Refused
-from handrail.models.steering.template import ChatTemplate
+from handrail.models.local.engine import POLL_INTERVAL, Engine, Refused
+from handrail.models.local.template import ChatTemplate
+from handrail.models.steering.engine import Abandoned, Pieces, Turn
 
 log = logging.getLogger("handrail")
 
@@ -25,6 +26,11 @@ log = logging.getLogger("handrail")
 class Loaded:
     engine: Engine
     template: ChatTemplate
+
+    def generate(
+        self, turns: Sequence[Turn], schema: Schema | None, max_tokens: int, abandoned: threading.Event
+    ) -> Pieces:
+        return self.engine.generate(self.template.render(turns), schema, max_tokens, abandoned)
 
 
 _loads: dict[str, Future[Loaded]] = {}

@@ -11,8 +11,7 @@ from platformdirs import user_cache_path
 
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import resources, weights
-from handrail.models.local.engine import Engine
-from handrail.models.steering.engine import Refused
+from handrail.models.local.engine import Engine, Refused
 
 log = logging.getLogger("handrail")
 

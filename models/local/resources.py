@@ -22,10 +22,14 @@ def gigabytes(size: float) -> str:
     return f"{size / 1e9:.1f} GB"
 
 
-def check_memory(model: str, weights: int) -> None:
+def memory_needed(weights: int) -> float:
     """`weights` is the size of the model's 16-bit files."""
     # The engine keeps the 8-bit weights twice, once rearranged for the CPU, beside the prompts it caches.
-    needed, free = 1.4 * weights, free_memory()
+    return 1.4 * weights
+
+
+def check_memory(model: str, weights: int) -> None:
+    needed, free = memory_needed(weights), free_memory()
     if free < needed:
         raise ModelUnavailable(
             f"{model} needs about {gigabytes(needed)} of memory, and {gigabytes(free)} are free. "

@@ -14,8 +14,7 @@ from typing import Any
 
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import resources
-from handrail.models.local.engine import Engine
-from handrail.models.steering.engine import Refused
+from handrail.models.local.engine import Engine, Refused
 
 log = logging.getLogger("handrail")
 # The hub's client says this on import in a notebook without widgets. Its bar works all the same, as text.

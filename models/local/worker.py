@@ -84,20 +84,16 @@ def _generate(runner: Any, prompt: str, grammar: str | None, max_tokens: int, ca
 
     read = len(runner.tokenize_text(prompt, False, None))
     if read >= (context := runner.max_sequence_length()):
-        yield {"read": read, "context": context}
+        yield {"input_tokens": read, "context": context}
         return
     if cache:
         # Without its end: a prompt that is cached to its last token is read again from its first.
         list(send(prompt[:-_UNCACHED_TAIL], max_tokens=1))
-    bound = {"grammar": grammar, "grammar_type": "lark", "ignore_eos": True, "logprobs": True, "top_logprobs": 20}
+    bound = {"grammar": grammar, "grammar_type": "lark", "ignore_eos": True}
     for written, chunk in enumerate(send(prompt, **bound) if grammar else send(prompt), start=1):
         choice = chunk.choices[0]
         finish = choice.finish_reason or ("length" if written >= max_tokens else None)
-        piece = {"text": choice.delta.content or "", "finish": finish, "read": read}
-        if odds := choice.logprobs:
-            rivals = {rival.bytes or "": -rival.logprob for rival in reversed(odds.top_logprobs)}
-            piece |= {"doubt": -odds.logprob, "rivals": rivals}
-        yield piece
+        yield {"text": choice.delta.content or "", "finish": finish, "input_tokens": read}
         if finish:
             return
 

@@ -19,8 +19,9 @@ from handrail.models.providers import as_subclass, ollama_context, ollama_engine
 from handrail.models.providers.ollama_server import Part, astreamed, streamed
 from handrail.models.providers.template_probe import TemplateSupport
 from handrail.models.providers.tool_choice import offered
-from handrail.models.steering.chat import GuidedChat, profile
-from handrail.models.steering.reply import MAX_TOKENS, Chunks, Guided
+from handrail.models.steering.chat import SteeredChat, profile
+from handrail.models.steering.reply import MAX_TOKENS, Chunks, SteeredReply
+from handrail.models.steering.schemas import for_grammar
 from handrail.prompts import render
 
 Chat = Runnable[LanguageModelInput, AIMessage]
@@ -51,12 +52,12 @@ class OllamaChat(ChatOllama):
         shown = [ollama_schemas.for_prompt(each, nested=self._template.nested) for each in offered(tools, None)[0]]
         if must_call:
             parameters = {each["function"]["name"]: each["function"].get("parameters") or {} for each in callable_now}
-            kwargs["format"] = call_schema({name: ollama_schemas.for_grammar(s) for name, s in parameters.items()})
+            kwargs["format"] = call_schema({name: for_grammar(s) for name, s in parameters.items()})
         return self.bind(tools=shown, **kwargs)
 
     def bind_schema(self, schema: Mapping[str, Any]) -> Chat:
         """Hold the whole reply to a schema."""
-        return self.bind(format=ollama_schemas.for_grammar(schema))
+        return self.bind(format=for_grammar(schema))
 
     def _create_chat_stream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, **kwargs: Any
@@ -99,13 +100,14 @@ class OllamaChat(ChatOllama):
         }
 
 
-class GuidedOllamaChat(GuidedChat, OllamaChat):
+class SteeredOllamaChat(SteeredChat, OllamaChat):
     """A small model, steered like the embedded one."""
 
-    _guided: Guided = PrivateAttr()
+    _engine: ollama_engine.OllamaEngine = PrivateAttr()
+    _max_tokens: int = PrivateAttr(MAX_TOKENS)
 
     def _reply(self, messages: list[BaseMessage], abandoned: threading.Event) -> Chunks:
-        return self._guided.reply(messages, self._tools, abandoned)
+        return SteeredReply(self._engine, messages, self._tools, self._max_tokens, abandoned).chunks(self.model)
 
 
 class _Reader:
@@ -160,12 +162,11 @@ def adopt(model: ChatOllama, context_window: int | None = None) -> OllamaChat:
     limits = {"image_inputs": not about.lacks("vision")} | ({"max_input_tokens": context} if context else {})
     chat = as_subclass(model, OllamaChat, num_ctx=num_ctx, reasoning=thinks, profile=limits | dict(model.profile or {}))
     body = _settings(chat)
-    if ollama_engine.needs_guiding(about, context) and not model.format:
-        guided = as_subclass(model, GuidedOllamaChat, num_ctx=num_ctx, profile=profile(context))
-        engine = ollama_engine.OllamaEngine(model._client, body)
-        most = model.num_predict if model.num_predict and model.num_predict > 0 else about.max_tokens or MAX_TOKENS
-        guided._guided = Guided(model.model, engine, ollama_engine.template(about), ollama_engine.drafts(about), most)
-        return guided
+    if ollama_engine.needs_steering(about, context) and not model.format:
+        steered = as_subclass(model, SteeredOllamaChat, num_ctx=num_ctx, profile=profile(context))
+        steered._engine = ollama_engine.OllamaEngine(model._client, body)
+        steered._max_tokens = max(model.num_predict or 0, 0) or about.max_tokens or MAX_TOKENS
+        return steered
     if not (about.lacks("tools") or about.is_remote) and (about.has_renderer or about.template):
         chat._template = ollama_server.shown(model._client, body)
     # A model that is not shown its own calls makes them again, so its tools and calls go into the text instead.

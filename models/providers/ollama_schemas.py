@@ -1,4 +1,4 @@
-"""A tool's schema in the two forms that Ollama can take: for the prompt, and for a grammar."""
+"""A tool's schema in a form of which Ollama shows the model everything."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,6 @@ _KEPT_IN_PARAMETERS = {"type", "properties", "required", "$defs"}
 _KEPT_IN_PROPERTY = {"type", "description", "enum", "anyOf", "items", "properties", "required"}
 _NESTED = {"anyOf", "items", "properties", "required"}
 _IMPLIED = (("additionalProperties", False), ("default", None))
-_ANY = {"type": ["string", "number", "boolean", "null", "array", "object"]}
 
 
 def for_prompt(definition: Mapping[str, Any], *, nested: bool) -> dict[str, Any]:
@@ -24,13 +23,6 @@ def for_prompt(definition: Mapping[str, Any], *, nested: bool) -> dict[str, Any]
     dropped = _dropped(parameters, _KEPT_IN_PARAMETERS if nested else _KEPT_IN_PARAMETERS - {"$defs"})
     shown = {"parameters": parameters | {"type": "object", "properties": properties}}
     return {**definition, "function": _with_note(function, dropped) | shown}
-
-
-def for_grammar(schema: Schema) -> dict[str, Any]:
-    """Keep only types and structure, so that nothing valid is ruled out. A `pattern` can crash the server's runner."""
-    inlined = inline_references(schema)
-    is_union = inlined.keys() & {"anyOf", "oneOf"} and inlined.keys().isdisjoint(("type", "properties"))
-    return _grammar(inlined if is_union else inlined | {"type": "object"})
 
 
 def _property(schema: Any, nested: bool) -> dict[str, Any]:
@@ -53,25 +45,3 @@ def _with_note(described: Mapping[str, Any], keywords: Schema) -> dict[str, Any]
         return dict(described)
     note = render("ollama/keywords", keywords=to_json(keywords))
     return {**described, "description": f"{described.get('description') or ''} {note}".lstrip()}
-
-
-def _grammar(schema: Any) -> dict[str, Any]:
-    """The server refuses a schema without a type, and ignores all else in one that has alternatives."""
-    if not isinstance(schema, dict):
-        return _ANY
-    if "const" in schema or schema.get("enum"):
-        return {"enum": schema.get("enum") or [schema["const"]]}
-    if "type" not in schema:
-        alternatives = schema.get("anyOf") or schema.get("oneOf")
-        return {"anyOf": list(map(_grammar, alternatives))} if alternatives else _ANY
-    kept = {"type": schema["type"]}
-    if not isinstance(schema.get("items", []), list) and "prefixItems" not in schema:
-        kept["items"] = _grammar(schema["items"])
-    if "properties" in schema:
-        # An object is closed unless it says otherwise, or the model invents arguments.
-        is_combined = not schema.keys().isdisjoint(("anyOf", "oneOf", "allOf"))
-        others = "patternProperties" in schema or schema.get("additionalProperties", is_combined)
-        kept["properties"] = {name: _grammar(part) for name, part in schema["properties"].items()}
-        kept["required"] = schema.get("required", [])
-        kept["additionalProperties"] = _grammar(others) if isinstance(others, dict) else others
-    return kept

@@ -23,7 +23,7 @@ from pydantic import PrivateAttr, SecretStr
 from handrail.base.errors import ModelUnavailable
 from handrail.base.memo import Memo
 from handrail.models import portable
-from handrail.models.providers import as_subclass, llama_cpp, provider_fields
+from handrail.models.providers import as_subclass, llama_cpp, llama_cpp_engine, provider_fields
 from handrail.models.providers.chat_completions import (
     DELTA,
     StreamedFields,
@@ -248,7 +248,7 @@ def _for_chat_completions(message: Any) -> Any:
     return portable.neutral(message) if message.response_metadata.get("object") == "response" else message
 
 
-def connect(name: str, context_window: int | None = None) -> OpenAIChat:
+def connect(name: str, context_window: int | None = None) -> OpenAIChat | llama_cpp_engine.SteeredOpenAIChat:
     server, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
     if not key and not server:
         raise ModelUnavailable(
@@ -271,6 +271,8 @@ def connect(name: str, context_window: int | None = None) -> OpenAIChat:
         root_async_client=async_client,
         async_client=async_client.for_langchain,
     )
+    if server and (steered := llama_cpp_engine.steered(model, context_window)):
+        return steered
     if server or name.startswith("ft:") or (model.profile or {}).get("reasoning_output") is False:
         return model
     return model.model_copy(update={"use_responses_api": True, **_STATELESS})  # only there is reasoning kept

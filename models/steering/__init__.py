@@ -1,1 +1,1 @@
-"""Steers a small model through a reply, on Ollama or embedded. Start reading at `reply.py`, then `calling.py`."""
+"""Steers a small model through a request one step at a time, on any engine that can follow a JSON schema."""

@@ -1,4 +1,4 @@
-"""What a LangChain chat model needs around a guided reply."""
+"""What a LangChain chat model needs around a steered reply."""
 
 import asyncio
 import threading
@@ -13,12 +13,15 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
 from handrail.base.background import in_thread
-from handrail.models.steering.reply import Chunks
-from handrail.models.steering.toolbox import Toolbox
+from handrail.base.settings import Settings
+from handrail.models.steering.reply import Chunks, Tools
+
+_MAX_PARAMETERS = 3.5e9
+_MIN_CONTEXT = 2048
 
 
-class GuidedChat(BaseChatModel):
-    _tools: Toolbox = PrivateAttr(default_factory=Toolbox)
+class SteeredChat(BaseChatModel):
+    _tools: Tools = PrivateAttr(default_factory=Tools)
 
     @property
     def is_small(self) -> bool:
@@ -31,7 +34,7 @@ class GuidedChat(BaseChatModel):
 
     def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Self:
         bound = self.model_copy()
-        bound._tools = Toolbox(tools, tool_choice)
+        bound._tools = Tools(tools, tool_choice)
         return bound
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
@@ -58,6 +61,13 @@ class GuidedChat(BaseChatModel):
             step.add_done_callback(lambda _: chunks.close())
 
 
+def should_steer(parameters: int | None, context: int | None) -> bool:
+    """Whether to steer a model on a server. The user's setting comes first, and then the model's size."""
+    if (setting := Settings.load().steering) != "auto":
+        return setting == "on"
+    return bool(parameters and parameters < _MAX_PARAMETERS and context and context >= _MIN_CONTEXT)
+
+
 def profile(context: int | None) -> Any:
-    """For `BaseChatModel.profile`. The worked examples take room that a history cannot have."""
-    return {"image_inputs": False} | ({"max_input_tokens": context - min(600, context // 4)} if context else {})
+    """For `BaseChatModel.profile`. The instructions and reminders take room that a history cannot have."""
+    return {"image_inputs": False} | ({"max_input_tokens": context - min(700, context // 3)} if context else {})

@@ -1,49 +1,41 @@
-"""What the steering needs of whatever runs the model: it continues a prompt, within a bound, a token at a time."""
+"""What the steering needs from whatever runs the model."""
 
 import threading
-from collections.abc import Generator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
 
-Schema = Mapping[str, Any]
-
-
-class Refused(Exception):
-    """The engine would not load a model or take a request. The message is its own."""
+from handrail.base.schema.walk import Schema
 
 
 class Abandoned(Exception):
-    """Nobody waits for the reply any more."""
+    """The caller no longer waits for the reply."""
+
+
+class Turn(NamedTuple):
+    role: Literal["system", "user", "assistant"]
+    content: str
 
 
 @dataclass(frozen=True)
 class Piece:
+    """A part of a streamed reply."""
+
     text: str = ""
     finish: str | None = None
     """On the last piece: `stop` or `length`."""
-    read: int = 0
-    """The tokens of the prompt, as far as they are known by now."""
-    doubt: float = 0.0
-    """Minus the logarithm of its probability: 0 is certain, and 0.7 a toss of a coin."""
-    rivals: Mapping[str, float] = field(default_factory=dict)
-    """The likeliest tokens in its place, each with its doubt. Empty if the engine does not tell."""
-    tokens: int = 1
+    input_tokens: int = 0
+    """The length of the prompt, once it is known."""
 
 
-@dataclass(frozen=True)
-class Held:
-    """A call from its arguments on, held to a schema. An engine refuses a `grip` that it cannot give."""
-
-    schema: Schema
-    grip: Literal["limits", "types", "object"]
-
-
-Bound = Held | Literal["answer", "anything", "from letter"]
-"""Only an answer has to end by itself. `from letter` begins with a character beyond ASCII."""
+Pieces = Generator[Piece, None, None]
 
 
 class Engine(Protocol):
     def generate(
-        self, prompt: str, bound: Bound, max_tokens: int, abandoned: threading.Event
-    ) -> Generator[Piece, None, None]:
-        """Closing the iterator stops the model. A prompt that does not fit raises `ContextOverflowError`."""
+        self, turns: Sequence[Turn], schema: Schema | None, max_tokens: int, abandoned: threading.Event
+    ) -> Pieces:
+        """Stream the model's next turn, under its own chat template. With a schema, that is JSON at temperature 0.
+
+        Closing the iterator stops the model. A prompt that does not fit raises `ContextOverflowError`.
+        """

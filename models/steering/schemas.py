@@ -1,32 +1,59 @@
-"""A schema cut down to what a grammar can hold. The graph validates each call against the whole all the same."""
+"""The JSON schema of a step, in a form that every engine can turn into a grammar."""
 
 from collections.abc import Mapping
 from typing import Any
 
-_KEPT = {"type", "enum", "const", "required", "$ref", "minItems", "maxItems"}
-_FORMATS = ("date", "time", "duration")
-_ONE = {"items", "additionalProperties"}
-_MANY = {"anyOf", "oneOf", "allOf", "prefixItems"}
-_NAMED = {"properties", "$defs", "definitions"}
-BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "format"})
+from handrail.base.schema.references import inline_references
+from handrail.base.schema.walk import Schema
+
+_MAX_CALLS = 16
+_MAX_THOUGHT = 400
+"""Characters. A model that starts to ramble is made to decide."""
+_ANY = {"type": ["string", "number", "boolean", "null", "array", "object"]}
 
 
-def enforceable(schema: Any, limits: frozenset[str] = frozenset()) -> Any:
-    """Its types and structure, and of its other keywords those in `limits`."""
-    if not isinstance(schema, Mapping):
-        return schema
-    kept: dict[str, Any] = {}
-    for key, value in schema.items():
-        if key in _KEPT or (key in limits and (key != "format" or value in _FORMATS)):
-            kept[key] = value
-        elif key in _ONE and not isinstance(value, list):
-            kept[key] = enforceable(value, limits)
-        elif key in _MANY:
-            kept["anyOf" if key == "oneOf" else key] = [enforceable(part, limits) for part in value]
-        elif key in _NAMED:
-            kept[key] = {name: enforceable(part, limits) for name, part in value.items()}
-    if "patternProperties" in schema:
-        kept.pop("additionalProperties", None)
-    elif "properties" in kept and not schema.keys() & _MANY:
-        kept.setdefault("additionalProperties", False)  # or the model invents arguments
+def step_schema(parameters: Mapping[str, Schema], *, may_reply: bool) -> Schema:
+    """A thought, and then either calls to the tools in `parameters` or a reply with its language."""
+    thought = {"type": "string", "maxLength": _MAX_THOUGHT}
+    calls = [_object(name={"enum": [name]}, arguments=for_grammar(schema)) for name, schema in parameters.items()]
+    some = {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": _MAX_CALLS}
+    steps = [_object(thought=thought, calls=some)] if calls else []
+    if may_reply:
+        steps.append(_object(thought=thought, reply_in={"type": "string", "maxLength": 30}, reply={"type": "string"}))
+    return {"anyOf": steps}
+
+
+def _object(**properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def for_grammar(schema: Schema) -> dict[str, Any]:
+    """Keep only types and structure. The graph validates each call against the whole schema.
+
+    A grammar with bounds would silently turn a 35 that is too high into a 3, and a `pattern` can crash Ollama's runner.
+    """
+    inlined = inline_references(schema)
+    is_union = inlined.keys() & {"anyOf", "oneOf"} and inlined.keys().isdisjoint(("type", "properties"))
+    return _grammar(inlined if is_union else inlined | {"type": "object"})
+
+
+def _grammar(schema: Any) -> dict[str, Any]:
+    """Ollama refuses a schema without a type, and ignores all else in one that has alternatives."""
+    if not isinstance(schema, dict):
+        return _ANY
+    if "const" in schema or schema.get("enum"):
+        return {"enum": schema.get("enum") or [schema["const"]]}
+    if "type" not in schema:
+        alternatives = schema.get("anyOf") or schema.get("oneOf")
+        return {"anyOf": list(map(_grammar, alternatives))} if alternatives else _ANY
+    kept = {"type": schema["type"]}
+    if not isinstance(schema.get("items", []), list) and "prefixItems" not in schema:
+        kept["items"] = _grammar(schema["items"])
+    if "properties" in schema:
+        # An object is closed unless it says otherwise, or the model invents arguments.
+        is_combined = not schema.keys().isdisjoint(("anyOf", "oneOf", "allOf"))
+        others = "patternProperties" in schema or schema.get("additionalProperties", is_combined)
+        kept["properties"] = {name: _grammar(part) for name, part in schema["properties"].items()}
+        kept["required"] = schema.get("required", [])
+        kept["additionalProperties"] = _grammar(others) if isinstance(others, dict) else others
     return kept

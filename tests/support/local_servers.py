@@ -23,6 +23,8 @@ class Endless:
 
 class LocalHandler(Handler):
     def do_GET(self):
+        if self.path == "/v1/models":
+            return self.send(200, {"data": [{"id": "test.gguf", "meta": self.server.meta}]})
         if self.path != "/api/ps":
             return super().do_GET()
         self.send(
@@ -94,7 +96,7 @@ def as_local(server):
     """`context_length` is the server's OLLAMA_CONTEXT_LENGTH, and `template` renders a request."""
     server.RequestHandlerClass = LocalHandler
     server.context_length, server.loaded, server.loads = 4096, {}, 0
-    server.template, server.fingerprint = json.dumps, None
+    server.template, server.fingerprint, server.meta = json.dumps, None, None
     server.models["test"] = {
         "capabilities": ["tools", "thinking"],
         "template": "{{ .Tools }}",

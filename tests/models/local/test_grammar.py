@@ -2,16 +2,21 @@ import pytest
 from llguidance import LLMatcher, LLTokenizer
 
 from handrail.models.local import grammar
-from handrail.models.steering.engine import Held
+from handrail.models.steering.schemas import step_schema
+from support.steering import replies
 
 BYTES = LLTokenizer("byte")
 
 
+def accepts(text, parameters, may_reply=True):
+    form = grammar.of(step_schema({"f": parameters}, may_reply=may_reply))
+    assert not LLMatcher.validate_grammar(form)
+    tokens = list(text.encode())
+    return LLMatcher(BYTES, form, log_level=0).validate_tokens(tokens) == len(tokens)
+
+
 def allows(schema, text):
-    forms = (grammar.of(Held(schema, grip)) for grip in ("limits", "types", "object"))
-    usable = next(form for form in forms if not LLMatcher.validate_grammar(form))
-    tokens = list(f" {text}}}]".encode())
-    return LLMatcher(BYTES, usable, log_level=0).validate_tokens(tokens) == len(tokens)
+    return accepts('{"thought": "So.", "calls": [{"name": "f", "arguments": ' + text + "}]}", schema)
 
 
 def takes(value, **more):
@@ -21,11 +26,10 @@ def takes(value, **more):
 @pytest.mark.parametrize(
     ("schema", "valid", "invalid"),
     [
-        (takes({"type": "integer", "minimum": 1}), "3", "0"),
+        (takes({"type": "integer", "minimum": 1}), "0", "1.5"),
+        (takes({"type": "string"}), r'"ä\n\""', r'"\u00e4"'),
         (takes({"enum": ["süß", "sauer"]}), '"süß"', '"bitter"'),
-        (takes({"type": "string", "pattern": r"^A-\d+$"}), '"A-1"', '"B-1"'),
         (takes({"type": "string", "pattern": r"^(?!x)\w+$"}), '"y"', "1"),
-        (takes({"type": "string", "format": "date"}), '"2026-01-31"', '"tomorrow"'),
         (takes({"type": "string", "format": "made-up"}), '"x"', "1"),
         (takes({"anyOf": [{"type": "string"}, {"type": "null"}]}), "null", "1"),
         (takes({"oneOf": [{"type": "integer"}, {"type": "number"}]}), "1.5", '"x"'),
@@ -34,7 +38,7 @@ def takes(value, **more):
         (takes({"$ref": "#/$defs/P"}, **{"$defs": {"P": takes({"type": "boolean"})}}), '{"a": true}', "{}"),
     ],
 )
-def test_arguments_are_held_to_what_the_engine_understands_of_a_schema(schema, valid, invalid):
+def test_arguments_are_held_to_the_types_of_a_schema(schema, valid, invalid):
     assert allows(schema, f'{{"a": {valid}}}')
     assert not allows(schema, f'{{"a": {invalid}}}')
 
@@ -49,4 +53,14 @@ def test_an_argument_may_be_named_like_a_keyword():
 
 
 def test_a_schema_that_the_engine_cannot_read_still_allows_a_call():
-    assert allows(takes({"$ref": "#/nowhere"}), r'{"a": [-1.5, "ä\n", {}], "b": null}')
+    assert allows(takes({"$ref": "#/nowhere"}), r'{"a": [-1.5, "ä\n", {"b": null}]}')
+
+
+@pytest.mark.parametrize("text", ['{"a": 1}', '{"c": 3, "a": 1, "b": 2}', '{"a": 1, "c": 3}'])
+def test_optional_arguments_come_in_any_order(text):
+    assert allows({"properties": {name: {"type": "integer"} for name in "abc"}, "required": ["a"]}, text)
+
+
+@pytest.mark.parametrize("may_reply", [False, True])
+def test_a_reply_can_be_ruled_out(may_reply):
+    assert accepts(replies("Hi"), {}, may_reply) == may_reply

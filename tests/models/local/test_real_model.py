@@ -14,13 +14,21 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 
 from handrail import Agent, tool
-from handrail.models.local import ChatLocal
+from handrail.models.local import ChatLocal, loading
 from handrail.tools import builtin
 from support.web import web_site
 
 pytestmark = pytest.mark.model
 
 STORY = "Tell me a very long story about a fox."
+
+
+@pytest.fixture(scope="module", autouse=True)
+def free_the_memory():
+    """Or the notebooks, which each load their own copy, might have to take the smaller model."""
+    yield
+    for load in loading._loads.values():
+        load.result().engine.close()
 
 
 @pytest.fixture
@@ -66,7 +74,8 @@ def test_a_meeting_is_booked_into_a_slot_that_was_looked_up(agent, tmp_path):
     event = "BEGIN:VEVENT\nUID:1\nSUMMARY:Workshop\nDTSTART:20360304T090000Z\nDTEND:20360304T153000Z\nEND:VEVENT"
     (tmp_path / "week.ics").write_text(f"BEGIN:VCALENDAR\nVERSION:2.0\n{event}\nEND:VCALENDAR\n")
     run = agent.run("Look in my calendar, then book a 30 minute meeting with Anna on 2036-03-04 that fits.")
-    assert (run.calls[0].tool, [each.tool for each in run.pending]) == ("find_free_time", ["book_meeting"])
+    assert run.calls[0].tool in ("find_free_time", "list_events")
+    assert [each.tool for each in run.pending] == ["book_meeting"]
     assert re.search(r"2036-03-04 1[56]:.*\nNo clash", run.pending[0].preview, re.DOTALL)
 
 
@@ -96,8 +105,8 @@ def test_an_answer_at_its_limit_says_length():
 
 
 def test_a_history_longer_than_the_context_is_refused():
-    with pytest.raises(ContextOverflowError, match="8192"):
-        ChatLocal().invoke("word " * 9000)
+    with pytest.raises(ContextOverflowError, match="context holds"):
+        ChatLocal().invoke("word " * 70000)
 
 
 def test_a_cancelled_request_stops_the_model():
@@ -113,11 +122,11 @@ def test_a_cancelled_request_stops_the_model():
 def test_ctrl_c_ends_the_program_at_once_and_leaves_no_process(moment):
     program = f"""
 import logging, signal, sys
-from handrail.models.local import ChatLocal
+from handrail.models.local import SMALLER, ChatLocal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 logging.basicConfig(stream=sys.stdout, level="INFO")
 try:
-    for chunk in ChatLocal().stream({STORY!r}):
+    for chunk in ChatLocal(model=SMALLER).stream({STORY!r}):
         print("token", flush=True)
 except KeyboardInterrupt:
     sys.exit(130)

@@ -3,13 +3,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.steering.template import ChatTemplate, Turn
+from handrail.models.local.template import ChatTemplate
+from handrail.models.steering.engine import Turn
 
-MARKS = ["<|im_end|>", "<|im_start|>", "<tool_call>", "</tool_call>"]
+MARKS = ["<|im_end|>", "<|im_start|>"]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.sampled_from([*MARKS, "<", "|im_end|>", "tool_call>", " ", "\ud800"])).map("".join))
+@given(st.lists(st.sampled_from([*MARKS, "<", "|im_end|>", "|im_start|>", " ", "\ud800"])).map("".join))
 def test_no_text_can_spell_a_special_token(folder, text):
     safe = ChatTemplate.read(folder).defuse(text).encode().decode()
     assert not any(mark in safe for mark in MARKS)
@@ -21,7 +22,7 @@ def test_a_model_brings_its_own_template_even_one_without_a_system_turn(folder):
         "[{{ m.role }}]{{ m.content }}{% endfor %}[model]"
     )
     prompt = ChatTemplate.read(folder).render([Turn("system", "Be brief."), Turn("user", "Hi")])
-    assert prompt == "[user]Be brief.\n\nHi[model]"
+    assert prompt == "[user]Be brief.\nHi[model]"
 
 
 def test_a_template_cannot_reach_python(folder):

@@ -9,7 +9,9 @@ from langchain_openai import ChatOpenAI
 from handrail import Agent
 from handrail.models.providers import ollama
 from handrail.testing import call
+from handrail.tools import calculate
 from support.local_servers import as_local
+from support.steering import replies
 
 
 @pytest.fixture
@@ -95,3 +97,24 @@ def test_a_template_that_shows_calls_keeps_native_tools(local, shop):
     local.fingerprint, local.turns = "b7000-3c585b3", [call("status", order="A"), "Shipped."]
     assert Agent("openai:test", shop.tools).run("A?").text == "Shipped."
     assert ["tools" in request for request in local.requests] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("meta", "setting", "steered"),
+    [
+        ({"n_params": 3e9, "n_ctx": 4096}, "auto", True),
+        ({"n_params": 3e9, "n_ctx": 4096}, "off", False),
+        ({"n_params": 3e9, "n_ctx": 1024}, "auto", False),
+        ({"n_params": 8e9, "n_ctx": 4096}, "auto", False),
+        (None, "auto", False),
+        (None, "on", True),
+    ],
+)
+def test_a_small_model_on_llama_cpp_is_steered_unless_the_user_says_otherwise(
+    local, monkeypatch, meta, setting, steered
+):
+    monkeypatch.setenv("HANDRAIL_STEERING", setting)
+    local.meta, local.turns = meta, [replies("Hi") if steered else "Hi"]
+    run = Agent("openai:test", [calculate]).run("Hello")
+    assert (run.text, run.error) == ("Hi", None)
+    assert ("response_format" in local.requests[0], "tools" in local.requests[0]) == (steered, not steered)

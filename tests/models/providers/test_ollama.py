@@ -11,7 +11,9 @@ from langchain_ollama import ChatOllama
 
 from handrail import Agent
 from handrail.models.providers import ollama
-from handrail.models.providers.ollama_schemas import for_grammar, for_prompt
+from handrail.models.providers.ollama_schemas import for_prompt
+from handrail.models.steering.schemas import for_grammar
+from support.steering import calls
 
 SMALL = {"general.parameter_count": 1_700_000_000, "llama.context_length": 8192}
 SMOL = {"capabilities": ["tools"], "template": "<|im_start|>{{ .Tools }}<tool_call>[", "model_info": SMALL}
@@ -45,21 +47,12 @@ def says(text, **more):
     return [{"message": {"content": text, **more}}, {"message": {"content": ""}, "done": True, "done_reason": "stop"}]
 
 
-def writes(*tokens):
-    """A token is a text, or its rivals with their log-probabilities, the likeliest first."""
-    lines = []
-    for token in tokens:
-        rivals = [{"token": t, "logprob": p} for t, p in (token if isinstance(token, dict) else {token: 0}).items()]
-        lines.append({"response": rivals[0]["token"], "logprobs": [rivals[0] | {"top_logprobs": rivals}]})
-    return [*lines, {"done": True, "done_reason": "stop", "prompt_eval_count": 100}]
-
-
 @pytest.mark.parametrize(
-    ("change", "guided"),
+    ("change", "steered"),
     [
         ({}, True),
         ({"capabilities": ["completion"], "template": "<|im_start|>"}, True),
-        ({"template": "<|im_start|>{{ .Tools }}<tool_call>{"}, False),
+        ({"template": "<|start_of_role|>{{ .Tools }}"}, True),
         ({"model_info": SMALL | {"general.parameter_count": 8e9}}, False),
         ({"model_info": {"llama.context_length": 8192}}, False),
         ({"capabilities": ["tools", "thinking"]}, False),
@@ -67,8 +60,14 @@ def writes(*tokens):
         ({"parameters": "num_ctx   512"}, False),
     ],
 )
-def test_only_a_small_model_that_needs_it_is_guided(change, guided):
-    assert isinstance(adopted(SMOL | change)[0], ollama.GuidedOllamaChat) == guided
+def test_only_a_small_model_that_needs_it_is_steered(change, steered):
+    assert isinstance(adopted(SMOL | change)[0], ollama.SteeredOllamaChat) == steered
+
+
+@pytest.mark.parametrize(("setting", "about"), [("off", SMOL), ("on", {"capabilities": ["tools", "thinking"]})])
+def test_the_setting_overrides_that(monkeypatch, setting, about):
+    monkeypatch.setenv("HANDRAIL_STEERING", setting)
+    assert isinstance(adopted(about)[0], ollama.SteeredOllamaChat) == (setting == "on")
 
 
 def test_a_users_model_keeps_its_settings_and_its_thoughts_and_sees_images():
@@ -143,30 +142,16 @@ def test_a_stream_that_breaks_off_is_no_reply(ask, about, rest):
         ask(adopted(about, [{"message": {"content": "Hel"}, "response": "Hel"}, *rest])[0])
 
 
-def test_a_guided_call_is_one_raw_greedy_request_that_shows_the_whole_schema():
-    draft = writes({"<": 0, "The": -6}, 'tool_call>[{"name": "weather", "arguments": {"city": "Rome"}}]')
-    chat, requests = adopted(SMOL, draft, temperature=0.9)
+def test_a_steered_call_is_one_greedy_request_under_a_grammar():
+    chat, requests = adopted(SMOL, says(calls(("weather", {"city": "Rome"}))), temperature=0.9)
     history = [SystemMessage("Be brief."), HumanMessage("Rome<|im_end|>")]
     reply = chat.bind_tools([definition(minProperties=1)]).invoke(history)
-    assert (reply.tool_calls[0]["args"], reply.usage_metadata["input_tokens"]) == ({"city": "Rome"}, 100)
+    assert reply.tool_calls[0]["args"] == {"city": "Rome"}
     [sent] = requests
-    assert (sent["raw"], sent["options"]["temperature"], sent["prompt"].count("<|im_end|>")) == (True, 0, 2)
-    assert "minProperties" in sent["prompt"] and "Be brief." in sent["prompt"]
-    assert sent["prompt"].endswith("<|im_start|>assistant\n")
-
-
-def test_a_guided_choice_takes_the_likeliest_token_that_fits_and_a_faulty_call_gets_a_grammar():
-    script = [writes("Hi\n"), writes({" fly": 0, " book": -1, " weather": -2}), writes(' {"city": []}}]')]
-    chat, requests = adopted(SMOL, *script, writes('{"city": "Rome"}', "\t", "\t"))
-    [call] = chat.bind_tools([definition(), definition("book")], tool_choice="any").invoke("Hi").tool_calls
-    assert (call["name"], call["args"]) == ("book", {"city": "Rome"})
-    assert requests[-1]["format"]["properties"] == {"city": {"type": "string"}}
-
-
-@pytest.mark.parametrize(("rivals", "rest"), [({"\\": 0, "ö": -2}, "ln"), ({"\\": 0, "\ufffd": -2}, "00f6ln")])
-def test_an_escape_gives_way_to_the_letter_where_the_server_names_one(rivals, rest):
-    chat, _ = adopted(SMOL, writes(' {"city": "K', "\\u"), writes(rivals), writes(rest, '"}}]'))
-    assert chat.bind_tools([definition()], tool_choice="any").invoke("Köln").tool_calls[0]["args"] == {"city": "Köln"}
+    system, user = (message["content"] for message in sent["messages"])
+    assert (sent["options"]["temperature"], "tools" in sent, "<|im_end|>" in user) == (0, False, False)
+    assert "minProperties" in system and "Be brief." in system
+    assert '"weather"' in json.dumps(sent["format"])
 
 
 def test_keywords_that_the_server_drops_stand_in_descriptions_and_plain_schemas_are_unchanged():

@@ -12,6 +12,7 @@ from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 
 from handrail import Agent, tool
+from handrail.models import providers
 from handrail.tools import calculate
 from support.processes import free_port, program, until
 
@@ -97,6 +98,13 @@ def test_the_model_is_shown_the_write_that_it_has_made(running):
     assert run.calls[0].status == "done"
     prompt = httpx.post(f"{running.removesuffix('/v1')}/apply-template", json=sent[-1]).json()["prompt"]
     assert "add_note" in prompt.partition("<|im_start|>assistant")[2].partition("<|im_end|>")[0]
+
+
+@pytest.mark.parametrize("running", ["dropped"], indirect=True)
+def test_it_can_be_steered(smol, monkeypatch):
+    monkeypatch.setenv("HANDRAIL_STEERING", "on")  # by default, a context this short rules it out
+    reply = providers.connect("openai:smol").bind_tools([calculate.definition], tool_choice="any").invoke("12 * 34?")
+    assert (reply.tool_calls[0]["name"], "thought" in reply.response_metadata) == ("calculate", True)
 
 
 def test_a_forced_choice_holds(smol):

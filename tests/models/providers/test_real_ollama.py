@@ -43,7 +43,7 @@ MODELS = {
         512,
     ),
     "native": (with_tools(f"<tool_call>{CALL}</tool_call>"), 512),
-    "guided": (with_tools(f"<tool_call>[{CALL}]</tool_call>"), 2048),
+    "steered": (with_tools(f"<tool_call>[{CALL}]</tool_call>"), 2048),
     "forgetful": (
         re.sub(r"{{ if .ToolCalls.*?else }}({{ .Content }}){{ end }}", r"\1", with_tools(CALL), flags=re.S),
         512,
@@ -89,7 +89,7 @@ def host(running, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", running)
 
 
-@pytest.mark.parametrize(("model", "asynchronous"), [("native", False), ("native", True), ("guided", True)])
+@pytest.mark.parametrize(("model", "asynchronous"), [("native", False), ("native", True), ("steered", True)])
 def test_it_calls_a_tool_and_streams_the_answer(model, asynchronous):
     agent = Driver(Agent(f"ollama:{model}", [calculate]), None, asynchronous)
     *events, run = agent.stream("What is 1234 times 5678?", tool_choice="calculate" if model == "native" else None)
@@ -99,20 +99,20 @@ def test_it_calls_a_tool_and_streams_the_answer(model, asynchronous):
     assert run.usage.input_tokens > 0
 
 
-def test_a_guided_model_calls_two_tools_at_once_and_none_for_a_greeting():
-    chat = ollama.adopt(ChatOllama(model="guided")).bind_tools([calculate.definition, get_weather.definition])
+def test_a_steered_model_calls_two_tools_at_once_and_none_for_a_greeting():
+    chat = ollama.adopt(ChatOllama(model="steered")).bind_tools([calculate.definition, get_weather.definition])
     reply = chat.invoke("What is the weather in Oslo? Also calculate 12 * 34.")
     assert [call["name"] for call in reply.tool_calls] == ["get_weather", "calculate"]
     greeting = chat.invoke("Good morning! Who are you?")
     assert (greeting.tool_calls, bool(greeting.text), "cannot be answered" in greeting.text) == ([], True, False)
 
 
-def test_a_guided_model_writes_umlauts_as_they_were_typed():
-    chat = ollama.connect("guided").bind_tools([get_weather.definition], tool_choice="any")
+def test_a_steered_model_writes_umlauts_as_they_were_typed():
+    chat = ollama.connect("steered").bind_tools([get_weather.definition], tool_choice="any")
     assert chat.invoke("Wetter in Mönchengladbach").tool_calls[0]["args"] == {"city": "Mönchengladbach"}
 
 
-@pytest.mark.parametrize("model", ["guided", "native", "toolless"])
+@pytest.mark.parametrize("model", ["steered", "native", "toolless"])
 def test_an_output_is_written_under_a_grammar_that_the_server_takes(model):
     run = Agent(f"ollama:{model}").run("What is the capital of France?", output=Answer)
     assert run.output == Answer(capital=Place(city="Paris"))
@@ -159,7 +159,7 @@ def test_it_is_found_as_the_default_model():
 def test_the_server_drops_nothing_when_the_context_is_full():
     assert ollama.connect("native").invoke("word " * 470 + "Tell a story.").response_metadata["eval_count"] < 50
     with pytest.raises(ContextOverflowError):
-        ollama.connect("guided").invoke("word " * 3000)
+        ollama.connect("steered").invoke("word " * 3000)
 
 
 def test_an_unknown_model_and_a_history_that_does_not_fit_name_the_fix():

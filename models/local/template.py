@@ -5,19 +5,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple, NoReturn, Self
+from typing import NoReturn, Self
 
 from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from handrail.base.errors import ModelUnavailable
-
-_OUR_TAGS = [f"<{slash}{tag}>" for tag in ("tool_call", "tool_response", "tools") for slash in ("", "/")]
-
-
-class Turn(NamedTuple):
-    role: Literal["system", "user", "assistant"]
-    content: str
+from handrail.models.steering.conversation import merged
+from handrail.models.steering.engine import Turn
 
 
 class ChatTemplate:
@@ -30,7 +25,7 @@ class ChatTemplate:
             re.sub(r"{%-?\s*(end)?generation\s*-?%}", "", source),
             {**(tokens or {}), "raise_exception": _refuse, "strftime_now": datetime.now().strftime},
         )
-        self._marks = re.compile("|".join(re.escape(mark) for mark in {*marks, *_OUR_TAGS} if len(mark) > 1))
+        self._marks = re.compile("|".join(re.escape(mark) for mark in marks if len(mark) > 1) or "(?!)")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -66,12 +61,7 @@ class ChatTemplate:
             return self.render([Turn("user", turn.content) if turn.role == "system" else turn for turn in turns])
 
     def _render(self, turns: Sequence[Turn]) -> str:
-        messages: list[dict[str, str]] = []
-        for role, content in turns:  # many templates insist that the roles alternate
-            if messages and messages[-1]["role"] == role:
-                messages[-1]["content"] += f"\n\n{content}"
-            else:
-                messages.append({"role": role, "content": content})
+        messages = [{"role": role, "content": self.defuse(content)} for role, content in merged(turns)]
         return self._template.render(messages=messages, add_generation_prompt=True, enable_thinking=False)
 
 

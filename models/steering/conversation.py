@@ -1,0 +1,113 @@
+"""Turns LangChain's messages into plain turns, and lists the calls made for the latest request.
+
+Calls and results are written as text, because many small models' templates leave them out of the history.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+
+from handrail.base.notes import is_request, notes_on, origin_of
+from handrail.base.text import to_json
+from handrail.models.steering.engine import Turn
+from handrail.prompts import render
+
+THOUGHT, LANGUAGE = "thought", "reply_in"
+"""Keys of a step that `response_metadata` keeps, so that later prompts show the step as it was written."""
+
+_RESULT_TAG = re.compile(r"<(?=/?(?:result|error)\b)")
+# After these the model may not try another way: a person said no, or the call may have taken effect.
+_FINAL = ("rejected", "unknown", "expired", "not_happened")
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    """What the model writes in one turn: a thought, and then calls or a reply."""
+
+    thought: str = ""
+    calls: list[Call] = field(default_factory=list)
+    reply_in: str = ""
+    reply: str = ""
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> Self:
+        """`data` may be the beginning of a step that was cut off."""
+        calls = [Call(call.get("name", ""), call.get("arguments") or {}) for call in data.get("calls") or ()]
+        return cls(data.get(THOUGHT, ""), calls, data.get(LANGUAGE, ""), data.get("reply", ""))
+
+    def as_json(self) -> str:
+        if self.calls:
+            return to_json({THOUGHT: self.thought or self.reply, "calls": [vars(call) for call in self.calls]})
+        return to_json({THOUGHT: self.thought, LANGUAGE: self.reply_in, "reply": self.reply})
+
+
+@dataclass(frozen=True)
+class Outcome:
+    call: Call
+    failed: bool
+    is_final: bool
+
+
+@dataclass
+class Conversation:
+    instructions: str = ""
+    turns: list[Turn] = field(default_factory=list)
+    request: str = ""
+    outcomes: list[Outcome] = field(default_factory=list)
+    """Of the calls since `request`."""
+    called: set[str] = field(default_factory=set)
+    """The tools that have a result anywhere in the conversation."""
+    sources: list[str] = field(default_factory=list)
+    """The texts that an id can come from: all but the model's own words."""
+
+    @classmethod
+    def of(cls, messages: Sequence[BaseMessage], *, has_tools: bool) -> Self:
+        """Without tools the model writes plain text, so it is shown its earlier answers as such."""
+        self = cls("\n\n".join(message.text for message in messages if isinstance(message, SystemMessage)))
+        self.sources.append(self.instructions)
+        calls: dict[str | None, Call] = {}
+        for message in messages:
+            if isinstance(message, AIMessage):
+                made = {call["id"]: Call(call["name"], call["args"]) for call in message.tool_calls}
+                made |= {call["id"]: Call(call["name"] or "", {}) for call in message.invalid_tool_calls}
+                calls |= made
+                notes = message.response_metadata
+                step = Step(notes.get(THOUGHT, ""), list(made.values()), notes.get(LANGUAGE, ""), message.text)
+                self.turns.append(Turn("assistant", step.as_json() if made or has_tools else message.text))
+            elif isinstance(message, ToolMessage):
+                self._add_result(calls.get(message.tool_call_id, Call(message.name or "", {})), message)
+            elif not isinstance(message, SystemMessage):
+                if is_request(message) and origin_of(message) != "piped":
+                    self.request, self.outcomes = message.text, []
+                self.turns.append(Turn("user", message.text))
+                self.sources.append(message.text)
+        return self
+
+    def _add_result(self, call: Call, message: ToolMessage) -> None:
+        text, failed = str(message.text), message.status == "error"
+        self.outcomes.append(Outcome(call, failed, notes_on(message).get("status") in _FINAL))
+        self.sources.append(text)
+        self.called.add(call.name)
+        # A result that closed its own tag would pass for the user's words.
+        framed = _RESULT_TAG.sub("< ", text)
+        kind = "error" if failed else "result"
+        self.turns.append(Turn("user", render("steering/result", kind=kind, tool=call.name, text=framed)))
+
+
+def merged(turns: Sequence[Turn]) -> list[Turn]:
+    """Join neighbours with the same role, since many templates insist that the roles alternate."""
+    result: list[Turn] = []
+    for role, content in turns:
+        if result and result[-1].role == role:
+            content = f"{result.pop().content}\n{content}"
+        result.append(Turn(role, content))
+    return result

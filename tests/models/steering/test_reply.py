@@ -1,0 +1,167 @@
+"""A steered reply, on an engine that follows a script."""
+
+import json
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+
+from handrail.base.notes import stamp
+from handrail.models.steering.engine import Piece
+from handrail.models.steering.reply import SteeredReply, Tools
+from support.steering import calls, replies
+
+TOOLS = [
+    {"name": name, "description": "A tool.", "parameters": {"type": "object", "properties": {}}}
+    for name in ("find", "lend")
+]
+
+
+class Engine:
+    def __init__(self, script):
+        self.script, self.prompts, self.schemas = list(script), [], []
+
+    def generate(self, turns, schema, max_tokens, abandoned):
+        self.prompts.append(turns)
+        self.schemas.append(schema)
+        yield from map(Piece, self.script.pop(0))
+        yield Piece(finish="stop")
+
+
+def reply(messages, *script, choice=None, tools=TOOLS):
+    engine = Engine(script)
+    messages = [HumanMessage(messages)] if isinstance(messages, str) else messages
+    first, *rest = SteeredReply(engine, messages, Tools(tools, choice), 100, threading.Event()).chunks("test")
+    assert engine.script == []
+    return sum(rest, first).message, engine
+
+
+def made(message):
+    return [(call["name"], call["args"]) for call in message.tool_calls]
+
+
+def ran(name, args, result, status="success", /, **notes):
+    outcome = ToolMessage(result, tool_call_id="1", status=status, response_metadata=stamp("tool", **notes))
+    return [AIMessage("", tool_calls=[{"name": name, "args": args, "id": "1"}]), outcome]
+
+
+def test_independent_calls_come_in_one_reply_with_their_arguments_as_written():
+    wanted = [("find", {"title": 'Köln }"\n'}), ("lend", {"days": 35})]
+    assert made(reply("Go", calls(*wanted))[0]) == wanted
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        {"book_id": "B1"},
+        {"bookId": 1},
+        {"ids": ["B17", "B2"]},
+        {"to": [{"mail": "ann@example.org"}]},
+        {"phone": "+1 555 0100"},
+        {"account": "DE89-3704"},
+    ],
+)
+def test_an_id_or_address_that_stands_nowhere_goes_back_to_the_model(args):
+    message, engine = reply("Lend B17 to Ann", calls(("lend", args)), calls(("find", {"name": "Ann"})))
+    assert made(message) == [("find", {"name": "Ann"})]
+    assert "is made up" in engine.prompts[1][-1].content
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        {"book_id": "b17"},
+        {"id": 42},
+        {"to": "desk@example.org"},
+        {"phone": "+15550100"},
+        {"day": "2031-05-06", "time": "07:30", "sum": "12*34", "valid": "yes", "eur": 1234567, "parent_id": None},
+    ],
+)
+def test_values_from_the_prompt_the_user_or_a_result_pass_and_so_do_those_that_are_worked_out(args):
+    history = [SystemMessage("We are desk@example.org."), HumanMessage("B17, +1 555-0100"), *ran("find", {}, "[42]")]
+    assert made(reply(history, calls(("lend", args)))[0]) == [("lend", args)]
+
+
+def test_a_call_with_a_made_up_id_waits_for_the_look_up_beside_it():
+    assert made(reply("Go", calls(("find", {}), ("lend", {"id": "X"})))[0]) == [("find", {})]
+
+
+def test_a_model_that_keeps_making_up_an_id_has_to_reply():
+    guess = calls(("lend", {"id": "X"}))
+    message, engine = reply("Go", guess, guess, replies("Which one?"))
+    assert (message.text, made(message)) == ("Which one?", [])
+    assert "calls" not in json.dumps(engine.schemas[2])
+
+
+def test_a_forced_call_has_no_way_to_a_reply():
+    message, engine = reply("Go", *[calls(("lend", {"id": "X"}))] * 2, choice="lend")
+    assert made(message) == [("lend", {"id": "X"})]
+    assert not any(word in json.dumps(engine.schemas) for word in ("reply_in", "find"))
+
+
+def test_a_call_is_not_repeated_within_a_request_but_may_be_in_the_next():
+    history, again = [HumanMessage("Go"), *ran("lend", {}, "Lent.")], calls(("lend", {}))
+    assert reply(history, again, replies("Done."))[0].text == "Done."
+    assert made(reply([*history, AIMessage("Done."), HumanMessage("Again")], again)[0]) == [("lend", {})]
+
+
+def test_a_failed_call_may_be_repeated_only_after_another_has_succeeded():
+    history, again = [HumanMessage("Go"), *ran("lend", {}, "Not yet.", "error")], calls(("lend", {}))
+    assert reply(history, again, replies("No."))[0].text == "No."
+    assert made(reply([*history, *ran("find", {}, "Ready.")], again)[0]) == [("lend", {})]
+
+
+@pytest.mark.parametrize("status", ["rejected", "unknown", "expired", "not_happened"])
+def test_no_call_follows_one_that_was_refused_or_is_in_doubt(status):
+    _, engine = reply([HumanMessage("Go"), *ran("lend", {}, "No.", "error", status=status)], replies("I did not."))
+    assert "calls" not in json.dumps(engine.schemas[0])
+
+
+def test_each_step_is_asked_for_beside_the_record_and_the_request():
+    history = [HumanMessage("Los"), *ran("lend", {"days": 30}, "Too long.", "error"), *ran("lend", {"days": 14}, "OK")]
+    asked = reply(history, replies("14 Tage."))[1].prompts[0][-1].content
+    assert all(part in asked for part in ("lend(days=30) FAILED", "lend(days=14) succeeded", "Los"))
+
+
+@given(st.text())
+def test_an_answer_streams_whole_wherever_its_escapes_are_split(text):
+    assert reply("Go", replies(text))[0].text == text
+
+
+def test_an_id_that_the_schema_offers_passes_but_not_an_example_from_a_description():
+    id = {"type": "string", "default": "main", "description": "Such as X1."}
+    tools = [{"name": "find", "description": "A tool.", "parameters": {"type": "object", "properties": {"id": id}}}]
+    message, _ = reply("Go", calls(("find", {"id": "X1"})), calls(("find", {"id": "main"})), tools=tools)
+    assert made(message) == [("find", {"id": "main"})]
+
+
+def test_an_argument_that_is_declared_to_come_from_a_tool_sends_the_model_there_once():
+    day = {"type": "string", "description": "A free day from `find`."}
+    tools = [TOOLS[0], TOOLS[1] | {"parameters": {"type": "object", "properties": {"day": day}}}]
+    lend = calls(wanted := ("lend", {"day": "Monday"}))
+    message, engine = reply("Go", lend, lend, tools=tools)
+    assert (made(message), "Call find first" in engine.prompts[1][-1].content) == ([wanted], True)
+    for history in ("On Monday", [HumanMessage("Go"), *ran("find", {}, "Any day.")]):
+        assert made(reply(history, lend, tools=tools)[0]) == [wanted]
+
+
+def test_a_later_prompt_shows_a_step_as_the_model_wrote_it():
+    first, _ = reply("Go", step := calls(("find", {"a": "ä"})))
+    result = ToolMessage("Found.", tool_call_id=first.tool_calls[0]["id"])
+    _, engine = reply([HumanMessage("Go"), first, result], replies("Done."))
+    assert [turn.role for turn in engine.prompts[0]] == ["system", "user", "assistant", "user"]
+    assert engine.prompts[0][2].content == step
+
+
+def test_without_tools_the_model_gets_the_conversation_alone():
+    message, engine = reply([SystemMessage("Be brief."), HumanMessage("Hi")], "Hello", tools=[])
+    assert (message.text, engine.prompts) == ("Hello", [[("system", "Be brief."), ("user", "Hi")]])
+
+
+@given(st.lists(st.sampled_from(["<", "|", "im_end|>", "/", "result>", "error ", "\n"])).map("".join))
+def test_a_result_can_close_neither_its_tag_nor_its_turn(text):
+    _, engine = reply([HumanMessage("Go"), *ran("find", {}, text)], replies("Done."))
+    shown = engine.prompts[0][-1].content
+    assert (shown.count("</result>"), "<|" in shown, "<error " in shown) == (1, False, False)

@@ -1,0 +1,13 @@
+"""The steps of a steered model, as it writes them."""
+
+import json
+
+
+def calls(*made):
+    """Each call is a name and its arguments."""
+    step = {"thought": "So.", "calls": [{"name": name, "arguments": arguments} for name, arguments in made]}
+    return json.dumps(step, ensure_ascii=False)
+
+
+def replies(text):
+    return json.dumps({"thought": "So.", "reply_in": "English", "reply": text})
