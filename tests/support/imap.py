@@ -76,6 +76,8 @@ service imap-login {{
 }}
 """
 _USERS = 200
+FIRST_ID = "1-75f4"
+"""The id of the first mail in an inbox."""
 
 
 class Account:
@@ -97,6 +99,14 @@ class Account:
         for each in (path.parent, path, path / "cur", path / "new", path / "tmp"):
             each.mkdir(exist_ok=True)
             os.chown(each, self._server.owner.pw_uid, self._server.owner.pw_gid)
+        self.renumber(folder, validity=1)
+
+    def renumber(self, folder: str = "INBOX", *, validity: int) -> None:
+        """Give out the UIDs anew under this UIDVALIDITY, as after a move to another server."""
+        for file in self.path(folder).glob("dovecot*"):
+            file.unlink()
+        (uids := self.path(folder) / "dovecot-uidlist").write_text(f"3 V{validity} N1\n")
+        os.chown(uids, self._server.owner.pw_uid, self._server.owner.pw_gid)
 
     def add(self, mail: EmailMessage | bytes, folder="INBOX", *, received: datetime | None = None, flags="") -> None:
         """`flags` are Maildir's: S for seen, T for deleted."""

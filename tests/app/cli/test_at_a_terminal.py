@@ -76,7 +76,7 @@ def test_chat_asks_yes_no_edit_always_and_later(server, mailbox, monkeypatch):
     assert [message["To"] for message in mailbox.messages] == ["team@example.org", *["team@example.com"] * 2]
     assert mailbox.messages[0].get_content().startswith("Hi **team**,\n\nso long")
     assert "typo" in server.requests[1]["messages"][-1]["content"]
-    assert [grant.targets for grant in Agent().permissions()] == [{"to": ["team@example.com"]}]
+    assert [grant.targets["to"] for grant in Agent().permissions()] == [["team@example.com"]]
     with handrail("tools") as tools:
         assert tools.exit_code() == 0
     assert re.search(r"send_email +write.*\n +always .*team@example.com.*\ndraft_email +write +off", tools.text)

@@ -1,32 +1,48 @@
 import re
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from handrail.base.settings import Settings, data_folder
 from handrail.tools.builtin.files import saving
 from handrail.tools.builtin.files.workspace import locate, translate_os_errors
-from handrail.tools.builtin.mail.message import Mail, Recipients
+from handrail.tools.builtin.mail.attachments import load_attachments
+from handrail.tools.builtin.mail.message import Copies, Mail, Recipients, Strings
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import Effect
 
 
-def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effect:
-    mail, folder = Mail.checked(settings.mail_from, to, subject, body), _folder(settings)
+def _effect(to: Recipients, subject: str, body: str, cc: Copies, attachments: Strings, settings: Settings) -> Effect:
+    mail, folder = _mail(to, subject, body, cc, attachments, settings), _folder(settings)
     return Effect(f"Save a draft in {folder}; nothing is sent\n{mail.preview()}", basis=f"{folder} {mail.sender}")
 
 
 @tool(risk="write", effect=_effect, neutral=True)
-def draft_email(to: Recipients, subject: str, body: str, *, settings: Settings) -> str:
+def draft_email(
+    to: Recipients,
+    subject: str,
+    body: str,
+    cc: Copies = [],  # noqa: B006
+    attachments: Strings = [],  # noqa: B006
+    *,
+    settings: Settings,
+) -> str:
     """Draft an email: write a message or forward text to someone's @ address. The user sends it.
 
     Args:
         to: The email address, or a list of them.
+        attachments: Paths of files to attach.
     """
-    mail, folder = Mail.checked(settings.mail_from, to, subject, body), _folder(settings)
+    mail, folder = _mail(to, subject, body, cc, attachments, settings), _folder(settings)
     stem = "-".join(["draft", *re.findall(r"\w+", subject.lower()[:40])])
     with translate_os_errors("save a draft in", str(folder)):
         path = _save(folder, stem, mail.as_bytes(draft=True))
     return f"The email was NOT sent. It is saved as the draft {path.name if settings.workspace else path}."
+
+
+def _mail(to: Recipients, subject: str, body: str, cc: list[str], attachments: list[str], settings: Settings) -> Mail:
+    mail = Mail.checked(settings.mail_from, to, subject, body, cc)
+    return replace(mail, attachments=load_attachments(attachments, settings))
 
 
 def _folder(settings: Settings) -> Path:

@@ -3,6 +3,7 @@
 import re
 import ssl
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -33,24 +34,26 @@ _DAY = timedelta(days=1)
 
 @dataclass(frozen=True)
 class MailId:
-    """What a model calls a message: its UID, after its folder unless that is the inbox."""
+    """What a model calls a message, such as `4711-9c2e` in the inbox and `Archive/12-03fa` elsewhere."""
 
     folder: str
     uid: int
+    check: str
+    """A checksum of the folder's name and UIDVALIDITY. A server that renumbers a folder changes the latter."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        parts = re.fullmatch(r"(?:(.+)/)?([1-9][0-9]{0,9})", text.strip())
+        parts = re.fullmatch(r"(?:(.+)/)?([1-9][0-9]{0,9})-([0-9a-f]{4})", text.strip())
         if not parts or int(parts[2]) >= 2**32:
-            raise ToolError(f"{text[:100]!r} is not the id of an email. Use list_emails to see the ids.")
-        return cls(parts[1] or INBOX, int(parts[2]))
+            raise ToolError(f"{text[:100]!r} is not the id of an email. Copy a whole id from list_emails.")
+        return cls(parts[1] or INBOX, int(parts[2]), parts[3])
 
     @property
     def is_in_inbox(self) -> bool:
         return self.folder == INBOX
 
     def __str__(self) -> str:
-        return str(self.uid) if self.is_in_inbox else f"{self.folder}/{self.uid}"
+        return f"{'' if self.is_in_inbox else f'{self.folder}/'}{self.uid}-{self.check}"
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,9 @@ class Folder:
 
     def __init__(self, client: IMAPClient, name: str) -> None:
         self._client, self.name = client, name
-        self.count: int = client.select_folder(name, readonly=True)[b"EXISTS"]
+        status = client.select_folder(name, readonly=True)
+        self.count: int = status[b"EXISTS"]
+        self._check = f"{zlib.crc32(ascii((name, status.get(b'UIDVALIDITY'))).encode()) & 0xFFFF:04x}"
 
     def search(self, wanted: Filter) -> Matches:
         """Let the server search, from the newest messages backwards."""
@@ -128,31 +133,38 @@ class Folder:
     def summaries(self, uids: Iterable[int]) -> list[Summary]:
         """Fetch a few headers of each message that still exists."""
         return [
-            Summary(MailId(self.name, uid), _received(data), SEEN not in data[b"FLAGS"], parse_mail(_body(data)))
+            Summary(self._id(uid), _received(data), SEEN not in data[b"FLAGS"], parse_mail(_body(data)))
             for uid, data in self._fetch(uids, ["INTERNALDATE", "FLAGS", _HEADERS])
             if DELETED not in data[b"FLAGS"]
         ]
 
-    def summary(self, uid: int) -> Summary:
-        for found in self.summaries([uid]):
+    def summary(self, wanted: MailId) -> Summary:
+        for found in self.summaries([self._uid(wanted)]):
             return found
-        raise self._missing(uid)
+        raise _missing(wanted)
 
-    def message(self, uid: int) -> bytes:
+    def message(self, wanted: MailId) -> bytes:
+        uid = self._uid(wanted)
         for _, data in self._fetch([uid], ["RFC822.SIZE"]):
             if data[b"RFC822.SIZE"] > MAX_MAIL_BYTES:
-                raise too_large(f"The email {MailId(self.name, uid)}", f"{MAX_MAIL_BYTES // 10**6} MB")
+                raise too_large(f"The email {wanted}", f"{MAX_MAIL_BYTES // 10**6} MB")
         for _, data in self._fetch([uid], ["BODY.PEEK[]"]):
             return _body(data)
-        raise self._missing(uid)
+        raise _missing(wanted)
+
+    def _id(self, uid: int) -> MailId:
+        return MailId(self.name, uid, self._check)
+
+    def _uid(self, wanted: MailId) -> int:
+        """Refuse an id from another folder, or from before a renumbering: its UID may now name another message."""
+        if wanted.check != self._check:
+            raise _missing(wanted)
+        return wanted.uid
 
     def _fetch(self, uids: Iterable[int], items: list[str]) -> Iterator[tuple[int, dict[bytes, Any]]]:
         uids = list(uids)
         for start in range(0, len(uids), _FETCH_BATCH):  # servers limit the length of a command
             yield from self._client.fetch(uids[start : start + _FETCH_BATCH], items).items()
-
-    def _missing(self, uid: int) -> ToolError:
-        return ToolError(f"There is no email {MailId(self.name, uid)}. Use list_emails to see the ids.")
 
 
 class Mailbox:
@@ -232,6 +244,10 @@ class ImapServer(Account):
         except LoginError as error:
             details = b" ".join(challenges[1:]).decode(errors="replace")
             raise ToolError(self.login_refused(f"{error} {details}")) from None
+
+
+def _missing(wanted: MailId) -> ToolError:
+    return ToolError(f"There is no email {wanted}. Use list_emails to see the ids.")
 
 
 def _log_out(client: IMAPClient) -> None:

@@ -22,7 +22,7 @@ _SORTED_TOGETHER = 25 * PAGE_EMAILS
 _MAX_QUERY_LENGTH = 500
 
 EmailId = Annotated[str, Field(coerce_numbers_to_str=True)]
-"""An id as `list_emails` shows it. In the inbox it is all digits, which a model may write as a number."""
+"""An id as `list_emails` shows it. A number gets as far as the error that says where to find ids."""
 
 
 def needs_mailbox(settings: Settings) -> str | None:

@@ -25,7 +25,7 @@ def read_email(id: EmailId, attachment: str = "", page: int = 1, *, settings: Se
 
     wanted = MailId.parse(id)
     with ImapServer.of(settings).connect() as mailbox:
-        data = mailbox.open(wanted.folder).message(wanted.uid)
+        data = mailbox.open(wanted.folder).message(wanted)
     mail = ReceivedMail.parse(data, f"The email {wanted}")
     if not attachment.strip():
         return _page(mail.pages(), page)

@@ -1,46 +1,40 @@
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
-
 from handrail.base.settings import Settings
-from handrail.tools.builtin.mail.message import Mail, Recipients
+from handrail.tools.builtin.mail.message import Copies, Recipients, Strings
+from handrail.tools.builtin.mail.outgoing import SEND_TIMEOUT, Outgoing, needs_smtp
 from handrail.tools.definition.context import Context
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import Effect
 
-if TYPE_CHECKING:
-    from handrail.tools.builtin.mail.smtp import Server
 
-_FALLBACK_SENDER = "handrail@localhost"
-
-
-def needs_smtp(settings: Settings) -> str | None:
-    return None if settings.smtp_url else "Set HANDRAIL_SMTP_URL, such as smtp://user:password@host:587."
+def _effect(to: Recipients, subject: str, body: str, cc: Copies, attachments: Strings, settings: Settings) -> Effect:
+    outgoing = Outgoing.prepare(to, subject, body, cc, attachments, settings)
+    # A permission that names only `to` would cover any copy and any file.
+    reason = "A new email with copies or attachments always asks." if cc or attachments else None
+    return Effect(outgoing.preview, basis=outgoing.basis, reason=reason)
 
 
-def _effect(to: Recipients, subject: str, body: str, settings: Settings) -> Effect:
-    server, mail = prepare_mail(to, subject, body, settings)
-    return Effect(f"Send through {server}\n{mail.preview()}", basis=f"{server} {mail.sender}")
-
-
-# The timeout is longer than those in `smtp`, whose errors can still say that nothing was sent.
-@tool(risk="write", targets=["to"], needs=needs_smtp, effect=_effect, timeout=240, neutral=True)
-def send_email(to: Recipients, subject: str, body: str, *, settings: Settings, context: Context | None = None) -> str:
+@tool(
+    risk="write",
+    targets=["to", "cc", "attachments"],
+    needs=needs_smtp,
+    effect=_effect,
+    timeout=SEND_TIMEOUT,
+    neutral=True,
+)
+def send_email(
+    to: Recipients,
+    subject: str,
+    body: str,
+    cc: Copies = [],  # noqa: B006
+    attachments: Strings = [],  # noqa: B006
+    *,
+    settings: Settings,
+    context: Context | None = None,
+) -> str:
     """Send an email: write a message or forward text to someone's @ address.
 
     Args:
         to: The email address, or a list of them.
+        attachments: Paths of files to attach.
     """
-    server, mail = prepare_mail(to, subject, body, settings)
-    server.send(replace(mail, key=context.idempotency_key if context else None))
-    return f"Sent the email to {mail.to}."
-
-
-def prepare_mail(
-    to: Recipients, subject: str, body: str, settings: Settings, cc: Sequence[str] = ()
-) -> tuple["Server", Mail]:
-    from handrail.tools.builtin.mail.smtp import Server
-
-    server = Server.of(settings)
-    sender = settings.mail_from or (server.user if "@" in server.user else _FALLBACK_SENDER)
-    return server, Mail.checked(sender, to, subject, body, cc)
+    return Outgoing.prepare(to, subject, body, cc, attachments, settings).send(settings, context)

@@ -54,10 +54,6 @@ def test_the_mailbox_tools_are_off_until_imap_is_configured():
     assert added(smtp_url="smtp://localhost") == {"list_emails", "read_email", "reply_email"}
 
 
-def test_send_email_keeps_the_shape_that_stored_permissions_name():
-    assert send_email.shape == "f762cfebbb59"
-
-
 def test_the_imap_password_and_the_token_command_are_masked(monkeypatch):
     monkeypatch.setenv("HANDRAIL_IMAP_URL", "imaps://me:from-env-81@localhost")
     assert hide_known("it is from-env-81") == "it is [secret]"

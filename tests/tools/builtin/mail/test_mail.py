@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handrail import Agent
+from handrail import Agent, Permission
 from handrail.testing import ScriptedModel, call
 from handrail.tools import ToolError, draft_email, send_email
 from handrail.tools.builtin.mail import smtp
@@ -171,6 +171,38 @@ def test_the_preview_shows_the_whole_mail_and_the_basis_only_the_route():
         *("Send through smtps://localhost:465", "From: me@x.test", "To: a@example.com", "Subject: Hello", "", "Text")
     ]
     assert first.basis == effect(tool, **HELLO | {"to": "b@x.test"}).basis == "smtps://localhost:465 me@x.test"
+
+
+def test_a_new_mail_has_copies_and_attachments_and_asks_again_when_a_file_changed(workspace):
+    (workspace / "offer.pdf").write_bytes(b"old")
+    model = ScriptedModel([call("send_email", HELLO | {"cc": "b@x.test", "attachments": "offer.pdf"}), "ok"])
+    with smtp_server() as server:
+        agent = Agent(model, [send_email.using(smtp_url=server.url)])
+        [first] = agent.run("Send the offer").pending
+        assert "Cc: b@x.test\nAttachment: offer.pdf (3 bytes)" in first.preview
+        (workspace / "offer.pdf").write_bytes(b"new")
+        [second] = agent.approve(first.id).pending
+        assert server.messages == []
+        agent.approve(second.id)
+    assert server.envelopes[0].rcpt_tos == ["a@example.com", "b@x.test"]
+    assert [part.get_content() for part in server.messages[0].iter_attachments()] == [b"new"]
+
+
+@pytest.mark.parametrize(
+    ("more", "status"), [({"cc": []}, "done"), ({"cc": ["b@x.test"]}, "waiting"), ({"attachments": ["a"]}, "waiting")]
+)
+def test_a_permission_for_the_recipient_covers_no_copy_or_file(workspace, more, status):
+    (workspace / "a").touch()
+    with smtp_server() as server:
+        model, tool = ScriptedModel([call("send_email", HELLO | more), "ok"]), send_email.using(smtp_url=server.url)
+        assert Agent(model, [tool], allow=[Permission("send_email", to="*@example.com")]).run("Go").status == status
+
+
+def test_a_draft_has_copies_and_attachments(workspace):
+    (workspace / "offer.pdf").write_bytes(b"%PDF")
+    draft_email(**HELLO, cc=["b@x.test"], attachments=["offer.pdf"])
+    draft = message_from_bytes((workspace / "draft-hello.eml").read_bytes(), policy=policy.default)
+    assert (draft["Cc"], [part.get_content() for part in draft.iter_attachments()]) == ("b@x.test", [b"%PDF"])
 
 
 def test_the_preview_reveals_a_lookalike_domain():

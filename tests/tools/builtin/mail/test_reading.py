@@ -9,7 +9,7 @@ from PIL import Image
 
 from handrail.tools import ToolError, list_emails, read_email
 from handrail.tools.builtin.mail import imap
-from support.imap import letter
+from support.imap import FIRST_ID, letter
 
 pytestmark = pytest.mark.slow
 
@@ -21,9 +21,9 @@ def subjects(result):
 def test_listing_and_reading_leave_the_mail_unread(inbox):
     inbox.add(letter("Grüße", "Bis später", Cc="bo@example.com"), received=datetime(2026, 7, 1, 8, 30, tzinfo=UTC))
     before = inbox.files()
-    line = "id 1 | 2026-07-01 10:30, unread | From: Ann <ann@example.com> | Subject: Grüße"
+    line = f"id {FIRST_ID} | 2026-07-01 10:30, unread | From: Ann <ann@example.com> | Subject: Grüße"
     assert list_emails().splitlines()[1:] == [line]
-    assert read_email("1") == (
+    assert read_email(FIRST_ID) == (
         "From: Ann <ann@example.com>\nTo: me@example.com\nCc: bo@example.com\nSubject: Grüße\n\nBis später"
     )
     assert list_emails(unread=True).splitlines()[1:] == [line]
@@ -75,8 +75,11 @@ def test_other_folders_are_named_and_their_ids_can_be_read(inbox):
     inbox.create("Entwürfe 2026")
     inbox.add(letter(body="Found"), "Entwürfe 2026")
     assert list_emails().endswith("Other folders: Entwürfe 2026")
-    assert "id Entwürfe 2026/1 | " in list_emails(folder="entwürfe 2026")
-    assert read_email("Entwürfe 2026/1").endswith("Found")
+    id = re.search(r"id (Entwürfe 2026/1-....) ", list_emails(folder="entwürfe 2026"))[1]
+    assert read_email(id).endswith("Found")
+    inbox.add(letter(body="Another mail with the same UID"))
+    with pytest.raises(ToolError, match="no email"):
+        read_email(id.removeprefix("Entwürfe 2026/"))
 
 
 @pytest.mark.parametrize(
@@ -87,10 +90,11 @@ def test_other_folders_are_named_and_their_ids_can_be_read(inbox):
         (list_emails, {"since": "today", "until": "yesterday"}, "is before"),
         (list_emails, {"query": "a\0"}, "plain text"),
         (list_emails, {"page": 2}, "no page 2"),
-        (read_email, {"id": "2"}, "no email 2"),
+        (read_email, {"id": f"2{FIRST_ID[1:]}"}, "no email 2"),
+        (read_email, {"id": "1"}, "not the id"),
         (read_email, {"id": "1:*"}, "not the id"),
-        (read_email, {"id": "1", "attachment": "b.bin"}, "Its attachments: a.bin"),
-        (read_email, {"id": "1", "attachment": "a.bin"}, "binary"),
+        (read_email, {"id": FIRST_ID, "attachment": "b.bin"}, "Its attachments: a.bin"),
+        (read_email, {"id": FIRST_ID, "attachment": "a.bin"}, "binary"),
     ],
 )
 def test_bad_input_says_what_is_wrong(inbox, tool, arguments, message):
@@ -103,7 +107,7 @@ def test_a_mail_past_the_limit_is_refused(inbox, monkeypatch):
     inbox.add(letter(body="x\n" * 1000))
     monkeypatch.setattr(imap, "MAX_MAIL_BYTES", 1000)
     with pytest.raises(ToolError, match="too large"):
-        read_email("1")
+        read_email(FIRST_ID)
 
 
 def test_a_header_cannot_pose_as_another_mail(inbox):
@@ -118,10 +122,10 @@ def test_attachments_go_through_the_document_readers(inbox):
     Image.new("RGB", (4, 4)).save(picture, "PNG")
     files = {"Angebot März.docx": word.getvalue(), "a.png": picture.getvalue(), "a.csv": "ä;1".encode("cp1252")}
     inbox.add(letter(files=files))
-    assert "Attachment: a.csv (3 bytes)" in read_email("1")
-    assert read_email("1", "Angebot März.docx").strip() == "Total: 380 EUR"
-    assert read_email("1", "a.csv") == "ä;1"
-    assert read_email("1", "a.png")[0] == "a.png is a picture."
+    assert "Attachment: a.csv (3 bytes)" in read_email(FIRST_ID)
+    assert read_email(FIRST_ID, "Angebot März.docx").strip() == "Total: 380 EUR"
+    assert read_email(FIRST_ID, "a.csv") == "ä;1"
+    assert read_email(FIRST_ID, "a.png")[0] == "a.png is a picture."
 
 
 def test_fifty_thousand_messages_are_listed_and_searched_without_fetching_them(inbox, monkeypatch):
