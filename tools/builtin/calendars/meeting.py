@@ -13,7 +13,6 @@ from handrail.tools.builtin.mail import message
 DEFAULT_MINUTES = 30
 MAX_TEXT_LENGTH = 500
 _NOT_ONE_LINE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-_NOBODY = ("", "none", "null", "nobody", "me", "[]")
 
 
 class MissingTime(ToolError):
@@ -26,7 +25,7 @@ def _parse_attendees(attendees: str | list[str]) -> tuple[list[Address], list[st
     if len(texts) > message.MAX_RECIPIENTS:
         raise ToolError(f"A meeting has at most {message.MAX_RECIPIENTS} attendees.")
     addresses = [text for text in texts if "@" in text]
-    names = [_check_line(text, "A name") for text in texts if "@" not in text and text.lower() not in _NOBODY]
+    names = [_check_line(text, "A name") for text in texts if text and "@" not in text]
     return message.parse_recipients(addresses) if addresses else [], names
 
 

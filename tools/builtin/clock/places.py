@@ -132,7 +132,7 @@ def _gazetteer() -> _Gazetteer:
             names += ["USA", states.get(entry["admin1code"], country)["name"]]
             codes.append(entry["admin1code"])
         elif country["iso"] == "GB":
-            codes += ["UK", "England", "Scotland", "Wales"]
+            names += ["UK", "England", "Scotland", "Wales"]
         regions = _keys(*names, *codes)
         city = _City(entry["population"], entry["name"], country["name"], entry["timezone"], regions)
         known.by_name[key(city.name)].append(city)

@@ -13,18 +13,16 @@ from handrail.tools.builtin.clock.places import Zone, find_place, key
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MAX_NAME_CHARS = 100
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([+-]) ?([0-9]{1,2})(?::?([0-5][0-9]))?")
-# People say EST all year, while the zone of that name has no summer time. CST, IST and BST are
-# missing because each stands for several zones.
-_ALIASES = {
-    "America/New_York": ("new york", "et", "est", "edt", "eastern", "eastern standard", "eastern daylight"),
-    "America/Chicago": ("ct", "cdt", "central", "central standard", "central daylight"),
-    "America/Denver": ("mt", "mst", "mdt", "mountain", "mountain standard", "mountain daylight"),
-    "America/Los_Angeles": ("pt", "pst", "pdt", "pacific", "pacific standard", "pacific daylight"),
-    "Europe/London": ("uk", "england"),
-    "CET": ("cest", "mez", "mesz", "central european"),
-    "Asia/Tokyo": ("jst",),
-    "Asia/Seoul": ("kst",),
+_STANDARD_NAMES = {
+    "America/New_York": ("ET", "EST", "EDT", "Eastern"),
+    "America/Chicago": ("CT", "CDT", "Central"),
+    "America/Denver": ("MT", "MST", "MDT", "Mountain"),
+    "America/Los_Angeles": ("PT", "PST", "PDT", "Pacific"),
+    "CET": ("CEST", "MEZ", "MESZ"),
+    "Asia/Tokyo": ("JST",),
+    "Asia/Seoul": ("KST",),
 }
+"""Official names that the tz database lacks, or has only without summer time. CST, IST and BST name several zones."""
 
 
 def default_zone(settings: Settings) -> Zone:
@@ -54,7 +52,7 @@ def find_zone(text: str) -> Zone:
         return _named(name)
     if found := find_place(text):
         return found
-    if name := next((name for name in _zone_names().values() if key(name.rpartition("/")[2]) == key(text)), None):
+    if name := _zone_cities("America|Antarctica|Atlantic|Indian|Pacific").get(key(text)):  # as small as Nome
         return _named(name)
     raise ToolError(f"Unknown time zone {text!r}. Give a large city, a zone like Europe/Berlin, or UTC+2.")
 
@@ -64,12 +62,19 @@ def _named(name: str) -> Zone:
 
 
 @cache
+def _all_zones() -> list[str]:
+    return sorted(available_timezones() - {"localtime"})  # some systems keep this link among the zones
+
+
+def _zone_cities(areas: str) -> dict[str, str]:
+    return {key(name.rpartition("/")[2]): name for name in _all_zones() if re.match(f"({areas})/", name)}
+
+
+@cache
 def _zone_names() -> dict[str, str]:
-    names = sorted(available_timezones())
-    # Elsewhere, as in America/Cordoba and Australia/Victoria, a zone's city has well-known namesakes.
-    cities = [name for name in names if re.fullmatch(r"(Africa|Asia|Europe)/[^/]+", name)]
     return (
-        {key(name.partition("/")[2]): name for name in cities}
-        | {key(name): name for name in names}
-        | {spoken: name for name, words in _ALIASES.items() for spoken in words}
+        # Elsewhere, as in America/Cordoba and Australia/Victoria, a zone's city has well-known namesakes.
+        _zone_cities("Africa|Asia|Europe")
+        | {key(name): name for name in _all_zones()}
+        | {key(short): name for name, shorts in _STANDARD_NAMES.items() for short in shorts}
     )

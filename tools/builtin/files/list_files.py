@@ -12,18 +12,6 @@ from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import RESULT_LIMIT
 
 MAX_ENTRIES = 100_000
-# What models write when they mean the top folder.
-_ROOT_ALIASES = {
-    "workspace",
-    "folder",
-    "directory",
-    "this folder",
-    "current",
-    "current folder",
-    "here",
-    "files",
-    "root",
-}
 _PAGE_ENTRIES = 200
 _PAGE_CHARACTERS = RESULT_LIMIT // 2
 
@@ -33,12 +21,10 @@ def list_files(path: str = ".", page: int = 1, *, settings: Settings) -> str:
     """List the files in a folder.
 
     Args:
-        path: A subfolder, or "." for all.
+        path: A subfolder, or "." for the top folder.
     """
     with translate_os_errors("list", path):
         folder = locate(path, settings)
-        if folder.name.lower() in _ROOT_ALIASES and not folder.path.exists():
-            folder = locate(".", settings)
         if folder.guarded:
             raise ToolError(f"{path} is hidden, and is not listed.")
         if folder.path.is_file():

@@ -1,6 +1,4 @@
-from typing import Annotated, Literal
-
-from pydantic import BeforeValidator
+from typing import Literal, get_args
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
@@ -8,35 +6,25 @@ from handrail.tools.builtin.web.invisible import one_line
 from handrail.tools.definition.decorator import tool
 
 MAX_DAYS = 16
-_UNITS = {"celsius": ("", "c", "centigrade", "metric"), "fahrenheit": ("f", "imperial")}
-# What models write when the user has named no place. There is a town called Here.
-_PLACEHOLDERS = {"", "here", "local", "current", "current location", "my location", "unknown", "none", "null"}
-
-
-def _unit(given: object) -> object:
-    word = str(given).lower().replace("degrees", "").strip(" °")
-    return next((unit for unit, others in _UNITS.items() if word in (unit, *others)), given)
+_MAX_LOCATION_CHARS = 200
+Unit = Literal["celsius", "fahrenheit"]
 
 
 @tool(risk="read", targets=["location"], outbound="query", public=True)
-def get_weather(
-    location: str,
-    unit: Annotated[Literal["celsius", "fahrenheit"], BeforeValidator(_unit)] = "celsius",
-    days: int = 7,
-    *,
-    settings: Settings,
-) -> str:
+def get_weather(location: str, unit: Unit = "celsius", days: int = 7, *, settings: Settings) -> str:
     """Get the current weather and the forecast for a place.
 
     Args:
         location: A city, with its state or country if the user gave one.
+        days: 2 is today and tomorrow.
     """
     from handrail.tools.builtin.web.forecast import report
     from handrail.tools.builtin.web.geocoding import geocode
 
-    if (location := one_line(location)).lower() in _PLACEHOLDERS or len(location) > 200:
+    if not 0 < len(location := one_line(location)) <= _MAX_LOCATION_CHARS:
         raise ToolError("Give the name of a town as the location. If the user has named none, ask which.")
-    if days > MAX_DAYS:
-        raise ToolError(f"The forecast reaches {MAX_DAYS} days. Use days={MAX_DAYS} or fewer.")
-    # A model that is asked about tomorrow often writes days=1.
-    return report(geocode(location, settings), str(_unit(unit)), max(days, 2), settings)
+    if unit not in get_args(Unit):
+        raise ToolError('The unit is "celsius" or "fahrenheit".')
+    if not 1 <= days <= MAX_DAYS:
+        raise ToolError(f"Give days from 1 (today only) to {MAX_DAYS}.")
+    return report(geocode(location, settings), unit, days, settings)

@@ -48,6 +48,8 @@ PLACES = {
     "Washington, D.C.": "America/New_York",
     "München, Deutschland": "Europe/Berlin",
     "Spain": "Europe/Madrid",
+    "UK": "Europe/London",
+    "Eastern Time": "America/New_York",
     "Nome": "America/Nome",
 }
 
@@ -71,9 +73,15 @@ def test_an_unknown_zone_says_what_to_give(name):
         get_time(name)
 
 
+@pytest.mark.parametrize("word", ["local", "localtime", "here", "none", "North"])
+def test_a_word_that_names_no_zone_is_told_how_to_get_local_time(word):
+    with pytest.raises(ToolError, match='For local time, give ""'):
+        get_time(word)
+
+
 def test_the_default_is_the_setting_then_the_machines_zone(monkeypatch):
     monkeypatch.setattr(tzlocal, "get_localzone_name", lambda: "Asia/Kolkata")
-    assert get_time("local").endswith("17:30:00 (5:30 PM) in Asia/Kolkata (UTC+05:30)")
+    assert get_time().endswith("17:30:00 (5:30 PM) in Asia/Kolkata (UTC+05:30)")
     assert get_time.using(timezone="lisbon")().endswith("13:00:00 (1:00 PM) in Europe/Lisbon (UTC+01:00)")
     with pytest.raises(ToolError, match="HANDRAIL_TIMEZONE"):
         get_time.using(timezone="nowhere at all")()

@@ -208,6 +208,6 @@ def test_an_empty_file_is_read_without_a_warning(workspace, caplog, encoding):
     assert (read_file("a"), caplog.text) == ("[a is empty.]", "")
 
 
-def test_a_general_word_for_the_top_folder_lists_it_unless_a_folder_has_that_name(workspace):
-    (workspace / "files").mkdir()
-    assert (list_files("workspace"), list_files("files")) == (list_files(), "[No files.]")
+def test_a_missing_folder_is_told_the_path_of_the_top_folder(workspace):
+    with pytest.raises(ToolError, match=r'no folder workspace. Use the path "\."'):
+        list_files("workspace")

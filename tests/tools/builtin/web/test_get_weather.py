@@ -74,7 +74,7 @@ def test_the_place_is_the_one_that_was_meant(site, weather, location, found, lon
 @pytest.mark.slow  # it loads the gazetteer
 @pytest.mark.parametrize(
     ("location", "said"),
-    [("Xyzzy", "No place"), ("Paris, Japan", "No place"), ("here", "ask which"), ("95, 0", "latitude")],
+    [("Xyzzy", "No place"), ("Paris, Japan", "No place"), (" ", "ask which"), ("95, 0", "latitude")],
 )
 def test_no_other_place_stands_in_for_an_unknown_one(site, weather, location, said):
     with pytest.raises(ToolError, match=said):
@@ -82,9 +82,20 @@ def test_no_other_place_stands_in_for_an_unknown_one(site, weather, location, sa
     assert not any("forecast" in path for path in site.paths)
 
 
-def test_a_unit_is_taken_as_models_write_it(site, weather):
-    model = ScriptedModel(call("get_weather", location="Paris", unit="°F"), "ok")
+def test_a_day_is_reported_for_each_that_was_asked_for(site, weather):
+    assert [weather("Paris", days=days).count("2027-01-0") for days in (1, 2)] == [1, 2]
+    site.requests.clear()
+    for wrong, said in [({"days": 0}, "from 1"), ({"days": 17}, "to 16"), ({"unit": "F"}, '"fahrenheit"')]:
+        with pytest.raises(ToolError, match=said):
+            weather("Paris", **wrong)
+    assert not site.requests
+
+
+def test_a_model_that_writes_another_unit_is_told_the_valid_ones(site, weather):
+    calls = [call("get_weather", location="Paris", unit=unit) for unit in ("°F", "fahrenheit")]
+    model = ScriptedModel(*calls, "ok")
     Agent(model, [weather], store=":memory:").run("go")
+    assert "celsius" in model.requests[1][-1].text and "fahrenheit" in model.requests[1][-1].text
     assert "0 °F, wind 12.5 mph" in model.requests[-1][-1].text
     assert site.requests[-1].query.items() >= {"temperature_unit": "fahrenheit", "wind_speed_unit": "mph"}.items()
 
