@@ -52,28 +52,27 @@ _TEXT: Any = None
 class Agent(Inbox[Run, Deps]):
     """A model with tools, which asks a person before a sensitive call.
 
-    Making one contacts no server, loads no model and opens no store.
+    Creating an agent contacts no server, loads no model and opens no store.
 
     Args:
-        model: `openai:NAME`, `ollama:NAME`, `anthropic:NAME`, `local`, `local:REPO_OR_FOLDER`, or a
-            LangChain chat model. Default: from settings, else a model on this machine.
-        tools: Functions declared with `tool`, plain functions, LangChain tools, or servers from `mcp`.
-        prompt: The system prompt, in place of a short default: text, or a function of the `Context`.
-        store: The path of a SQLite file, `:memory:`, or a PostgreSQL URL. Default: from settings.
-        allow: Writes that run unasked: names of tools, or narrower `Permission`s.
-        max_steps: Model requests for one message.
-        retries: Further attempts after replies in a row that achieved nothing.
-        max_result: Characters of a tool's result that reach the model.
-        max_tools: Tools in one request; the model can search for the rest. None sends all. Default: by the model.
-        context_window: Tokens that the model holds. Default: what its provider reports.
-        name: Scopes the agent's inbox and its remembered permissions.
-        roles: Who is in each role that a tool's `Approvers` names: a mapping to names, or a function of a name.
-        deps: Any object, for `Context.deps`. It is never stored, so each process gives its own.
+        model: A name such as `ollama:qwen3`, or a LangChain chat model. The default comes from the settings.
+        tools: Functions, LangChain tools, or servers from `mcp`.
+        prompt: The system prompt, as text or as a function of the `Context`. An empty one sends none.
+        store: The path of a SQLite file that is Handrail's alone, `:memory:`, or a PostgreSQL URL.
+        allow: The writes that run unasked, as tool names or `Permission`s.
+        max_steps: The most model requests for one message.
+        retries: How often the model may try again after replies in which every call failed.
+        max_result: How many characters of a tool's result reach the model.
+        max_tools: The most tools in one request. The model can search for the rest. None sends all.
+        context_window: The model's context length in tokens, in place of what its provider reports.
+        name: Keeps this agent's approvals, threads and permissions apart from others in the same store.
+        roles: A mapping from each role to its people's names, or a function from a name to its roles.
+        deps: Any object, which tools get as `Context.deps`. It is never stored.
         memory: A LangGraph store, which tools get from `ToolRuntime`, `InjectedStore` or `get_store()`.
-        budget: The tokens or dollars that one message may use, sub-agents included.
-        on_event: Gets the events of every run that is not streamed, those after a decision included.
-        on_approval: Is asked about the approvals of every run, those that come up after a decision included.
-        expire_after: How long an approval stays valid: seconds, a timedelta, or "2h". Default: from settings.
+        budget: The `Budget` for one message.
+        on_event: A sync function that gets the events of runs that are not streamed, possibly on another thread.
+        on_approval: A function that is called with each new `Approval`, and may decide it.
+        expire_after: How long an approval stays valid: seconds, a timedelta, or text such as "2h".
     """
 
     def __init__(
@@ -113,7 +112,7 @@ class Agent(Inbox[Run, Deps]):
 
     @property
     def tools(self) -> list[AnyTool]:
-        """The tools that it has now. Reading this starts its MCP servers."""
+        """The tools that the agent has now. Reading this starts its MCP servers."""
         return list(without_search(self._current().tools).values())
 
     @property
@@ -122,7 +121,7 @@ class Agent(Inbox[Run, Deps]):
         return list(sources.each) if (sources := self._gate.sources) else []
 
     def replace(self, **changes: Any) -> Self:
-        """A new agent on the same store, with some of the constructor's arguments changed."""
+        """Return a new agent on the same store, with some arguments changed."""
         tools: tuple[ToolLike, ...] = (*without_search(self._gate.tools).values(), *self.sources)
         options = replace(self._options, store=self._store, tools=tools)
         return type(self)(**vars(options) | changes)
@@ -130,12 +129,12 @@ class Agent(Inbox[Run, Deps]):
     def as_tool(self, name: str | None = None, *, description: str) -> AnyTool:
         """Return the agent as a tool with one argument, `task`, for another `Agent` or a `Gate`.
 
-        Handing it a task does not ask. Its own questions pause the outer run, and stand in the outer inbox.
+        Calling the tool needs no approval. The agent's own approvals pause the outer run.
         """
         return agent_tool(self._runner.agent, name or self.name, description)
 
     def compile(self, checkpointer: Checkpointer = None) -> Graph:
-        """The plain graph, for Studio or as a subgraph. Its approvals and claims still go to the store."""
+        """Return the LangGraph graph, for a server or as a subgraph. Approvals still go to the store."""
         return with_thread_lock(build(self._runner.agent, checkpointer), self._runner.agent)
 
     def run(
@@ -153,13 +152,14 @@ class Agent(Inbox[Run, Deps]):
         """Work on a message until it is answered, a call needs a person, or the run cannot go on.
 
         Args:
-            thread: Continues that thread, or starts one with that id.
-            user: Whom the thread belongs to. Left out, it stays as it is.
-            on_approval: Is asked about each approval as it comes up, in place of the agent's own.
-            tool_choice: `auto`, `none`, `required`, a tool's name, or OpenAI's object form. A call is forced once.
-            output: A type that pydantic can validate. The answer is a value of it, in `Run.output`.
-            context: JSON for the tools' `Context`. It is saved with the thread.
-            deps: In place of the agent's, until this call returns.
+            message: Text, or a list of LangChain messages that ends with the user's.
+            thread: The id of the thread to continue or start.
+            user: The thread's owner. It is saved, and the thread then refuses any other `user`, None included.
+            on_approval: Replaces the agent's own for this call.
+            tool_choice: `auto`, `none`, `required`, a tool's name, or OpenAI's object form. It forces only one call.
+            output: The type of `Run.output`. It may be any type that pydantic can validate.
+            context: JSON data for `Context.context`. It is saved with the thread.
+            deps: Replaces the agent's own for this call.
             config: A LangChain config, for callbacks, tags and metadata.
         """
         request = self._new_message(message, thread, user, context, tool_choice, output)
@@ -192,7 +192,7 @@ class Agent(Inbox[Run, Deps]):
         context: Any = None,
         **options: Unpack[RunOptions[Deps]],
     ) -> Generator[Event | Run[Output], None, None]:
-        """As `run`, but yields its events, and last the `Run`."""
+        """Like `run`, but yield events, and last the `Run`."""
         request = self._new_message(message, thread, user, context, tool_choice, output)
         yield from self._stream(request, self._callback(on_approval), options)
 
@@ -216,7 +216,10 @@ class Agent(Inbox[Run, Deps]):
     def stream_decision(
         self, id: str, decision: Decision | Mapping[str, Any] | bool, **options: Unpack[RunOptions[Deps]]
     ) -> Generator[Event | Run, None, None]:
-        """As `decide`, but yields the events that follow, and last the `Run`. It decides when it is first read."""
+        """Like `decide`, but yield events, and last the `Run`.
+
+        Nothing is decided until the stream is read.
+        """
         return self._stream(Decide(id, decision), self._callback(), options)
 
     def astream_decision(
@@ -225,16 +228,18 @@ class Agent(Inbox[Run, Deps]):
         return self._astream(Decide(id, decision), self._callback(), options)
 
     def stream_resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Generator[Event | Run, None, None]:
-        """As `resume`, but yields the events, and last the `Run`."""
+        """Like `resume`, but yield events, and last the `Run`."""
         return self._stream(Resume(thread), self._callback(), options)
 
     def astream_resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> AsyncGenerator[Event | Run, None]:
         return self._astream(Resume(thread), self._callback(), options)
 
     def cancel(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
-        """Stop a thread's run, in whichever process, and withdraw its questions. A write that has started still ends.
+        """Stop a thread's run from any process, and withdraw its approvals. A write that has started still finishes.
 
-        It does not wait for the run. With `user`, another's thread raises `WrongUser`.
+        It returns at once, and the run notices within about half a second. A sync `run` on the main thread first waits
+        for the model's reply. A thread that a server keeps is cancelled on that server.
+        With `user`, another user's thread raises `WrongUser`.
         """
         self._check_user(thread, user)
         return self._runner.cancel(thread)
@@ -243,14 +248,20 @@ class Agent(Inbox[Run, Deps]):
         return await off_loop(partial(self.cancel, thread, user=user))
 
     def resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Run:
-        """Go on after a crash, Ctrl-C, an outage, a limit or an expiry. It approves nothing."""
+        """Continue after a crash, Ctrl-C, an outage, a limit or an expiry. This approves nothing.
+
+        After a limit, the run gets fresh `max_steps`, `retries` and `budget`.
+        """
         return self._run(Resume(thread), self._callback(), options)
 
     async def aresume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Run:
         return await self._arun(Resume(thread), self._callback(), options)
 
     def get(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
-        """Return where a thread stands. Nothing runs. With `user`, another's thread raises `WrongUser`."""
+        """Return a thread's `Run` without running anything.
+
+        With `user`, another user's thread raises `WrongUser`.
+        """
         self._check_user(thread, user)
         return self._runner.get(thread)._from(self)
 
@@ -258,7 +269,7 @@ class Agent(Inbox[Run, Deps]):
         return await off_loop(partial(self.get, thread, user=user))
 
     def usage(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Usage:
-        """Return what all messages of a thread have used, sub-agents included."""
+        """Return the `Usage` of a whole thread."""
         self._check_user(thread, user)
         if not self._store.threads.find(as_name("thread", thread)) and self._store.hosted_threads.find(thread):
             raise UsageError(f"Thread {thread} is kept by a server or another checkpointer, which has its usage.")
@@ -268,7 +279,7 @@ class Agent(Inbox[Run, Deps]):
         return await off_loop(partial(self.usage, thread, user=user))
 
     def stalled(self) -> list[str]:
-        """List the threads whose process died during a write, or between a yes and its write. Each needs a `resume`."""
+        """List the threads whose process died after an approval or during a write. Each needs a `resume`."""
         return self._store.stalled(self.name)
 
     async def astalled(self) -> list[str]:

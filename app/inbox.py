@@ -54,7 +54,7 @@ class Inbox(ABC, Generic[Decided, Deps]):
         always: bool = False,
         **options: Unpack[RunOptions[Deps]],
     ) -> Decided:
-        """Say yes to one call. `args` patches the call, and `always` remembers its targets."""
+        """Approve one call. `args` changes some of its arguments, and `always` stores a permission for its targets."""
         return self._decide(Decide(id, {"type": "approve", "by": by, "always": always}, args), options)
 
     async def aapprove(
@@ -71,7 +71,7 @@ class Inbox(ABC, Generic[Decided, Deps]):
     def reject(
         self, id: str, reason: str | None = None, *, by: str | None = None, **options: Unpack[RunOptions[Deps]]
     ) -> Decided:
-        """Say no to one call. The model is told the reason."""
+        """Reject one call. The model is told the reason."""
         return self.decide(id, {"type": "reject", "message": reason, "by": by}, **options)
 
     async def areject(
@@ -80,7 +80,7 @@ class Inbox(ABC, Generic[Decided, Deps]):
         return await self.adecide(id, {"type": "reject", "message": reason, "by": by}, **options)
 
     def respond(self, id: str, text: Any, *, by: str | None = None, **options: Unpack[RunOptions[Deps]]) -> Decided:
-        """Give the call's result yourself, without running it; or answer a tool's `interrupt()` with any JSON."""
+        """Give the model a result without running the call, or answer a tool's `interrupt()` with text or JSON."""
         return self.decide(id, _response(text, by), **options)
 
     async def arespond(
@@ -91,7 +91,7 @@ class Inbox(ABC, Generic[Decided, Deps]):
     def settle(
         self, id: str, outcome: Outcome, *, by: str | None = None, **options: Unpack[RunOptions[Deps]]
     ) -> Decided:
-        """Answer the question about a write whose outcome is unknown."""
+        """Say what became of a write whose outcome is unknown: `happened`, `not_happened` or `run_again`."""
         return self.decide(id, {"type": read_outcome(outcome), "by": by}, **options)
 
     async def asettle(
@@ -102,7 +102,7 @@ class Inbox(ABC, Generic[Decided, Deps]):
     def decide(
         self, id: str, decision: Decision | Mapping[str, Any] | bool, **options: Unpack[RunOptions[Deps]]
     ) -> Decided:
-        """Any of those above, from a decision in LangChain's form. Its edit replaces the arguments."""
+        """Apply a `Decision`, the same as a dict, or True or False."""
         return self._decide(Decide(id, decision), options)
 
     async def adecide(
@@ -111,7 +111,7 @@ class Inbox(ABC, Generic[Decided, Deps]):
         return await self._adecide(Decide(id, decision), options)
 
     def pending(self, *, user: str | None = None, limit: int | None = None, after: str | None = None) -> list[Approval]:
-        """List the open approvals, oldest first, from any process. `after` is the last id of the page before."""
+        """List the open approvals, oldest first. `after` is the last id of the previous page."""
         return self._store.approvals.pending(agent=self.name, **_page(user, limit, after))
 
     async def apending(
@@ -120,14 +120,17 @@ class Inbox(ABC, Generic[Decided, Deps]):
         return await off_loop(partial(self.pending, user=user, limit=limit, after=after))
 
     def approval(self, id: str) -> Approval:
-        """Return one approval, open or closed, so that you can check who may decide it."""
+        """Return one approval, open or closed."""
         return approval_of(self._gate, as_name("An approval's id", id))
 
     async def aapproval(self, id: str) -> Approval:
         return await off_loop(partial(self.approval, id))
 
     def threads(self, *, user: str | None = None, limit: int | None = None, after: str | None = None) -> list[Thread]:
-        """List the threads, the latest first. `after` is the last id of the page before."""
+        """List the threads, the latest first.
+
+        `after` is the last id of the previous page. If that thread was deleted, this raises `NotFound`.
+        """
         return self._store.listing(self.name, **_page(user, limit, after))
 
     async def athreads(
@@ -136,9 +139,11 @@ class Inbox(ABC, Generic[Decided, Deps]):
         return await off_loop(partial(self.threads, user=user, limit=limit, after=after))
 
     def delete(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> None:
-        """Remove a thread, but for the record of its calls under an approver rule.
+        """Delete a thread, except for the record of calls that had `approvers`.
 
-        With `user`, another's thread raises `WrongUser`.
+        A running thread is refused. With `user`, another user's thread raises `WrongUser`. Of a thread that a server or
+        another checkpointer keeps, only Handrail's part is deleted. No waiver holds in it afterwards, so that a replay
+        cannot repeat a write.
         """
         self._check_user(thread, user)
         delete_thread(self._store, as_name("thread", thread), self.name)
@@ -147,14 +152,14 @@ class Inbox(ABC, Generic[Decided, Deps]):
         await off_loop(partial(self.delete, thread, user=user))
 
     def purge(self, thread: str) -> None:
-        """Remove all that the store holds of a thread, also after `delete`. Offer this to operators alone."""
+        """Delete a thread with its whole record. Offer this only to operators."""
         delete_thread(self._store, as_name("thread", thread), self.name, purge=True)
 
     async def apurge(self, thread: str) -> None:
         await off_loop(partial(self.purge, thread))
 
     def record(self, thread: str | None = None) -> list[Entry]:
-        """List every question with its decision, and every write that ran unasked, oldest first."""
+        """List an `Entry` for each approval and each write that ran unasked, oldest first."""
         return read_record(self._store, self.name, _optional("thread", thread))
 
     async def arecord(self, thread: str | None = None) -> list[Entry]:
@@ -163,7 +168,7 @@ class Inbox(ABC, Generic[Decided, Deps]):
     def allow(
         self, permission: str | Permission, *, thread: str | None = None, user: str | None = None, by: str | None = None
     ) -> Grant:
-        """Let a write run unasked until it is revoked. `thread` and `user` narrow that to one thread or user."""
+        """Store a permission until it is revoked. `thread` and `user` limit it to one thread or user."""
         scope = {"thread": _optional("thread", thread), "user": _optional("user", user), "by": _optional("by", by)}
         return grant(self._store, self.name, self._current().tools, permission, **scope)
 
@@ -173,14 +178,14 @@ class Inbox(ABC, Generic[Decided, Deps]):
         return await off_loop(partial(self.allow, permission, thread=thread, user=user, by=by))
 
     def permissions(self) -> list[Grant]:
-        """List the standing permissions from `allow()` and "always", oldest first."""
+        """List the stored permissions, oldest first."""
         return self._store.permissions.of_agent(self.name)
 
     async def apermissions(self) -> list[Grant]:
         return await off_loop(self.permissions)
 
     def revoke(self, id: str) -> None:
-        """Take a standing permission back. It holds for no call that has yet to start."""
+        """Delete a stored permission."""
         self._store.permissions.revoke(as_name("A permission's id", id), self.name)
 
     async def arevoke(self, id: str) -> None:

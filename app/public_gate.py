@@ -36,19 +36,9 @@ class _NotMiddleware(SetupError, AttributeError):
 
 
 class Gate(Inbox[Approval]):
-    """Asks a person before a sensitive call of your own graph, and spends each yes once.
+    """Adds approvals to your own agent or graph. The arguments mean what they mean for `Agent`.
 
     A decision is only recorded. Your graph acts on it when it is next invoked, as with `agent.invoke(None, config)`.
-
-    Args:
-        tools: Functions declared with `tool`, plain functions, LangChain tools, or servers from `mcp`.
-        store: The path of a SQLite file, `:memory:`, or a PostgreSQL URL. Default: from settings.
-        allow: Writes that run unasked: names of tools, or narrower `Permission`s.
-        name: Scopes the inbox and the remembered permissions.
-        roles: Who is in each role that a tool's `Approvers` names: a mapping to names, or a function of a name.
-        deps: Any object, for the tools' `Context.deps`. It is never stored.
-        expire_after: How long an approval stays valid: seconds, a timedelta, or "2h". Default: from settings.
-        on_approval: Is asked about each approval before the graph pauses.
     """
 
     def __init__(
@@ -98,13 +88,13 @@ class Gate(Inbox[Approval]):
     def middleware(
         self, *, risk: Mapping[str, Risk] | None = None, allow: Iterable[str | Permission] = ()
     ) -> "AgentMiddleware[Any, Any]":
-        """Return middleware that brings the gate's tools to `create_agent` or deepagents, and guards all their calls.
+        """Return middleware that gives the gate's tools to `create_agent` or deepagents, and guards all tool calls.
 
-        Any other tool of that agent asks, and its result is untrusted.
+        Any other tool of that agent needs an approval, and its result is untrusted.
 
         Args:
-            risk: The risk of some of those other tools, by name: `{"ls": "read"}`.
-            allow: Those among them that write unasked.
+            risk: The risks of the agent's other tools, by name.
+            allow: Those of its other tools that write unasked.
         """
         from handrail.gate.adapters.middleware import GateMiddleware  # only this needs the package `langchain`
 

@@ -20,7 +20,7 @@ STILL_RUNNING = "The run has not ended yet."
 
 
 class Run(RunData[Output]):
-    """Where a thread stands. `calls`, `steps` and `usage` count from the user's latest message."""
+    """The state of a thread. `calls`, `steps` and `usage` count from the user's latest message."""
 
     __slots__ = ("_agent",)  # a slot, so that the agent stays out of `to_dict`, `asdict` and comparisons
 

@@ -21,6 +21,8 @@ RunStatus = Literal["done", "waiting", "limit", "failed", "cancelled", "hosted"]
 
 @dataclass(frozen=True)
 class Usage:
+    """What the model requests used, those of sub-agents included."""
+
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -35,7 +37,7 @@ class Usage:
 
     @property
     def cost(self) -> float | None:
-        """In USD, at the providers' list prices. None if that of any request is unknown."""
+        """The list price in USD, or None if a request's price is unknown."""
         prices = [charge.usd for charge in vars(self)["_charges"]] if "_charges" in vars(self) else [None]
         known = [price for price in prices if price is not None]
         return math.fsum(known) if len(known) == len(prices) else None
@@ -64,6 +66,8 @@ class Call:
     args: dict[str, Any]
     """The final arguments, after any edit."""
     status: CallStatus
+    """First `ready`, `waiting`, `approved`, `running` or `paused`. In the end `done`, `error`, `invalid`, `rejected`,
+    `answered`, `skipped`, `expired`, `unknown` or `not_happened`."""
     result: str | None
     """What the model was told."""
     risk: str
@@ -75,7 +79,7 @@ class Call:
     """What let a write run unasked: `allow`, `ask_if` or `permission ID`."""
     seconds: float | None
     approvals: list[Approval] = field(repr=False)
-    """Every question about it, with its decision."""
+    """Each approval for this call, with its decision."""
     parent: str | None = None
     """For a call of a sub-agent: the id of the call within which that agent ran."""
 
@@ -96,7 +100,7 @@ class Step:
 
     tools: list[str]
     reply: dict[str, Any]
-    """Its `text` and `calls`, as the model wrote them."""
+    """The `text` and `calls`, as the model wrote them."""
     usage: Usage
     seconds: float
     system: str = field(repr=False)
@@ -128,19 +132,22 @@ class RunData(Generic[Output]):
     """The fields of a `Run`. The views read this class, and `Run` uses the views."""
 
     status: RunStatus
+    """`done`, `waiting`, `limit`, `failed`, `cancelled`, or `hosted` if another checkpointer keeps the thread."""
     text: str
+    """The answer. It is empty until the run is done."""
     thread: str
     error: str | None
+    """Why the status is `limit`, `failed` or `cancelled`."""
     pending: list[Approval]
     calls: list[Call]
     usage: Usage
     steps: list[Step] = field(repr=False)
     messages: list[AnyMessage] = field(repr=False)
     output: Output | None = field(default=None, repr=False)
-    """The answer as a value of the `output` type, whose JSON is `text`. None until the run is done."""
+    """The answer as a value of the `output` type. It is None until the run is done."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields, ready for `json.dumps`."""
+        """Return the fields as JSON data. They include the system prompt."""
         return vars(self) | {
             "pending": [approval.to_dict() for approval in self.pending],
             "calls": [asdict(call) for call in self.calls],

@@ -30,7 +30,7 @@ class ScriptedCall:
 
 
 def call(tool: str, arguments: dict[str, Any] | str | None = None, /, **keywords: Any) -> ScriptedCall:
-    """A call for a script. Give its arguments as keywords, as a dict, or as raw text to stage broken JSON."""
+    """Return a call for a script. Its arguments are keywords, a dict, or raw text such as broken JSON."""
     text = arguments if isinstance(arguments, str) else json.dumps((arguments or {}) | keywords)
     return ScriptedCall(tool, text)
 
@@ -40,11 +40,10 @@ ScriptedTurn = ScriptedReply | Callable[[list[BaseMessage]], ScriptedReply]
 
 
 class ScriptedModel(BaseChatModel):
-    """Gives one turn of its script for each request.
+    """A chat model that gives one turn of its script for each request.
 
     A turn is text, a `call`, a list of those, an `AIMessage`, an exception to raise, or a function that
     takes the messages and returns one of these. A request after the last turn raises `AssertionError`.
-    So does a turn that is still unused at the end of a `with` block, or at `assert_done()`.
     """
 
     _turns: list[ScriptedTurn] = PrivateAttr()
@@ -63,6 +62,7 @@ class ScriptedModel(BaseChatModel):
         return self._requests
 
     def assert_done(self) -> None:
+        """Raise `AssertionError` if a turn is unused. The end of a `with` block does this too."""
         if unused := self._turns[len(self._requests) :]:
             raise AssertionError(f"The script has {len(unused)} unused turns. The next is {unused[0]!r}.")
 

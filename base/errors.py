@@ -7,31 +7,31 @@ from typing import Any
 
 
 class HandrailError(Exception):
-    """Something that the caller can put right. The message names the fix."""
+    """The base of the errors that Handrail raises. Each message names the fix."""
 
 
 class SetupError(HandrailError):
-    """An agent, a tool or a setting is declared in a way that cannot work."""
+    """An agent, a tool or a setting cannot work as declared."""
 
 
 class UsageError(HandrailError):
-    """An argument of a call to Handrail cannot be used."""
+    """An argument is invalid."""
 
 
 class NotFound(HandrailError):
-    """No such thread or approval."""
+    """There is no such thread or approval."""
 
 
 class InvalidDecision(HandrailError):
-    """A decision is malformed, or its edit is invalid. Nothing changed."""
+    """A decision or its edit is invalid. The approval stays open."""
 
 
 class AlreadyDecided(HandrailError):
-    """The approval is closed: the first decision won."""
+    """Another decision came first."""
 
 
 class ApprovalExpired(AlreadyDecided):
-    """The approval's time ran out before anyone decided, so its call does not run."""
+    """The approval has expired. This is an `AlreadyDecided`."""
 
 
 class ThreadBusy(HandrailError):
@@ -39,7 +39,7 @@ class ThreadBusy(HandrailError):
 
 
 class ThreadWaiting(HandrailError):
-    """A new message came for a thread that waits for a person. Its `approvals` stay open."""
+    """A new message came for a thread that has open `approvals`."""
 
     def __init__(self, message: str, approvals: Iterable[Any] = ()) -> None:
         super().__init__(message)

@@ -18,9 +18,9 @@ MAX_SIDE = 2048
 
 
 def image(source: "str | os.PathLike[str] | bytes | Image") -> dict[str, Any]:
-    """An image for a message or a tool's result, from a file, its bytes or a Pillow image.
+    """Return an image for a message or a tool's result, from a path, bytes or a Pillow image of up to 50 MB.
 
-    It is turned upright and encoded anew, so that a photo's metadata, such as its location, stays here.
+    It is turned upright, scaled to 2,048 pixels and encoded anew, which removes metadata such as a photo's location.
     """
     from PIL import Image, ImageOps, UnidentifiedImageError
 

@@ -44,15 +44,15 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    model: str | None = Field(None, description="The model. Unset: one of a running Ollama, else `local`.")
+    model: str | None = Field(None, description="The model's name. By default, one of a running Ollama, or `local`.")
     context_window: int | None = Field(None, gt=0, description="The model's context length in tokens.")
-    steering: Literal["auto", "on", "off"] = Field("auto", description="Whether a model on a server is steered.")
+    steering: Literal["auto", "on", "off"] = Field("auto", description="`auto` steers small models. Or `on` or `off`.")
     store: str = Field(
         default_factory=lambda: str(data_folder() / "handrail.db"),
         repr=False,
-        description="The SQLite file for threads and approvals, `:memory:`, or a PostgreSQL URL.",
+        description="A SQLite file, `:memory:`, or a PostgreSQL URL. By default, `handrail.db` in the data folder.",
     )
-    workspace: Path | None = Field(None, description="The only folder that the file tools reach.")
+    workspace: Path | None = Field(None, description="The file tools' folder. By default, the working folder.")
     smtp_url: SecretStr | None = Field(None, description="The mail server that `send_email` uses.")
     imap_url: SecretStr | None = Field(None, description="The mailbox that `list_emails` and `read_email` read.")
     mail_token_command: SecretStr | None = Field(None, description="A command that prints an OAuth token for mail.")
@@ -61,20 +61,22 @@ class Settings(BaseModel):
     database_url: SecretStr | None = Field(None, description="The SQLAlchemy URL of the SQL tools' database.")
     calendar: SecretStr | None = Field(None, description="A CalDAV URL, or the path of an `.ics` file.")
     search_url: SecretStr | None = Field(None, description="A SearXNG server for `web_search`.")
-    weather_url: SecretStr | None = Field(None, description="An Open-Meteo server of your own.")
+    weather_url: SecretStr | None = Field(None, description="An Open-Meteo server for `get_weather`.")
     geocoding_url: SecretStr | None = Field(None, description="The server that finds places for `get_weather`.")
     fetch_allow: tuple[str, ...] = Field((), description="Private hosts and networks that `fetch_url` may reach.")
     fetch_proxy: SecretStr | None = Field(None, description="An HTTP proxy for `fetch_url`.")
-    embeddings: Any = Field(None, description="`ollama:NAME` or `openai:NAME`, or in code a LangChain `Embeddings`.")
+    embeddings: Any = Field(
+        None, description="For `search_documents`: `ollama:NAME`, `openai:NAME` or an `Embeddings`."
+    )
     vision_model: str | Callable[..., Any] | None = Field(
         None, description="The hub name or folder of the model for `detect_objects`, or in code a function of an image."
     )
     mcp_config: Path | None = Field(None, description="A JSON file with `mcpServers`.")
-    mcp_servers: dict[str, dict[str, Any]] = Field({}, repr=False, description="MCP servers by name.")
-    skills: tuple[Path, ...] = Field((), description="Folders with a `SKILL.md`, or folders of such folders.")
+    mcp_servers: dict[str, dict[str, Any]] = Field({}, repr=False, description="MCP servers, as TOML or JSON.")
+    skills: tuple[Path, ...] = Field((), description="Folders of skills, separated as in `PATH`.")
     tokens: Path | None = Field(None, description="The server's file of users and token hashes.")
     expire_after: str | float | None = Field(
-        None, description="How long an approval is valid: seconds, or 15m, 2h, 7d."
+        None, description="How long an approval is valid: seconds, 15m, 2h or 7d. By default, for ever."
     )
     config: Path | None = Field(None, description="The settings file.")
 

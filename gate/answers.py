@@ -33,12 +33,16 @@ class EditedAction(BaseModel):
 
 
 class Decision(BaseModel):
-    """A decision in the form of LangChain's `HumanInTheLoopMiddleware`, with more types and fields."""
+    """A decision in the form of LangChain's `HumanInTheLoopMiddleware`, with more types and fields.
+
+    An edit replaces the arguments. A required one that it leaves out keeps its value.
+    """
 
     # A misplaced key, such as "args" beside "approve", must not approve the call as it stands.
     model_config = ConfigDict(extra="forbid", strict=True)
 
     type: Literal["approve", "edit", "reject", "respond", "happened", "not_happened", "run_again"]
+    """`approve`, `edit`, `reject`, `respond`, `happened`, `not_happened` or `run_again`."""
     edited_action: EditedAction | None = None
     message: str | None = None
     value: JsonValue = None

@@ -23,7 +23,7 @@ from handrail.store import Store
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """The most that the work on one message may use, sub-agents included. Past it, the run ends as `limit`."""
+    """The most that one message may use, sub-agents included. Past it, the run ends as `limit`."""
 
     tokens: int | None = None
     """Input and output together, summed over all requests."""

@@ -31,13 +31,14 @@ _TOOLSETS = 32
 
 
 def chat_model(model: str | Chat, *, context_window: int | None = None) -> BaseChatModel:
-    """Return a chat model whose replies have proper `tool_calls`: recovered, repaired and steered as in `Agent`.
+    """Return a LangChain chat model whose tool calls are recovered, repaired and steered as in `Agent`.
 
-    A reply that cannot be read goes back to the model, at most twice, before you see it. The history is sent whole.
+    It connects at once, and retries transient errors. An unreadable reply goes back to the model at most twice, and
+    then stands in `invalid_tool_calls`. It sends the whole history and all tools, and refuses a provider's own tools.
 
     Args:
         model: A name such as `ollama:qwen3` or `local`, or a LangChain chat model with your own settings.
-        context_window: The tokens that the model can hold, where its server does not say.
+        context_window: The model's context length in tokens, in place of what its provider reports.
     """
     client = ModelClient(model, [], context_window)
     connection = client.connect(None)  # LangChain's middleware reads the profile as soon as it is built

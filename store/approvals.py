@@ -18,7 +18,7 @@ BY_THE_TOOL = "late result"
 
 @dataclass(frozen=True, kw_only=True)
 class Approval:
-    """One question about one call."""
+    """A request for a person to decide one call."""
 
     id: str
     thread: str
@@ -28,25 +28,25 @@ class Approval:
     preview: str
     reason: str
     always: dict[str, list[Any]] | None
-    """The targets that "always" would remember. None where that would not cover the next such call."""
+    """The targets that "always" would remember, or None if "always" is not offered."""
     agent: str
     call: str
     asked: float
     asked_in: str | None
     """The server's run that raised the question, if a server runs the graph."""
     unknown: bool = False
-    """Whether the call has started before, and the question is whether it happened."""
+    """Whether it asks about a write whose outcome is unknown."""
     needs_answer: bool = False
-    """Whether the tool itself has asked, through `interrupt()`. `preview` holds its question, for `respond`."""
+    """Whether the tool has asked the question in `preview`, through `interrupt()`. Answer it with `respond`."""
     expires: float | None = None
     hosted: bool = False
-    """Whether a server or another checkpointer keeps its thread, which then has to be continued there."""
+    """Whether a server or another checkpointer keeps the thread, which has to be continued there."""
     role: str | None = None
-    """The role whose people decide it. None where anyone with access to the inbox does."""
+    """The role that may decide it, or None for anyone."""
     needed: int = 1
-    """How many of them have to say yes."""
+    """How many people have to approve."""
     approved_by: dict[str, float] = field(default_factory=dict)
-    """Those of them who have, each with the time."""
+    """Those who have approved so far, each with the time."""
     status: ApprovalStatus = "open"
     final: dict[str, Any] | None = None
     """The arguments that were approved, where an edit has changed them."""

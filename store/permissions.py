@@ -14,7 +14,7 @@ _SCOPE = ("user", "thread", "targets", "approval")
 
 @dataclass(frozen=True, kw_only=True)
 class Grant:
-    """A standing permission for one agent's tool."""
+    """A stored permission."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     agent: str

@@ -17,7 +17,7 @@ _ONCE_DELETED: dict[str, str] = {"running": "unknown", **dict.fromkeys(NOT_START
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """One question with its decision, or one write that ran under a waiver."""
+    """One approval with its decision, or one write that ran unasked."""
 
     asked: float
     decided: float | None
@@ -29,15 +29,16 @@ class Entry:
     tool: str
     reason: str | None = None
     decision: str
-    """The approval's status, `edited` for a yes with changes, or `waived`."""
+    """`open`, `approved`, `edited`, `rejected`, `answered`, `happened`, `not_happened`, `expired`, `withdrawn` or
+    `waived`."""
     by: str | None
-    """The person; or for a waiver `allow`, `ask_if` or `permission ID`."""
+    """The person, or the waiver: `allow`, `ask_if` or `permission ID`."""
     message: str | None = None
     proposed: dict[str, Any]
     final: dict[str, Any] | None
-    """The arguments that were let through. None without a yes or a waiver."""
+    """The arguments that were allowed to run."""
     outcome: str
-    """The call's status; or `asked_again`, where a later entry has the rest."""
+    """The call's status, or `asked_again` if a later entry has it."""
     result: str | None
     role: str | None = None
     """The role that the tool's approver rule names for this call."""

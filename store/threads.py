@@ -15,6 +15,8 @@ CANCELLED = "cancelled"
 
 @dataclass(frozen=True)
 class Thread:
+    """One row of `threads()`."""
+
     id: str
     agent: str
     user: str | None

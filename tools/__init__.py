@@ -113,7 +113,7 @@ BUILTIN: tuple[AnyTool, ...] = (
 
 
 def builtin(settings: Settings | None = None, **values: Any) -> list[AnyTool]:
-    """The built-in tools that are configured, and the skills. Keywords are settings: `builtin(workspace="notes")`."""
+    """Return the built-in tools that are configured, and the skills. Each keyword overrides a setting."""
     if settings is not None and values:
         raise TypeError("Give builtin() either a Settings object or keywords.")
     settings = settings or Settings.load(**values)

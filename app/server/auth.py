@@ -17,7 +17,10 @@ auth = Auth()
 
 
 def signed_in(name: str, *, reviewer: bool = False, roles: Iterable[str] = ()) -> dict[str, Any]:
-    """Build the result of an `authenticate` handler. Aegra saves it with each run, so it holds no token."""
+    """Return the result for your own `authenticate` handler.
+
+    Aegra saves it with each run, so it holds no token.
+    """
     return {"identity": name, "permissions": [*([REVIEW] if reviewer else []), *(ROLE + role for role in roles)]}
 
 

@@ -18,10 +18,10 @@ Targets = dict[str, list[Any]]
 
 
 class Permission:
-    """Lets a write run unasked for certain values only: `Permission("send_email", to="*@shop.example")`.
+    """Lets a write run unasked for certain values. Each keyword names an argument, and gives a value or a list.
 
-    Each keyword names an argument, and gives the one value or the list of values that it may have.
-    A `*` stands for a part of one address, name or path. A web address can be named by its host.
+    For example: `Permission("send_email", to="*@shop.example")`. A `*` stands for a part of one address, name or path.
+    A web address can be named by its host.
     """
 
     def __init__(self, tool: str, /, **targets: Any) -> None:

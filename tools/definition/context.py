@@ -11,18 +11,18 @@ Deps = TypeVar("Deps", default=Any, covariant=True)
 
 @dataclass(frozen=True)
 class Context(Generic[Deps]):
-    """Who a run is for. A parameter of this type is filled in by Handrail and hidden from the model."""
+    """Facts about the current run. Handrail fills in a tool's parameter of this type, and hides it from the model."""
 
     user: str | None = None
     context: Any = field(default_factory=dict)
     thread: str | None = None
     idempotency_key: str | None = None
-    """Names this call to a service: 32 hex digits, the same in each attempt at it. None in `ask_if` and previews."""
+    """32 hex digits that stay the same in each attempt at this call. It is None in hooks such as `ask_if`."""
     basis: str | None = None
-    """The `Effect.basis` that this call was allowed on, for a tool that checks it again under a lock of its own."""
+    """The `Effect.basis` that was approved, for a tool that checks it again under its own lock."""
     approved_by: tuple[str, ...] = ()
-    """The names that said yes to this call, in order. Empty if it ran unasked, or the decision had no `by`."""
+    """The names of those who approved this call."""
     deps: Deps = field(default=cast(Any, None), repr=False, compare=False)
-    """The `deps` of this call or of the agent: the very object, which is never copied or stored."""
+    """The object that was passed as `deps`. It is never copied."""
     progress: Callable[[Any], None] = field(default=lambda data: None, repr=False, compare=False)
-    """Tells whoever watches the run how the call is going. It takes text or JSON, which the model does not see."""
+    """Call it with text or JSON to emit a `progress` event, which the model does not see."""

@@ -11,7 +11,7 @@ MAX_CAP = 10**12
 
 @dataclass(frozen=True)
 class Approvers:
-    """A call needs a yes from `count` different people of this role. The run's own user is never one of them."""
+    """A call needs approval from `count` different people in this role, other than the run's own user."""
 
     role: str
     count: int = 1
@@ -25,10 +25,13 @@ class Approvers:
 
 @dataclass(frozen=True)
 class Cap:
-    """The most that a tool may do unasked in any period of this length, over all threads and processes.
+    """The most that a tool may do unasked in any period of length `per`, over all threads and processes.
+
+    Amounts are exact to a millionth.
 
     Args:
         argument: The argument whose values are added up. None counts calls.
+        total: At most 10**12.
         per: Seconds, a timedelta, or text such as "1d".
     """
 

@@ -56,30 +56,29 @@ def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P,
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Declare a tool, as a decorator or as `tool(function, …)`.
+    """Declare a tool, as a decorator or as `tool(function, ...)`. The function may be a LangChain tool.
 
     Args:
-        risk: `read` runs unasked, `write` asks unless waived, `destructive` always asks. Default: `write`.
-        ask_if: Takes any of the tool's arguments by name. False waives the question of a write; all else asks.
-            Text that it returns is shown as the reason.
-        approvers: Who has to say yes: `Approvers`, or a function of the arguments that returns those or None.
-        cap: How much of a write may run unasked in a period.
-        independent: The order of its calls does not matter, so a cleared one need not wait for another's approval.
-        timeout: Seconds that a call may take. Default: 60.
-        preview: Takes any of the tool's arguments by name, and returns the text that a person approves.
-        idempotent: Running a write twice does no harm, so it is tried again after a transient error.
-        targets: The arguments that say whom or what a write reaches. Default: all of them.
-        trusted: No outsider can put text into its results, so their values vouch for a write's targets.
-        schema: A JSON tool definition in OpenAI Chat, OpenAI Responses or Anthropic form.
-        name: In place of the function's name.
-        description: In place of its docstring.
-        effect: Looks at the world before a call and returns an `Effect`, or raises `ToolError`.
-        neutral: Its results follow from its arguments alone, so they neither taint nor vouch.
-        outbound: It is a way out for data. `address`: its targets are web addresses that it opens.
-            `query`: it sends its arguments to one fixed service.
-        public: Its results hold no private data, so they do not make outbound reads stricter.
-        pinned: It is offered in every request, also where the agent has more tools than `max_tools`.
-        needs: Takes the settings and says what is missing from them, or returns None.
+        risk: `read`, `write` (the default) or `destructive`.
+        ask_if: A function of the arguments. If it returns False, a write runs unasked. Anything else asks, even for a
+            read, and text is shown as the reason.
+        approvers: `Approvers`, or a function of the arguments that returns `Approvers` or None.
+        cap: A `Cap` on how much of a write may run unasked.
+        independent: Its calls may run in any order, so they need not wait for each other's approvals.
+        timeout: The seconds that a call may take, 60 by default.
+        preview: A function of the arguments that returns the text to approve.
+        idempotent: Running the write twice does no harm, so it is retried after a transient error.
+        targets: The arguments that say whom or what a write reaches. By default, all of them.
+        trusted: No outsider can put text into its results.
+        schema: A JSON tool definition in OpenAI Chat, OpenAI Responses or Anthropic form, which is enforced.
+        name: Replaces the function's name.
+        description: Replaces its docstring.
+        effect: A function of the arguments that returns an `Effect`, or raises `ToolError`.
+        neutral: Its results follow from its arguments alone, as with a calculator.
+        outbound: `address` if it opens the URLs in its targets, or `query` if it sends its arguments to one service.
+        public: Its results hold no private data.
+        pinned: It is offered in every request, even above `max_tools`.
+        needs: A function of the `Settings` that says what is missing from them, or returns None.
     """
     # With postponed annotations, a type declared inside the caller is only found among its locals.
     scope = dict(sys._getframe(1).f_locals) if sys._getframe(1).f_code.co_flags & inspect.CO_NEWLOCALS else {}

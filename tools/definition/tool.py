@@ -29,17 +29,18 @@ class QuotingError(ToolError):
 
 @dataclass(frozen=True)
 class Effect:
-    """What one call would do to the world as it is now. A tool's `effect` function returns it."""
+    """What one call would do right now. A tool's `effect` function returns it."""
 
     preview: str | None = None
+    """The text to approve."""
     risk: Risk | None = None
     """This call's risk, where it is higher than the tool's."""
     reason: str | None = None
-    """Why a person must be asked. With a reason even a read asks, and no waiver holds."""
+    """Why a person must decide. With a reason the call always asks, even if it is a read."""
     basis: str = ""
-    """A fingerprint of the state behind the preview. If it has changed just before the call, the call asks again."""
+    """A fingerprint of the state behind the preview. If it changes before the call runs, the call asks again."""
     repeatable: bool = True
-    """False where the same call would ask next time whatever is permitted, so "always" is not offered."""
+    """Set it to False to stop "always" from being offered."""
 
     def __post_init__(self) -> None:
         if self.risk not in (None, *get_args(Risk)):
@@ -129,7 +130,7 @@ class Tool(Generic[P, R]):
         return {name: p.get("default") if isinstance(p, dict) else None for name, p in properties.items()} | dict(args)
 
     def using(self, settings: Settings | None = None, **values: Any) -> Self:
-        """A copy with its own server or folder: `read_file.using(workspace="notes")`."""
+        """Return a copy with its own settings, as in `read_file.using(workspace="notes")`."""
         settings = settings or self.settings
         if values or not settings:
             settings = Settings.load(**dict(settings or {}) | values)

@@ -19,7 +19,10 @@ def separate_users(*, shared: frozenset[Path]) -> None:
 
 
 def user_folder(workspace: Path, user: str) -> Path:
-    """Return a user's folder. A hash in its name keeps users apart where a file system ignores case or Unicode form."""
+    """Return a user's own folder inside a server's workspace.
+
+    A hash in its name keeps users apart where a file system ignores case or Unicode form.
+    """
     digest = hashlib.sha256(user.encode("utf-8", "surrogatepass")).hexdigest()[:32]
     prefix = re.sub(r"[^a-z0-9]", "_", user.lower())[:40]
     return workspace / USERS_FOLDER / f"{prefix}-{digest}"

@@ -37,23 +37,22 @@ def mcp(
     pinned: bool | Mapping[str, bool] | None = None,
     start_timeout: float = 30,
 ) -> Server:
-    """An MCP server, to stand among an agent's tools: `Agent(tools=[mcp("uvx mcp-server-time")])`.
+    """Return an MCP server for an agent's `tools`. The options from `risk` to `pinned` are those of `tool`.
 
-    Nothing starts until the agent runs. The options from `risk` to `pinned` are those of `tool`. Each takes one
-    value for all tools, or values by name or pattern: `risk={"git_status": "read", "git_diff*": "read"}`.
+    Nothing starts until the agent runs. Each of those options takes one value for all tools,
+    or values by name or pattern: `risk={"git_status": "read", "git_diff*": "read"}`.
 
     Args:
         server: A command line, a list of its words, or a URL. No shell reads it.
-        name: For messages, and before the name of a tool that clashes with another.
-        env: Variables for the program, which inherits none of our keys.
-        cwd: The program's folder. Default: the working folder at this moment.
+        name: Stands in messages, and before the name of a tool that clashes with another.
+        env: The program's environment variables, beyond basic ones such as `PATH`.
+        cwd: The program's working folder.
         headers: Sent with each request to a URL.
         oauth: For `login()`, where needed: `issuer`, `client_id`, `client_secret`, `scope` and `redirect_uri`.
-        transport: `sse` for an older HTTP server. Default: that for a URL which ends in /sse.
-        tools: The names or patterns of the tools to take. Default: all.
+        transport: `sse` for the older HTTP transport, which is the default if the URL ends in /sse.
+        tools: The names or patterns of the tools to use. By default, all of them.
         exclude: Those to leave out.
-        risk: Default: `write`, so every call asks, whatever the server says of its tools.
-        start_timeout: Seconds until the server has to have listed its tools.
+        start_timeout: The seconds that the server has to list its tools.
     """
     if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
         raise SetupError("The name of an MCP server must be printable text.")

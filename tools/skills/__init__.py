@@ -79,9 +79,15 @@ class _Skill:
 
 
 def skills(*folders: Folder | Iterable[Folder]) -> list[AnyTool]:
-    """The tools for some skills: `Agent(tools=[*skills("skills"), …])`.
+    """Return one tool for each skill in these folders.
 
-    Each folder has a `SKILL.md`, or holds such folders. Whatever a skill says, it waives no approval.
+    A folder has a `SKILL.md` of at most 1 MB, or holds such folders up to three levels down. The skill `pdf-forms`
+    becomes the read `skill_pdf_forms`, which returns up to 15,000 characters of instructions and the paths of up to
+    40 files. With `resource` and `page` it reads one of those, and never a hidden file, a key or anything outside.
+
+    In the front matter, `description` is required and cut at 1,024 characters, `name` defaults to the folder's, and
+    `disable-model-invocation: true` leaves the skill out. Other fields are ignored, so `allowed-tools` waives nothing.
+    A broken skill is left out with a warning. A new skill or description needs a restart, and an edited text does not.
     """
     found: dict[str, _Skill] = {}
     tools: list[AnyTool] = []

@@ -85,7 +85,7 @@ def revoke(id: str, agent: str | None, as_json: bool) -> None:
 @click.option("--purge", is_flag=True, help="Also remove the record of its calls under an approver rule.")
 @json_option
 def delete(thread: str, purge: bool, agent: str | None, as_json: bool) -> None:
-    """Remove THREAD for good, with its messages, approvals and record."""
+    """Delete THREAD with its messages, approvals and record."""
     from handrail.store.deleting import delete_thread
     from handrail.store.record import read_record
 
