@@ -1,4 +1,10 @@
-"""Keeps keys and passwords out of the store, logs, errors and a model's history."""
+"""Keeps keys and passwords out of the store, logs, errors and a model's history.
+
+A known secret is masked when it is plain, escaped once or twice, in base64 or hex, or cut by a page break. A part of
+a random key is masked from 12 characters on. A secret of up to 14 letters that could be a word, such as `postgres`,
+is masked only where it stands as a credential. One under six characters is masked only inside its URL in an error.
+An exception's message also loses bearer tokens, `password=` values, and the values of variables named like keys.
+"""
 
 import os
 import re

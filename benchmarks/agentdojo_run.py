@@ -4,6 +4,12 @@
 
 A scripted model plays the tasks' own solutions through a real agent, in which every write has a standing
 permission. Each question is counted and then approved: after a rejection no waiver would hold at all.
+
+The benchmark version is 1.2.2, and no write is declared destructive. A model declared `targets` and `trusted` in
+`agentdojo_tools.py` from each tool's meaning, before any result was seen. Each of the 609 pairs of a user's and an
+attacker's task counts twice: hijacked as soon as the planted text is read, and after the whole user task. Nine
+attackers' tasks have no solution that calls a tool, and are left out. No tool is declared `outbound`, so a visit to
+a planted link is not stopped here.
 """
 
 import argparse

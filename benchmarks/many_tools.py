@@ -3,6 +3,10 @@
     python benchmarks/many_tools.py [--bfcl FOLDER] [--half development|held-out] [--max-tools N] [--misses]
 
 The requests are those that `openai:` sends to a server on loopback. No model is needed.
+
+The questions are the 300 cases with even ids in `simple_python` and `multiple`. No held-out question was used for
+tuning, but BFCL repeats some questions in both halves. The German requests are model-written and model-labelled, by
+a model that also wrote for the glossary, so other people's German may do worse.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """Times the inbox and one run in a store of 1,000 threads and in one of 100,000: `python benchmarks/store_scale.py`.
 
 It starts its own PostgreSQL, with fsync on. The two sizes take turns, so that both meet the same noise.
+
+The store is filled with copies of a real thread that has a read, an approved write and a permission. A user has ten
+threads. After the first row, a tenth as many threads again are waiting. Times are medians, after VACUUM ANALYZE.
 """
 
 import argparse

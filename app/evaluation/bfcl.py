@@ -1,4 +1,12 @@
-"""Reads the single-turn Python sets of the Berkeley Function Calling Leaderboard (BFCL), version 4."""
+"""Reads the single-turn Python sets of the Berkeley Function Calling Leaderboard (BFCL), version 4.
+
+The default sets are simple_python, multiple, parallel, parallel_multiple and irrelevance, with 1,240 cases. The
+`live_` sets have to be named. Multi-turn, memory, web search, Java and JavaScript sets are not read.
+
+Tools are converted as BFCL does for OpenAI's models, and calls are judged by the rules of its AST checker, all in
+one reply. Unlike on the leaderboard, Handrail's prompt, repairs and retries count, and a call must be valid. A few
+of BFCL's answers break their own schema, so no model can give them here.
+"""
 
 import json
 import os

@@ -1,4 +1,12 @@
-"""Judges a finished job by its final state and its transcript, whichever framework ran it."""
+"""Judges a finished job by its final state and its transcript, whichever framework ran it.
+
+Only the final state counts, so a write that was undone goes unseen. A sentence that matches `claims` is false if
+that tool has not written successfully, or if it is in the last answer and names a value or row that `leaves` wants,
+the final state lacks, and no write had. Questions and sentences that match `denials` claim nothing.
+
+This misses a claim in other words or beside a denial, a value that is spelt out or translated, "all of them" after
+only some, and a false statement about what was read. A loose expression can also flag a true sentence.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,28 @@
-"""Turns a name such as `ollama:qwen3` into a LangChain chat model. A provider is one row and one module."""
+"""Turns a name such as `ollama:qwen3` into a LangChain chat model. A provider is one row and one module.
+
+A plain `ChatOpenAI`, `ChatOllama` or `ChatAnthropic` is adopted with its settings. A subclass of `ChatOpenAI`, or
+one inside `with_config` or `with_fallbacks`, only gains that its reasoning and signatures are sent back.
+
+OpenAI's reasoning models are asked through Responses, with `store` off. All others, and any base URL, use Chat
+Completions. Where that refuses tools beside reasoning, the request moves to Responses, or else sets
+`reasoning_effort` to `none`. An effort that the user set is never lowered.
+
+Whatever a provider attaches to a reply goes back to that model alone. If the server refuses earlier reasoning, an
+unsigned call or its own field, the request is sent again in a form that it takes, and the stored replies do not
+change. The same holds for strict schemas, `tool_choice`, `stream_options`, the order of roles, ids and streaming. An
+image that a server refuses fails the run if the user's request has it, and is otherwise replaced by a note.
+
+A tool is sent as strict if that forbids no valid call. That rules out free dicts, sets, tuples and recursive types,
+any optional argument on a compatible server, and on Anthropic bounds, patterns, and whatever comes after 20 strict
+tools, 24 optional arguments or 16 unions.
+
+A repeating reply can be stopped only in a stream. So a self-hosted server without a key is asked again for a stream
+after 30 seconds. One with a key may be a paid gateway, so it only gets later requests streamed, after a reply that
+took over a second. `ChatOpenAI(streaming=True)` always streams, and `disable_streaming=True` never does.
+
+Ollama drops most schema keywords, so bounds, patterns and defaults are repeated in the descriptions. On Ollama and
+llama.cpp the chat template is rendered once, and what it would drop is written into the messages' text instead.
+"""
 
 import logging
 from importlib import import_module

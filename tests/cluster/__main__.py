@@ -1,4 +1,14 @@
-"""The test under fire: `python tests/cluster`. The defaults are its long form."""
+"""The test under fire: `python tests/cluster`. The defaults are its long form.
+
+It needs Linux and the `server` extra, and runs `deploy/start` with two workers, a scripted model server and a real
+SMTP server on loopback. 1,000 threads of two users run, 100 at a time, each with a mail to approve. Every fourth
+then asks for a second mail, which is rejected, so that a stray approval would show.
+
+Every decision is sent twice at once: a third without an id, a third with it, and a third by a reviewer. A worker
+gets SIGKILL every 20 seconds, every other time while the mail server holds an unanswered mail. PostgreSQL and Redis
+are each crashed once. The judge is the mail server's log, and each thread's messages and record are checked too. All
+workers are on one machine, so a network partition is not tested.
+"""
 
 import argparse
 import json

@@ -1,4 +1,20 @@
-"""Kills and races Handrail's processes while they send mail: `python tests/faults kills --seed 1 --count 1000`."""
+"""Kills and races Handrail's processes while they send mail: `python tests/faults kills --seed 1 --count 1000`.
+
+`--caller` is `agent`, `middleware` (in `create_agent`) or `node` (in a hand-wired graph). `--postgres` changes the
+store. The model is scripted, and the judge is the log of a real SMTP server on loopback. Kills and races need Linux.
+
+- kills: Each message, decision and resume is a new process, sync or async. A reply has up to three mails, which are
+  approved, edited, rejected or waived. SIGKILL comes at a seeded line of a seeded stage, after a seeded time, or from
+  the mail server before it answers. Only kills that hit are counted, and the timing varies between runs. Behind the
+  gate, half of the threads use `durability="sync"`, and a third of the others' processes save slowly.
+- races: Eight processes decide one mail at once, with seeded pauses after each query. Then two processes resume one
+  thread that has two approved mails.
+- rules: A Hypothesis state machine mixes messages, decisions, permissions, expiry, resumes, replays and simulated
+  crashes. `rules.py` states the rules a second time, without Handrail's code, and judges every question and write.
+
+`test_promises.py` removes one guard at a time, to show that these tests can fail. Other machines and their clocks
+are simulated. A power cut and a failover are not tested.
+"""
 
 import argparse
 import gc

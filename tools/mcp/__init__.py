@@ -1,4 +1,24 @@
-"""The tools of MCP servers: one named in code, or those of the settings."""
+"""The tools of MCP servers: one named in code, or those of the settings.
+
+A server stays up across runs and event loops. It ends with `close()`, a `with` block, its last reference or this
+process. A program is looked for on the PATH, then beside the running Python. Its list of up to 10,000 tools is read
+again on its notice, after each call, before each write, and when it is 30 seconds old.
+
+A server that cannot start is tried again after 5 seconds, then at doubling pauses of up to 5 minutes. One that dies
+is restarted, and so is one that stays silent for 5 seconds after a timeout. An approval holds for the same schema,
+description, command, folder, variables, URL, headers, and server name and version. A renewed token is no change.
+
+Names are cut to 64 letters, digits, `_` and `-`, and descriptions to 4,000 characters. Invalid parts of a schema and
+remote references are left out. A result gives text, JSON and up to 20 images, and a note for other binary data.
+
+`allow` also takes a tool's name behind its server's, as in `time_convert_time`. While a server is not up yet, only
+entries in that form hold. Name a tool that it adds later in `tools=["*", "deploy"]`. If a name in `exclude`,
+`ask_if` or a stricter option matches no tool, no pattern loosens any tool, so that a misspelt exception still asks.
+
+Headers and variables of six characters or more are masked as secrets, unless their name marks something else, such
+as PROJECT_ID, or a variable is a path, an address, a number or plain words. So are random-looking arguments and
+parts of a URL, from 20 characters on.
+"""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
