@@ -16,6 +16,37 @@ def _reply(messages):
     return turns[messages[-1].name or messages[-1].type]
 
 
+def _numbers(count):
+    return f"WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {count})"
+
+
+def copy_rows(store, thread, count, tables, name=None, *, as_turns=False):
+    """Copy a thread, with ids, users and times of their own. With `as_turns`, the copies are earlier turns of it."""
+    for table in tables:
+        key = "id" if table == "threads" else "thread"
+        declared = re.search(rf"TABLE handrail_{table} \((.*?)\);", database.schema(), re.DOTALL)[1]
+        columns = re.findall(r"(\S+) (?:TEXT|INTEGER|DOUBLE)", declared)
+        changed = {column: f"{column} - n" for column in ("updated", "asked", "sequence", "granted")}
+        renamed = ["id", "turn", "call"] if as_turns else [key, "id"] if table in ("approvals", "permissions") else [key]
+        changed |= {column: f"{column} || '{name or thread}' || n" for column in (*renamed, "approval")}
+        if not as_turns:
+            changed['"user"'] = f"'{name or thread} user ' || (n / {THREADS_OF_A_USER})"
+        store.database.change(
+            f"{_numbers(count)} INSERT INTO handrail_{table} "
+            f"SELECT {', '.join(changed.get(column, column) for column in columns)} "
+            f"FROM numbers CROSS JOIN handrail_{table} WHERE {key} = ?",
+            [thread],
+        )
+
+
+def copy_spending(store, count):
+    """Repeat the first amount that was counted against a cap."""
+    store.database.change(
+        f"{_numbers(count)} INSERT INTO handrail_spending SELECT agent, tool, n + 2, call || n, amount, spent "
+        "FROM numbers CROSS JOIN handrail_spending WHERE number = 1"
+    )
+
+
 class Crowd:
     """Each finished thread has a read, an approved write, and a standing permission of its user."""
 
@@ -27,22 +58,7 @@ class Crowd:
         self.agent.run("Refund A", thread="waiting", user="first")
 
     def copy(self, thread, count, name=None):
-        """With ids, users and times of their own."""
-        for table in _TABLES:
-            key = "id" if table == "threads" else "thread"
-            declared = re.search(rf"TABLE handrail_{table} \((.*?)\);", database.schema(), re.DOTALL)[1]
-            columns = re.findall(r"(\S+) (?:TEXT|INTEGER|DOUBLE)", declared)
-            changed = {column: f"{column} - n" for column in ("updated", "asked", "sequence", "granted")}
-            changed |= {column: f"{column} || '{name or thread}' || n" for column in (key, "approval")}
-            changed['"user"'] = f"'{name or thread} user ' || (n / {THREADS_OF_A_USER})"
-            if table in ("approvals", "permissions"):
-                changed["id"] = f"id || '{name or thread}' || n"
-            self.store.database.change(
-                f"WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {count}) "
-                f"INSERT INTO handrail_{table} SELECT {', '.join(changed.get(column, column) for column in columns)} "
-                f"FROM numbers CROSS JOIN handrail_{table} WHERE {key} = ?",
-                [thread],
-            )
+        copy_rows(self.store, thread, count, _TABLES, name)
 
     def work(self):
         agent = self.agent
