@@ -56,7 +56,10 @@ def read_run(
         return read_hosted(store, thread, None)
     state, unfinished = saved or Checkpoints(store.database).state(thread)
     messages: list[AnyMessage] = state.get("messages", [])
-    approvals = [approval for approval in store.approvals.of_thread(thread) if not approval.hosted]
+    requests = (index for index in reversed(range(len(messages))) if is_request(messages[index]))
+    first = 0 if all_turns else next(requests, 0)
+    turn = None if all_turns or not messages else messages[first].id
+    approvals = [approval for approval in store.approvals.of_thread(thread, turn) if not approval.hosted]
     pending = [approval for approval in approvals if approval.status == "open"]
 
     status: RunStatus = state.get("status", "failed")
@@ -71,10 +74,7 @@ def read_run(
         status = "failed"
         error = STILL_RUNNING if store.leases.is_held(thread) else f"{stopped} Resume the thread to go on."
 
-    requests = (index for index in reversed(range(len(messages))) if is_request(messages[index]))
-    first = 0 if all_turns else next(requests, 0)
-    replies = {i: m for i, m in enumerate(messages) if i >= first and isinstance(m, AIMessage)}
-    turn = None if all_turns or not messages else messages[first].id
+    replies = {i: m for i, m in enumerate(messages[first:], first) if isinstance(m, AIMessage)}
     records = store.calls.of_thread(thread, turn)
     inner = inner_charges(store, thread, turn) if records else []
     schema = state["turn"]["output"] if status == "done" else None
@@ -116,24 +116,26 @@ def _calls(records: list[CallRecord], approvals: list[Approval], messages: list[
     asked: dict[str, list[Approval]] = {}
     for approval in approvals:
         asked.setdefault(approval.call, []).append(approval)
-    return [
-        Call(
-            id=call.id,
-            tool=call.tool,
-            args=call.args,
-            status="unknown" if call.status == "waiting" and call.doubtful else call.status,
-            result=results.get(call.id, call.result),
-            risk=call.risk,
-            repairs=call.repairs,
-            edited=call.edited,
-            by=next((a.by for a in reversed(asked.get(call.id, ())) if a.decided), None),
-            waiver=call.waiver if call.started else None,
-            seconds=call.seconds,
-            approvals=asked.get(call.id, []),
-            parent=call.parent,
-        )
-        for call in records
-    ]
+    return [as_call(call, asked.get(call.id, []), results.get(call.id)) for call in records]
+
+
+def as_call(call: CallRecord, approvals: list[Approval], told: str | None = None) -> Call:
+    """Describe a call from its record, the questions about it, and its result in the messages."""
+    return Call(
+        id=call.id,
+        tool=call.tool,
+        args=call.args,
+        status="unknown" if call.status == "waiting" and call.doubtful else call.status,
+        result=call.result if told is None else told,
+        risk=call.risk,
+        repairs=call.repairs,
+        edited=call.edited,
+        by=next((approval.by for approval in reversed(approvals) if approval.decided), None),
+        waiver=call.waiver if call.started else None,
+        seconds=call.seconds,
+        approvals=approvals,
+        parent=call.parent,
+    )
 
 
 def _steps(store: Store, replies: dict[int, AIMessage], messages: list[AnyMessage]) -> list[Step]:

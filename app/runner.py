@@ -36,6 +36,7 @@ from handrail.store.cancelling import cancel_thread, is_cancelled, watching
 from handrail.store.checkpoints import Checkpoints
 from handrail.store.threads import CANCELLED, Thread
 from handrail.tools.definition.context import Context
+from handrail.waiting_runs import WaitingRuns
 
 LEASE_TIMEOUT = 900.0
 """Seconds to wait for a thread's lease: after a decision, or while an abandoned stream still holds it."""
@@ -56,6 +57,7 @@ class Runner:
         """Saved with each thread that is run, for the command line."""
         self._store = agent.gate.store
         self._checkpoints = Checkpoints(self._store.database)
+        self._waiting = WaitingRuns(agent.gate)
 
     @cached_property
     def _graph(self) -> Graph:
@@ -178,7 +180,7 @@ class Runner:
             approval.require_open()
             decision, gate, context = read_decision(request.answer, approval, request.patch), gate.current(), None
             if decision.edited_action and not approval.hosted:
-                saved = self._checkpoints.state(approval.thread)[0].get("context") or {}
+                saved = self._checkpoints.without_messages(approval.thread)[0].get("context") or {}
                 context = HookContext(gate=gate, tool_context=Context(approval.user, saved, approval.thread, deps=deps))
             record_decisions(gate, [(approval, decision)], context)
         except AlreadyDecided:
@@ -214,10 +216,12 @@ class Runner:
 
     def _continue(self, thread: str, held: ExitStack, *, restart: bool) -> GraphInput | Run:
         """Continue the thread unless an approval is open. `restart` also continues one that failed or hit a limit."""
+        if run := self._waiting.read(thread):
+            return self._release(run, held)
         may_run_ahead = any(tool.independent for tool in self.agent.gate.tools.values())
         if self._store.approvals.blocking(thread) and not may_run_ahead:
             return self._finish(thread, held, {})
-        state, unfinished = self._checkpoints.state(thread)
+        state, unfinished = self._checkpoints.without_messages(thread)
         restore_type(state.get("turn", {}).get("output"))
         if not unfinished and not (restart and state.get("status") in ("failed", "limit")):
             return self._finish(thread, held, {})
@@ -230,9 +234,13 @@ class Runner:
         run = read_run(self._store, thread, saved=self._checkpoints.state(thread, output.get("messages", ())))
         if run.error == STILL_RUNNING:  # the last question was decided elsewhere just after the graph paused
             return GraphInput(thread)
-        if not self._store.threads.update_unless_cancelled(thread, status=run.status):
-            cancel_thread(self._store, thread)  # again, for any question that a running write has led to since
-            run = read_run(self._store, thread)
+        self._waiting.keep(run)
+        return self._release(run, held)
+
+    def _release(self, run: Run, held: ExitStack) -> Run:
+        if not self._store.threads.update_unless_cancelled(run.thread, status=run.status):
+            cancel_thread(self._store, run.thread)  # again, for any question that a running write has led to since
+            run = read_run(self._store, run.thread)
         held.close()
         return run
 

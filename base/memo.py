@@ -7,12 +7,25 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
+class _Watch(weakref.ref[object]):
+    """One object for each entry. A closure takes six, and a long thread's would set off a full garbage collection."""
+
+    __slots__ = ("identity",)
+    identity: int
+
+
 class Memo(Generic[T]):
     """A weak dictionary keyed by identity. Messages cannot be hashed, so `WeakKeyDictionary` will not do."""
 
     def __init__(self) -> None:
-        self._values: dict[int, T] = {}
-        self._watches: dict[int, object] = {}
+        values: dict[int, T] = {}
+        watches: dict[int, _Watch] = {}
+
+        def forget(watch: _Watch) -> None:
+            values.pop(watch.identity, None)
+            watches.pop(watch.identity, None)
+
+        self._values, self._watches, self._forget = values, watches, forget
 
     def get(self, key: object) -> T | None:
         return self._values.get(id(key))
@@ -21,7 +34,7 @@ class Memo(Generic[T]):
         return list(map(self._values.get, map(id, keys)))
 
     def put(self, key: object, value: T) -> T:
-        values, watches, identity = self._values, self._watches, id(key)
-        watches[identity] = weakref.ref(key, lambda _: (values.pop(identity, None), watches.pop(identity, None)))
-        values[identity] = value
+        watch = _Watch(key, self._forget)
+        watch.identity = id(key)
+        self._watches[watch.identity], self._values[watch.identity] = watch, value
         return value

@@ -27,7 +27,7 @@ from handrail.gate.outcome import Outcome, as_text
 from handrail.gate.policy.caps import cap_objection, spend
 from handrail.gate.policy.risk import Question
 from handrail.gate.review import Verdict, ask, review, review_unknown
-from handrail.gate.subagents import SubagentPaused, close_within, questions_within
+from handrail.gate.subagents import SubagentPaused, close_within, questions_of
 from handrail.prompts import render
 from handrail.store.calls import NOT_STARTED, CallRecord
 from handrail.tools.definition.arguments import ValidatedArguments
@@ -55,13 +55,7 @@ class Batch:
 
     def questions(self) -> list[str]:
         """The ids of the approvals that the calls, and their sub-agents, wait for."""
-        ids = []
-        for call in (slot.record for slot in self._slots if slot.record):
-            if call.status == "waiting":
-                ids.append(str(call.approval))
-            elif call.status == "paused":
-                ids += questions_within(self._store, call)
-        return ids
+        return questions_of(self._store, [slot.record for slot in self._slots if slot.record])
 
     def run(self, slots: Sequence[Slot]) -> None:
         """Give each slot its result, in order. Stops at a call that needs a person.

@@ -28,7 +28,7 @@ class ApprovalCallback:
     def skip_open_beside(self, id: str) -> None:
         """Skip the approvals that are open in the same thread as this one. `on_approval` has seen them before."""
         if self._on_approval and isinstance(id, str) and (approval := self._store.approvals.find(id)):
-            self._seen.update(map(_stage, self._store.approvals.pending(thread=approval.thread)))
+            self._seen.update(self._store.approvals.open_with_yeses(approval.thread).items())
 
     def skip(self, id: str, yeses: int) -> None:
         """Skip an approval for as long as it has this many yeses."""

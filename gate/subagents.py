@@ -15,18 +15,26 @@ class SubagentPaused(GraphBubbleUp):
     """A sub-agent waits for a person. Its call pauses, and starts again once its questions are decided."""
 
 
-def questions_within(store: Store, call: CallRecord) -> list[str]:
-    """Return the ids of the approvals that the sub-agents of a paused call wait for, at any depth."""
-    return _waiting(store.calls.open_in(call.thread), call.id)
+def questions_of(store: Store, calls: Sequence[CallRecord]) -> list[str]:
+    """Return the ids of the approvals that these calls wait for, and those of their sub-agents at any depth."""
+    inner: dict[str | None, list[CallRecord]] = {}
+    for call in store.calls.open_in(calls[0].thread) if any(call.status == "paused" for call in calls) else ():
+        inner.setdefault(call.parent, []).append(call)
+
+    def waiting(call: CallRecord) -> list[str]:
+        if call.status == "waiting":
+            return [str(call.approval)]
+        return [id for each in inner.get(call.id, ()) for id in waiting(each)]
+
+    return [id for call in calls if call.status in ("waiting", "paused") for id in waiting(call)]
 
 
 def close_within(store: Store, call: CallRecord) -> None:
     """Close what the sub-agents of a failed call have left open. Nothing would ever run it."""
-    for inner in store.calls.open_in(call.thread):
-        if inner.parent == call.id:
-            with store.transaction(call.thread):
-                store.calls.close_open(call.thread, inner.agent, inner.root, inner.checkpoint, inner.namespace, call.id)
-                store.approvals.withdraw_unneeded(call.thread)
+    for inner in store.calls.open_in(call.thread, parent=call.id):
+        with store.transaction(call.thread):
+            store.calls.close_open(call.thread, inner.agent, inner.root, inner.checkpoint, inner.namespace, call.id)
+            store.approvals.withdraw_unneeded(call.thread)
 
 
 def gate_of(gate: GateConfig, call: CallRecord) -> GateConfig:
@@ -40,10 +48,3 @@ def gate_of(gate: GateConfig, call: CallRecord) -> GateConfig:
         tool.subagent(outer) if tool and tool.subagent else replace(outer, toolset=Toolset({}), sources=None)
     )
     return inner.current()
-
-
-def _waiting(calls: Sequence[CallRecord], parent: str) -> list[str]:
-    ids = []
-    for call in (call for call in calls if call.parent == parent):
-        ids += [str(call.approval)] if call.status == "waiting" else _waiting(calls, call.id)
-    return ids

@@ -7,6 +7,7 @@ the reasoning from then on stays valid.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Final, Literal
 
 from langchain_core.messages import AnyMessage
@@ -39,6 +40,7 @@ def history_for(model: str, history: Sequence[AnyMessage], fallback: Fallback | 
     return messages
 
 
+@lru_cache
 def _identity(name: str) -> str:
     """`openai:NAME` and the user's own `ChatOpenAI:NAME` are one model."""
     kind, _, model = name.partition(":")

@@ -1,5 +1,6 @@
 """The inbox: questions put to a person, and how each was decided."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from handrail.store.table import NO_LIMIT, Table, batches, filters, placeholders
 
 ApprovalStatus = Literal["open", "approved", "rejected", "answered", "happened", "not_happened", "withdrawn", "expired"]
 _OVERDUE = "thread = ? AND status = 'open' AND expires <= ?"
+_IN_TIME = "status = 'open' AND (expires IS NULL OR expires > ?)"
 BY_THE_TOOL = "late result"
 """`by` where a write that had timed out ended before anyone answered."""
 
@@ -139,8 +141,19 @@ class Approvals:
         where, values = filters(agent=agent, thread=thread)
         return self._select(f"{where} ORDER BY sequence, id", *values)
 
-    def of_thread(self, thread: str) -> list[Approval]:
-        return self.all(None, thread)
+    def of_thread(self, thread: str, turn: str | None = None) -> list[Approval]:
+        """With `turn`, leave out the closed approvals of the other turns."""
+        if turn is None:
+            return self.all(None, thread)
+        of_turn = "status = 'open' OR call IN (SELECT id FROM handrail_calls WHERE thread = ? AND turn = ?)"
+        return self._select(f"thread = ? AND ({of_turn}) ORDER BY sequence, id", thread, thread, turn)
+
+    def open_with_yeses(self, thread: str) -> dict[str, int]:
+        """Map the id of each open approval to its number of yeses. This is far cheaper than reading them whole."""
+        sql = f"SELECT id, approved_by FROM handrail_approvals WHERE thread = ? AND {_IN_TIME}"
+        rows = self._database.query(sql, [thread, self._database.now()])
+        with self._database.decoding():
+            return {id: 0 if names == "{}" else len(json.loads(names)) for id, names in rows}
 
     def edited(self, thread: str, root: str) -> list[Approval]:
         calls = "SELECT id FROM handrail_calls WHERE thread = ? AND root = ?"
@@ -152,8 +165,8 @@ class Approvals:
 
     def decide(self, id: str, status: ApprovalStatus, **details: Any) -> None:
         """The first decision wins. Any later one raises `AlreadyDecided`."""
-        now, in_time = self._database.now(), "id = ? AND status = 'open' AND (expires IS NULL OR expires > ?)"
-        while not self._table.update({"status": status, "decided": now, **details}, in_time, id, now):
+        now = self._database.now()
+        while not self._table.update({"status": status, "decided": now, **details}, f"id = ? AND {_IN_TIME}", id, now):
             self.get(id).require_open()
             now = self._database.now()  # it was overdue a moment ago, so the clock has been set back
 

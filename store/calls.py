@@ -164,8 +164,9 @@ class Calls:
             started = max(self._database.now(), (latest.started or 0) + 1e-6 if latest else 0)
             return self.move(call, status="running", doubtful=True, started=started, **reviewed)
 
-    def open_in(self, thread: str) -> list[CallRecord]:
-        return self._table.select(f"thread = ? AND status IN ({placeholders(OPEN)}) ORDER BY sequence", thread, *OPEN)
+    def open_in(self, thread: str, parent: str | None = None) -> list[CallRecord]:
+        where, values = filters(thread=thread, parent=parent)
+        return self._table.select(f"{where} AND status IN ({placeholders(OPEN)}) ORDER BY sequence", *values, *OPEN)
 
     def close_open(
         self,

@@ -47,25 +47,31 @@ class Checkpoints(BaseCheckpointSaver[int]):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._load(config["configurable"]["thread_id"], ())
 
-    def _load(self, thread: str, cached: Sequence[BaseMessage]) -> CheckpointTuple | None:
-        query = self._database.query
-        rows = query("SELECT body, metadata FROM handrail_checkpoints WHERE thread = ?", [thread])
+    def _load(self, thread: str, cached: Sequence[BaseMessage] | None) -> CheckpointTuple | None:
+        rows = self._database.query("SELECT body, metadata FROM handrail_checkpoints WHERE thread = ?", [thread])
         if not rows:
             return None
-        numbered = zip(self._numbers.get_each(cached), cached, strict=True)
-        messages = {known[1]: message for known, message in numbered if known and known[0] == thread}
         with self._database.decoding():
             checkpoint, metadata = map(json.loads, rows[0])
             values = checkpoint["channel_values"]
-            numbers = [number for first, last in values["messages"] for number in range(first, last + 1)]
-            if missing := set(numbers) - messages.keys():
-                for number, body in query(_MESSAGES, [thread, min(missing)]):
-                    messages[number] = decode(body)
-                    self._numbers.put(messages[number], (thread, number))
-            values["messages"] = [messages[number] for number in numbers]
+            values["messages"] = [] if cached is None else self._messages(thread, values["messages"], cached)
         return CheckpointTuple(_config(thread, checkpoint["id"]), checkpoint, metadata, None, [])
 
-    def state(self, thread: str, cached: Sequence[BaseMessage] = ()) -> tuple[dict[str, Any], bool]:
+    def _messages(self, thread: str, ranges: list[list[int]], cached: Sequence[BaseMessage]) -> list[BaseMessage]:
+        numbered = zip(self._numbers.get_each(cached), cached, strict=True)
+        messages = {known[1]: message for known, message in numbered if known and known[0] == thread}
+        numbers = [number for first, last in ranges for number in range(first, last + 1)]
+        if missing := set(numbers) - messages.keys():
+            for number, body in self._database.query(_MESSAGES, [thread, min(missing)]):
+                messages[number] = decode(body)
+                self._numbers.put(messages[number], (thread, number))
+        return [messages[number] for number in numbers]
+
+    def without_messages(self, thread: str) -> tuple[dict[str, Any], bool]:
+        """As `state`, but it reads none of the messages."""
+        return self.state(thread, None)
+
+    def state(self, thread: str, cached: Sequence[BaseMessage] | None = ()) -> tuple[dict[str, Any], bool]:
         """Return a thread's state, and whether a node is still to run. `cached` messages are not read again."""
         saved = self._load(thread, cached)
         values = saved.checkpoint["channel_values"] if saved else {}

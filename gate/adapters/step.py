@@ -4,7 +4,7 @@ The step runs again from its top after each interrupt. So it keeps nothing itsel
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -109,11 +109,22 @@ class Step:
     def ask(self, context: GateContext, before_pause: Callable[[], None] = lambda: None) -> None:
         """Return once no call waits for a person. Raises `GraphInterrupt` with what `on_approval` leaves open."""
         while self.questions() and (shown := self._open()):
-            if not (decided := self._callback.first_decision(shown, context.loop)):
+            unasked, decided_any = self._still_open(shown), False
+            while decided := self._callback.first_decision(unasked, context.loop):
+                with suppress(AlreadyDecided):
+                    record_decisions(context.gate, [decided], context)
+                decided_any = True
+            if not decided_any:
                 before_pause()
                 raise self._interrupt(context, self._open() or shown)
-            with suppress(AlreadyDecided):
-                record_decisions(context.gate, [decided], context)
+
+    def _still_open(self, shown: Sequence[Approval]) -> Iterator[Approval]:
+        """Read each approval when its turn comes, and again after each yes that is not its last."""
+        for id in (approval.id for approval in shown):
+            yeses = -1
+            while (now := self._store.approvals.get(id)).status == "open" and len(now.approved_by) > yeses:
+                yeses = len(now.approved_by)
+                yield now
 
     def _open(self) -> list[Approval]:
         while True:

@@ -75,7 +75,7 @@ class Subagent:
         if self._agent.memory is not None:  # otherwise it has its caller's
             config = with_runtime(config, store=self._agent.memory)
         config.pop("recursion_limit", None)  # the agent's own follows from its `max_steps`
-        if checkpoints.state(thread)[0]:
+        if checkpoints.without_messages(thread)[0]:
             return graph, None, config
         given = input["messages"]
         messages = convert_to_messages(given if isinstance(given, list) else [given])

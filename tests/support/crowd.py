@@ -27,7 +27,9 @@ def copy_rows(store, thread, count, tables, name=None, *, as_turns=False):
         declared = re.search(rf"TABLE handrail_{table} \((.*?)\);", database.schema(), re.DOTALL)[1]
         columns = re.findall(r"(\S+) (?:TEXT|INTEGER|DOUBLE)", declared)
         changed = {column: f"{column} - n" for column in ("updated", "asked", "sequence", "granted")}
-        renamed = ["id", "turn", "call"] if as_turns else [key, "id"] if table in ("approvals", "permissions") else [key]
+        renamed = (
+            ["id", "turn", "call"] if as_turns else [key, "id"] if table in ("approvals", "permissions") else [key]
+        )
         changed |= {column: f"{column} || '{name or thread}' || n" for column in (*renamed, "approval")}
         if not as_turns:
             changed['"user"'] = f"'{name or thread} user ' || (n / {THREADS_OF_A_USER})"
