@@ -2,9 +2,9 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from handrail.base.errors import ToolError, UsageError
@@ -13,7 +13,7 @@ from handrail.base.text import to_json
 from handrail.prompts import render
 
 MAX_IMAGES = 20
-_MAX_COMPARED = 200
+_WORD = re.compile(r"(?<!\w)-?\d+(?:\.\d+)+|(?<!\w)-\d+|\w+")
 
 
 class ServerError(Exception):
@@ -60,17 +60,21 @@ def _text_covers(text: str, data: Any) -> bool:
     with suppress(ValueError, RecursionError):
         if json.loads(text) == data:
             return True
-    values = islice(_leaves(data), _MAX_COMPARED)
-    return bool(text) and all(any(form in text for form in _renderings(value)) for value in values)
+    if isinstance(data, dict) and list(data) == ["result"]:  # the SDK's wrapper around a value that is no object
+        data = data["result"]
+    words = set(_WORD.findall(text))  # whole ones, or "1042" would pass for a count of 0 or 2
+    return bool(text) and all(
+        any(words.issuperset(_WORD.findall(form)) for form in _renderings(value)) for value in _keys_and_values(data)
+    )
 
 
 def _renderings(value: Any) -> tuple[str, ...]:
     return str(value), json.dumps(value).strip('"'), to_json(value).strip('"')
 
 
-def _leaves(data: Any) -> Iterator[Any]:
+def _keys_and_values(data: Any) -> Iterator[Any]:
     if isinstance(data, dict | list):
-        for part in data.values() if isinstance(data, dict) else data:
-            yield from _leaves(part)
+        for part in [*data, *data.values()] if isinstance(data, dict) else data:
+            yield from _keys_and_values(part)
     elif data is not None:
         yield data

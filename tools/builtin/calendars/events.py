@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
@@ -141,23 +141,56 @@ def _occurrences(
     series: list[str], zones: Zones, start: datetime, end: datetime, clock: Clock, own_addresses: set[str]
 ) -> Iterator[Event]:
     calendar, source = parse_series(series, zones, end), tuple(series)
-    for found in recurring_ical_events.of(calendar).between(start - MARGIN, end + MARGIN):
+    for found in _expand(calendar, start - MARGIN, end + MARGIN):
         event = _event(found, clock, own_addresses, source)
         overlaps = event.start < end and (event.end > start or event.start >= start)
         if overlaps and _text(found, "STATUS").upper() != "CANCELLED":
             yield event
 
 
+def _expand(calendar: Any, start: datetime, end: datetime) -> list[Any]:
+    """Expand a series on its own clock, without zones.
+
+    With zones, the library applies an exception to each occurrence that has its clock time either locally or in UTC.
+    Cancelling 11:00 in Berlin would also cancel 09:00 and 13:00.
+    """
+    masters = [each for each in calendar.subcomponents if "RECURRENCE-ID" not in each]
+    master = max(masters, key=lambda each: each.get("SEQUENCE", 0), default={})
+    zone = getattr(master["DTSTART"].dt, "tzinfo", None) if "RRULE" in master or "RDATE" in master else None
+    if zone is None:
+        return list(recurring_ical_events.of(calendar).between(start, end))
+
+    def on_own_clock(value: Any) -> Any:
+        if not isinstance(value, datetime):
+            return value
+        is_convertible = value.tzinfo and value.year < 9999  # "forever" would overflow
+        return (value.astimezone(zone) if is_convertible else value).replace(tzinfo=None)
+
+    for component in calendar.subcomponents:
+        _convert_times(component, lambda value, _: on_own_clock(value))
+        for rule in properties(component, "RRULE"):
+            if "UNTIL" in rule:
+                rule["UNTIL"] = [on_own_clock(until) for until in rule["UNTIL"]]
+    found = list(recurring_ical_events.of(calendar).between(on_own_clock(start), on_own_clock(end)))
+    for component in found:
+        _convert_times(component, lambda value, _: value.replace(tzinfo=zone) if isinstance(value, datetime) else value)
+    return found
+
+
 def _set_zones(component: Any, zones: Zones) -> None:
     """Give each time its zone. An end or an exception that states none is in the zone of the start."""
     start_zone = component["DTSTART"].params.get("X-ZONE")
+    _convert_times(component, lambda value, zone: zones.localize(value, zone, start_zone))
+
+
+def _convert_times(component: Any, convert: Callable[[Any, str | None], Any]) -> None:
+    """Replace each of an event's times. `convert` also gets the name of the zone that the time's line states."""
     for name in _TIMES:
         for line in properties(component, name):
-            zone = line.params.get("X-ZONE")
             for value in getattr(line, "dts", [line]):
                 parts = value.dt if type(value.dt) is tuple else [value.dt]
-                localized = [zones.localize(part, zone, start_zone) for part in parts]
-                value.dt = tuple(localized) if localized[1:] else localized[0]
+                converted = [convert(part, line.params.get("X-ZONE")) for part in parts]
+                value.dt = tuple(converted) if converted[1:] else converted[0]
 
 
 def _drop_early_end(component: Any) -> None:

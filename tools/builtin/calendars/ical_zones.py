@@ -14,15 +14,17 @@ _OFFSET = r"(?:GMT|UTC) ?(?:(?P<sign>[+-])(?P<hours>\d\d?)(?:[:.]?(?P<minutes>\d
 _DISPLAY_NAME = re.compile(rf"(?:\(?{_OFFSET}(?:\)|$))? *(?P<places>.*)")
 """As Windows shows a zone: "(UTC+01:00) Amsterdam, Berlin". Either half may be missing."""
 _OTHER_PLACES = {
-    "brasilia": "America/Sao_Paulo",
-    "cabo verde is.": "Atlantic/Cape_Verde",
-    "cape verde islands": "Atlantic/Cape_Verde",
-    "georgetown": "America/Guyana",
-    "indiana": "America/Indiana/Indianapolis",
-    "sri jayawardenepura": "Asia/Colombo",
-    "west central africa": "Africa/Lagos",
+    "brasilia": ["America/Sao_Paulo"],
+    "cabo verde is.": ["Atlantic/Cape_Verde"],
+    "cape verde islands": ["Atlantic/Cape_Verde"],
+    "georgetown": ["America/Guyana", "America/Cayenne"],  # Windows has given the name to both zones
+    "indiana": ["America/Indiana/Indianapolis"],
+    "petropavlovsk-kamchatsky": ["Asia/Kamchatka"],
+    "sri jayawardenepura": ["Asia/Colombo"],
+    "west central africa": ["Africa/Lagos"],
 }
 """Places in those names that neither IANA nor Windows' ids have."""
+_FIRST_YEAR_OF_NAMES = 2000
 
 
 class Zones:
@@ -58,7 +60,8 @@ class Zones:
 def _displayed_zone(name: str, year: int) -> tzinfo:
     """Return the zone for a name that Exchange shows to people. Raises `KeyError` unless its summer time is certain.
 
-    The offset in such a name is that of winter, so the places after it decide.
+    The offset in such a name is that of winter, so the places after it decide. They also do where the name is older
+    than a change of their offset, as in "(UTC+02:00) Minsk".
     """
     match = _DISPLAY_NAME.fullmatch(name)
     if not match or not name:
@@ -70,15 +73,21 @@ def _displayed_zone(name: str, year: int) -> tzinfo:
         if not match["places"] or match["places"].startswith("Coordinated Universal Time"):
             return timezone(offset)
         # With no place known, all zones of this offset may still agree, as at +05:30.
-        zones = [zone for zone in zones or _windows_zones() if min(_offsets(zone, year)) == offset]
+        current = [zone for zone in zones or _windows_zones() if min(_offsets(zone, year)) == offset]
+        zones = current or [zone for zone in zones if _has_had(zone, offset, year)]
     if len({_offsets(zone, year) for zone in zones}) != 1:
         raise KeyError(name)
     return zones[0]
 
 
+def _has_had(zone: tzinfo, offset: timedelta, year: int) -> bool:
+    years = range(_FIRST_YEAR_OF_NAMES, min(year, datetime.now(UTC).year))
+    return any(min(_offsets(zone, each)) == offset for each in years)
+
+
 def _zones_of_places(places: str) -> list[tzinfo]:
     """Look up "Eastern Time (US & Canada)" among Windows' ids, or else "Amsterdam, Berlin" among IANA's cities."""
-    region, _, qualifier = places.partition(" (")
+    region, _, qualifier = places.partition(" - ")[0].partition(" (")  # as in "Mazatlan - Old"
     windows = f"{region.removesuffix(' Time').removesuffix(' Standard')} Standard Time"
     names = [WINDOWS_TO_OLSON[each] for each in (f"{windows} ({qualifier}", windows) if each in WINDOWS_TO_OLSON][:1]
     names = names or [name for city in re.split("[,;] *", region) for name in _cities().get(city.strip().lower(), ())]
@@ -87,7 +96,7 @@ def _zones_of_places(places: str) -> list[tzinfo]:
 
 @cache
 def _cities() -> dict[str, list[str]]:
-    cities = {place: [name] for place, name in _OTHER_PLACES.items()}
+    cities = {place: list(names) for place, names in _OTHER_PLACES.items()}
     for name in sorted(available_timezones()):
         if "/" in name:
             cities.setdefault(name.rpartition("/")[2].replace("_", " ").lower(), []).append(name)

@@ -18,8 +18,7 @@ from typing import Any, Self, cast
 from handrail.base.decoding import decode
 from handrail.base.errors import ToolError
 from handrail.base.text import clip, well_formed
-from handrail.base.urls import Url
-from handrail.tools.builtin.documents.formats import is_document, read_document
+from handrail.tools.builtin.documents.formats import document_pages, is_document
 from handrail.tools.builtin.documents.limits import PAGE_SIZE, TIMEOUT, check_length, too_large
 from handrail.tools.builtin.pages import split_text
 from handrail.tools.builtin.web.invisible import one_line, strip_invisible
@@ -32,7 +31,6 @@ _MAX_HEADER_LENGTH = 20_000
 _HTML_SECONDS = 20.0
 _SHOWN_HEADERS = ("From", "Reply-To", "To", "Cc", "Bcc", "Date", "Subject")
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
-_NO_BASE_URL = Url("https", "mail.invalid", 443, "/")
 
 
 class _LenientPolicy(EmailPolicy):
@@ -75,7 +73,7 @@ class Attachment:
         if self.content_type == "message/rfc822" or is_mail(self.name):
             return mail_pages(self.data, self.name, depth + 1)
         if is_document(BytesIO(self.data), self.name):
-            return [page.text for page in read_document(self.data, self.name)]
+            return document_pages(self.data, self.name)
         if (text := _decode_text(self.data, self.charset)) is None:
             return None
         return list(split_text(_html_text(text) if self.content_type == "text/html" else text, PAGE_SIZE))
@@ -238,6 +236,6 @@ def _html_text(html: str) -> str:
     from handrail.tools.builtin.web.html_conversion import to_markdown
 
     try:
-        return strip_invisible(to_markdown(html, _NO_BASE_URL, lambda url: "", time.thread_time() + _HTML_SECONDS))
+        return strip_invisible(to_markdown(html, None, lambda url: "", time.thread_time() + _HTML_SECONDS))
     except ToolError:
         raise ToolError("The mail's HTML is too complex to read.") from None

@@ -12,14 +12,15 @@ from handrail.tools.builtin.documents.excel_97 import NoWorkbook, xls_pages
 from handrail.tools.builtin.documents.limits import MAX_FILE_BYTES, PAGE_SIZE, damaged, needs_password, too_large
 from handrail.tools.builtin.documents.package import Package, tag
 from handrail.tools.builtin.documents.page import Page
-from handrail.tools.builtin.documents.pdf import pdf_pages
+from handrail.tools.builtin.documents.pdf import PdfText, pdf_pages, read_pdf
 from handrail.tools.builtin.documents.plain import PlainText
 from handrail.tools.builtin.documents.sheets import sheet_pages
 from handrail.tools.builtin.documents.word import word_text
 from handrail.tools.builtin.pages import split_text
 
-READER_VERSION = 2
+READER_VERSION = 3
 """Increment this when files read differently, so that the search index reads them again."""
+_HEAD_BYTES = 1024
 _ZIP = b"PK\3\4"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _OFFICE_NAMES = (".docx", ".docm", ".xlsx", ".xlsm")
@@ -35,9 +36,14 @@ class NoDocument(ToolError):
 
 def is_document(file: BinaryIO, name: str) -> bool:
     """Whether a file that was just opened is a PDF or an office file. If not, it may be plain text."""
-    head = file.read(1024)
-    is_pdf = head.lstrip().startswith(b"%PDF-") or (b"%PDF-" in head and name.lower().endswith(".pdf"))
-    return is_pdf or head.startswith((_ZIP, _OLD_OFFICE))
+    head = file.read(_HEAD_BYTES)
+    return _is_pdf(head, name) or head.startswith((_ZIP, _OLD_OFFICE))
+
+
+def _is_pdf(head: bytes, name: str) -> bool:
+    if head.startswith((_ZIP, _OLD_OFFICE)):
+        return False
+    return head.lstrip().startswith(b"%PDF-") or (b"%PDF-" in head and name.lower().endswith(".pdf"))
 
 
 def read_document(data: bytes, name: str) -> list[Page]:
@@ -64,9 +70,24 @@ def read_bytes(file: BinaryIO, name: str) -> bytes:
     return file.read()
 
 
-def document_pages(file: BinaryIO, name: str) -> list[str]:
-    """Return the text of each page of an open file."""
-    return [page.text for page in read_document(read_bytes(file, name), name)]
+def document_pages(data: bytes, name: str) -> list[str]:
+    """Return the text of each page."""
+    return [page.text for page in read_document(data, name)]
+
+
+def pdf_excerpt(data: bytes, name: str, first: int) -> PdfText | None:
+    """Return enough of a PDF's pages from `first` on to fill a result, as `read_document` gives them.
+
+    Return None for another format, and where the rest of the file matters: to tell a scan from a few empty pages,
+    and to number the extra pages that an overfull page continues on.
+    """
+    if first < 1 or not _is_pdf(data[:_HEAD_BYTES], name):
+        return None
+    pages, page_count = read_pdf(data, name, first, PAGE_SIZE)
+    pieces = [list(split_text(page, PAGE_SIZE)) for page in pages]
+    if not any(pages) or any(len(each) > 1 for each in pieces):
+        return None
+    return PdfText([well_formed(text) for [text] in pieces], page_count)
 
 
 def _check_size(size: int, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from time import monotonic
+from typing import NamedTuple
 
 from handrail.base.errors import ToolError
 from handrail.tools.builtin.documents import limits
@@ -13,19 +14,33 @@ from handrail.tools.builtin.documents.worker import run_reader
 MAX_PAGES = 20_000
 
 
+class PdfText(NamedTuple):
+    pages: list[str]
+    page_count: int
+    """Of the whole file."""
+
+
 def pdf_text(data: bytes, name: str = "The PDF") -> str:
     return "\n\n".join(filter(None, pdf_pages(data, name)))
 
 
 def pdf_pages(data: bytes, name: str = "The PDF") -> list[str]:
     """The text of each page. Raises `ToolError` if the PDF is locked, damaged or too large, or has no text at all."""
-    pages, length, deadline = [], 0, monotonic() + limits.TIMEOUT
+    pages = read_pdf(data, name).pages
+    if not any(pages):
+        raise ToolError(f"{name} has no text: it is probably a scan. Ask for a copy with text recognition (OCR).")
+    return pages
+
+
+def read_pdf(data: bytes, name: str, first: int = 1, enough: int | None = None) -> PdfText:
+    """Read from page `first` to the end, or until the pages have `enough` characters."""
+    pages, page_count, length, deadline = [], 0, 0, monotonic() + limits.TIMEOUT
 
     def check_time() -> None:
         if monotonic() > deadline:
             raise too_slow(name)
 
-    with closing(run_reader("pdfium_reader", data, name, max_pages=MAX_PAGES)) as replies:
+    with closing(run_reader("pdfium_reader", data, name, max_pages=MAX_PAGES, first=first, enough=enough)) as replies:
         for reply in replies:
             if "error" in reply:
                 raise {
@@ -40,7 +55,6 @@ def pdf_pages(data: bytes, name: str = "The PDF") -> list[str]:
                 for layer in reply["layers"]
             )
             pages.append("\n".join(filter(None, texts)))
+            page_count = reply["page_count"]
             check_length(length := length + len(pages[-1]), name)
-    if not length:
-        raise ToolError(f"{name} has no text: it is probably a scan. Ask for a copy with text recognition (OCR).")
-    return pages
+    return PdfText(pages, page_count)

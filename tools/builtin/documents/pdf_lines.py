@@ -8,13 +8,15 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import partial
+from itertools import groupby, pairwise, takewhile
+from statistics import fmean
 from typing import NamedTuple
-from unicodedata import normalize
 
 from handrail.tools.builtin.documents.bidi import has_right_to_left, mirror_brackets, plain_letters, reading_order
-from handrail.tools.builtin.documents.notation import Run, Script, fraction, join_runs
+from handrail.tools.builtin.documents.notation import Run, Script, fraction, join_runs, operand
 from handrail.tools.builtin.documents.symbol_fonts import translate_symbols
+from handrail.tools.builtin.documents.tex_fonts import BAR_PARTS, join_composed_signs, translate_glyphs
 
 _CELL_GAP = 0.95
 _SAME_LINE = 0.65
@@ -91,8 +93,11 @@ def fragments(spans: list[Span], rules: list[Rule]) -> Iterator[Fragment]:
     """Yield the fragments in the order in which the file draws them."""
     drawn = _Rules(rules)
     for span in spans:
+        span.text = translate_glyphs(span.text, span.font)
         if _PRIVATE_USE.search(span.text) and (font := _SYMBOL_FONT.search(span.font)):
             span.text = translate_symbols(span.text, font[0])
+    spans = list(_join_tall_bars(spans))
+    _bracket_roots(spans, drawn)
     for line in _lines(_join_fractions(spans, drawn) if rules else spans):
         right_to_left = has_right_to_left("".join(span.text for span in line))
         line = _visual_order(line) if right_to_left else [span for span in line if not span.text.isspace()]
@@ -103,13 +108,17 @@ def fragments(spans: list[Span], rules: list[Rule]) -> Iterator[Fragment]:
             text = _right_to_left_text(cell) if right_to_left else join_runs(_runs(cell))
             if text := plain_letters(text).strip():
                 left, right = min(span.left for span in cell), max(span.right for span in cell)
-                yield Fragment(_tidy(text), left, right, main.baseline, main.size, main.filled)
+                yield Fragment(join_composed_signs(text), left, right, main.baseline, main.size, main.filled)
 
 
-def _tidy(text: str) -> str:
-    """Shorten a run of unknown glyphs to one, and join TeX's stroke of negation with the sign that follows it."""
-    text = re.sub("\u0338 ?(.)", lambda match: normalize("NFC", match[1] + "\u0338"), text)
-    return re.sub("\ufffd+", "\ufffd", text)
+def _join_tall_bars(spans: list[Span]) -> Iterator[Span]:
+    """Replace each stack of a bar's parts by one at its middle, or |x| would read as ||x||."""
+    for left, alike in groupby(spans, lambda span: span.left if span.text in BAR_PARTS else None):
+        if left is None:
+            yield from alike
+        else:
+            parts = list(alike)
+            yield replace(parts[0], baseline=fmean(part.baseline for part in parts))
 
 
 def _lines(spans: list[Span]) -> Iterator[list[Span]]:
@@ -188,6 +197,27 @@ def _mark_struck(line: list[Span], rules: _Rules) -> None:
                 span.struck = True
 
 
+def _bracket_roots(spans: list[Span], rules: _Rules) -> None:
+    """Put what stands under a root's bar in parentheses, or the root of x + 1 would read as √x + 1."""
+    for index, root in enumerate(spans):
+        if not root.text.endswith("√"):
+            continue
+        for bar in rules.level(root.baseline - root.size / 2, root.baseline + 3 * root.size):
+            following = spans[index + 1 : index + 1 + _MAX_FRACTION_SPANS] if abs(bar.left - root.right) < 1.5 else []
+            if under := list(takewhile(partial(_is_under, bar, 3 * root.size), following)):
+                if root.text == "√":  # its origin may be at its top
+                    root.baseline = max(under, key=lambda span: span.size).baseline
+                if len(under) > 1 or operand(under[0].text) != under[0].text:
+                    end = index + 1 + len(under)
+                    root.text += "("
+                    spans.insert(end, replace(root, text=")", left=bar.right, right=bar.right, separator=""))
+                break
+
+
+def _is_under(bar: Rule, depth: float, span: Span) -> bool:
+    return 0 < bar.bottom - span.baseline < depth and bar.left - 1.5 <= span.left and span.right <= bar.right + 1.5
+
+
 def _join_fractions(spans: list[Span], rules: _Rules) -> list[Span]:
     """Replace each numerator and denominator around a bar by one span on the line that they stand in."""
     joined: list[Span] = []
@@ -249,7 +279,9 @@ def _right_to_left_text(cell: list[Span]) -> str:
     edge = cell[0].left
     scripts = _scripts(cell)
     for span, script in zip(cell, scripts, strict=True):
-        if span.left - edge > 0.22 * span.size:
+        # Letters of two scripts that share a glyph are two words, though no gap shows it.
+        shares_glyph = edge - span.left > 0.3 * span.size and _are_two_scripts(characters[-1].text, span.text[0])
+        if span.left - edge > 0.22 * span.size or shares_glyph:
             characters.append(Run(" ", struck=span.struck and characters[-1].struck))
         script = "baseline" if has_right_to_left(span.text) else script  # vowel signs sit above and below
         characters += (Run(character, script, span.struck) for character in span.text)
@@ -257,3 +289,7 @@ def _right_to_left_text(cell: list[Span]) -> str:
     ordered = [characters[index] for index in reading_order("".join(run.text for run in characters))]
     text = mirror_brackets("".join(run.text for run in ordered))
     return " ".join(join_runs(run._replace(text=each) for run, each in zip(ordered, text, strict=True)).split())
+
+
+def _are_two_scripts(one: str, other: str) -> bool:
+    return (one + other).isalpha() and has_right_to_left(one) != has_right_to_left(other)

@@ -5,11 +5,10 @@ from handrail.base.errors import ToolError
 from handrail.base.images import image
 from handrail.base.settings import Settings
 from handrail.tools.builtin.documents.eml import Attachment, ReceivedMail
-from handrail.tools.builtin.documents.formats import NoDocument
+from handrail.tools.builtin.documents.formats import NoDocument, is_document
+from handrail.tools.builtin.documents.paging import show_document, show_pages
 from handrail.tools.builtin.documents.pictures import open_picture
-from handrail.tools.builtin.files.read_file import join_pages
 from handrail.tools.builtin.mail.list_emails import EmailId, needs_mailbox
-from handrail.tools.builtin.pages import check_page
 from handrail.tools.definition.decorator import tool
 
 
@@ -26,20 +25,18 @@ def read_email(id: EmailId, attachment: str = "", page: int = 1, *, settings: Se
     wanted = MailId.parse(id)
     with ImapServer.of(settings).connect() as mailbox:
         data = mailbox.open(wanted.folder).message(wanted)
-    mail = ReceivedMail.parse(data, f"The email {wanted}")
+    name = f"The email {wanted}"
+    mail = ReceivedMail.parse(data, name)
     if not attachment.strip():
-        return _page(mail.pages(), page)
+        return show_pages(mail.pages(), name, page)
     found = _find(mail, attachment.strip())
+    if is_document(BytesIO(found.data), found.name):
+        return show_document(found.data, found.name, page)
     if (pages := found.pages()) is not None:
-        return _page(pages, page) if any(pages) else f"[{found.name} has no text.]"
+        return show_pages(pages, found.name, page)
     if picture := open_picture(BytesIO(found.data), found.name):
         return [f"{found.name} is a picture.", image(picture)]
     raise NoDocument(found.name)
-
-
-def _page(pages: list[str], page: int) -> str:
-    check_page(page, len(pages))
-    return join_pages(page, pages)
 
 
 def _find(mail: ReceivedMail, name: str) -> Attachment:

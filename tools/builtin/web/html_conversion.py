@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Callable
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import html_to_markdown
 
 from handrail.base.text import clip
 from handrail.base.urls import Url, parsed
+from handrail.tools.builtin.documents.notation import scripted
 from handrail.tools.builtin.web.hidden_text import remove_hidden
 from handrail.tools.builtin.web.html_tree import MAX_DEPTH, clear_element, parse_html, too_complex
 from handrail.tools.builtin.web.styles import Styles, is_for_screen
 
-_KEPT_ATTRIBUTES = ("colspan", "rowspan", "start")
+_KEPT_ATTRIBUTES = {"colspan": 2, "rowspan": 2, "start": 6}
+"""With the most digits that each may have."""
+_CONTACT = re.compile(r"mailto:[\w.+-]+@[\w.-]+|(?:tel|sms):\+?\d[\d.-]*", re.IGNORECASE)
 _BOILERPLATE = {"nav", "footer", "aside", "navigation", "contentinfo"}
 """Tags and ARIA roles of menus, footers and sidebars."""
 _MAX_LINK_CHARS = 10_000_000
@@ -33,10 +36,11 @@ _OPTIONS = html_to_markdown.ConversionOptions(
 )
 
 
-def to_markdown(html: str, url: Url, load_sheet: Callable[[Url], str], deadline: float) -> str:
-    """Convert HTML to Markdown. `load_sheet` returns the text of a linked style sheet."""
+def to_markdown(html: str, url: Url | None, load_sheet: Callable[[Url], str], deadline: float) -> str:
+    """Convert HTML to Markdown. `url` is None for a mail. `load_sheet` returns the text of a linked style sheet."""
     root = parse_html(html, deadline)
-    base = str(next((_absolute(str(url), element.get("href")) for element in root.iter("base")), None) or url)
+    own = str(url or "")
+    base = str(next((_absolute(own, element.get("href")) for element in root.iter("base")), None) or own)
     title = clip(" ".join((root.findtext("head/title") or "").split()), 200)
     redirects = [
         f"[Go on to the page]({found})" for href in _redirect_targets(root) if (found := _absolute(base, href))
@@ -89,7 +93,7 @@ def _move_boilerplate_last(root: Element) -> None:
     next(root.iter("body"), root).append(last)
 
 
-def _simplify(root: Element, base: str, url: Url) -> None:
+def _simplify(root: Element, base: str, url: Url | None) -> None:
     """Make links absolute, mark exponents, and drop attributes: `title` and `alt` hold text that is not shown."""
     linked = 0
     for element in root.iter():
@@ -97,21 +101,23 @@ def _simplify(root: Element, base: str, url: Url) -> None:
         element.attrib = {
             name: value
             for name, value in element.items()
-            if name in _KEPT_ATTRIBUTES and len(value) < 3 and value.isascii() and value.isdigit()
+            if len(value) <= _KEPT_ATTRIBUTES.get(name, 0) and value.isascii() and value.isdigit()
         }
         if element.tag == "sup" and _EXPONENT.match(next(element.itertext(), "")):  # or a million would read as 106
             element.text = f"^{element.text or ''}"
+        if element.tag == "sub" and (element.text or "").isdigit():  # or 101 to base 2 would read as 1012
+            element.text = scripted(element.text or "", "subscript")
         if element.tag != "a":
             continue
-        link, mail = _absolute(base, href), href.partition("?")[0]
+        link, contact = _absolute(base, href), re.sub(r"[\s()]", "", unquote(href.partition("?")[0]))
         if not any(text.strip() for text in element.itertext()):
             clear_element(element)
         elif link and link._replace(fragment="") != url:
             element.set("href", str(link))
             if (linked := linked + len(str(link))) > _MAX_LINK_CHARS:
                 raise too_complex()
-        elif re.fullmatch(r"mailto:[\w.+-]+@[\w.-]+", mail):
-            element.set("href", mail)
+        elif _CONTACT.fullmatch(contact):
+            element.set("href", contact)
         else:
             element.tag = "span"
 
@@ -143,7 +149,9 @@ def _is_layout(table: Element) -> bool:
 
 
 def _absolute(base: str, href: str | None) -> Url | None:
+    """Return the web address that a link leads to. `parsed` alone would take `tel:110` for a host and port."""
     try:
-        return parsed(urljoin(base, href.strip())) if href else None
+        address = urljoin(base, href.strip()) if href else ""
     except ValueError:
         return None
+    return parsed(address) if address.lower().startswith(("http:", "https:")) else None

@@ -152,6 +152,9 @@ def test_outlooks_zones_are_understood(file):
         ("(UTC) Dublin, Edinburgh, Lisbon, London", "10:00", "10:00"),
         ("(UTC+05:30) Neu-Delhi", "04:30", "05:30"),
         ("Amsterdam, Belgrade, Berlin", "09:00", "09:00"),
+        ("(UTC-04:30) Caracas", "14:00", "15:00"),
+        ("(UTC-03:00) Georgetown", "13:00", "14:00"),
+        ("(UTC-07:00) Chihuahua, La Paz, Mazatlan - New", "17:00", "18:00"),
         ("UTC-05", "15:00", "16:00"),
         ("(GMT +01:00)", "09:00", "10:00"),
     ],
@@ -165,6 +168,27 @@ def test_exchanges_names_for_zones_keep_their_summer_time(file, zone, winter, su
 def test_a_zone_whose_offset_is_in_doubt_is_not_guessed(file, zone):
     file.write_text(ics(timed("Call", "20270701T0900", "20270701T1000", zone=f'"{zone}"')))
     assert listed("2027-07-01") == ["[1 damaged or unsupported events were left out: Call.]"]
+
+
+@pytest.mark.parametrize(
+    ("exception", "starts"),
+    [
+        ("EXDATE;TZID=Europe/Berlin:20270701T110000", ["09:00", "13:00"]),
+        ("EXDATE:20270701T090000Z", ["09:00", "13:00"]),
+        ("EXDATE;TZID=Europe/London:20270701T100000", ["09:00", "13:00"]),
+        ("EXDATE;TZID=America/New_York:20270701T110000", ["09:00", "11:00", "13:00"]),
+    ],
+)
+def test_an_exception_removes_only_the_occurrence_at_its_own_moment(file, exception, starts):
+    file.write_text(ics(timed("Pills", "20270601T0900", "20270601T0905", "RRULE:FREQ=DAILY;BYHOUR=9,11,13", exception)))
+    assert [line.split()[2] for line in listed("2027-07-01")] == starts
+
+
+def test_a_moved_occurrence_replaces_no_other(file):
+    series = timed("Pills", "20270601T0900", "20270601T0905", "RRULE:FREQ=DAILY;BYHOUR=9,11,13;UNTIL=99991231T235959Z")
+    moved = timed("Pills", "20270701T1200", "20270701T1205", "RECURRENCE-ID;TZID=Europe/Berlin:20270701T110000")
+    file.write_text(ics(series, moved))
+    assert [line.split()[2] for line in listed("2027-07-01")] == ["09:00", "12:00", "13:00"]
 
 
 def test_what_apple_and_feeds_write_is_understood(file):

@@ -1,6 +1,7 @@
 """Formatting that changes what Word and Excel files say."""
 
 import io
+import struct
 from datetime import datetime
 
 import pytest
@@ -166,3 +167,17 @@ def test_an_xls_file_reads_like_an_xlsx_file():
         "| 19% | 2027-03-01 |  | [crossed out: 49] |",
         "| 10⁶ µg | TRUE |",
     ]
+
+
+@pytest.mark.parametrize("count", [0, 2, 4, 10**6])
+def test_a_wrong_count_of_strings_in_an_xls_file_does_no_harm(count):
+    import xlwt
+
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("A")
+    for column, text in enumerate(["a", "ü" * 9_000, "c"]):  # the second one goes on in another record
+        sheet.write(0, column, text)
+    book.save(file := io.BytesIO())
+    counts, data = struct.pack("<ii", 3, 3), file.getvalue()
+    assert data.count(counts) == 1
+    assert read_document(data.replace(counts, struct.pack("<ii", 3, count)), "a") == read_document(data, "a")

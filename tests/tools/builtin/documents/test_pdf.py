@@ -7,7 +7,10 @@ from importlib import import_module
 import pytest
 
 from handrail.tools import ToolError, read_file
+from handrail.tools.builtin.documents import pdf as pdf_reader
 from handrail.tools.builtin.documents import worker as reader
+from handrail.tools.builtin.documents.formats import document_pages
+from handrail.tools.builtin.documents.paging import show_pages
 from handrail.tools.builtin.documents.pdf import pdf_text
 from handrail.tools.definition.tool import RESULT_LIMIT
 from support.documents import pdf
@@ -56,6 +59,23 @@ def test_following_the_footers_gives_each_line_once_even_of_an_overfull_page(wor
     assert max(map(len, results)) < RESULT_LIMIT
     assert "[Continued on page 10.]" in results[0]
     assert read_file("a.pdf", 9).startswith("[Page 9]\n<7.0>")
+
+
+def test_a_part_of_a_long_pdf_is_read_alone_and_as_in_the_whole(workspace, monkeypatch):
+    data = pdf(*("\n".join(f"<{page}.{row}> " + "word " * 12 for row in range(50)) for page in range(1, 21)))
+    (workspace / "a.pdf").write_bytes(data)
+    whole, laid_out, page_text = document_pages(data, "a.pdf"), [], pdf_reader.page_text
+    monkeypatch.setattr(pdf_reader, "page_text", lambda *arguments: laid_out.append(1) or page_text(*arguments))
+    assert [read_file("a.pdf", page) for page in (1, 9, 20)] == [show_pages(whole, "", page) for page in (1, 9, 20)]
+    assert len(laid_out) <= 13
+
+
+def test_a_scan_is_refused_but_empty_pages_at_the_end_are_shown(workspace):
+    (workspace / "a.pdf").write_bytes(pdf("one", scan))
+    assert "No text on this page" in read_file("a.pdf", 2)
+    (workspace / "a.pdf").write_bytes(pdf(scan, scan))
+    with pytest.raises(ToolError, match="probably a scan"):
+        read_file("a.pdf", 2)
 
 
 def test_a_changed_file_is_read_anew(workspace):

@@ -150,6 +150,53 @@ def test_arabic_and_hebrew_come_in_the_order_of_reading(shown, read):
     assert lines(page) == [read]
 
 
+def test_a_roots_bar_says_how_far_it_reaches():
+    def page(canvas):
+        for y, under, rest in [(700, "x + 1", " = 3"), (650, "2", " + 1")]:
+            canvas.setFont("Symbol", 12)
+            canvas.drawString(50, y, "√")
+            canvas.setFont("Helvetica", 12)
+            canvas.drawString(56.6, y, under + rest)
+            canvas.line(56.6, y + 11, 56.6 + canvas.stringWidth(under), y + 11)
+
+    assert lines(page) == ["√(x + 1) = 3", "√2 + 1"]
+
+
+def unmapped(font, codes):
+    """A PDF whose font has no Unicode for its glyphs, which are squares except for a blank number 3."""
+    return b"""%%PDF-1.4
+        1 0 obj <</Type /Catalog /Pages 2 0 R>> endobj 2 0 obj <</Type /Pages /Kids [3 0 R] /Count 1>> endobj
+        3 0 obj <</Type /Page /Parent 2 0 R /MediaBox [0 0 999 99] /Contents 4 0 R /Resources <</Font <</F 5 0 R>>>>>>
+        endobj 4 0 obj <<>> stream\nBT /F 12 Tf 9 50 Td <%s> Tj ET\nendstream endobj
+        5 0 obj <</Type /Font /Subtype /Type3 /BaseFont /%s /FontMatrix [.001 0 0 .001 0 0] /FontBBox [0 0 500 500]
+        /FirstChar 0 /LastChar 127 /Widths [%s] /Encoding <</Differences [0 %s]>> /CharProcs <</on 6 0 R /off 7 0 R>>>>
+        endobj 6 0 obj <<>> stream\n500 0 0 0 500 500 d1 0 0 500 500 re f\nendstream endobj
+        7 0 obj <<>> stream\n500 0 0 0 0 0 d1\nendstream endobj trailer <</Root 1 0 R>>""" % (
+        *(codes.hex().encode(), font.encode(), b"500 " * 128, b"/on " * 3 + b"/off " + b"/on " * 124),
+    )
+
+
+@pytest.mark.parametrize(
+    ("font", "codes", "read"),
+    [
+        ("CMEX10", b"\x08XZ\x09", "{∑∫}"),
+        ("CMEX10", b"!", "\ufffd"),
+        ("CMMI10", b"%", "\ufffd"),
+        ("CMSY10", b"h0i", "⟨\N{PRIME}⟩"),
+        ("CMR10", b"Total", "Total"),
+        ("ArialMT", b"0217+\x0368", "\ufffd"),
+    ],
+)
+def test_a_glyphs_number_does_not_pass_for_a_character(font, codes, read):
+    assert pdf_text(unmapped(font, codes)) == read
+
+
+def test_a_tall_bar_is_one_bar():
+    bars = [[Span(chr(0xF000C), x, x + 3, y, 12, "", "CMEX10", False) for y in (103, 97)] for x in (0, 9)]
+    spans = [*bars[0], Span("R", 3, 9, 100, 12, "", "MSBM10", False), *bars[1]]
+    assert page_text(spans, [], lambda: None) == "\N{DIVIDES}\N{DOUBLE-STRUCK CAPITAL R}\N{DIVIDES}"
+
+
 PLACES = st.integers(0, 120)
 
 

@@ -145,3 +145,19 @@ def test_the_clock_is_the_users():
     code = "from datetime import datetime\ndatetime.now().astimezone().strftime('%z')"
     zones = ("Asia/Tokyo", "UTC+2", "UTC-3:30")
     assert [run_python.using(timezone=zone)(code) for zone in zones] == ["+0900", "+0200", "-0330"]
+
+
+def test_files_can_be_copied_to_the_scratch_folder_but_not_changed_in_the_workspace(workspace):
+    (workspace / "data").mkdir()
+    (workspace / "data/a.txt").write_text("380")
+    code = """
+        import glob, shutil, tempfile
+        folder = tempfile.mkdtemp()
+        shutil.copy("data/a.txt", folder)
+        shutil.copy2("data/a.txt", f"{folder}/b.txt")
+        shutil.copytree("data", f"{folder}/c")
+        print([open(name).read() for name in glob.glob(f"{folder}/**/*.txt", recursive=True)])
+    """
+    assert run_python(code) == "['380', '380', '380']"
+    with pytest.raises(ToolError, match="PermissionError"):
+        run_python("import shutil\nshutil.copymode('data', 'data/a.txt')")

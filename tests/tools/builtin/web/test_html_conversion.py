@@ -138,3 +138,23 @@ def test_a_page_that_takes_too_long_is_refused():
     with pytest.raises(ToolError, match="too complex"):
         text("<p>a", deadline=0)
     assert text("") == text(" <!-- --> ") == ""
+
+
+@pytest.mark.parametrize(
+    ("html", "read"),
+    [
+        ("<a href='tel:110'>Call</a>", "[Call](tel:110)"),
+        ("<a href='tel:+49 (30)%20123-4'>Call</a>", "[Call](tel:+4930123-4)"),
+        ("<a href='mailto:a%40b.test?subject=x'>Write</a>", "[Write](mailto:a@b.test)"),
+        ("<a href='javascript:0'>Go</a> <a href='fax:301'>on</a>", "Go on"),
+        ("101<sub>2</sub>", "101₂"),
+        ("<ol start=2026><li>a<li>b</ol>", "2026. a\n2027. b"),
+    ],
+)
+def test_numbers_and_links_of_other_schemes_keep_their_meaning(html, read):
+    assert text(html) == read
+
+
+def test_without_an_address_a_relative_link_is_only_text():
+    html = "<a href='page'>one</a> <a href='https://b.test/'>two</a>"
+    assert to_markdown(html, None, lambda url: "", math.inf) == "one [two](https://b.test/)"

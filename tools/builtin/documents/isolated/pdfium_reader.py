@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from ctypes import c_double, c_float, c_int, c_uint, c_ushort, c_void_p, cast, create_string_buffer
+from ctypes import c_double, c_float, c_int, c_uint, c_ushort, create_string_buffer
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import pypdfium2
@@ -25,11 +26,15 @@ _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _WORD = re.compile(r"[^\s\0]+")
 _LATIN_WORD_OR_CHARACTER = re.compile("[A-Za-z\xc0-\u024f]+|[\ud800-\udbff].|[^\r\n\0]")
 _CHARACTER = re.compile("[\ud800-\udbff]?.")
-_UNKNOWN = "\N{REPLACEMENT CHARACTER}"
-_TEX_SYMBOL_FONT = re.compile("CMB?SY|LMMathSymbols")
-_TEX_PICTURE_FONT = re.compile("CMEX|LMMathExtension|MS[AB]M")
-_TEX_SYMBOLS = {"0": "\N{PRIME}", "6": "\N{COMBINING LONG SOLIDUS OVERLAY}", "7": "", "h": "⟨", "i": "⟩", "k": "‖"}
-"""Signs of TeX's symbol font that PDFium has no name for. Without them, ≠ reads as "6="."""
+_FIRST_GLYPH = 0xF0000
+"""A glyph without Unicode is given as this plus its number, for `tex_fonts`."""
+_TEX_MATH_FONT = re.compile("CMB?SY|CMEX|CMMI|LMMath|MS[AB]M")
+_TEX_HANGING_FONT = re.compile("CMEX|LMMathExtension")
+"""Its sums and tall brackets hang from their origin, and are centred a quarter of the size above the line."""
+_TRUETYPE_SPACE = "\3"
+"""The number of the space among the glyphs of a TrueType font."""
+_MIN_PAGE_LENGTH = 60
+"""What a page counts for at least, since even an empty one takes a line to show."""
 _FLATTENED = (raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_STAMP)
 _INVISIBLE = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 
@@ -47,8 +52,8 @@ class _Font(NamedTuple):
     name: str
 
 
-def read(data: bytes, max_pages: int) -> Iterator[dict[str, Any]]:
-    """Yield each page as its `layers`, or an `error`."""
+def read(data: bytes, max_pages: int, first: int, enough: int | None) -> Iterator[dict[str, Any]]:
+    """Yield the `layers` of each page from `first` on, until they have `enough` characters. Or yield an `error`."""
     try:
         with closing(pypdfium2.PdfDocument(data)) as document:
             if document.get_formtype() != raw.FORMTYPE_NONE:
@@ -56,8 +61,13 @@ def read(data: bytes, max_pages: int) -> Iterator[dict[str, Any]]:
             if len(document) > max_pages:
                 yield {"error": "pages"}
                 return
-            for number in range(len(document)):
-                yield {"layers": _layers(document, number)}
+            length = 0
+            for number in range(first - 1, len(document)):
+                layers = _layers(document, number)
+                yield {"layers": layers, "page_count": len(document)}
+                length += max(sum(len(span[0]) for layer in layers for span in layer["spans"]), _MIN_PAGE_LENGTH)
+                if enough and length >= enough:
+                    return
     except pypdfium2.PdfiumError as error:
         yield {"error": "password" if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY) else "damaged"}
 
@@ -94,12 +104,43 @@ def _layers(document: Any, number: int) -> list[dict[str, Any]]:
 class _TextPage:
     def __init__(self, handle: Any) -> None:
         self._handle = handle
-        codes = (raw.FPDFText_GetUnicode(handle, index) for index in range(raw.FPDFText_CountChars(handle)))
-        self._text = "".join(chr(min(code, 0x10FFFF)) for code in codes)
-        indexes = range(len(self._text))
-        self._unmapped = {index for index in indexes if raw.FPDFText_HasUnicodeMapError(handle, index) == 1}
-        self._fonts: dict[int | None, _Font] = {}
+        self._fonts: dict[bytes, _Font] = {}
         self._rect, self._x, self._y = raw.FS_RECTF(), c_double(), c_double()
+        indexes = range(raw.FPDFText_CountChars(handle))
+        characters = [chr(min(code, 0x10FFFF)) for code in map(raw.FPDFText_GetUnicode, repeat(handle), indexes)]
+        for index in list(self._glyphs_without_unicode(characters)):
+            characters[index] = chr(_FIRST_GLYPH + ord(characters[index]) % 0x10000)
+        self._text = "".join(characters)
+
+    def _glyphs_without_unicode(self, characters: list[str]) -> Iterator[int]:
+        """Yield the indexes at which PDFium gives a glyph's number as if it were a character.
+
+        Old text fonts do number their glyphs as Latin-1 does, and those are left as they are.
+        """
+        errors = map(raw.FPDFText_HasUnicodeMapError, repeat(self._handle), range(len(characters)))
+        fonts = {at: self._font(at).name for at, error in enumerate(errors) if error == 1 or characters[at] == "\0"}
+        by_glyph = {font for at, font in fonts.items() if characters[at] == _TRUETYPE_SPACE and self._is_blank(at)}
+        for index, font in fonts.items():
+            character = characters[index]
+            is_latin_1 = " " <= character <= "\xff" or character.isspace() or character == "\0"
+            if font in by_glyph or _TEX_MATH_FONT.search(font) or not is_latin_1:
+                yield index
+        # Beside right-to-left text PDFium forgets the error for a number that is no letter, so none is trusted.
+        if by_glyph and _RIGHT_TO_LEFT.search("".join(characters)):
+            for index, character in enumerate(characters):
+                is_doubtful = not (character.isalnum() or character.isspace() or _RIGHT_TO_LEFT.match(character))
+                if is_doubtful and index not in fonts and self._font(index).name in by_glyph:
+                    yield index
+
+    def _is_blank(self, index: int) -> bool:
+        _, bottom, _, top = self._ink(index)
+        return top - bottom < self._font(index).size / 50
+
+    def _ink(self, index: int) -> Box:
+        """Return the box around what a glyph draws."""
+        left, right, bottom, top = c_double(), c_double(), c_double(), c_double()
+        raw.FPDFText_GetCharBox(self._handle, index, left, right, bottom, top)
+        return left.value, bottom.value, right.value, top.value
 
     def spans(self) -> Iterator[tuple[int, Box, list[Any]]]:
         """Yield words, or characters where a word is not of one piece. Asking for each character's place is slow."""
@@ -124,6 +165,9 @@ class _TextPage:
             angle = 270  # upright letters from top to bottom, as in Japanese
         raw.FPDFText_GetCharOrigin(self._handle, start, self._x, self._y)
         baseline = _turn((self._x.value, self._y.value) * 2, angle)[1]
+        if _TEX_HANGING_FONT.search(font):
+            _, bottom, _, top = _turn(self._ink(start), angle)
+            baseline = (bottom + top) / 2 - size / 4
         left, bottom, right, top = _turn(box, angle)
         size = size if size >= _MIN_POINTS else max(top - bottom, 1)  # a Type 3 font may have a scale of its own
         before = self._text[start - 1 : start]
@@ -133,29 +177,21 @@ class _TextPage:
 
     def _characters(self, start: int, end: int) -> str:
         text = self._text[start:end]
-        if text.isascii() and text.isprintable() and self._unmapped.isdisjoint(range(start, end)):
+        if text.isascii() and text.isprintable():
             return text
         text = "".join(map(self._character, range(start, end)))
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
     def _character(self, index: int) -> str:
-        character = self._text[index]
-        if raw.FPDFText_IsHyphen(self._handle, index) == 1:
-            return "\N{SOFT HYPHEN}"
-        if index not in self._unmapped:
-            return character
-        # PDFium gives the glyph's number as if it were a letter. Old text fonts do number their glyphs that way.
-        font = self._font(index).name
-        if _TEX_SYMBOL_FONT.search(font):
-            return _TEX_SYMBOLS.get(character, _UNKNOWN)
-        return character if " " <= character <= "\xff" and not _TEX_PICTURE_FONT.search(font) else _UNKNOWN
+        return "\N{SOFT HYPHEN}" if raw.FPDFText_IsHyphen(self._handle, index) == 1 else self._text[index]
 
     def _box(self, index: int) -> Box:
         raw.FPDFText_GetLooseCharBox(self._handle, index, self._rect)
         return self._rect.left, self._rect.bottom, self._rect.right, self._rect.top
 
-    def _object(self, index: int) -> int | None:
-        return cast(raw.FPDFText_GetTextObject(self._handle, index), c_void_p).value
+    def _object(self, index: int) -> bytes:
+        """Return the address of the text object that draws a character."""
+        return bytes(raw.FPDFText_GetTextObject(self._handle, index))
 
     def _font(self, index: int) -> _Font:
         if (key := self._object(index)) not in self._fonts:

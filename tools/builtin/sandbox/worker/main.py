@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from .confinement import confine
+from .copies import skip_metadata_in
 from .job import FILE_NAME, Job
 from .links import follow_file_links
 
@@ -35,6 +36,8 @@ def main() -> None:
     confine(job)
     _report(job, "confined", "")
     follow_file_links()
+    if sys.platform == "linux":
+        skip_metadata_in(job.scratch)
     _report_opened_files(job)
     try:
         _execute(job.code, _become_script(job))
