@@ -5,7 +5,7 @@ While one of its approvals is open, a thread does not run. So only its approvals
 
 from dataclasses import replace
 
-from handrail.base.forks import Lock
+from handrail.base.lru import Lru
 from handrail.gate.config import GateConfig
 from handrail.gate.decisions import call_of
 from handrail.run import Run, as_call
@@ -18,8 +18,8 @@ class WaitingRuns:
     """Whoever calls a method holds the thread's lease."""
 
     def __init__(self, gate: GateConfig) -> None:
-        self._gate, self._lock = gate, Lock()
-        self._runs: dict[str, _WaitingRun] = {}
+        self._gate = gate
+        self._runs: Lru[_WaitingRun] = Lru(MAX_RUNS)
 
     def keep(self, run: Run) -> None:
         """Keep a run that has just been read, unless a call of it can end while the run waits."""
@@ -29,12 +29,10 @@ class WaitingRuns:
             for call in run.calls
         )
         has_their_calls = {approval.call for approval in run.pending} <= {call.id for call in run.calls}
-        with self._lock:
-            self._runs.pop(run.thread, None)
-            if len(run.pending) > 1 and has_their_calls and not may_change:
-                self._runs[run.thread] = _WaitingRun(run)
-            if len(self._runs) > MAX_RUNS:
-                del self._runs[next(iter(self._runs))]
+        if len(run.pending) > 1 and has_their_calls and not may_change:
+            self._runs.put(run.thread, _WaitingRun(run))
+        else:
+            self._runs.drop(run.thread)
 
     def read(self, thread: str) -> Run | None:
         """Return the run as it stands now, or None if it is not kept or may have gone on."""

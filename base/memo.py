@@ -34,7 +34,8 @@ class Memo(Generic[T]):
         return list(map(self._values.get, map(id, keys)))
 
     def put(self, key: object, value: T) -> T:
-        watch = _Watch(key, self._forget)
-        watch.identity = id(key)
-        self._watches[watch.identity], self._values[watch.identity] = watch, value
+        if (identity := id(key)) not in self._watches:
+            watch = self._watches[identity] = _Watch(key, self._forget)
+            watch.identity = identity
+        self._values[identity] = value
         return value

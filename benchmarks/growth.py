@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from support.hosts import Host
 
 Jobs = Iterator[Callable[[], object]]
 """Yields the same job again and again. What happens between two yields is not timed."""
+ONE_REQUEST = threading.Lock()
 
 
 @tool(risk="read")
@@ -53,8 +55,9 @@ class Model(ScriptedModel):
         super().__init__(lambda messages: list(calls) if messages[-1].type == "human" else "Done.")
 
     def _next(self, messages):
-        self.requests.clear()
-        return super()._next(messages)
+        with ONE_REQUEST:
+            self.requests.clear()
+            return super()._next(messages)
 
 
 def new_store():
@@ -67,7 +70,7 @@ def sends(count):
 
 def finished(run):
     if run.status != "done" or any(each.status != "done" for each in run.calls):
-        raise RuntimeError(f"The job did not finish: {run}")
+        raise RuntimeError(f"The job did not finish: {run!r:.1000}")
     return run
 
 
@@ -123,7 +126,7 @@ def behind_gate(kind, on_approval, count) -> Jobs:
                 gate.approve(approval.id)
             result = host(None, config)
         if [message.text for message in result["messages"]].count("Sent.") != count:
-            raise RuntimeError(f"The job did not finish: {result}")
+            raise RuntimeError(f"The job did not finish: {result!r:.1000}")
 
     gate = Gate([send], store=new_store(), on_approval=on_approval)
     while True:

@@ -21,7 +21,7 @@ from handrail.base.errors import ThreadBusy
 from handrail.base.memo import Memo
 from handrail.base.notes import origin_of
 from handrail.store.database import Database
-from handrail.store.messages import decode, encode
+from handrail.store.messages import MessageCache, encode
 
 _MESSAGES = "SELECT number, body FROM handrail_messages WHERE thread = ? AND number >= ?"
 _NEXT_NUMBER = "SELECT COALESCE(MAX(number), 0) + 1 FROM handrail_messages WHERE thread = ?"
@@ -32,6 +32,7 @@ class Checkpoints(BaseCheckpointSaver[int]):
         super().__init__()
         self._database = database
         self._numbers: Memo[tuple[str, int]] = Memo()
+        self._cache = MessageCache()
         self._skipped: dict[str, tuple[str, str | None]] = {}
         self._extra_changes: dict[str, Callable[[], object]] = {}
 
@@ -62,8 +63,9 @@ class Checkpoints(BaseCheckpointSaver[int]):
         messages = {known[1]: message for known, message in numbered if known and known[0] == thread}
         numbers = [number for first, last in ranges for number in range(first, last + 1)]
         if missing := set(numbers) - messages.keys():
-            for number, body in self._database.query(_MESSAGES, [thread, min(missing)]):
-                messages[number] = decode(body)
+            bodies = dict(self._database.query(_MESSAGES, [thread, min(missing)]))
+            messages |= zip(missing, self._cache.decode(thread, [bodies[number] for number in missing]), strict=True)
+            for number in missing:
                 self._numbers.put(messages[number], (thread, number))
         return [messages[number] for number in numbers]
 

@@ -5,7 +5,8 @@ import time
 import pytest
 
 from handrail import Agent, Approvers, Gate, tool
-from handrail.store import Store, checkpoints
+from handrail.base.lru import Lru
+from handrail.store import Store, messages
 from handrail.store.table import Table
 from handrail.testing import ScriptedModel, call
 from support.hosts import HOSTS, Host
@@ -70,14 +71,39 @@ def test_so_does_each_subagent_of_a_reply(rows, shop):
     assert rows(delegate, 20) <= 11 * rows(delegate, 2)
 
 
-def test_a_turn_reads_no_rows_of_earlier_turns_and_each_message_once_per_invocation(rows, shop, monkeypatch):
+def test_a_turn_reads_no_rows_of_earlier_turns_and_decodes_only_new_messages(rows, shop, monkeypatch):
     script = [turn for number in range(6) for turn in (call("refund", order=f"A{number}", eur=1), "Done.")]
     agent = Agent(ScriptedModel(script), shop.tools, store=":memory:", on_approval=lambda _: True)
     counts = [rows(lambda: agent.run("Refund", thread="t")) for _ in range(5)]
-    decode, decoded = checkpoints.decode, []
-    monkeypatch.setattr(checkpoints, "decode", lambda body: decoded.append(1) or decode(body))
+    decode, decoded = messages.decode, []
+    monkeypatch.setattr(messages, "decode", lambda body: decoded.append(1) or decode(body))
     agent.run("Refund", thread="t")
-    assert (len(set(counts[1:])), len(decoded)) == (1, 20 + 22)
+    assert (len(set(counts[1:])), len(decoded)) == (1, 4)
+
+
+def test_a_message_that_a_caller_changes_is_read_again(shop):
+    model = ScriptedModel([call("status", order="A"), "Shipped.", "Yes.", "Still."])
+    agent = Agent(model, shop.tools)
+    agent.run("Where is A?", thread="t")
+    request, reply, result, *_ = agent.run("Sure?", thread="t").messages
+    request.content, reply.tool_calls[0]["args"]["order"] = "Changed", "B"
+    result.response_metadata["handrail"]["untrusted"] = object()
+    assert agent.run("And now?", thread="t").messages == agent.get("t").messages
+    assert model.requests[-1][1].text == "Where is A?"
+
+
+def test_a_thread_that_another_process_has_replaced_is_read_again(each_store):
+    ours, theirs = Agent(ScriptedModel("1", "2", "3")), Agent(ScriptedModel("Other."), store=Store(each_store))
+    ours.run("First", thread="t"), ours.run("Second", thread="t")
+    theirs.delete("t"), theirs.run("Anew", thread="t")
+    assert [message.text for message in ours.run("Third", thread="t").messages] == ["Anew", "Other.", "Third", "3"]
+
+
+def test_a_cache_drops_its_oldest_values_to_stay_within_its_limit():
+    cache = Lru(10)
+    for key, size in [("a", 4), ("b", 4), ("a", 5), ("c", 5)]:
+        cache.put(key, size, size)
+    assert [cache.get(key) for key in "abc"] == [5, None, 5]
 
 
 def test_the_run_after_each_decision_is_the_one_in_the_store(shop, each_store, monkeypatch):
