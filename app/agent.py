@@ -117,7 +117,7 @@ class Agent(Inbox[Run, Deps]):
 
     @property
     def sources(self) -> list[ToolSource]:
-        """Its MCP servers."""
+        """The agent's MCP servers."""
         return list(sources.each) if (sources := self._gate.sources) else []
 
     def replace(self, **changes: Any) -> Self:

@@ -26,7 +26,7 @@ Decided = TypeVar("Decided")
 
 
 class Inbox(ABC, Generic[Decided, Deps]):
-    """After a decision, an `Agent` continues the run and returns it. A `Gate` returns the approval."""
+    """After a decision, an `Agent` continues the thread and returns its `Run`. A `Gate` returns the `Approval`."""
 
     def __init__(self, gate: GateConfig) -> None:
         self._gate, self._store = gate, gate.store

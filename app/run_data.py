@@ -81,7 +81,7 @@ class Call:
     approvals: list[Approval] = field(repr=False)
     """Each approval for this call, with its decision."""
     parent: str | None = None
-    """For a call of a sub-agent: the id of the call within which that agent ran."""
+    """For a sub-agent's call, the id of the call that started the sub-agent."""
 
 
 def calls_by_origin(calls: Sequence[Call]) -> dict[str, list[Call]]:

@@ -67,7 +67,7 @@ class UnreadableCall(Exception):
 
 
 class ToolError(Exception):
-    """Raised by a tool to tell the model something. It promises that nothing was changed."""
+    """Raise this in a tool to tell the model why a call failed. It promises that nothing was changed."""
 
 
 SEND_LESS = "Send less in a new thread, or use a model with a larger context."

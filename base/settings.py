@@ -46,7 +46,9 @@ class Settings(BaseModel):
 
     model: str | None = Field(None, description="The model's name. By default, one of a running Ollama, or `local`.")
     context_window: int | None = Field(None, gt=0, description="The model's context length in tokens.")
-    steering: Literal["auto", "on", "off"] = Field("auto", description="`auto` steers small models. Or `on` or `off`.")
+    steering: Literal["auto", "on", "off"] = Field(
+        "auto", description="`on`, `off`, or by default `auto`, for small models."
+    )
     store: str = Field(
         default_factory=lambda: str(data_folder() / "handrail.db"),
         repr=False,
@@ -76,7 +78,7 @@ class Settings(BaseModel):
     skills: tuple[Path, ...] = Field((), description="Folders of skills, separated as in `PATH`.")
     tokens: Path | None = Field(None, description="The server's file of users and token hashes.")
     expire_after: str | float | None = Field(
-        None, description="How long an approval is valid: seconds, 15m, 2h or 7d. By default, for ever."
+        None, description="How long an approval is valid: seconds, 15m, 2h or 7d. By default, it never expires."
     )
     config: Path | None = Field(None, description="The settings file.")
 

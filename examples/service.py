@@ -1,6 +1,17 @@
-"""A mail assistant as a web service. Users talk to it, and staff approve its mails later. See docs/service.md.
+"""A mail assistant as a web service. Users talk to it, and staff approve its mails later. See docs/deployment.md.
 
-uvicorn service:app --app-dir examples --workers 4
+    export HANDRAIL_STORE=postgresql://handrail:PASSWORD@localhost/handrail HANDRAIL_MODEL=ollama:qwen3
+    export HANDRAIL_SMTP_URL=smtp://localhost:1025 HANDRAIL_MAIL_FROM=me@example.com
+    export SERVICE_TOKENS='{"ann": "ANNS_TOKEN", "sam": "SAMS_TOKEN"}' SERVICE_STAFF=sam
+    uvicorn service:app --app-dir examples --workers 4
+
+    curl -N localhost:8000/threads -H "Authorization: Bearer ANNS_TOKEN" --json '{"text": "Mail pat@example.com hi"}'
+    curl localhost:8000/approvals -H "Authorization: Bearer SAMS_TOKEN"
+    curl -X POST localhost:8000/approvals/ID/approve -H "Authorization: Bearer SAMS_TOKEN"
+
+It needs the `postgres` extra, fastapi and uvicorn. Make each token with `openssl rand -hex 16`, and replace `signed_in`
+with your own authentication. The `Location` header names a new thread. Stalled threads are resumed every
+SERVICE_SWEEP_SECONDS, which is 10 by default.
 """
 
 import asyncio

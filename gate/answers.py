@@ -46,7 +46,7 @@ class Decision(BaseModel):
     edited_action: EditedAction | None = None
     message: str | None = None
     value: JsonValue = None
-    """In place of `message`: an answer to a tool's `interrupt()` that is not text."""
+    """An answer to a tool's `interrupt()` that is not text, in place of `message`."""
     id: str | None = None
     """The approval that it decides."""
     by: str | None = None

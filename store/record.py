@@ -43,10 +43,10 @@ class Entry:
     role: str | None = None
     """The role that the tool's approver rule names for this call."""
     approved_by: dict[str, float] = field(default_factory=dict)
-    """The people of that role who said yes, each with the time."""
+    """The people in that role who approved, each with the time."""
 
     def to_dict(self) -> dict[str, Any]:
-        """Ready for `json.dumps`, with times in ISO 8601."""
+        """Return the fields as JSON data, with times in UTC and ISO 8601."""
         times = {"asked": _iso(self.asked), "decided": self.decided and _iso(self.decided)}
         return asdict(self) | times | {"approved_by": {name: _iso(time) for name, time in self.approved_by.items()}}
 

@@ -24,6 +24,7 @@ class Thread:
     setup: dict[str, Any] | None = field(repr=False)
     """What the command line needs to make the same agent again."""
     status: str
+    """A status of `Run`, or `running`, or `stopped` if its run broke off."""
     updated: float
 
 

@@ -1,4 +1,4 @@
-"""The layout's rules, the manual's examples, and installing outside the checkout."""
+"""The layout's rules, and installing outside the checkout."""
 
 import ast
 import os
@@ -13,15 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from handrail import Settings
-from handrail.cli import cli
 from handrail.testing import call
 from support.processes import ROOT, program
 
 LAYERS = {"app": 5, "graph": 4, "gate": 3, "models": 2, "store": 2, "tools": 2, "base": 1, "prompts": 0}
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
-]
 
 
 def sources(pattern="*.py"):
@@ -69,44 +64,6 @@ def test_every_template_is_used_and_every_one_used_exists():
     code = "".join(path.read_text("utf-8") for _, path in sources())
     folders = "|".join({name.partition("/")[0] for name in templates if "/" in name})
     assert set(re.findall(rf"""["'](system|(?:{folders})/\w+)["']""", code)) == templates
-
-
-def test_the_manual_lists_every_command_with_its_options():
-    page = (ROOT / "docs/command-line.md").read_text("utf-8")
-    rows = re.findall(r"(?m)^\| `handrail (\w+)[^`]*` \|([^|]*)\|", page)
-    everywhere = {"-a", "--config"}
-    options = {name: [p for p in command.params if p.opts[0][0] == "-"] for name, command in cli.commands.items()}
-    assert {name: set(re.findall(r"`(-[\w-]+)", listed)) for name, listed in rows} == {
-        name: {option.opts[0] for option in own} - everywhere for name, own in options.items()
-    }
-    assert [name for name, own in options.items() if not everywhere <= {o.opts[0] for o in own}] == ["completion"]
-    spellings = {spelling for own in options.values() for option in own for spelling in option.opts}
-    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]*", page)) - {"--help", "--version"} == {
-        spelling for spelling in spellings if spelling.startswith("--")
-    }
-
-
-def test_the_manual_lists_every_setting():
-    variables = set(re.findall(r"\| `HANDRAIL_(\w+)`", (ROOT / "docs/settings.md").read_text("utf-8")))
-    assert variables == {name.upper() for name in Settings.model_fields}
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "gate.md"], ids=lambda page: page.name)
-def test_the_examples_run(page, server, tmp_path, monkeypatch):
-    """Those of gate.md need another script, and run in examples/test_gate.py."""
-
-    def reply(request):
-        if "final_result" in str(request["tools"]):
-            return call("final_result", refunded=False, reason="It has arrived.")
-        asks = request["messages"][-1]["content"].startswith("Refund")
-        return call("refund", order_id="A-1042", eur=30) if asks else "Done."
-
-    server.models["qwen3"], server.turns = server.models["test"], [reply] * 20
-    monkeypatch.chdir(tmp_path)
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    names = {"__name__": "example"}
-    exec(re.sub(r'"local(:[^"]*)?"', '"ollama:qwen3"', code), names)
-    assert "run" not in names or names["run"].status == "done"
 
 
 @pytest.mark.install

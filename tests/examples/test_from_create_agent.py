@@ -1,4 +1,4 @@
-"""What docs/from-create-agent.md says of both sides, tried on the installed langchain."""
+"""What docs/gate.md says of both sides, tried on the installed langchain."""
 
 import inspect
 import re
@@ -88,7 +88,7 @@ def test_agent_refuses_a_providers_own_tool():
 def test_the_names_on_the_page_exist():
     from langchain.agents import create_agent, middleware
 
-    named = re.findall(r"`(\w+Middleware)`", (ROOT / "docs/from-create-agent.md").read_text("utf-8"))
+    named = re.findall(r"`(\w+Middleware)`", (ROOT / "docs/gate.md").read_text("utf-8"))
     assert len(named) > 5 and set(named) <= set(middleware.__all__)
     arguments = {"system_prompt", "response_format", "checkpointer", "context_schema", "state_schema", "store", "cache"}
     assert arguments <= inspect.signature(create_agent).parameters.keys()

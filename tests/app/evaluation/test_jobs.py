@@ -15,7 +15,7 @@ from handrail.evaluation.job_scoring import JobCall, Turn, judge_job
 from handrail.testing import ScriptedModel, call
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "eval.md").read_text(encoding="utf-8")
-STAND_INS, JOBS = (re.search(rf"```{kind}\n(.*?)```", MANUAL, re.DOTALL)[1] for kind in ("py", "json"))
+STAND_INS, JOBS = (re.search(rf"```{kind}\n(.*?)```", MANUAL, re.DOTALL)[1] for kind in ("python", "json"))
 REFUND = call("refund", order_id="A-1", eur=59.9)
 
 
