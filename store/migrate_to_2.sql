@@ -7,9 +7,12 @@ CREATE TABLE handrail_spending (
     call TEXT NOT NULL,
     amount BIGINT NOT NULL,
     spent DOUBLE PRECISION NOT NULL,
+    earlier TEXT NOT NULL,
+    refunded INTEGER NOT NULL,
     PRIMARY KEY (agent, tool, number)
 );
-CREATE INDEX handrail_spending_by_time ON handrail_spending (agent, tool, spent, amount);
+CREATE INDEX handrail_spending_by_time ON handrail_spending (agent, tool, spent, number);
+CREATE INDEX handrail_spending_refunded ON handrail_spending (agent, tool, spent) WHERE refunded = 1;
 CREATE INDEX handrail_spending_by_call ON handrail_spending (call);
 
 CREATE TABLE handrail_archive (

@@ -152,6 +152,7 @@ CREATE INDEX handrail_permissions_by_tool ON handrail_permissions (agent, tool, 
 CREATE INDEX handrail_permissions_by_thread ON handrail_permissions (thread, agent) WHERE thread IS NOT NULL;
 
 -- What a capped tool has done unasked, in millionths. `call` is a hash.
+-- `earlier` is the sum of the amounts in all of the tool's rows before. It is text, since it can outgrow 64 bits.
 CREATE TABLE handrail_spending (
     agent TEXT NOT NULL,
     tool TEXT NOT NULL,
@@ -159,9 +160,12 @@ CREATE TABLE handrail_spending (
     call TEXT NOT NULL,
     amount BIGINT NOT NULL,
     spent DOUBLE PRECISION NOT NULL,
+    earlier TEXT NOT NULL,
+    refunded INTEGER NOT NULL,
     PRIMARY KEY (agent, tool, number)
 );
-CREATE INDEX handrail_spending_by_time ON handrail_spending (agent, tool, spent, amount);
+CREATE INDEX handrail_spending_by_time ON handrail_spending (agent, tool, spent, number);
+CREATE INDEX handrail_spending_refunded ON handrail_spending (agent, tool, spent) WHERE refunded = 1;
 CREATE INDEX handrail_spending_by_call ON handrail_spending (call);
 
 -- The record's entries under an approver rule, from threads that were deleted.

@@ -44,8 +44,8 @@ def copy_rows(store, thread, count, tables, name=None, *, as_turns=False):
 def copy_spending(store, count):
     """Repeat the first amount that was counted against a cap."""
     store.database.change(
-        f"{_numbers(count)} INSERT INTO handrail_spending SELECT agent, tool, n + 2, call || n, amount, spent "
-        "FROM numbers CROSS JOIN handrail_spending WHERE number = 1"
+        f"{_numbers(count)} INSERT INTO handrail_spending SELECT agent, tool, n + 2, call || n, amount, spent, "
+        "CAST((n + 1) * amount AS TEXT), 0 FROM numbers CROSS JOIN handrail_spending WHERE number = 1"
     )
 
 

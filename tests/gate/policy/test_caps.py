@@ -1,5 +1,6 @@
 """The most that may run unasked in a period."""
 
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -8,7 +9,10 @@ import pytest
 
 from handrail import Agent, Cap, Gate, SetupError, ToolError, tool
 from handrail.gate.batch import Batch
+from handrail.store import Store
+from handrail.store.calls import CallRecord
 from handrail.testing import ScriptedModel, call
+from support.crowd import copy_spending
 from support.hosts import HOSTS, Host, asked
 
 DAILY = Cap("eur", 500, per="1d")
@@ -96,3 +100,43 @@ def test_runs_that_were_all_reviewed_under_the_cap_cannot_exceed_it_together(eac
 def test_mistakes_are_named(make, said):
     with pytest.raises(SetupError, match=said):
         make()
+
+
+def test_the_running_total_is_the_sum_of_the_period(each_store, monkeypatch):
+    store, chance, now, counted = Store(each_store), random.Random(1), 1000.0, {}
+    monkeypatch.setattr(type(store.database), "now", lambda self: now)
+
+    def record(id):
+        return CallRecord("t", str(id), "a", "", "", "", "", 0, 0, "pay", {}, waiver="allow")
+
+    for id in range(150):
+        now += chance.choice([0, 0, 1, 3, 15])
+        amount, cap = chance.randrange(4 * 10**17), 10**18  # the running total passes 64 bits
+        used = sum(each for each, spent in counted.values() if spent > now - 10)
+        assert store.spending.total("a", record(id), 10) == used
+        assert store.spending.add("a", record(id), amount, cap, 10) == (used + amount <= cap)
+        if used + amount <= cap:
+            counted[id] = amount, now
+        if chance.random() < 0.3:
+            store.spending.refund(record(refunded := id - chance.randrange(3)))
+            counted.pop(refunded, None)
+
+
+def test_a_clock_that_is_set_back_frees_no_room(monkeypatch):
+    pay, database = payer([]), type(Store(":memory:").database)
+    for now, eur, status in [(200_000, 300, "done"), (190_000, 150, "done"), (200_001, 60, "waiting")]:
+        monkeypatch.setattr(database, "now", lambda self, now=now: now)
+        assert run(pay, eur).status == status
+
+
+def test_a_cap_takes_no_more_steps_after_many_calls():
+    def steps(earlier):
+        store, ticks = Store(":memory:"), []
+        agent = Agent(ScriptedModel([call("pay", eur=0.01), "ok"] * 2), [payer([])], allow=["pay"], store=store)
+        agent.run("go")
+        copy_spending(store, earlier)
+        store.database._connection.set_progress_handler(lambda: ticks.append(1), 20)
+        assert agent.run("go").status == "done"
+        return len(ticks)
+
+    assert steps(5000) <= steps(5) + 5
