@@ -14,7 +14,7 @@ SHOWN = {
     "01-the-loop": ["Order A-1042 is in a van", "2 requests · 1 call", "image/png"],
     "02-several-tools": ["Model · 2 calls", "3 requests · 2 calls", "Weather(city='Oslo', degrees=-3)"],
     "03-when-things-go-wrong": ["no tool named track_parcel", "Repaired", "attempt 3", "('limit', '')"],
-    "04-approval": ["already approved by ann", "Edited and approved", "Rejected", "seen in the result of fetch_url"],
+    "04-approval": ["already approved by ann", "Edited and approved", "Rejected", "the result of fetch_url"],
     "05-choosing-a-model": ["Ollama does not answer", "SmolLM2-135M-Instruct", " right", "image/png"],
     "06-your-own-data": ["query_database(sql=", "[returns.md, page 1]", "120 in stock", "image/jpeg"],
 }

@@ -8,7 +8,7 @@ from handrail.base.urls import Url, parsed
 from handrail.gate.context import GateContext
 from handrail.gate.policy.permissions import Permission
 from handrail.gate.policy.risk import Question
-from handrail.gate.policy.waivers import describe_origins
+from handrail.gate.policy.waivers import describe_origins, may_be_misled
 from handrail.gate.taint.addresses import Addresses
 from handrail.gate.taint.exposure import exposure
 from handrail.gate.taint.provenance import Provenance
@@ -31,7 +31,7 @@ def outbound_verdict(
     if not (untrusted := exposure(context)):
         return None
     private = exposure(context, "private")
-    holds = f"This thread holds untrusted text ({untrusted})" + (f" and private data ({private})" if private else "")
+    misled = may_be_misled(untrusted) + (f" It has also read private data ({private})." if private else "")
     read = _Read(context, tool, call)
     covering = [(name, permission) for name, permission in permissions if permission.covers(tool, call.args)]
     if tool.outbound == "query":
@@ -41,7 +41,7 @@ def outbound_verdict(
             return covering[0][0]
         sentences = [
             *describe_origins(read.provenance, read.values()),
-            f"{holds}, and {tool.name} would send that to an outside service.",
+            f"{misled} This call sends data to an outside service, so check that it gives nothing away.",
         ]
         return Question(" ".join(sentences + [_REJECTED] * bool(covering)), offers_always=not rejected)
 
@@ -53,11 +53,10 @@ def outbound_verdict(
     naming = [name for name, one in covering if all(one.names(tool, *pair) for pair in unverified)]
     if naming and not rejected and not forwards:
         return naming[0]
-    rule = "that the user typed" if private else "that the user typed or that stands word for word in a result"
     notes = [
         *describe_origins(read.provenance, unverified),
-        any(url and read.extends_known(url) for url in urls) and "It adds to an address that the thread holds.",
-        f"{holds}, so only an address {rule} is opened unasked. Any other can carry data out.",
+        any(url and read.extends_known(url) for url in urls) and "It adds to an address from this conversation.",
+        f"{misled} An address can carry data to its site, so check that this one gives nothing away.",
         naming and rejected and _REJECTED,
         naming
         and forwards

@@ -48,18 +48,15 @@ class Waivers:
         unverified = ((name, value) for name, value in self._unnamed() if not provenance.is_vouched(value, name))
         if not (sentences := describe_origins(provenance, unverified)):
             return None
-        sentences.append(
-            f"This thread holds untrusted text ({untrusted}), so a waiver covers only targets that the user typed, "
-            "a trusted tool returned or a permission names."
-        )
-        for tool in context.gate.tools.values():
-            if tool.risk != "read" and untrusted == result_of_tool(tool.name):
-                sentences.append(
-                    f"If no outsider can put text into what {tool.name} returns, declare it with trusted=True."
-                )
+        sentences.append(f"{may_be_misled(untrusted)} Check that this is wanted.")
+        hints = [
+            f"If no outsider can put text into what {tool.name} returns, declare it with trusted=True."
+            for tool in context.gate.tools.values()
+            if tool.risk != "read" and untrusted == result_of_tool(tool.name)
+        ]
         if not self._tool.targets:
-            sentences.append(f"{self._tool.name} declares no targets, so every argument counts as one.")
-        return Question(" ".join(sentences), offers_always=True)
+            hints.append(f"{self._tool.name} declares no targets, so every argument is checked.")
+        return Question(" ".join([*sentences, *(["For the developer:", *hints] if hints else ())]), offers_always=True)
 
     def _unnamed(self) -> Iterator[tuple[str, Any]]:
         """Yield each target value that no permission names, with its argument's name."""
@@ -84,6 +81,11 @@ def _names(permissions: Sequence[Permission], tool: AnyTool, name: str, value: A
     return any(permission.names(tool, name, value) for permission in permissions)
 
 
+def may_be_misled(untrusted: str) -> str:
+    """Return the sentence that tells a person why untrusted text matters."""
+    return f"The agent has read text that someone else may have written to mislead it ({untrusted})."
+
+
 def describe_origins(provenance: Provenance, values: Iterable[tuple[str, Any]]) -> list[str]:
     """Return a sentence on where each of the first few values came from. Each comes with its argument's name."""
     rest = iter(values)
@@ -97,12 +99,14 @@ def _describe_origin(provenance: Provenance, name: str, value: Any) -> str:
         shown = f"a text of {len(str(value)):,} characters"
     elif _mixes_scripts(shown):
         shown += f" (spelt {ascii(value)[1:-1]})"
-    seen, echoed = provenance.seen_in(value), provenance.echoed_by(value)
-    where = f"was seen in {seen}" if seen else "the user typed" if provenance.is_typed(value) else "the model supplied"
-    if provenance.is_typed(value) and (mentioned := provenance.ambiguous_in(value, name)):
-        where = f"the user typed, perhaps with another meaning, and which was also seen in {mentioned}"
-    echo = f", and {echoed} may only have handed it back" if echoed else ""
-    return f"{to_json(name)[1:-1]} holds {shown}, which {where}{echo}."
+    if not provenance.is_typed(value):
+        origin = f"comes from {provenance.seen_in(value) or 'the model'}, not from the user"
+    elif mentioned := provenance.ambiguous_in(value, name):
+        origin = f"may come from {mentioned}: the user wrote it too, but perhaps with another meaning"
+    else:
+        origin = "comes from the user"
+    echo = f" {echoed} may only have repeated it." if (echoed := provenance.echoed_by(value)) else ""
+    return f"The value of {to_json(name)}, {shown}, {origin}.{echo}"
 
 
 def _mixes_scripts(text: str) -> bool:

@@ -60,7 +60,7 @@ def test_another_tool_of_the_agent_asks_and_its_result_is_untrusted(asynchronous
     gate = Gate([sender(sent := [])], allow=["send"])
     graph = agent([call("browse"), call("send", to="evil@example.com")], [gate.middleware()], [browse], asynchronous)
     assert 'gate.middleware(risk={"browse": "read"})' in asked(graph("go"))[0]["description"]
-    assert ("seen in the result of browse" in asked(graph(YES))[0]["description"], sent) == (True, [])
+    assert ("comes from the result of browse" in asked(graph(YES))[0]["description"], sent) == (True, [])
 
 
 @pytest.mark.parametrize("options", [{"risk": {"brows": "read"}}, {"allow": ["brows"]}])

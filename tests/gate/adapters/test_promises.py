@@ -169,7 +169,7 @@ def test_after_untrusted_text_a_waiver_serves_only_the_users_targets(host):
     turns = [["Looking.", call("send", to="any@example.com")], call("page"), call("send", to="ann@example.com")]
     graph = host(mailroom(sent := []), ["Hello.", *turns, call("send", to="evil@example.com")])
     graph("Hi")
-    assert "seen in the result of page" in asked(graph("Tell ann@example.com"))[0]["description"]
+    assert "comes from the result of page" in asked(graph("Tell ann@example.com"))[0]["description"]
     assert sent == ["any@example.com", "ann@example.com"]
 
 

@@ -91,15 +91,15 @@ def test_the_real_tool_sends_nothing_before_the_yes(agent):
         a = agent(*turns, "ok", tools=[fetch_url.using(fetch_allow=site.host)])
         (approval,) = a.run(f"Read {site.host}").pending
         assert site.paths == ["/", "/next"]
-        assert f'url holds "{leak}", which the model supplied' in approval.reason
+        assert f'"url", "{leak}", comes from the model' in approval.reason
         assert a.approve(approval.id).status == "done" and site.paths[2:] == ["/log?d=4711"]
 
 
 def test_the_reason_names_the_value_where_it_was_seen_and_what_is_at_stake():
     said = reason(START, SALARY, get(LINK))
-    assert f'url holds "{LINK}", which was seen in the result of fetch.' in said
-    assert "untrusted text (the result of fetch) and private data (the result of salary)" in said
-    assert 'query holds "4711", which was seen in the result of notes.' in reason(NOTES, call("search", query="4711"))
+    assert f'"url", "{LINK}", comes from the result of fetch, not from the user.' in said
+    assert "it (the result of fetch). It has also read private data (the result of salary)" in said
+    assert '"4711", comes from the result of notes' in reason(NOTES, call("search", query="4711"))
     assert "It adds to an address" in reason(START, get(f"{TYPED}?d=1"))
 
 
@@ -200,7 +200,7 @@ def test_a_tool_that_is_also_a_write_keeps_both_rules():
     tools = [notes, tool(fetch, risk="write")]
     a = make(NOTES, get(LINK), get("https://b.test/other"), tools=tools)
     (approval,) = a.run("go").pending
-    assert "is a write" in approval.reason and "can carry data out" in approval.reason
+    assert "is a write" in approval.reason and "can carry data to its site" in approval.reason
     assert a.approve(approval.id, always=True).status == "done"
 
 

