@@ -108,7 +108,7 @@ class Catalogue:
 
     @cached_property
     def _ranking(self) -> "Ranking":
-        from handrail.graph.request.tool_selection.ranking import Ranking  # it loads NumPy
+        from handrail.graph.request.tool_selection.ranking import Ranking  # few agents need it
 
         return Ranking([each.definition for each in self.tools.values()])
 

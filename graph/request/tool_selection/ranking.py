@@ -1,16 +1,17 @@
 """Ranks tools against a text, by the sum of a keyword score (BM25F) and an embedding similarity."""
 
+import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from operator import sub
 from typing import Any
 
-import numpy as np
-
 from handrail.base.schema.walk import map_subschemas
+from handrail.base.vectors import cosine, normalize
 from handrail.base.words import stems
+from handrail.graph.request.tool_selection.embedding import embed
 from handrail.graph.request.tool_selection.terms import Vocabulary, with_translations
-from handrail.graph.request.tool_selection.vectors import embed, normalize
 from handrail.models.offer import Definition
 
 _FIELD_WEIGHTS = (3.0, 1.5, 1.0, 0.6)
@@ -27,22 +28,23 @@ class Ranking:
         tools = [_fields(each["function"]) for each in definitions]
         self._term_scores = _term_scores(tools)
         self._vocabulary = Vocabulary(self._term_scores.keys())
-        vectors = np.array([embed(word for field in fields for word in field) for fields in tools])
-        self._vectors = normalize(vectors - vectors.mean(axis=0))  # remove what all tools have in common
+        vectors = [embed(word for field in fields for word in field) for fields in tools]
+        mean = [sum(column) / len(column) for column in zip(*vectors, strict=True)]  # what all tools have in common
+        self._vectors = [normalize([*map(sub, vector, mean)]) for vector in vectors]
 
     def rank(self, text: str, limit: int) -> list[tuple[str, float]]:
         """Return tool names with their scores, best first."""
         words = self._vocabulary.expand(text)
         embedding = embed(english for word in words for english in word.english)
-        # `@` would start BLAS threads for this small product.
-        totals = _EMBEDDING_WEIGHT * np.einsum("ij,j", self._vectors, embedding)
+        totals = [_EMBEDDING_WEIGHT * cosine(vector, embedding) for vector in self._vectors]
         for word in words:
             best: dict[int, float] = {}  # a word counts once, however many of its terms a tool has
             for term, confidence in word.terms.items():
                 for tool, score in self._term_scores.get(term, {}).items():
                     best[tool] = max(best.get(tool, 0), score * confidence)
-            totals[list(best)] += list(best.values())
-        return [(self._names[tool], float(totals[tool])) for tool in np.argsort(-totals, kind="stable")[:limit]]
+            for tool, score in best.items():
+                totals[tool] += score
+        return heapq.nlargest(limit, zip(self._names, totals, strict=True), key=lambda pair: pair[1])
 
 
 def _term_scores(tools: list[list[list[str]]]) -> dict[str, dict[int, float]]:

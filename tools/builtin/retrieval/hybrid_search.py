@@ -21,7 +21,8 @@ from handrail.tools.builtin.retrieval.database import connected, discard, index_
 from handrail.tools.builtin.retrieval.sources import Source, readable_file, sources
 
 if TYPE_CHECKING:
-    from handrail.tools.builtin.retrieval.vector_search import VectorIndex, Vectors
+    from handrail.base.vectors import Vector
+    from handrail.tools.builtin.retrieval.vector_search import VectorIndex
 
 MAX_HITS = 5
 INDEXING_SECONDS = 30.0
@@ -56,7 +57,7 @@ class _Search:
     def __init__(self, query: str, settings: Settings, path: Path, files: dict[str, Source]) -> None:
         self._query, self._settings, self._path, self._files = query, settings, path, files
         self._embedding_error = ""
-        self._vector_query: tuple[VectorIndex, Vectors] | None = None
+        self._vector_query: tuple[VectorIndex, Vector] | None = None
 
     def run(self) -> str:
         files, unembedded = self._files, 0
@@ -104,7 +105,7 @@ class _Search:
 
             try:
                 index = VectorIndex(database, self._settings.embeddings)
-                self._vector_query = index, index.embed([self._query], as_query=True)
+                self._vector_query = index, index.embed([self._query], as_query=True)[0]
                 self._update(database, deadline, index)
             except EmbeddingFailed as error:
                 self._embedding_error = str(error)

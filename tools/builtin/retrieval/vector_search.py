@@ -1,22 +1,20 @@
 """Ranks passages by cosine similarity. Vectors are stored by their text's hash, so no text is embedded twice."""
 
+import heapq
+import math
 import time
 from sqlite3 import Connection
+from statistics import median_low
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from handrail.base.secrets import describe
 from handrail.base.text import clip
+from handrail.base.vectors import Vector, cosine, from_bytes, normalize, to_bytes
 from handrail.tools.builtin.retrieval import embedders
-
-Vectors = NDArray[np.float32]
 
 MAX_MODELS = 2
 _BATCH = 16
 _CANDIDATES = 200
-_FETCH_SIZE = 4096
 _PROBE = "Which model is this? Welches Modell ist das?"
 _SAME_MODEL = 0.05
 """The largest distance between probe vectors of the same model, whose output varies a little from run to run."""
@@ -34,7 +32,8 @@ class VectorIndex:
     def __init__(self, database: Connection, setting: Any) -> None:
         self._setting = setting
         self._model: Any = None
-        self._probe = self.embed([_PROBE], as_query=True)
+        self._size: int | None = None
+        self._probe = self.embed([_PROBE], as_query=True)[0]
         self._id = self._identify_model(database)
 
     def missing(self, database: Connection) -> list[tuple[bytes, int]]:
@@ -47,66 +46,53 @@ class VectorIndex:
             digests, ids = zip(*missing[start : start + _BATCH], strict=True)
             texts = [database.execute("SELECT text FROM passages WHERE id = ?", [each]).fetchone()[0] for each in ids]
             vectors = self.embed(texts, as_query=False)
-            rows = [(self._id, digest, vector.tobytes()) for digest, vector in zip(digests, vectors, strict=True)]
+            rows = [(self._id, digest, to_bytes(vector)) for digest, vector in zip(digests, vectors, strict=True)]
             with database:
                 database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)", rows)
             if time.monotonic() >= deadline:
                 return
 
-    def rank(self, database: Connection, query: Vectors) -> dict[int, float]:
+    def rank(self, database: Connection, query: Vector) -> dict[int, float]:
         """Score passages from 0 (the median) to 1 (the best), since raw cosines differ from model to model."""
         stored = database.execute(
             "SELECT id, vector FROM vectors CROSS JOIN passages USING (digest) WHERE +model = ?", [self._id]
         )
-        ids: list[int] = []
-        blocks = []
-        while rows := stored.fetchmany(_FETCH_SIZE):
-            ids += (row[0] for row in rows)
-            blocks.append(np.frombuffer(b"".join(row[1] for row in rows), np.float32).reshape(len(rows), -1) @ query[0])
-        if not ids:
+        similarity: dict[int, float] = {passage: cosine(from_bytes(vector), query) for passage, vector in stored}
+        if not similarity:
             return {}
-        similarity = np.concatenate(blocks)
-        top, median = similarity.max(), np.quantile(similarity, 0.5, method="lower")
+        top, median = max(similarity.values()), median_low(similarity.values())
         median = median if median < top else 0
-        best = np.argsort(-similarity)[:_CANDIDATES]
-        return {
-            ids[index]: float((similarity[index] - median) / (top - median))
-            for index in best
-            if similarity[index] > median
-        }
+        best = heapq.nlargest(_CANDIDATES, similarity.items(), key=lambda pair: pair[1])
+        return {passage: (score - median) / (top - median) for passage, score in best if score > median}
 
     def _identify_model(self, database: Connection) -> int:
         """Return the row id of the model, known by its vector for a fixed text: a name can get new weights."""
-        name = embedders.name_of(self._setting)
+        name, own = embedders.name_of(self._setting), to_bytes(self._probe)
         with database:
             database.execute("BEGIN IMMEDIATE")
             known = database.execute(
-                "SELECT id, probe FROM models WHERE name = ? AND length(probe) = ?", (name, self._probe.nbytes)
+                "SELECT id, probe FROM models WHERE name = ? AND length(probe) = ?", (name, len(own))
             )
-            same = [
-                key
-                for key, probe in known
-                if np.linalg.norm(np.frombuffer(probe, np.float32) - self._probe) < _SAME_MODEL
-            ]
+            same = [key for key, probe in known if math.dist(from_bytes(probe), self._probe) < _SAME_MODEL]
             saved = database.execute(
                 "INSERT INTO models VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET used = excluded.used",
-                (same[0] if same else None, name, self._probe.tobytes(), time.time()),
+                (same[0] if same else None, name, own, time.time()),
             )
             database.execute(
                 "DELETE FROM models WHERE id NOT IN (SELECT id FROM models ORDER BY used DESC LIMIT ?)", [MAX_MODELS]
             )
         return int(same[0] if same else saved.lastrowid or 0)
 
-    def embed(self, texts: list[str], *, as_query: bool) -> Vectors:
-        """Return one unit vector for each text, as the rows of a matrix."""
+    def embed(self, texts: list[str], *, as_query: bool) -> list[Vector]:
+        """Return one unit vector for each text."""
         try:
             self._model = self._model or embedders.connect(self._setting)
             given = [self._model.embed_query(texts[0])] if as_query else self._model.embed_documents(texts)
-            vectors = np.asarray(given, np.float32)
+            vectors = [normalize(values) for values in given]
         except Exception as error:  # each client has its own exceptions
             raise EmbeddingFailed(clip(describe(error), 200)) from error
-        width = getattr(self, "_probe", vectors).shape[-1]
-        if vectors.shape != (len(texts), width) or not width or not np.isfinite(vectors).all():
+        self._size = self._size or max(map(len, vectors), default=0)
+        usable = [each for each in vectors if len(each) == self._size > 0 and math.isfinite(sum(each))]
+        if not len(usable) == len(vectors) == len(texts):
             raise EmbeddingFailed("it gave no usable vectors")
-        unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.float32(1e-12))
-        return unit
+        return vectors

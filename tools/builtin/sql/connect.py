@@ -20,7 +20,7 @@ def needs_database(settings: Settings) -> str | None:
     dialect = _dialect(settings.database_url.get_secret_value())
     if dialect is None:
         return f"HANDRAIL_DATABASE_URL must be a URL {_EXAMPLES}. Only these two kinds can be held to reading."
-    if dialect == "postgresql" and not find_spec("psycopg"):
+    if dialect == "postgresql" and not (find_spec("psycopg") and find_spec("sqlalchemy")):
         return "PostgreSQL needs its driver: install handrail[postgres]."
     return None
 
@@ -36,23 +36,16 @@ def open_database(settings: Settings, sql: str = "") -> Iterator[Database]:
 
 
 def _from_settings(settings: Settings) -> Database:
-    from sqlalchemy.engine import make_url
-    from sqlalchemy.exc import ArgumentError
-
     text = settings.database_url.get_secret_value() if settings.database_url else ""
     if missing := needs_database(settings):
         raise ToolError(missing)
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        raise ToolError(f"HANDRAIL_DATABASE_URL cannot be read. The user must give a URL {_EXAMPLES}.") from None
     if _dialect(text) == "sqlite":
         from handrail.tools.builtin.sql.sqlite import SQLite
 
-        return SQLite(url)
+        return SQLite(text)
     from handrail.tools.builtin.sql.postgres import Postgres
 
-    return Postgres(url)
+    return Postgres(text)
 
 
 def _dialect(url: str) -> str | None:

@@ -8,7 +8,8 @@ from typing import Any
 import psycopg
 from psycopg import Connection
 from sqlalchemy.dialects.postgresql.psycopg import dialect
-from sqlalchemy.engine import URL
+from sqlalchemy.engine import make_url
+from sqlalchemy.exc import ArgumentError
 
 from handrail.base.errors import ToolError
 from handrail.base.secrets import redact
@@ -56,7 +57,14 @@ _COLUMNS = """
 class Postgres:
     dialect, title = "postgresql", "PostgreSQL"
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, address: str) -> None:
+        try:
+            url = make_url(address)
+        except (ArgumentError, ValueError):
+            raise ToolError(
+                "HANDRAIL_DATABASE_URL cannot be read. The user must give a URL such as "
+                "postgresql://user:password@host/shop."
+            ) from None
         if "@" in f"{url.host}{url.database}":  # then a part of the password would be shown as the host
             raise ToolError("HANDRAIL_DATABASE_URL has an @ in its password. The user must write it as %40.")
         self._options: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS, "application_name": "handrail"}

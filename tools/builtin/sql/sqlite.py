@@ -7,8 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 from typing import Any
-
-from sqlalchemy.engine import URL
+from urllib.parse import parse_qs, unquote
 
 from handrail.base.errors import ToolError
 from handrail.base.own_files import APPLICATION_ID
@@ -36,12 +35,13 @@ _TOO_LARGE = "It needs too much memory. Select fewer or smaller values"
 class SQLite:
     dialect, title = "sqlite", "SQLite"
 
-    def __init__(self, url: URL) -> None:
-        file = (url.database or "").removeprefix("file:")
-        if file in ("", ":memory:") or url.query.get("mode") == "memory":
+    def __init__(self, url: str) -> None:
+        location, _, query = url.partition("://")[2].partition("?")  # `urlsplit` would cut a file's name at a #
+        file, options = unquote(location.partition("/")[2]).removeprefix("file:"), parse_qs(query)
+        if file in ("", ":memory:") or "memory" in options.get("mode", []):
             raise ToolError("HANDRAIL_DATABASE_URL names no file. The user must give one, as in sqlite:///shop.db.")
         self._path = Path(os.path.realpath(file))
-        self._read_only = url.query.get("mode") == "ro" or "immutable" in url.query
+        self._read_only = "ro" in options.get("mode", []) or "immutable" in options
         self.name = str(self._path)
         if not self._path.is_file():
             raise ToolError(f"There is no database file {self.name}. The user must correct HANDRAIL_DATABASE_URL.")
