@@ -12,6 +12,7 @@ from handrail.gate.config import GateConfig
 from handrail.gate.decisions import approval_of
 from handrail.gate.policy.permissions import Permission, grant
 from handrail.inputs import as_name
+from handrail.pending import Pending
 from handrail.requests import Decide, RunOptions, Unset
 from handrail.store.approvals import Approval
 from handrail.store.deleting import delete_thread
@@ -111,8 +112,11 @@ class Inbox(ABC, Generic[Decided, Deps]):
         return await self._adecide(Decide(id, decision), options)
 
     def pending(self, *, user: str | None = None, limit: int | None = None, after: str | None = None) -> list[Approval]:
-        """List the open approvals, oldest first. `after` is the last id of the previous page."""
-        return self._store.approvals.pending(agent=self.name, **_page(user, limit, after))
+        """List the open approvals, oldest first. `after` is the last id of the previous page.
+
+        A notebook shows the list as cards.
+        """
+        return Pending(self._store.approvals.pending(agent=self.name, **_page(user, limit, after)), self)
 
     async def apending(
         self, *, user: str | None = None, limit: int | None = None, after: str | None = None

@@ -40,9 +40,9 @@ class Run(RunData[Output]):
         return static_html(self)
 
     def _ipython_display_(self) -> None:
-        from handrail.views.notebook import show
+        from handrail.views.notebook import show_run
 
-        show(self, getattr(self, "_agent", None))
+        show_run(self, getattr(self, "_agent", None))
 
 
 def read_run(

@@ -34,6 +34,7 @@ from handrail.run import STILL_RUNNING, Run, read_hosted, read_run
 from handrail.store.approvals import Approval
 from handrail.store.cancelling import cancel_thread, is_cancelled, watching
 from handrail.store.checkpoints import Checkpoints
+from handrail.store.history import Stop, record_stop
 from handrail.store.threads import CANCELLED, Thread
 from handrail.tools.definition.context import Context
 from handrail.waiting_runs import WaitingRuns
@@ -164,6 +165,8 @@ class Runner:
                 saved = self._checkpoints.state(thread)[0]
                 restore_type(saved.get("turn", {}).get("output"))
                 input["messages"] = new_messages(input["messages"], saved.get("messages", []))
+            if known.status != "done":
+                self._record_stop(known)
             if known.status == CANCELLED:
                 store.threads.update(thread, status="running")
             change: Callable[[], object] = partial(self._mark_running, thread, keep_setup=False)
@@ -173,6 +176,11 @@ class Runner:
             change = partial(store.threads.add, new)
         held.enter_context(self._checkpoints.with_next_checkpoint(thread, change))
         return GraphInput(thread, input)
+
+    def _record_stop(self, thread: Thread) -> None:
+        if (run := read_run(self._store, thread.id)).error and run.messages:
+            error = "The run was stopped." if run.error == STILL_RUNNING else run.error  # the lease is now ours
+            record_stop(self._store, thread.id, Stop(str(run.messages[-1].id), run.status, error, thread.updated))
 
     def _record(self, request: Decide, deps: Any) -> Approval:
         approval, gate = approval_of(self.agent.gate, request.approval), self.agent.gate

@@ -70,6 +70,7 @@ def record_decisions(
             if decision.type == "not_happened":
                 store.spending.refund(call)
             if decision.always:
+                store.marks.add(approval.thread, approval.id, "always", approval.id)
                 source = call.source or gate.tools[call.tool].source
                 scope = {"agent": call.agent, "user": approval.user or "", "tool": call.tool, "source": source}
                 store.permissions.add(

@@ -63,6 +63,21 @@ class Store:
 
         return [current(*entry) for entry in found]
 
+    def compiled_threads(self, agent: str | None, since: float) -> list[Thread]:
+        """List the threads that a compiled `Agent` ran under another checkpointer. The store has only their calls."""
+        older = "SELECT sequence FROM handrail_calls WHERE created < ? ORDER BY sequence DESC LIMIT 1"  # has an index
+        rows = self.database.query(
+            'SELECT thread, agent, max("user"), max(created) FROM handrail_calls '
+            f"WHERE sequence > COALESCE(({older}), 0) AND hosted = 1 AND agent = COALESCE(?, agent) "
+            "AND NOT EXISTS (SELECT 1 FROM handrail_served WHERE handrail_served.id = thread) GROUP BY thread, agent",
+            [since, agent],
+        )
+        asking = {(a.thread, a.agent) for a in self.approvals.open_in([row[0] for row in rows]) if a.hosted}
+        return [
+            Thread(id, name, user, "", None, "waiting" if (id, name) in asking else "hosted", updated)
+            for id, name, user, updated in rows
+        ]
+
     def stalled(self, agent: str | None) -> list[str]:
         """List the threads whose runner died during a write, or before an approved one."""
         unfinished = self.calls.threads_with_unfinished_write(agent)

@@ -33,6 +33,11 @@ class Grant:
     shape: str | None = field(default=None, repr=False)
     """How the tool was declared at that answer. It holds for no other declaration."""
 
+    @property
+    def waiver(self) -> str:
+        """How the record names it, for a call that it let run unasked."""
+        return f"permission {self.id}"
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from handrail.base.errors import HandrailError, UsageError, choices
+from handrail.base.errors import HandrailError, NotFound, UsageError, choices
 from handrail.base.secrets import describe
 from handrail.cli.display.terminal import say
 
@@ -120,9 +120,11 @@ def store_of_thread(thread: str, agent: str | None) -> "Store":
     return next((store for store in candidates if _has_thread(store, thread)), candidates[0])
 
 
-def require_thread(store: "Store", thread: str) -> None:
-    if not _has_thread(store, thread):
-        store.threads.get(thread)  # raises `NotFound`
+def require_thread(thread: str, agent: str | None) -> "Store":
+    """Return the store that has the thread. Raises `NotFound` if none has."""
+    if not _has_thread(store := store_of_thread(thread, agent), thread):
+        raise _not_found(f"thread {thread!r}", agent, "`handrail log` lists the latest.")
+    return store
 
 
 def _has_thread(store: "Store", thread: str) -> bool:
@@ -131,6 +133,15 @@ def _has_thread(store: "Store", thread: str) -> bool:
 
 
 def find_approval(id: str, agent: str | None) -> "tuple[Store, Approval]":
-    candidates = stores(agent)
-    store = next((store for store in candidates if store.approvals.find(id)), candidates[0])
-    return store, store.approvals.get(id)
+    for store in stores(agent):
+        if approval := store.approvals.find(id):
+            return store, approval
+    raise _not_found(f"approval {id!r}", agent, "`handrail pending` lists the open ones.")
+
+
+def _not_found(what: str, agent: str | None, hint: str) -> NotFound:
+    searched = " or ".join(store.database.location for store in stores(agent))
+    other = (
+        "name its agent with -a module:name" if agent else "set HANDRAIL_STORE, or name its agent with -a module:name"
+    )
+    return NotFound(f"There is no {what} in the store {searched}. {hint} For another store, {other}.")

@@ -1,38 +1,43 @@
-"""Shows a run in IPython: with controls where they can work, and otherwise as plain HTML."""
+"""Shows a run or an inbox in IPython: with controls where they can work, and otherwise as plain HTML."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from IPython import display
 from IPython.core import getipython
 
 from handrail.run_data import RunData
-from handrail.views.markup import static_html
-
-if TYPE_CHECKING:
-    from handrail.views.live import LiveAgent
+from handrail.store.approvals import Approval
+from handrail.views.live import LiveInbox, LiveView
+from handrail.views.markup import static_card, static_html
 
 _display: Any = display.display  # IPython has no annotations here
 _get_shell: Any = getipython.get_ipython
+_MAX_CARDS = 20
 
 
-def show(run: RunData, agent: "LiveAgent | None") -> None:
+def show_run(run: RunData, agent: LiveInbox | None) -> None:
+    if not (agent and _show_live(LiveView(agent, run))):
+        _display({"text/html": static_html(run), "text/plain": repr(run)}, raw=True)
+
+
+def show_approvals(approvals: Sequence[Approval], inbox: LiveInbox, variable: str) -> None:
+    first, more = approvals[:_MAX_CARDS], len(approvals) - _MAX_CARDS
+    if not (first and _show_live(LiveView(inbox, first, variable))):
+        cards = "".join(static_card(approval, variable) for approval in first) or "No approval is open."
+        _display({"text/html": cards, "text/plain": repr(approvals)}, raw=True)
+    if more > 0:
+        rest = f'<p>And {more:,} more, from <code>after="{first[-1].id}"</code>.</p>'
+        _display({"text/html": rest, "text/plain": ""}, raw=True)
+
+
+def _show_live(view: LiveView) -> bool:
+    """Returns False where controls cannot work."""
     shell = _get_shell()
-    if not (agent and hasattr(shell, "kernel") and find_spec("ipywidgets")):
-        _display(_bundle(run), raw=True)
-        return
-    from handrail.views.live import LiveRun
+    if not (hasattr(shell, "kernel") and find_spec("anywidget")):
+        return False
+    from handrail.views.widget import show_live
 
-    # Two outputs, since JupyterLab has no fallback for a widget whose kernel has gone. The widget hides the first.
-    live = LiveRun(
-        run, agent, shell.events, lambda latest: saved.update(_bundle(latest, live.fallback_class), raw=True)
-    )
-    saved = _display(_bundle(run, live.fallback_class), raw=True, display_id=True)
-    _display(live.box._repr_mimebundle_() | {"text/plain": ""}, raw=True)
-
-
-def _bundle(run: RunData, css_class: str = "") -> dict[str, str]:
-    return {
-        "text/html": f'<div class="{css_class}">{static_html(run)}</div>' if css_class else static_html(run),
-        "text/plain": repr(run),
-    }
+    show_live(view, _display, shell.events)
+    return True

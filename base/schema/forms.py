@@ -45,11 +45,11 @@ def is_typed(form: Schema) -> bool:
 def has_type(value: Any, form: Schema) -> bool:
     if not is_typed(form):
         return True
-    kind, allowed = _TYPES.get(type(value), "null"), _types(form)
+    kind, allowed = _TYPES.get(type(value), "null"), types_of(form)
     return kind in allowed or (kind == "integer" and "number" in allowed)
 
 
-def _types(form: Schema) -> list[str]:
+def types_of(form: Schema) -> list[str]:
     allowed = form.get("type") or [_TYPES.get(type(choice), "null") for choice in form.get("enum", ())]
     return [allowed] if isinstance(allowed, str) else allowed
 

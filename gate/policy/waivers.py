@@ -29,9 +29,7 @@ class Waivers:
         granted = gate.store.permissions.matching(gate.name, context.user, context.thread, tool.name, tool.source)
         self.permissions = [
             ("allow", permission) for permission in gate.toolset.allow if permission.tool == tool.name
-        ] + [
-            (f"permission {grant.id}", _as_permission(grant)) for grant in granted if grant.shape in (None, tool.shape)
-        ]
+        ] + [(grant.waiver, _as_permission(grant)) for grant in granted if grant.shape in (None, tool.shape)]
 
     def covering(self) -> str | None:
         """Name the first permission that covers the call, as the record does."""

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -10,7 +12,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from support.processes import free_port, program, until
+from support.processes import ROOT, free_port, program, until
 
 CHROMIUM = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -29,12 +31,14 @@ class Lab:
         self.folder, self._browser, self._url, self._token = folder, browser, url, token
 
     @contextmanager
-    def page(self, name, height=1400):
-        context = self._browser.new_context(viewport={"width": 1300, "height": height})
+    def page(self, name, width=1300, height=1400):
+        """Open a file in JupyterLab, or with None an empty page."""
+        context = self._browser.new_context(viewport={"width": width, "height": height})
         try:
             page = context.new_page()
             page.set_default_timeout(120_000)
-            page.goto(f"{self._url}/lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self._token}")
+            if name:
+                page.goto(f"{self._url}/lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self._token}")
             yield page
         finally:
             context.close()
@@ -42,10 +46,12 @@ class Lab:
 
 @contextmanager
 def jupyterlab(home):
+    """Start it as the manual says, in a copy of the notebooks and the manual."""
     from playwright.sync_api import sync_playwright
 
     chromium, port, token = program("chromium"), free_port(), secrets.token_hex()
-    (folder := home / "notebooks").mkdir()
+    for name in ("notebooks", "docs"):
+        shutil.copytree(ROOT / name, (folder := home / "checkout") / name)
     for plugin, values in SETTINGS.items():
         path = home / "config/lab/user-settings" / f"{plugin.replace(':', '/')}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,13 +62,14 @@ def jupyterlab(home):
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         *("--LabApp.news_url=None", "--LabApp.extension_manager=readonly"),
         "--LanguageServerManager.autodetect=False",
+        *re.search(r"jupyter lab([^`#\n]*)", (ROOT / "docs/notebooks.md").read_text("utf-8"))[1].split(),
     ]
     own = {"JUPYTER_CONFIG_DIR": "config", "JUPYTER_DATA_DIR": "data", "IPYTHONDIR": "ipython"}
     env = os.environ | {name: str(home / place) for name, place in own.items()}
     url = f"http://127.0.0.1:{port}"
     with (home / "log").open("w") as log, subprocess.Popen(command, cwd=folder, env=env, stderr=log) as server:
         try:
-            until(lambda: _answers(url), 120)
+            until(lambda: _answers(url), 300)
             with sync_playwright() as playwright:
                 yield Lab(playwright.chromium.launch(executable_path=chromium, args=CHROMIUM), folder, url, token)
         finally:

@@ -28,10 +28,8 @@ class InvalidArguments(ValueError):
     """The message names each faulty argument."""
 
     def __init__(self, problems: Iterable[tuple[Iterable[object], str]]) -> None:
-        lines = (
-            f"{'.'.join(map(str, path)) or 'arguments'}: {_clip_middle(text)}"
-            for path, text in islice(problems, _MAX_PROBLEMS)
-        )
+        self.problems = [(list(path), _clip_middle(text)) for path, text in islice(problems, _MAX_PROBLEMS)]
+        lines = (f"{'.'.join(map(str, path)) or 'arguments'}: {text}" for path, text in self.problems)
         super().__init__("; ".join(lines))
 
 

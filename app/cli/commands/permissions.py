@@ -36,7 +36,7 @@ def allow(
 
     store = store_of_thread(thread, agent) if thread else stores(agent)[0]
     if thread is not None:  # a misspelt id would grant nothing, and an empty one everything
-        require_thread(store, thread)
+        require_thread(thread, agent)
         if not agent:
             from handrail.cli.thread_setup import restore_environment, setup_of
 
@@ -89,7 +89,8 @@ def delete(thread: str, purge: bool, agent: str | None, as_json: bool) -> None:
     from handrail.store.deleting import delete_thread
     from handrail.store.record import read_record
 
-    delete_thread(store := store_of_thread(thread, agent), thread, name_of(agent), purge=purge)
+    store = store_of_thread(thread, agent) if purge else require_thread(thread, agent)  # a deleted one can be purged
+    delete_thread(store, thread, name_of(agent), purge=purge)
     kept = " The record of its calls under an approver rule stays. --purge removes that too."
     kept = kept if read_record(store, name_of(agent), thread) else ""
     print_json({"deleted": thread}) if as_json else say(f"Thread {thread} is deleted.{kept}")

@@ -10,7 +10,7 @@ import click
 from handrail.base.errors import UsageError
 from handrail.cli import shell_completion
 from handrail.cli.display.terminal import invocation, say
-from handrail.cli.lookup import require_thread, store_of_thread
+from handrail.cli.lookup import require_thread
 from handrail.cli.options import allow_option, command, json_option, model_options, thread_option
 
 if TYPE_CHECKING:
@@ -44,9 +44,8 @@ def resume(**options: Any) -> int:
     """Go on with a thread that was stopped, failed or hit a limit."""
     from handrail.cli.session import Session
 
-    store = store_of_thread(thread := options["thread"], options["agent"])
+    store = require_thread(thread := options["thread"], options["agent"])
     if not store.threads.find(thread):
-        require_thread(store, thread)
         if (served := store.hosted_threads.find(thread)) and served.status != "hosted":
             raise UsageError(
                 f'A server runs thread {thread}. Go on there, in a run with "checkpoint": {{}} and no input.'

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from handrail.base.errors import UsageError
@@ -31,15 +32,22 @@ def as_csv(entries: Sequence[Entry]) -> str:
 
 
 def save_page(page: str, file: str, thread: str) -> Path:
-    """Save the page, readable by its owner alone. If `file` is empty or a folder, name it after the thread."""
+    """Save the page as a new file, readable by its owner alone.
+
+    If `file` is empty or a folder, name it after the thread, with a number if that name is taken.
+    """
     path = Path(file).expanduser()
     if path.is_dir():
-        path /= f"handrail-{re.sub(r'[^A-Za-z0-9_-]', '_', thread)[:100]}.html"
+        stem = f"handrail-{re.sub(r'[^A-Za-z0-9_-]', '_', thread)[:100]}"
+        names = (f"{stem}{f'-{number}' if number > 1 else ''}.html" for number in count(1))
+        path /= next(name for name in names if not os.path.lexists(path / name))
     try:
         if is_store(path.resolve()):
             raise UsageError(f"{path} is a store. Name another file.")
-        with open(path, "wb", opener=partial(os.open, mode=0o600)) as opened:
+        with open(path, "xb", opener=partial(os.open, mode=0o600)) as opened:
             opened.write(page.encode())
+    except FileExistsError:
+        raise UsageError(f"{path} already exists. Name another file, or delete that one first.") from None
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
     return path

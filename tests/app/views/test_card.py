@@ -1,120 +1,192 @@
 """The card's logic, with clicks in any order. test_jupyterlab.py has a real browser."""
 
-import html
+import copy
+import pickle
 
 import pytest
+from bs4 import BeautifulSoup
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
+from pydantic import Field
 
-from handrail import Agent, Approvers, tool
+from handrail import Agent, Approvers, Gate, tool
 from handrail.testing import ScriptedModel, call
+from handrail.views.live import LiveView
 
-pytestmark = pytest.mark.slow  # loads IPython
 REFUND = call("refund", order="A", eur=30)
 
 
 class View:
-    def __init__(self, agent, run):
-        from IPython.core.events import EventManager, available_events
+    """Does what widget.js does: it reads the buttons and fields from the HTML, and sends their values with a click."""
 
-        from handrail.views.live import LiveRun
-
-        self.agent, self.run, self.saved, self.events = agent, run, [], EventManager(None, available_events)
-        self.live = LiveRun(self.run, self.agent, self.events, self.saved.append)
+    def __init__(self, agent, shown):
+        self.agent, self.run, self.live = agent, shown, LiveView(agent, shown)
 
     @classmethod
-    def of(cls, tools, *turns, change=lambda run: run):
-        agent = Agent(ScriptedModel(list(turns)), tools)
-        return cls(agent, change(agent.run("Go")))
+    def of(cls, tools, *turns, **options):
+        agent = Agent(ScriptedModel(list(turns)), tools, **options)
+        return cls(agent, agent.run("Go", user="dan"))
 
-    def widgets(self, box=None):
-        for child in getattr(box or self.live.box, "children", ()):
-            yield child
-            yield from self.widgets(child)
+    def find(self, selector):
+        return [(part, found) for part in self.live.parts() for found in parsed(part["html"]).select(selector)]
 
-    def buttons(self, label=None):
-        return [w for w in self.widgets() if hasattr(w, "click") and label in (None, w.description)]
+    @property
+    def buttons(self):
+        return [button.text for _, button in self.find("button")]
 
-    def click(self, *labels):
-        for label in labels:
-            self.buttons(label)[0].click()
+    @property
+    def fields(self):
+        found = self.find("[data-field]")
+        return {name_of(field): part["values"].get(field["data-field"], "") for part, field in found}
 
-    def type(self, **texts):
-        for name, text in texts.items():
-            next(iter(self.live.cards.values()))._form.fields[name].value = text
+    def message(self, label, **typed):
+        part = next(part for part, button in self.find("button") if button.text == label)
+        ids = {name_of(field): field["data-field"] for field in parsed(part["html"]).select("[data-field]")}
+        return part["id"], part["step"], label, {ids[name]: text for name, text in typed.items()}
+
+    def click(self, *labels, **typed):
+        """Type into some fields, and click the buttons one after another."""
+        for index, label in enumerate(labels):
+            self.live.click(*self.message(label, **({} if index else typed)))
 
     @property
     def text(self):
-        return html.unescape("".join(w.value for w in self.widgets() if type(w).__name__ == "HTML"))
+        return " ".join(parsed("".join(part["html"] for part in self.live.parts())).get_text(" ").split())
+
+    @property
+    def calls(self):
+        return self.agent.get(self.run.thread).calls
+
+
+def parsed(html):
+    return BeautifulSoup(html, "html.parser")
+
+
+def name_of(field):
+    return field.get("aria-label", field["data-field"])
 
 
 def test_a_late_click_never_decides_the_next_approval(shop):
     view = View.of(shop.tools, REFUND, call("erase", order="A"))
-    (button,) = view.buttons("Approve")
-    button.click()
-    button.click()
-    assert shop.ran == [("refund", "A", 30)]
-    assert [approval.tool for approval in view.agent.pending()] == ["erase"]
-    assert [run.pending for run in view.saved] == [view.agent.pending()]
+    message = view.message("Approve")
+    view.live.click(*message)
+    view.live.click(*message)
+    assert shop.ran == [("refund", "A", 30)] and "This click changed nothing" in view.text
+    (erase,) = view.agent.pending()
+    assert (erase.tool, erase.id in view.live.static_html()) == ("erase", True)
 
 
 def test_the_card_holds_to_an_approver_rule_and_shows_who_has_approved(shop, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "dan")
     tools, roles = [tool(shop.refund, approvers=Approvers("finance", 2))], {"finance": ["ann", "bob", "dan"]}
-    agent = Agent(ScriptedModel([REFUND, "Paid."]), tools, roles=roles)
-    view = View(agent, agent.run("Go", user="dan"))
-    for name, shown in [("dan", "dan asked for this"), ("ann", "ann has approved."), ("ann", "already approved")]:
-        monkeypatch.setenv("LOGNAME", name)
-        view.click("Approve")
+    view = View.of(tools, REFUND, "Paid.", roles=roles)
+    assert view.fields["by"] == "dan" and "Still needed 2 of 2 approvals from finance" in view.text
+    assert 'by="your name"' in parsed(view.live.static_html()).text
+    for name, shown in [
+        ("dan", "dan asked for"),
+        (" ", "Enter your name"),
+        ("ann", "Yes from ann"),
+        ("ann", "already"),
+    ]:
+        view.click("Approve", by=name)
         assert (shown in view.text, shop.ran) == (True, [])
-    monkeypatch.setenv("LOGNAME", "bob")
-    view.click("Approve")
-    assert shop.ran == [("refund", "A", 30)]
-
-
-def test_a_click_on_a_button_that_has_gone_does_nothing(shop):
-    view = View.of(shop.tools, REFUND)
-    (approve,) = view.buttons("Approve")
+    assert "Still needed 1 of 2" in view.text
     view.click("Edit")
-    approve.click()
+    view.click("Review changes", eur="20")
+    view.click("Approve as edited", by="bob")
+    assert (view.text.count("Yes from ann"), view.fields["by"], shop.ran) == (0, "", [])
+    view.click("Approve", by="ann")
+    assert shop.ran == [("refund", "A", 20)]
+
+
+def test_a_click_on_a_button_that_has_gone_decides_nothing(shop):
+    view = View.of(shop.tools, REFUND)
+    message = view.message("Approve")
+    view.click("Edit", "Cancel")
+    view.live.click(*message)
     assert shop.ran == []
 
 
-def test_the_yes_is_for_the_changes_that_were_reviewed(shop):
+def test_back_keeps_an_edit_and_cancel_forgets_it(shop):
     view = View.of(shop.tools, REFUND, "Paid.")
     view.click("Edit")
-    view.type(eur="20", note="007")
-    view.click("Review changes")
-    view.type(eur="2000")
-    view.click("Approve as edited")
-    assert view.saved[0].calls[0].args == {"order": "A", "eur": 20, "note": "007"}
+    view.click("Review changes", "Back", eur="500")
+    assert view.fields["eur"] == "500"
+    view.click("Cancel", "Edit")
+    view.click("Review changes", "Approve as edited", note="007")
+    assert view.calls[0].args == {"order": "A", "eur": 30, "note": "007"}
 
 
-@pytest.mark.parametrize("typed", ["", "[1,", "twenty", "NaN", "null", "[" * 5000], ids=lambda text: text[:8])
-def test_a_faulty_edit_runs_nothing_and_keeps_what_was_typed(shop, typed):
+@pytest.mark.parametrize(
+    "typed", ["", "[1,", "abc", "NaN", "-Infinity", "1e999", "12,5", "null", "true", "[" * 5000], ids=lambda t: t[:8]
+)
+def test_a_faulty_number_gets_a_message_at_its_field(shop, typed):
     view = View.of(shop.tools, REFUND)
     view.click("Edit")
-    view.type(eur=typed)
-    view.click("Review changes", *["Approve as edited"] * (typed[:1].isalpha()))
-    assert "Nothing was decided" in view.text and shop.ran == []
-    assert typed in [getattr(widget, "value", None) for widget in view.widgets()]
-    assert view.agent.pending() == view.run.pending
+    view.click("Review changes", eur=typed)
+    ((_, field),) = view.find("[aria-invalid]")
+    assert name_of(field) == "eur" and field["aria-description"].startswith("Enter a number, such as 20 or 12.5.")
+    assert view.fields["eur"] == typed and "Approve as edited" not in view.buttons
 
 
-def test_a_field_spells_out_hidden_characters_and_leaves_them_as_they_are(shop):
-    view = View.of(shop.tools, call("refund", order="A\u202e\r\n", eur=30), "Paid.")
+def test_the_tools_own_bounds_are_checked_before_the_review():
+    @tool
+    def order(items: list[int], count: int = Field(1, le=10)) -> None:
+        """Order something."""
+
+    view = View.of([order], call("order", items=[1]))
     view.click("Edit")
-    assert '"A\\u202e\\r\\n"' in [getattr(widget, "value", None) for widget in view.widgets()]
-    view.type(eur="20")
-    view.click("Review changes", "Approve as edited")
-    assert shop.ran == [("refund", "A\u202e\r\n", 20)]
+    view.click("Review changes", items='[1, "x"]', count="11")
+    items, count = [field["aria-description"] for _, field in view.find("[aria-invalid]")]
+    assert items.startswith("At 1: ") and "less than or equal to 10" in count
 
 
-def test_after_a_cell_a_card_that_was_decided_has_no_controls(shop):
+def test_a_text_is_edited_as_it_is_and_only_controls_get_a_warning(shop):
+    view = View.of(shop.tools, call("refund", order="A\u202e\r\n", eur=30, note="I ❤️\xa0it\r\nBye"), "Paid.")
+    view.click("Edit")
+    assert view.fields == {"order": "A\u202e\n", "eur": "30.0", "note": "I ❤️\xa0it\nBye"}
+    assert view.text.count("holds control characters") == 1
+    view.click("Review changes", "Approve as edited", note="I ❤️\xa0it\nC:\\new\nBye")
+    assert view.calls[0].args == {"order": "A\u202e\r\n", "eur": 30, "note": "I ❤️\xa0it\r\nC:\\new\r\nBye"}
+
+
+def test_a_decision_from_elsewhere_reaches_the_card_and_its_saved_copy(shop):
     view = View.of(shop.tools, REFUND, "Fine.")
+    message = view.message("Approve")
     view.agent.reject(view.run.pending[0].id, by="ann")
-    view.events.trigger("post_run_cell", None)
-    assert "already rejected by ann" in view.text
-    assert view.buttons() == view.events.callbacks["post_run_cell"] == []
+    view.live.refresh()
+    saved = view.live.static_html()
+    assert "Rejected by ann" in view.text and "Fine." in saved and "Approval needed" not in saved
+    assert (view.buttons, view.live.may_change) == ([], False)
+    view.live.click(*message)
+    assert "already rejected by ann" in view.text and shop.ran == []
+
+
+def test_a_later_message_does_not_appear_in_an_earlier_output(shop):
+    view = View.of(shop.tools, REFUND, "Paid.", call("erase", order="A"))
+    view.agent.run("Now erase it", thread=view.agent.approve(view.run.pending[0].id, by="ann").thread)
+    view.live.refresh()
+    assert "Decided" in view.text and "Approved by ann" in view.text and "erase" not in view.text
+
+
+def test_a_gate_without_the_tool_edits_by_the_types_of_the_values(shop):
+    agent, config = Agent(ScriptedModel([REFUND, "Paid."]), shop.tools), {"configurable": {"thread_id": "t"}}
+    (graph := agent.compile(InMemorySaver())).invoke({"messages": ["Go"]}, config)
+    view = View(gate := Gate(), gate.pending())
+    view.click("Edit")
+    view.click("Review changes", eur="abc")
+    assert "Enter a number" in view.text
+    view.click("Review changes", "Approve as edited", eur="20")
+    assert "Edited and approved" in view.text and "next invoked" in view.text
+    graph.invoke(None, config)
+    assert shop.ran == [("refund", "A", 20)]
+
+
+def test_pending_is_still_a_list(shop):
+    view = View.of(shop.tools, REFUND)
+    pending = view.agent.pending()
+    assert isinstance(pending, list) and repr(pending) == repr(view.run.pending)
+    assert pickle.loads(pickle.dumps(pending)) == copy.deepcopy(pending) == pending == view.run.pending
 
 
 def test_a_click_for_a_deleted_thread_says_so(shop):
@@ -141,22 +213,14 @@ def test_a_tools_question_is_answered_with_the_text_or_json_that_was_reviewed():
         """Book a room."""
         return repr([interrupt("Which floor?"), interrupt("With breakfast?")])
 
-    def answer(text, as_json=False):
-        (card,) = view.live.cards.values()
-        card._answer.value, card._is_json.value = text, as_json
-        view.click("Review answer")
-        card._answer.value = "typed too late"
-
     view = View.of([book], call("book"), "Booked.")
-    assert ("Answer needed" in view.text, "Which floor?" in view.text, view.buttons("Approve")) == (True, True, [])
-    assert f'agent.respond("{view.run.pending[0].id}"' in html.unescape(view.run._repr_html_())
-    answer("3")
-    view.click("Send answer")
-    answer("yes", as_json=True)
+    assert "Answer needed" in view.text and "Which floor?" in view.text and "Approve" not in view.buttons
+    assert f'agent.respond("{view.run.pending[0].id}"' in parsed(view.run._repr_html_()).text
+    view.click("Review answer", "Send answer", answer="3")
+    view.click("Review answer", answer="yes", json=True)
     assert "not JSON" in view.text
-    answer("true", as_json=True)
-    view.click("Send answer")
-    assert view.saved[-1].calls[0].result == "['3', True]"
+    view.click("Review answer", "Send answer", answer="true")
+    assert view.calls[0].result == "['3', True]"
 
 
 def test_a_run_that_fails_after_the_yes_shows_why():
@@ -167,4 +231,4 @@ def test_a_run_that_fails_after_the_yes_shows_why():
 
     view = View.of([ring], call("ring"), RuntimeError("the model is gone"))
     view.click("Approve")
-    assert "Rang." in view.text and "the model is gone" in view.text and view.buttons() == []
+    assert "Rang." in view.text and "the model is gone" in view.text and view.buttons == []

@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import json
 import pickle
+import re
 import stat
 import sys
 from pathlib import Path
@@ -11,9 +13,11 @@ import pytest
 from bs4 import BeautifulSoup
 from click.testing import CliRunner
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
 
 from handrail import Agent, Settings, tool, untrusted
 from handrail.cli import cli
+from handrail.cli.lookup import main_store
 from handrail.testing import ScriptedModel, call
 
 HOSTILE = '</pre><img src=x onerror="alert(1)"> $x^2$ \\(y\\) {{ 7 * 7 }} \u202egnp.exe \x1b[2J\x00'
@@ -89,6 +93,12 @@ def test_a_waiting_run_is_still_plain_data(shop):
     assert list(run.to_dict()) == list(dataclasses.asdict(run))
 
 
+@pytest.fixture(autouse=True)
+def own_store():
+    """The command line opens its store once in a process."""
+    main_store.cache_clear()
+
+
 @pytest.fixture
 def thread(shop, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -109,11 +119,59 @@ def test_log_saves_all_turns_as_one_private_file(thread):
 
 
 def test_log_names_what_is_wrong_with_a_request_for_a_page(thread):
+    Path("mine.html").write_text("Mine")
     for words, said in [
         (["--html", thread.thread], "handrail log THREAD --html"),
         ([thread.thread, "--html", "--json"], "no other format"),
         ([thread.thread, "--html", "missing/a.html"], "cannot be written"),
+        ([thread.thread, "--html", "mine.html"], "already exists"),
         ([thread.thread, "--html", str(Settings.load().store)], "is a store"),
     ]:
         result = CliRunner().invoke(cli, ["log", *words])
-        assert result.exit_code == 2 and said in result.output
+        assert result.exit_code == 2 and said in " ".join(result.output.split())
+    assert Path("mine.html").read_text() == "Mine"
+
+
+def test_log_numbers_a_page_whose_name_is_taken(thread):
+    Path("handrail-___a_b.html").write_text("Mine")
+    assert "handrail-___a_b-2.html" in CliRunner().invoke(cli, ["log", thread.thread, "--html"]).output
+    assert Path("handrail-___a_b.html").read_text() == "Mine"
+
+
+@pytest.mark.parametrize("form", [["--html", "-"], []], ids=["page", "text"])
+def test_log_shows_turns_without_an_answer_and_who_said_always(shop, form, each_store):
+    def log():
+        shown = CliRunner().invoke(cli, ["log", "t", *form], catch_exceptions=False).output
+        shown = BeautifulSoup(shown, "html.parser").get_text(" ") if form else shown
+        return re.sub(r"\d{4}-\d\d-\d\d [\d:]+( [A-Z+-][A-Z\d]+)?", "TIME", " ".join(shown.split())).lower()
+
+    turns = [RuntimeError("the model is gone"), call("erase", order="A"), call("refund", order="A", eur=30)]
+    agent = Agent(ScriptedModel([*turns, call("refund", order="A", eur=5), "Paid."]), shop.tools)
+    agent.run("One", thread="t")
+    agent.cancel(agent.run("Two", thread="t").thread)
+    agent.approve(agent.run("Three", thread="t").pending[0].id, by="ann", always=True)
+    (grant,) = agent.permissions()
+    assert re.search("one failed\\W+time .*the model is gone.* two .* cancelled\\W+time .* three", log())
+    assert f"permission {grant.id}, given by ann, time" in log()
+    agent.revoke(grant.id)
+    assert re.search(r'always,? by ann, time: later refund calls whose order is one of \["a"\] run unasked', log())
+
+
+@pytest.mark.parametrize("words", [["log"], ["log", "--record"], ["resume"], ["delete"], ["approve"]], ids=" ".join)
+def test_an_unknown_id_names_the_store_and_how_to_choose_another(thread, words):
+    said = CliRunner().invoke(cli, [*words, "abc123"]).output
+    assert "handrail.db" in "".join(said.split()) and "HANDRAIL_STORE" in said and "module:name" in said
+
+
+def test_log_lists_threads_of_a_compiled_agent(shop, each_store):
+    def rows(*words):
+        return [(row["thread"], row["status"]) for row in json.loads(CliRunner().invoke(cli, ["log", *words]).stdout)]
+
+    turns = [call("refund", order="A", eur=30), *["Hello."] * 20, call("status", order="A"), "In a van."]
+    graph = (agent := Agent(ScriptedModel(turns), shop.tools)).compile(InMemorySaver())
+    graph.invoke({"messages": ["Go"]}, {"configurable": {"thread_id": "old"}})
+    for _ in range(20):
+        agent.run("Hello")
+    graph.invoke({"messages": ["Go"]}, {"configurable": {"thread_id": "new"}})
+    latest, everything = rows("--json"), rows("--json", "--all")
+    assert (latest[0], everything[-1], everything[:20]) == (("new", "hosted"), ("old", "waiting"), latest)
