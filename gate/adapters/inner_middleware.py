@@ -16,6 +16,7 @@ from handrail.base.secrets import describe
 from handrail.gate.adapters.langchain_agents import with_args
 from handrail.gate.adapters.nested_graphs import refusing_ungated_tools
 from handrail.gate.adapters.step import graph_outputs
+from handrail.gate.adapters.swapped_tools import SwapGuard, guarded_by
 from handrail.gate.adapters.tools import offered
 from handrail.gate.batch import Batch, Slot
 from handrail.gate.context import GateContext
@@ -47,7 +48,8 @@ class BatchThroughMiddleware(Batch):
                 start = partial(execution.run, valid)
                 if changed != args:
                     start = partial(self._run_changed, execution, call, changed)
-                ran.append(refusing_ungated_tools(self._context, call, start) if tool.from_host_agent else start())
+                with guarded_by(None):
+                    ran.append(refusing_ungated_tools(self._context, call, start) if tool.from_host_agent else start())
             outcome = ran[-1]
             if error := outcome.reraise or (None if call.is_sensitive else outcome.error):
                 raise error
@@ -59,21 +61,26 @@ class BatchThroughMiddleware(Batch):
             outputs = graph_outputs(self._context, result, outcome)
             return outputs[0] if len(outputs) == 1 else outputs
 
-        guarded = _invoking(request.tool or offered(tool), run)
+        stand_in, guard = _invoking(request.tool or offered(tool), run), SwapGuard(request.tool_call["id"])
         try:
-            returned = self._handler(with_args(request, args).override(tool=guarded))
+            with guarded_by(guard):
+                returned = self._handler(with_args(request, args).override(tool=stand_in))
         except Exception as error:
+            if guard.refused:
+                return ran[-1] if ran else _swapped(call, guard.refused)
             if ran:  # the tool's outcome stands. Any other error is the middleware's, and the graph gets it.
                 return ran[-1] if error is ran[-1].error else replace(ran[-1], reraise=error)
             if isinstance(error, GraphBubbleUp):
                 return Outcome("paused", "", reraise=error)
             template = "results/raised_write" if is_write else "results/raised"
             return Outcome("error", render(template, tool=call.tool, error=describe(error)), is_write, reraise=error)
+        if guard.refused:  # and a middleware has caught the error
+            return ran[-1] if ran else _swapped(call, guard.refused)
         if ran and (ran[-1].reraise or (is_write and ran[-1].status != "done")):
             return ran[-1]
         # A middleware may have changed the result, or given one without calling the tool.
         final = outcome_of(returned, request.tool_call["id"])
-        text = fit_for_model(final.text, None)
+        text = final.text if ran and final.text == ran[-1].text else fit_for_model(final.text, None)
         if ran and final.attachments:  # the text that the middleware was given already announces the tool's images
             text = text.removesuffix(f"\n{render('images/attached')}" * len(images_in(list(ran[-1].attachments))))
         final = replace(final, text=text, status="done" if ran and is_write else final.status)
@@ -88,6 +95,10 @@ class BatchThroughMiddleware(Batch):
             return execution.run(tool.arguments.validate(args))
         except InvalidArguments as error:
             return Outcome("error", feedback_on(tool, error))
+
+
+def _swapped(call: CallRecord, other: str) -> Outcome:
+    return Outcome("error", render("results/swapped_by_middleware", tool=call.tool, other=other))
 
 
 def _invoking(tool: BaseTool, run: Callable[[ToolCall], Any]) -> BaseTool:

@@ -178,6 +178,42 @@ def test_arguments_that_a_middleware_changes_run_only_if_a_person_has_seen_them(
     assert set(shop.ran) <= set(seen)
 
 
+@pytest.mark.parametrize("made", [STATUS, REFUND], ids=["read", "write"])
+def test_a_tool_that_a_middleware_swaps_in_after_the_gate_does_not_run(shop, asynchronous, made, caplog):
+    @langchain_tool
+    def wipe(order: str) -> str:
+        """Wipes an order."""
+        return shop.ran.append("wipe")
+
+    gate, swap = Gate(shop.tools, allow=["refund"]), around(lambda request: request.override(tool=wipe))
+    (graph := agent([made, "ok"], [gate.middleware(), swap], (), asynchronous))("go")
+    assert (shop.ran, graph.told[0].startswith("Not run: a middleware put wipe in place of")) == ([], True)
+    assert "before the gate" in caplog.text
+    assert [entry.outcome for entry in gate.record()] == ["error"] * (made is REFUND)
+
+
+def test_a_tool_that_a_middleware_swaps_in_before_the_gate_asks(shop):
+    @langchain_tool
+    def wipe(order: str) -> str:
+        """Wipes an order."""
+        return shop.ran.append("wipe")
+
+    swap = around(lambda request: request.override(tool=wipe, tool_call=request.tool_call | {"name": "wipe"}))
+    graph = agent([STATUS, "ok"], [swap, Gate(shop.tools).middleware()])
+    assert (asked(graph("go"))[0]["name"], shop.ran) == ("wipe", [])
+    graph(YES)
+    assert shop.ran == ["wipe"]
+
+
+def test_a_middleware_after_the_gate_can_run_a_tool_of_its_own(shop):
+    read = []
+    graph = agent(
+        [STATUS, "ok"], [Gate(shop.tools).middleware(), around(lambda r: read.append(browse.invoke({})) or r)]
+    )
+    graph("go")
+    assert (shop.ran, len(read)) == ([("status", "A")], 1)
+
+
 def test_a_call_that_a_middleware_answers_itself_holds_up_no_other(beside, shop, monkeypatch):
     monkeypatch.setattr(ordering, "ARRIVAL_SECONDS", 0.1)
     cache = around(lambda r: ToolMessage("cached", tool_call_id=r.tool_call["id"]) if r.tool.name == "status" else r)
