@@ -19,7 +19,7 @@ from handrail.base.langgraph_internals import forget_resume_value
 from handrail.base.text import clip
 from handrail.gate import recording, replays
 from handrail.gate.context import GateContext
-from handrail.gate.decisions import apply_deferred_edit
+from handrail.gate.decisions import save_edit, with_deferred_edit
 from handrail.gate.execution import Execution
 from handrail.gate.independent import may_run_ahead
 from handrail.gate.messages import result_message
@@ -27,13 +27,17 @@ from handrail.gate.outcome import Outcome, as_text
 from handrail.gate.policy.caps import cap_objection, spend
 from handrail.gate.policy.risk import Question
 from handrail.gate.review import Verdict, ask, review, review_unknown
-from handrail.gate.subagents import SubagentPaused, close_within, questions_of
+from handrail.gate.subagents import SubagentPaused, close_killed_within, close_within, questions_of
 from handrail.prompts import render
 from handrail.store.calls import NOT_STARTED, CallRecord
 from handrail.tools.definition.arguments import ValidatedArguments
 
 GRACE_SECONDS = 2.0
 """How long Ctrl-C waits for a write that has started, so that its outcome is known."""
+_EDIT_DID_NOT_RUN = (
+    "it is not known how it ended. The edited call did not run, since that yes does not cover it. "
+    "Other arguments need a new call"
+)
 
 
 @dataclass(eq=False)
@@ -116,10 +120,14 @@ class Batch:
         if call.status not in ("ready", "approved", "paused") and not call.lost_its_result:
             return call, None
         try:
-            call = self._keep(slot, apply_deferred_edit(self._context, call))
+            edited = with_deferred_edit(self._context, call)
         except InvalidDecision as error:
             return self.save(slot, review(self._context, call, must_ask=str(error))), None
-        verdict = review(self._context, call)
+        if edited is not call and not call.doubtful:  # otherwise it is saved with the claim
+            call = edited = self._keep(slot, save_edit(self._store, edited))
+        verdict = review(self._context, edited)
+        if edited is not call and not verdict.valid:
+            verdict = review_unknown(self._context, call, _EDIT_DID_NOT_RUN)
         if verdict.valid and call.status == "ready" and verdict.call.risk != "read" and self._is_replay:
             verdict = review(self._context, call, must_ask=replays.OFF_BRANCH)
         return (verdict.call, verdict.valid) if verdict.valid else (self.save(slot, verdict), None)
@@ -160,10 +168,10 @@ class Batch:
     def _claim(self, slot: Slot, call: CallRecord) -> CallRecord | None:
         """Spend the call's yes or its waiver. Returns None, and asks, if another run has just used up its cap."""
         tool = self._context.gate.tools[call.tool]
-        if not (tool.cap and call.status == "ready"):
-            return self._keep(slot, self._store.calls.claim(call))
         with self._store.transaction(call.thread, durable=True):
-            if spend(self._context.gate, tool, call):
+            if slot.record and slot.record.args != call.args:
+                self._keep(slot, save_edit(self._store, call))
+            if not (tool.cap and call.status == "ready") or spend(self._context.gate, tool, call):
                 return self._keep(slot, self._store.calls.claim(call))
         objection = cap_objection(self._context.gate, tool, call) or Question(f"{tool.name} had reached its limit.")
         self.save(slot, review(self._context, call, must_ask=objection.reason))
@@ -214,11 +222,12 @@ class Batch:
             raise slot.outcome.reraise
         if call and call.status in ("waiting", "paused"):
             return False
-        if call and call.status in ("error", "invalid"):
+        killed = close_killed_within(self._store, call) if call else []
+        if call and (killed or call.status in ("error", "invalid")):
             close_within(self._store, call)
         if call and not slot.outcome:
             slot.outcome = recording.recorded_outcome(self._context, call)
-        slot.result = result_message(slot.tool_call["id"], slot.tool_call["name"], call, slot.outcome)
+        slot.result = result_message(slot.tool_call["id"], slot.tool_call["name"], call, slot.outcome, killed)
         if self._context.on_result:
             self._context.on_result(slot.result)
         return True

@@ -78,15 +78,23 @@ def record_decisions(
                 )
 
 
-def apply_deferred_edit(context: HookContext, call: CallRecord) -> CallRecord | None:
-    """Apply an edit that could not be checked where it was decided. Raises `InvalidDecision` if it is invalid."""
+def with_deferred_edit(context: HookContext, call: CallRecord) -> CallRecord:
+    """Return the call with an edit that was not applied where it was decided, for `save_edit`; or else as it is.
+
+    Raises `InvalidDecision` if the edit is invalid.
+    """
     approval = context.store.approvals.find(str(call.approval)) if call.status == "approved" else None
     if not approval or approval.final in (None, call.args) or call.tool not in context.gate.tools:
         return call
-    changes = _edited(context, call, EditedAction(args=approval.final or {}))
-    with context.store.transaction(call.thread):
-        context.store.approvals.amend(approval.id, changes["args"])
-        return context.store.calls.move(call, **changes)
+    return call.changed(**_edited(context, call, EditedAction(args=approval.final or {})))
+
+
+def save_edit(store: Store, call: CallRecord) -> CallRecord | None:
+    """Store what `with_deferred_edit` has returned. Returns None if another run has moved the call on."""
+    changes = {name: getattr(call, name) for name in ("args", "given", "signature", "edited", "basis")}
+    with store.transaction(call.thread):
+        store.approvals.amend(str(call.approval), call.args)
+        return store.calls.move(call, **changes)
 
 
 def approval_of(gate: GateConfig, id: str) -> Approval:
@@ -149,7 +157,9 @@ def _changes_to_call(
         _checked_edit(tool, call, action)
         return {"status": "approved"}
     context = context or HookContext(gate=gate, tool_context=Context(approval.user, {}, approval.thread))
-    return {"status": "approved"} | _edited(context, call, action)
+    changes = _edited(context, call, action)
+    # A write in doubt keeps the arguments that it ran with, until it starts with others.
+    return {"status": "approved"} | ({} if call.doubtful and changes["args"] != call.args else changes)
 
 
 def _check_fits(gate: GateConfig, approval: Approval, decision: Decision, call: CallRecord) -> None:
@@ -172,7 +182,7 @@ def _check_fits(gate: GateConfig, approval: Approval, decision: Decision, call: 
         )
     if action and action.name not in (None, call.tool):
         raise InvalidDecision(f"An edit changes arguments, never the tool. Keep the name {call.tool}.")
-    # The edit may need other people, whose "it happened" would then be said of arguments that never ran.
+    # The edit may need other people, and a write in doubt is only asked about as it ran.
     has_rule = approval.role or (call.tool in gate.tools and gate.tools[call.tool].approvers)
     if approval.unknown and has_rule and action and action.args != approval.args:
         raise InvalidDecision(

@@ -23,9 +23,16 @@ def fit_for_model(text: str, max_length: int | None) -> str:
 
 
 def result_message(
-    id: str | None, tool: str | None, call: CallRecord | None, outcome: Outcome | None = None
+    id: str | None,
+    tool: str | None,
+    call: CallRecord | None,
+    outcome: Outcome | None = None,
+    in_doubt: Sequence[CallRecord] = (),
 ) -> ToolMessage:
-    """Describe the call with this id in the messages, from its record and from its `outcome` if that is at hand."""
+    """Describe the call with this id in the messages, from its record and from its `outcome` if that is at hand.
+
+    `in_doubt` are writes of its sub-agents whose outcome is unknown.
+    """
     text = outcome.text if outcome else call.result if call else None
     status: CallStatus
     origin: Origin = "tool" if call and call.started and text is not None else "handrail"
@@ -40,6 +47,7 @@ def result_message(
         text, status = render("results/unknown", tool=tool), "unknown"
     else:
         text, status = render("results/not_run" if call else "results/unrecorded"), "skipped"
+    text = "\n".join([text, *(render("results/unknown", tool=write.tool) for write in in_doubt)])
     return ToolMessage(
         with_images(text, outcome.attachments if outcome else ()),
         id=uuid4().hex,

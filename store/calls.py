@@ -168,6 +168,9 @@ class Calls:
         where, values = filters(thread=thread, parent=parent)
         return self._table.select(f"{where} AND status IN ({placeholders(OPEN)}) ORDER BY sequence", *values, *OPEN)
 
+    def running_in_subagents(self, thread: str) -> list[CallRecord]:
+        return self._table.select("thread = ? AND status = 'running' AND parent IS NOT NULL", thread)
+
     def close_open(
         self,
         thread: str,

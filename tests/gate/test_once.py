@@ -7,12 +7,13 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from unittest.mock import Mock
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from handrail import Agent, AlreadyDecided, Context, ThreadBusy, ToolError, tool
+from handrail import Agent, AlreadyDecided, Context, Effect, ThreadBusy, ToolError, tool
 from handrail.store.checkpoints import Checkpoints
 from handrail.testing import ScriptedModel, call
 from handrail.tools import send_email
@@ -185,6 +186,35 @@ def test_an_edit_before_the_second_attempt_changes_the_key():
     agent, id = after_a_crash([payer(keys := [], Death())], call("pay", eur=1), "ok")
     agent.approve(id, {"eur": 2})
     assert len(set(keys)) == 2
+
+
+@pytest.mark.parametrize("changes", ["with the edit", "after the edit"])
+def test_an_edit_that_does_not_run_leaves_the_question_about_the_arguments_that_did(changes, monkeypatch):
+    world = {"version": 1}
+
+    def effect(eur):
+        return Effect(basis=str(world["version"]), reason="It is a lot." if eur > 100 else None)
+
+    pay = tool(payer(keys := [], Death()), effect=effect)
+    agent, id = after_a_crash([pay], call("pay", eur=1), "ok")
+    if changes == "with the edit":
+        run = agent.approve(id, {"eur": 500})
+    else:
+        with monkeypatch.context() as patch, pytest.raises(Death):
+            patch.setattr("handrail.store.calls.Calls.claim", Mock(side_effect=Death))
+            agent.approve(id, {"eur": 2})
+        world["version"] = 2
+        run = agent.resume("t")
+    (again,) = run.pending
+    assert (again.unknown, again.args, "edited call did not run" in again.reason) == (True, {"eur": 1}, True)
+    (settled,) = agent.settle(again.id, "happened").calls
+    assert (settled.status, settled.args, settled.edited, len(keys)) == ("done", {"eur": 1}, False, 1)
+
+
+def test_an_edit_that_runs_as_the_second_attempt_is_on_record():
+    agent, id = after_a_crash([payer([], Death())], call("pay", eur=1), "ok")
+    (done,) = agent.approve(id, {"eur": "2"}).calls
+    assert (done.status, done.args, done.edited, agent.record()[-1].final) == ("done", {"eur": 2}, True, {"eur": 2})
 
 
 def test_a_second_attempt_that_is_refused_does_not_settle_the_first():

@@ -277,6 +277,41 @@ def test_a_call_that_fails_leaves_no_yes_of_its_specialist_open(pay, paid):
     assert desk.run("Thanks.", thread="t").status == "done"
 
 
+class Death(BaseException):
+    """Stands for a kill: nothing records it."""
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("then", ["fails", "answers", "is cancelled"])
+def test_a_killed_write_is_unknown_if_its_specialist_does_not_start_again(then, depth, each_store):
+    @tool(risk="write")
+    def pay() -> str:
+        """Pays."""
+        raise Death
+
+    inner = agent("billing", [pay], call("pay"), allow=["pay"])
+    if depth == 2:
+        inner = agent("finance", [inner.as_tool(description="Pays.")], call("billing", task="Pay"))
+    graphs = [inner.compile()]
+
+    @tool(risk="read")
+    def delegate() -> str:
+        """Runs its agent only once."""
+        if then == "answers" and not graphs:
+            return "Nobody is there."
+        return graphs.pop().invoke({"messages": ["Pay"]})["messages"][-1].text
+
+    desk = agent("desk", [delegate], call("delegate"))
+    with pytest.raises(Death):
+        desk.run("go", thread="t")
+    if then == "is cancelled":
+        desk.cancel("t")
+    run = desk.resume("t")
+    assert (run.calls[-1].status, desk.stalled(), desk.record()[-1].outcome) == ("unknown", [], "unknown")
+    assert "The outcome is unknown: pay was started" in run.text
+    assert desk.run("Thanks.", thread="t").status == "done"
+
+
 def test_a_compiled_agents_roles_are_not_replaced_by_its_callers():
     pay = tool(lambda: "Paid.", name="pay", description="Pays.", risk="write", approvers=Approvers("finance"))
     graph = agent("billing", [pay], call("pay"), roles={"finance": ["ann"]}).compile()
