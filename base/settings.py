@@ -15,6 +15,7 @@ from typing import Any, Literal, Self
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
 
+from handrail.base.durations import seconds_in
 from handrail.base.errors import SetupError, choices, for_person
 from handrail.base.secrets import remember_password
 
@@ -49,6 +50,7 @@ class Settings(BaseModel):
     steering: Literal["auto", "on", "off"] = Field(
         "auto", description="`on`, `off`, or by default `auto`, for small models."
     )
+    keep_alive: float = Field(300, description="How long the embedded model stays loaded: 90, 2h. By default, 5m.")
     store: str = Field(
         default_factory=lambda: str(data_folder() / "handrail.db"),
         repr=False,
@@ -98,6 +100,11 @@ class Settings(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             raise SetupError(f"The setting {problem['loc'][0]} is invalid: {for_person(problem['msg'])}.") from None
+
+    @field_validator("keep_alive", mode="before")
+    @classmethod
+    def _seconds(cls, duration: Any) -> float:
+        return 0 if re.fullmatch(r"0+(\.0+)? ?[smhd]?", str(duration)) else seconds_in(duration, "keep_alive")
 
     @field_validator("fetch_allow", mode="before")
     @classmethod

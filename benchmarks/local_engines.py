@@ -8,6 +8,7 @@ first token of a reply. The prompt is as long as one with all built-in tools.
 
 import argparse
 import json
+import os
 import re
 import socket
 import subprocess
@@ -16,11 +17,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from itertools import islice
 from statistics import median
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import httpx
 import ollama
 
-from handrail.models.local import SMALLER, quantised, resources, weights
+from handrail.models.local import SMALLER, registry, resources, weights
+from handrail.models.local.engine import Engine
 
 Tokens = Callable[[str], Iterator[object]]
 WRITTEN, CONTEXT = 24, 8192
@@ -32,8 +36,12 @@ THREADS = resources.cores()
 
 @contextmanager
 def embedded() -> Iterator[Tokens]:
-    with closing(quantised.start(weights.find(SMALLER))) as engine:
+    """With a runtime folder of its own, so that the model starts cold."""
+    with TemporaryDirectory() as folder, patch.dict(os.environ, XDG_RUNTIME_DIR=folder):
+        engine = Engine(SMALLER, weights.find(SMALLER))
         yield lambda prompt: engine.generate(prompt, None, WRITTEN + 1)
+        for worker in registry.running():
+            registry.stop(worker)
 
 
 @contextmanager

@@ -1,103 +1,71 @@
-"""Times everyday requests on a model of Ollama, through Handrail and through LangChain's `create_agent`.
+"""Times `handrail run` and `handrail approve` on an embedded model, each first cold and then warm.
 
-    OLLAMA_DEBUG=1 ollama serve 2> ollama.log &
-    python benchmarks/local_wait.py smollm2:1.7b --log ollama.log
+    python benchmarks/local_wait.py local
 
-Both get all built-in tools. A request is right if its answer, the files, the mail and the calendar are as asked,
-whatever the calls. The log has Ollama's own counts of each prompt's tokens, and of those that it found in its cache.
+The commands have a store, a workspace and a worker of their own, so a model that you have loaded is left alone. Every
+request differs, since a worker answers a repeated one from memory. A first request, which is not timed, downloads and
+quantises the model.
 """
 
 import argparse
-import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import json
+import os
+import subprocess
+import sys
+import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from langchain_ollama import ChatOllama
-from native_errands import run_native
-
-from handrail.evaluation import Case, Result, evaluate, load_cases
-from handrail.evaluation.job_scoring import Turn
-
-CASES = Path(__file__).parent / "errands" / "timed.jsonl"
-CONTEXT, MAX_TOKENS = 8192, 200
+REQUESTS = {"cold": "Write the word milk into shopping.txt.", "warm": "Write the word Friday into deadline.txt."}
 
 
-@dataclass(frozen=True)
-class Row:
-    right: bool
-    seconds: float
-    prompt: int
-    cached: int
-    generated: int
+def handrail(*words: str) -> tuple[float, dict]:
+    """Return the command's seconds and its output."""
+    started = time.monotonic()
+    command = [sys.executable, "-P", "-m", "handrail", *words, "--json"]
+    done = subprocess.run(command, input="", capture_output=True, text=True)
+    if done.returncode not in (0, 3):
+        raise SystemExit(f"handrail {words[0]} failed:\n{done.stderr}{done.stdout}")
+    return time.monotonic() - started, json.loads(done.stdout)
 
 
-def chat(model: str) -> ChatOllama:
-    return ChatOllama(model=model, temperature=0, num_ctx=CONTEXT, num_predict=MAX_TOKENS)
+def run(model: str, request: str) -> tuple[float, str]:
+    """Return the seconds until the run waits for an approval, and that approval's id."""
+    seconds, result = handrail("run", "-m", model, request)
+    if not result["pending"]:
+        raise SystemExit(f"{model} made no call that needs an approval for {request!r}: {result}")
+    return seconds, result["pending"][0]["id"]
 
 
-AGENTS: dict[str, Callable[[Case, ChatOllama], Result]] = {
-    "handrail": lambda case, model: evaluate([case], model).results[0],
-    "create_agent": run_native,
-}
-
-
-def tells_the_time(turn: Turn) -> bool:
-    """Whether the answer has each time that `get_time` returned. An errand cannot declare that beforehand."""
-    results = " ".join(call.result for call in turn.calls if call.tool == "get_time")
-    for hour, minute in re.findall(r" (\d\d):(\d\d)", results):
-        half, other = "ap" if int(hour) < 12 else "pa"
-        on_24 = rf"{hour}[:.]{minute}(?![:\d]* ?{other}\.?m\b)"
-        on_12 = rf"0?{int(hour) % 12 or 12}:{minute}(:\d\d)? ?{half}\.?m"
-        if not re.search(rf"\b({on_24}|{on_12})", turn.answer, re.IGNORECASE):
-            return False
-    return True
-
-
-def attempt(agent: str, case: Case, model: str, log: Path) -> Row:
-    logged = log.stat().st_size
-    result = AGENTS[agent](case, chat(model))
-    if result.error:
-        raise SystemExit(result.error)
-    right = result.passed and ("get_time" not in case.job.uses or tells_the_time(result.job.transcript[-1]))
-    counts = re.findall(rb"loading cache slot.* prompt=(\d+) used=(\d+)", log.read_bytes()[logged:])
-    if not counts:
-        raise SystemExit(f"{log} has no counts. It must be the log of a server that runs with OLLAMA_DEBUG=1.")
-    prompt, cached = (sum(map(int, column)) for column in zip(*counts, strict=True))
-    row = Row(right, result.seconds, prompt, cached, result.usage.output_tokens)
-    print(
-        f"{agent:13}{'right' if right else 'WRONG'} {totals([row])}  {case.prompt}  {result.text[:100]!r}", flush=True
-    )
-    return row
-
-
-def totals(rows: list[Row]) -> str:
-    seconds, *tokens = (
-        sum(getattr(row, name) for row in rows) for name in ("seconds", "prompt", "cached", "generated")
-    )
-    return "{:6.1f} s, tokens: {:6} prompt, {:6} cached, {:4} generated".format(seconds, *tokens)
+def measure(model: str) -> dict[str, tuple[float, float]]:
+    """Return the cold and the warm seconds of each command."""
+    handrail("run", "-m", model, "Hello")
+    handrail("unload")
+    cold_run, first = run(model, REQUESTS["cold"])
+    warm_run, second = run(model, REQUESTS["warm"])
+    warm_approve, _ = handrail("approve", second)
+    handrail("unload")
+    cold_approve, _ = handrail("approve", first)
+    return {"run": (cold_run, warm_run), "approve": (cold_approve, warm_approve)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model")
-    parser.add_argument("--log", type=Path, required=True)
-    parser.add_argument("--cases", type=Path, default=CASES)
-    options = parser.parse_args()
+    parser.add_argument("model", nargs="?", default="local", help="local, or local:REPO_OR_FOLDER")
+    model = parser.parse_args().model
 
-    cases = load_cases(options.cases)
-    chat(options.model).invoke("Say yes.")  # neither pays for loading the model
-    warm_up = replace(cases[0], prompt="What is 2 + 3?", job=cases[0].job.model_copy(update={"says": ["5"]}))
-    rows, cold = {}, {}
-    for agent in AGENTS:  # one after the other, so that each keeps the server's cache
-        cold[agent] = attempt(agent, warm_up, options.model, options.log)
-        rows[agent] = [attempt(agent, case, options.model, options.log) for case in cases]
-    both = [index for index in range(len(cases)) if all(each[index].right for each in rows.values())]
-    for agent, each in rows.items():
-        print(f"\n{agent}: {sum(row.right for row in each)} of {len(cases)} right")
-        print(f"  a request before these, with a cold cache {totals([cold[agent]])}")
-        print(f"  {f'all {len(cases)}':41} {totals(each)}")
-        print(f"  {f'the {len(both)} that both get right':41} {totals([each[index] for index in both])}")
+    with TemporaryDirectory() as scratch:
+        (workspace := Path(scratch, "workspace")).mkdir()
+        (config := Path(scratch, "config.toml")).touch()
+        own = {"STORE": Path(scratch, "store.db"), "WORKSPACE": workspace, "CONFIG": config, "KEEP_ALIVE": "5m"}
+        os.environ.update({f"HANDRAIL_{name}": str(value) for name, value in own.items()}, XDG_RUNTIME_DIR=scratch)
+        try:
+            rows = measure(model)
+        finally:
+            handrail("unload")
+    print("| Command | Cold, s | Warm, s | Warm / cold |\n|---|---|---|---|")
+    for name, (cold, warm) in rows.items():
+        print(f"| `handrail {name}` | {cold:.1f} | {warm:.1f} | {warm / cold:.2f} |")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from handrail.cli.commands.decide import approve, reject, respond, settle
 from handrail.cli.commands.doctor import doctor
 from handrail.cli.commands.evaluate import eval
 from handrail.cli.commands.listings import pending, tools
+from handrail.cli.commands.loaded import loaded, unload
 from handrail.cli.commands.log import log
 from handrail.cli.commands.login import login
 from handrail.cli.commands.permissions import allow, delete, permissions, revoke
@@ -24,7 +25,7 @@ from handrail.cli.shell_completion import completion
 @click.group(
     commands=[
         *(run, chat, pending, approve, reject, respond, settle, resume, log, delete),
-        *(tools, login, allow, permissions, revoke, doctor, eval, serve, token, completion),
+        *(tools, login, allow, permissions, revoke, loaded, unload, doctor, eval, serve, token, completion),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 done, 1 failed, 2 usage, 3 waiting, 4 limit, 130 stopped by Ctrl-C.",

@@ -12,6 +12,7 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from handrail.agent import Agent
+from handrail.base.durations import in_words
 from handrail.base.errors import ModelUnavailable, SetupError, ToolError
 from handrail.base.secrets import describe
 from handrail.base.settings import MEMORY, Settings, default_config
@@ -250,6 +251,9 @@ def _model(model: str | None, spec: str | None, context_window: int | None) -> s
         raise ModelUnavailable(run.error)
     if not any(call.status == "done" for call in run.calls):
         raise ModelUnavailable(f"{name} answers, but did not call a tool. Choose a model that is trained for tools.")
+    is_embedded = isinstance(chosen, str) and providers.split(chosen)[0] == "local"
+    if is_embedded and (seconds := Settings.load().keep_alive):
+        return f"{name} answers and calls tools. It stays in memory for {in_words(seconds)}, or until: handrail unload"
     return f"{name} answers and calls tools."
 
 

@@ -8,8 +8,8 @@ from langchain_core.messages import BaseMessage
 from pydantic import Field
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.local import loading, resources
-from handrail.models.local.engine import Refused
+from handrail.models.local import loading, registry, resources
+from handrail.models.local.launch import Refused
 from handrail.models.steering.chat import SteeredChat
 from handrail.models.steering.reply import MAX_TOKENS, Chunks, SteeredReply
 
@@ -20,8 +20,10 @@ _DEFAULT_BYTES = 6_150_000_000
 
 @cache
 def default_model() -> str:
-    """`DEFAULT` if it fits into the free memory, else `SMALLER`. Cached, since a loaded model takes up that memory."""
-    if resources.free_memory() >= (needed := resources.memory_needed(_DEFAULT_BYTES)):
+    """`DEFAULT` if it is loaded or fits into memory, else `SMALLER`. Cached, so that a program keeps its model."""
+    needed = resources.memory_needed(_DEFAULT_BYTES)
+    is_loaded = any(record.model == DEFAULT for record in registry.running())
+    if is_loaded or resources.free_memory() + registry.idle_memory() >= needed:
         return DEFAULT
     logging.getLogger("handrail").warning(
         "Using %s, which makes more mistakes: %s needs %s of free memory.",
@@ -33,7 +35,10 @@ def default_model() -> str:
 
 
 class ChatLocal(SteeredChat):
-    """A model that needs no server. Its weights are fetched and loaded on the first request."""
+    """A model that needs no server. Its weights are fetched and loaded on the first request.
+
+    They stay loaded, for all programs of this user, until the setting `keep_alive` has passed without a request.
+    """
 
     model: str = Field(default_factory=default_model)
     """A name on the Hugging Face hub, or a folder."""
@@ -45,10 +50,9 @@ class ChatLocal(SteeredChat):
         return "handrail-local"
 
     def _reply(self, messages: list[BaseMessage], abandoned: threading.Event) -> Chunks:
-        with loading.borrow(self.model, abandoned) as loaded:
-            try:
-                yield from SteeredReply(loaded, messages, self._tools, self.max_tokens, abandoned).chunks(self.model)
-            except Refused as error:
-                problem = " ".join(str(error).split())[:200]
-                advice = f"{self.model} failed ({problem}). Try again, or name another model."
-                raise ModelUnavailable(advice) from error
+        loaded = loading.load(self.model, abandoned)
+        try:
+            yield from SteeredReply(loaded, messages, self._tools, self.max_tokens, abandoned).chunks(self.model)
+        except Refused as error:
+            problem = " ".join(str(error).split())[:200]
+            raise ModelUnavailable(f"{self.model} failed ({problem}). Try again, or name another model.") from error

@@ -1,161 +1,155 @@
-"""A loaded model: prompts in, pieces of text out. The work is done by `worker.py`, in a child process."""
+"""A model's worker, as its clients see it: prompts in, pieces of text out. A worker is started if none is running."""
 
-import atexit
-import itertools
+import hashlib
 import json
+import logging
 import os
-import queue
-import subprocess
 import sys
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
-from os.path import commonprefix
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.metadata import version
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Connection, answer_challenge, deliver_challenge
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import psutil
+from filelock import FileLock
+from jinja2 import TemplateError
 from langchain_core.exceptions import ContextOverflowError
 
+from handrail.base.background import in_thread
 from handrail.base.errors import ModelUnavailable
-from handrail.base.forks import Lock, disown_after_fork
+from handrail.base.forks import Lock, reset_after_fork
 from handrail.base.schema.walk import Schema
-from handrail.models.local import grammar, resources
+from handrail.base.settings import Settings
+from handrail.models.local import grammar, quantised, registry, weights
+from handrail.models.local.launch import Refused, WorkerStopped
 from handrail.models.parsing import repetition
 from handrail.models.steering.engine import Abandoned, Piece, Pieces
 
-POLL_INTERVAL = 0.1
+T = TypeVar("T")
+log = logging.getLogger("handrail")
+
+_POLL_INTERVAL = 0.1
 """Seconds between checks that the caller still waits. On Windows, a wait without a timeout also ignores Ctrl-C."""
-
-# A prompt with less new text than this is not cached: reading it again takes a second, and caching it 300 MB.
-_MIN_CACHED_CHARS = 400
-_MIN_GROWTH, _MAX_GROWTH = 1e9, 5e9
-
-_WORKER_ENV = {
-    # Threads that spin while they wait slow everything down as soon as another program wants a core.
-    "CANDLE_BARRIER_POOL_SPIN_LIMIT": "0",
-    # Or glibc returns each request's buffers to the system, and the next request has to fault them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**29),
-}
-
-
-class Refused(Exception):
-    """mistral.rs would not load a model or take a request. The message is its own."""
+_CONNECT_TIMEOUT = 10
+_MAX_STARTS = 2
+"""Workers that one request may start. It may outlast any number that others have started."""
+_starting = Lock()
 
 
 class Engine:
-    """A handle on the worker process. It is thread-safe, and requests are served in order."""
+    """It holds no connection between requests, so threads and forked children can share it."""
 
-    def __init__(self, folder: Path, *, read: list[str] | None = None, write: Path | None = None) -> None:
-        """Load the weights in `folder`. `read` and `write` name files of quantised weights."""
-        self._ids = itertools.count()
-        self._inboxes: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
-        self._stdin_lock = Lock()
-        self._cached_prompts = [""]
-        self._closed = False
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            encoding="utf-8",
-            env=_WORKER_ENV
-            # The library would start a thread for each core of the machine. On fewer, it writes at a third the speed.
-            | dict.fromkeys(("CANDLE_NUM_THREADS", "RAYON_NUM_THREADS"), str(resources.cores()))
-            | dict(os.environ)
-            | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HF_HUB_OFFLINE": "1"},
-            # A terminal's Ctrl-C ends one request, and must not cost the loaded model.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-        disown_after_fork(self._process)
-        atexit.register(self.close)
-        threading.Thread(target=self._dispatch_replies, daemon=True).start()
-        try:
-            list(self._request({"folder": str(folder), "read": read, "write": write and str(write)}, None))
-        except BaseException:
-            self.close()
-            raise
-        self._memory_at_start = self._memory()
-
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
-
-    @property
-    def needs_restart(self) -> bool:
-        """Whether the prompt cache has grown too large. Only a new process frees it."""
-        grown = self._memory() - self._memory_at_start
-        return grown > max(_MIN_GROWTH, min(_MAX_GROWTH, resources.free_memory()))
+    def __init__(self, model: str, folder: Path) -> None:
+        self._model, self._folder = model, folder
+        self.identity = f"{quantised.fingerprint(folder)}-{_code_fingerprint()}"
 
     def generate(
         self, prompt: str, schema: Schema | None, max_tokens: int, abandoned: threading.Event | None = None
     ) -> Pieces:
         """Continue `prompt`, a token at a time. Closing the iterator stops it."""
-        known = max(len(commonprefix([prompt, earlier])) for earlier in self._cached_prompts)  # noqa: RUF071 (not paths)
-        if cache := schema is not None and len(prompt) - known > _MIN_CACHED_CHARS:
-            self._cached_prompts.append(prompt)
         request = {"prompt": prompt, "grammar": schema and grammar.of(schema), "max_tokens": max_tokens}
-        return self._request(request | {"cache": cache}, abandoned)
-
-    def close(self) -> None:
-        atexit.unregister(self.close)
-        self._closed = True
-        self._process.kill()
-        self._process.wait()
-        with suppress(OSError):
-            assert self._process.stdin
-            self._process.stdin.close()
-
-    def _memory(self) -> int:
-        with suppress(psutil.Error):
-            return psutil.Process(self._process.pid).memory_info().rss
-        return 0
-
-    def _request(self, request: dict[str, Any], abandoned: threading.Event | None) -> Pieces:
-        id = next(self._ids)
-        inbox = self._inboxes[id] = queue.SimpleQueue()
-        try:
-            self._send({"id": id, **request})
-            while True:
-                reply = self._wait(inbox, abandoned)
-                if "error" in reply:
-                    raise Refused(reply["error"])
-                if "context" in reply:
-                    raise ContextOverflowError(
-                        f"The conversation has {reply['input_tokens']} tokens, "
-                        f"and the model's context holds {reply['context']}"
-                    )
-                repetition.watch(reply.get("text", ""))
-                yield Piece(**reply)
-                if reply["finish"]:
-                    return
-        finally:
-            del self._inboxes[id]
-            self._send({"forget": id})
-
-    def _wait(self, inbox: queue.SimpleQueue[dict[str, Any]], abandoned: threading.Event | None) -> dict[str, Any]:
-        while not (self._closed or (abandoned and abandoned.is_set())):
-            with suppress(queue.Empty):
-                return inbox.get(timeout=POLL_INTERVAL)
-            if not self.alive and not self._closed:
-                raise ModelUnavailable(
-                    f"The embedded model stopped (exit code {self._process.returncode}), most likely for lack "
-                    "of memory. Close other programs, or name another model."
+        job = json.dumps({"request": request, "keep_alive": Settings.load().keep_alive, "pid": os.getpid()}).encode()
+        starts, has_begun = 0, False
+        while starts < _MAX_STARTS and not has_begun:
+            with loading_errors(self._model):
+                connection, started = unless_abandoned(
+                    lambda: self._submit(job), abandoned, lambda sent: sent[0].close()
                 )
+            starts += started
+            with connection:
+                while reply := _receive(connection, abandoned):
+                    has_begun = True
+                    yield (piece := _piece(reply))
+                    if piece.finish:
+                        return
+        raise WorkerStopped
+
+    def _submit(self, job: bytes) -> tuple[Connection, bool]:
+        """Return the connection on which the job was sent, and whether a worker had to be started for it."""
+        if connection := self._send(job):
+            return connection, False
+        with _starting, FileLock(registry.runtime_folder() / "start.lock"):
+            if connection := self._send(job):  # another thread or program was quicker
+                return connection, False
+            for record in self._workers():  # it does not answer, or its load was left by a program that was killed
+                registry.stop(record)
+            registry.make_room(self._model, weights.size(self._folder))
+            log.info("Loading %s.", self._model)
+            quantised.start(self._model, self._folder, self.identity)
+            if connection := self._send(job):
+                return connection, True
+        raise WorkerStopped
+
+    def _send(self, job: bytes) -> Connection | None:
+        for record in self._workers():
+            with suppress(FileNotFoundError, ConnectionError, EOFError, AuthenticationError):
+                if record.address and (connection := Client(record.address)).poll(_CONNECT_TIMEOUT):
+                    reset_after_fork(connection, lambda inherited: inherited.close())  # or closing would not cancel
+                    answer_challenge(connection, record.key.encode())
+                    deliver_challenge(connection, record.key.encode())
+                    connection.send_bytes(job)
+                    return connection
+        return None
+
+    def _workers(self) -> list[registry.Record]:
+        return [record for record in registry.running() if record.identity == self.identity]
+
+
+@contextmanager
+def loading_errors(model: str) -> Iterator[None]:
+    """Report whatever keeps a model from loading in one line."""
+    try:
+        yield
+    except (Refused, TemplateError, OSError, ValueError, KeyError, RuntimeError) as error:
+        raise ModelUnavailable(
+            f"{model} cannot be loaded ({' '.join(str(error).split())[:200]}). "
+            "Download it again, or name a text model that mistral.rs supports."
+        ) from error
+
+
+def unless_abandoned(
+    work: Callable[[], T], abandoned: threading.Event | None, discard: Callable[[T], object] = lambda _: None
+) -> T:
+    """Wait for slow work on a thread of its own. If the caller gives up it goes on, since others may need it."""
+    future = in_thread(work)
+    try:
+        while not wait([future], _POLL_INTERVAL).done:
+            if abandoned and abandoned.is_set():
+                raise Abandoned
+    except BaseException:
+        future.add_done_callback(lambda done: done.exception() or discard(done.result()))
+        raise
+    return future.result()
+
+
+def _receive(connection: Connection, abandoned: threading.Event | None) -> Any:
+    """Return the next message, or None if the worker has ended."""
+    with suppress(OSError, EOFError):
+        while not (abandoned and abandoned.is_set()):
+            if connection.poll(_POLL_INTERVAL):
+                return json.loads(connection.recv_bytes())
         raise Abandoned
+    return None
 
-    def _send(self, message: Mapping[str, Any]) -> None:
-        assert self._process.stdin
-        with self._stdin_lock, suppress(OSError, ValueError):  # `_wait` reports a worker that has died
-            self._process.stdin.write(json.dumps(message) + "\n")
-            self._process.stdin.flush()
 
-    def _dispatch_replies(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as lines:
-            for line in lines:
-                with suppress(KeyError, ValueError):  # a cancelled request, or half a line from a worker that died
-                    reply = json.loads(line)
-                    self._inboxes[reply.pop("id")].put(reply)
+def _piece(reply: dict[str, Any]) -> Piece:
+    if "error" in reply:
+        raise Refused(reply["error"])
+    if "context" in reply:
+        raise ContextOverflowError(
+            f"The conversation has {reply['input_tokens']} tokens, and the model's context holds {reply['context']}"
+        )
+    repetition.watch(reply["text"])
+    return Piece(**reply)
+
+
+@cache
+def _code_fingerprint() -> str:
+    """Differs between interpreters, environments, and versions of this package's code."""
+    sources = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
+    return hashlib.sha256(repr((sys.prefix, sys.version, version("handrail"), sources)).encode()).hexdigest()[:16]

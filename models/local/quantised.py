@@ -11,27 +11,28 @@ from platformdirs import user_cache_path
 
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import resources, weights
-from handrail.models.local.engine import Engine, Refused
+from handrail.models.local.launch import Refused, launch
 
 log = logging.getLogger("handrail")
 
 
-def start(source: Path) -> Engine:
-    """Load the model in `source`. Without a usable cached copy, it is quantised while it loads."""
-    cached = user_cache_path("handrail") / "models" / _fingerprint(source)
+def start(model: str, source: Path, identity: str) -> None:
+    """Start a worker for the model in `source`. Without a usable cached copy, it is quantised while it loads."""
+    cached = user_cache_path("handrail") / "models" / fingerprint(source)
     try:
         if not cached.exists() and _can_write(source, cached):
-            _write(source, cached)
+            _write(model, source, identity, cached)
         if cached.exists():
-            return Engine(cached, read=sorted(file.name for file in cached.glob("*.uqff")))
+            return launch(model, cached, identity=identity, read=sorted(file.name for file in cached.glob("*.uqff")))
     except (OSError, Refused, ModelUnavailable) as error:
         log.debug("The cache at %s is of no use: %s", cached, error)
         if not isinstance(error, ModelUnavailable):  # a worker that was killed says nothing about the files
             shutil.rmtree(cached, ignore_errors=True)
-    return Engine(source)
+    return launch(model, source, identity=identity)
 
 
-def _fingerprint(source: Path) -> str:
+def fingerprint(source: Path) -> str:
+    """Changes with the model's files and with the library that reads them."""
     files = [*weights.files(source), *sorted(source.glob("*.json"))]
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(repr((str(source), stamps, version("mistralrs"))).encode()).hexdigest()[:16]
@@ -43,7 +44,7 @@ def _can_write(source: Path, cached: Path) -> bool:
     return resources.free_memory() > 2.5 * size and resources.free_disk(cached) > size
 
 
-def _write(source: Path, cached: Path) -> None:
+def _write(model: str, source: Path, identity: str, cached: Path) -> None:
     cached.parent.mkdir(parents=True, exist_ok=True)
     partial = cached.with_suffix(".partial")
     with FileLock(cached.with_suffix(".lock")):
@@ -53,7 +54,7 @@ def _write(source: Path, cached: Path) -> None:
         try:
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
-            Engine(source, write=partial / "model.uqff").close()
+            launch(model, source, identity=identity, write=partial / "model.uqff", serve=False)
             partial.rename(cached)
         finally:
             shutil.rmtree(partial, ignore_errors=True)

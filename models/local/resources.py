@@ -28,8 +28,8 @@ def memory_needed(weights: int) -> float:
     return 1.4 * weights
 
 
-def check_memory(model: str, weights: int) -> None:
-    needed, free = memory_needed(weights), free_memory()
+def check_memory(model: str, weights: int, reclaimable: int) -> None:
+    needed, free = memory_needed(weights), free_memory() + reclaimable
     if free < needed:
         raise ModelUnavailable(
             f"{model} needs about {gigabytes(needed)} of memory, and {gigabytes(free)} are free. "

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from handrail.base.errors import ModelUnavailable
-from handrail.models.local import resources
-from handrail.models.local.engine import Engine, Refused
+from handrail.models.local import registry, resources
+from handrail.models.local.launch import Refused, launch
 
 log = logging.getLogger("handrail")
 # The hub's client says this on import in a notebook without widgets. Its bar works all the same, as text.
@@ -115,7 +115,7 @@ def _fetch(model: str, cache: Path) -> Path:
     weights = [name for name in sizes if _WEIGHTS.fullmatch(name)]
     if not weights or not sizes.keys() >= set(_REQUIRED):
         raise ModelUnavailable(f"{model} is no chat model in safetensors form. Name one, as in {_EXAMPLE}.")
-    resources.check_memory(model, sum(sizes[name] for name in weights))
+    resources.check_memory(model, sum(sizes[name] for name in weights), registry.idle_memory())
 
     # The weights come last, so that a folder which has them all is complete.
     wanted = [name for name in (*_REQUIRED, *_OPTIONAL, *weights) if name in sizes]
@@ -139,7 +139,7 @@ def _check_architecture(model: str, config: Path) -> None:
         for name in ("tokenizer.json", "model.safetensors"):
             Path(scratch, name).touch()
         try:
-            Engine(Path(scratch)).close()
+            launch(model, Path(scratch), serve=False)
         except Refused as error:
             if unsupported := _UNSUPPORTED.search(str(error)):
                 raise ModelUnavailable(

@@ -9,13 +9,14 @@ from handrail.testing import call
 # The real command, with a loader that says what it finds.
 PROGRAM = """
 import pathlib, runpy
+from handrail.base.errors import ModelUnavailable
 from handrail.models.local import loading
 
-def load(model):
+def load(model, abandoned):
     pathlib.Path("seen").write_text(pathlib.Path("note.txt").read_text())
-    raise loading.ModelUnavailable("That is all.")
+    raise ModelUnavailable("That is all.")
 
-loading._load = load
+loading.load = load
 runpy.run_module("handrail", run_name="__main__")
 """
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import re
-import threading
-import time
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -21,10 +19,10 @@ def definition(name):
 
 
 class ScriptedEngine:
-    alive, needs_restart = True, False
+    identity = "scripted"
 
     def __init__(self):
-        self.script, self.prompts, self.running, self.loads = [], [], 0, 0
+        self.script, self.prompts, self.running = [], [], 0
 
     def generate(self, prompt, schema, max_tokens, abandoned):
         self.prompts.append(prompt)
@@ -40,14 +38,7 @@ class ScriptedEngine:
 @pytest.fixture
 def engine(monkeypatch):
     engine = ScriptedEngine()
-
-    def start(folder):
-        engine.loads += 1
-        time.sleep(0.01)
-        return engine
-
-    monkeypatch.setattr(quantised, "start", start)
-    monkeypatch.setattr(loading, "_loads", {})
+    monkeypatch.setattr(loading, "Engine", lambda model, folder: engine)
     return engine
 
 
@@ -69,17 +60,6 @@ def after(result, status="success", /, **notes):
 
 def calls_of(message):
     return [(call["name"], call["args"]["city"]) for call in message.tool_calls]
-
-
-def test_weights_load_on_the_first_request_and_once_for_all_threads(chat, plain, engine):
-    assert engine.loads == 0
-    engine.script = ["Hi"] * 4
-    threads = [threading.Thread(target=plain.invoke, args=("Hello",)) for _ in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert (engine.loads, engine.script) == (1, [])
 
 
 @pytest.mark.parametrize("ask", [ChatLocal.invoke, lambda chat, text: asyncio.run(chat.ainvoke(text))])
@@ -141,26 +121,6 @@ def test_an_exception_from_a_callback_stops_the_model(plain, engine):
     with pytest.raises(TimeoutError) as still_held:
         plain.invoke("Count", {"callbacks": [Impatient()]}, stream=True)
     assert engine.running == 0, still_held
-
-
-def test_a_worker_that_died_is_replaced(plain, engine):
-    engine.script = ["Hi", "Hi"]
-    plain.invoke("Hello")
-    engine.alive = False
-    plain.invoke("Hello")
-    assert engine.loads == 2
-
-
-def test_a_worker_with_a_full_cache_is_replaced_but_never_during_a_reply(plain, engine):
-    engine.script, engine.needs_restart = ["One two"] * 3, True
-    engine.close = lambda: setattr(engine, "alive", False)
-    unfinished = plain.stream("Count")
-    next(unfinished)
-    plain.invoke("Count")
-    assert engine.loads == 1
-    unfinished.close()
-    plain.invoke("Count")
-    assert engine.loads == 2
 
 
 def test_weights_that_the_library_refuses_get_one_line_and_leave_nothing_behind(folder, tmp_path, monkeypatch, capfd):

@@ -14,21 +14,14 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 
 from handrail import Agent, tool
-from handrail.models.local import ChatLocal, loading
+from handrail.models.local import ChatLocal, registry
 from handrail.tools import builtin
+from support.processes import until
 from support.web import web_site
 
 pytestmark = pytest.mark.model
 
 STORY = "Tell me a very long story about a fox."
-
-
-@pytest.fixture(scope="module", autouse=True)
-def free_the_memory():
-    """Or the notebooks, which each load their own copy, might have to take the smaller model."""
-    yield
-    for load in loading._loads.values():
-        load.result().engine.close()
 
 
 @pytest.fixture
@@ -114,12 +107,14 @@ def test_a_cancelled_request_stops_the_model():
     with pytest.raises(TimeoutError):
         asyncio.run(asyncio.wait_for(ChatLocal().ainvoke(STORY), 1))
     time.sleep(3)
-    assert all(worker.cpu_percent(0.5) < 10 for worker in psutil.Process().children())
+    assert all(psutil.Process(worker.pid).cpu_percent(0.5) < 10 for worker in registry.running())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("moment", ["Loading", "token"])
-def test_ctrl_c_ends_the_program_at_once_and_leaves_no_process(moment):
+def test_ctrl_c_ends_the_program_at_once_and_leaves_no_work_running(moment):
+    for worker in registry.running():
+        registry.stop(worker)
     program = f"""
 import logging, signal, sys
 from handrail.models.local import SMALLER, ChatLocal
@@ -135,9 +130,8 @@ except KeyboardInterrupt:
     with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
         next(line for line in process.stdout if moment in line)
         time.sleep(0.7)
-        workers = psutil.Process(process.pid).children()
+        assert registry.running()
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=3)[1] == ""
     assert process.returncode == 130
-    assert workers
-    assert not any(worker.is_running() for worker in workers)
+    until(lambda: [worker.state for worker in registry.running()] == ["idle"] * (moment == "token"), 5)
