@@ -174,6 +174,7 @@ def _scripts(cell: list[Span]) -> Iterator[Script]:
         rise, smaller = (span.baseline - base.baseline) / base.size, span.size < _MAX_SCRIPT_SIZE * base.size
         # A word that stands apart is no script, however unevenly text recognition has placed it.
         attached = not previous or script != "baseline" or span.left - previous.right < 0.2 * base.size
+        attached = attached and not (previous and previous.text == "√")  # a root's origin may be at its top
         if attached and span.size > 0.35 * base.size and rise > (0.15 if smaller else 0.3):
             script = "superscript"
         elif attached and span.size > 0.35 * base.size and smaller and -0.5 < rise < -0.08:
