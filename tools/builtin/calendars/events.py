@@ -155,7 +155,7 @@ def _expand(calendar: Any, start: datetime, end: datetime) -> list[Any]:
     Cancelling 11:00 in Berlin would also cancel 09:00 and 13:00.
     """
     masters = [each for each in calendar.subcomponents if "RECURRENCE-ID" not in each]
-    master = max(masters, key=lambda each: each.get("SEQUENCE", 0), default={})
+    master: Any = max(masters, key=lambda each: each.get("SEQUENCE", 0), default={})
     zone = getattr(master["DTSTART"].dt, "tzinfo", None) if "RRULE" in master or "RDATE" in master else None
     if zone is None:
         return list(recurring_ical_events.of(calendar).between(start, end))

@@ -40,6 +40,7 @@ class _LenientPolicy(EmailPolicy):
         if hasattr(value, "name"):  # parsed already
             return value
         value = value[:_MAX_HEADER_LENGTH]  # the parser takes quadratic time
+        value = value.rstrip()  # or "base64 " would name no encoding
         if not value.isascii():
             value = _decode_text(value.encode("utf-8", "surrogateescape"), None) or ""
         try:

@@ -20,6 +20,7 @@ _MAX_KEYS, _KEY_CHARS = 30, 60
 _DELIMITERS = ",;\t|"
 _TABLES = (".csv", ".tsv")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d[\d. \u00a0]*,\d+")
+_THOUSANDS_COMMA = re.compile(r"\d,\d{3}\b")
 
 
 def describe_files(files: dict[str, str], *, failed: bool) -> list[str]:
@@ -55,12 +56,8 @@ def _describe(name: str, path: Path, failed: bool) -> str | None:
     has_total = whole and _ends_with_total(rows)
     has_commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row)
     is_regular = len({len(row) for row in (rows if whole else rows[:-1])}) <= 1
-    if (
-        not failed
-        and (encoding, mark, delimiter) == ("utf-8", b"", ",")
-        and is_regular
-        and not (has_total or has_commas)
-    ):
+    is_plain = (encoding, mark, delimiter) == ("utf-8", b"", ",") and is_regular and not (has_total or has_commas)
+    if not failed and is_plain and not _has_unclean_numbers(rows[1:]):
         return None
     if mark:  # these codecs drop the mark
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding[:6]
@@ -97,6 +94,15 @@ def _fit(rows: list[list[str]]) -> int:
     """Count the rows of the most common width above one. `csv.Sniffer` gives up on a file with title lines."""
     widths = [len(row) for row in rows if len(row) > 1]
     return max(map(widths.count, set(widths)), default=0)
+
+
+def _has_unclean_numbers(rows: list[list[str]]) -> bool:
+    """Whether a column mixes numbers with text, such as a second heading, or a number has thousands separators."""
+    columns = ([cell for cell in column if cell.strip()] for column in zip(*rows, strict=False))
+    return any(
+        len({_number(cell) is None for cell in cells}) > 1 or any(map(_THOUSANDS_COMMA.search, cells))
+        for cells in columns
+    )
 
 
 def _ends_with_total(rows: list[list[str]]) -> bool:

@@ -110,3 +110,8 @@ def test_a_malformed_mail_is_read_or_refused_with_a_reason(data):
     with suppress(ToolError):
         assert "".join(mail_pages(data, "a.eml")).encode()
         assert "\n" not in header(parsed(data).headers, "From")
+
+
+def test_spaces_after_a_header_do_not_leave_a_part_encoded(workspace):
+    (workspace / "a.eml").write_bytes(b"Subject: Hi \nContent-Transfer-Encoding: base64 \n\nMzgwIEVVUg==\n")
+    assert read_file("a.eml") == "Subject: Hi\n\n380 EUR"

@@ -120,7 +120,7 @@ def test_a_table_that_is_not_plain_is_described_even_after_success(tmp_path, dat
 
 
 @pytest.mark.parametrize(
-    "data", [PLAIN.encode(), b"", b"\n", b"a\n1\n", bytes(range(256)), b"a,b\n1,2\n" * 50_000], ids=range(6)
+    "data", [PLAIN.encode(), b"", b"\n", b"a\n1\n", bytes(range(256)), b"a,b\n" + b"1,2\n" * 100_000], ids=range(6)
 )
 def test_a_plain_empty_or_binary_file_is_not_described(tmp_path, data):
     (tmp_path / "a.csv").write_bytes(data)
@@ -161,3 +161,17 @@ def test_files_can_be_copied_to_the_scratch_folder_but_not_changed_in_the_worksp
     assert run_python(code) == "['380', '380', '380']"
     with pytest.raises(ToolError, match="PermissionError"):
         run_python("import shutil\nshutil.copymode('data', 'data/a.txt')")
+
+
+@pytest.mark.parametrize(
+    ("table", "is_shown"),
+    [
+        ("Sales,\ncity,eur\nBonn,4\n", True),
+        ("city,sum\n,EUR\nBonn,4\n", True),
+        ('city,eur\nBonn,"1,200.50"\n', True),
+        ("city,eur\nBonn,4.5\nUlm,\n", False),
+    ],
+)
+def test_a_table_whose_numbers_are_mixed_with_text_is_shown(workspace, table, is_shown):
+    (workspace / "a.csv").write_text(table)
+    assert ("First lines" in run_python("print(len(open('a.csv').read()))")) == is_shown
