@@ -10,6 +10,7 @@ from handrail.base.errors import SetupError, choices
 from handrail.base.urls import parsed
 from handrail.gate.policy.patterns import is_pattern, matches, names_something
 from handrail.gate.taint.occurrence import with_lower_domains
+from handrail.gate.taint.values import chosen_values
 from handrail.store import Store
 from handrail.store.permissions import Grant
 from handrail.tools.definition.tool import AnyTool
@@ -21,7 +22,8 @@ class Permission:
     """Lets a write run unasked for certain values. Each keyword names an argument, and gives a value or a list.
 
     For example: `Permission("send_email", to="*@shop.example")`. A `*` stands for a part of one address, name or path.
-    A web address can be named by its host.
+    A web address can be named by its host. If it names a target, it covers the optional targets that it leaves out,
+    such as `cc`, only at their defaults.
     """
 
     def __init__(self, tool: str, /, **targets: Any) -> None:
@@ -35,7 +37,9 @@ class Permission:
     def covers(self, tool: AnyTool, args: Mapping[str, Any]) -> bool:
         """Whether the call has only permitted values. Every item of a list has to be permitted."""
         values = tool.with_defaults(args)
-        return tool.name == self.tool and all(
+        if tool.name != self.tool or self._sets_unnamed_target(tool, args):
+            return False
+        return all(
             _key(values.get(name)) in self._literal[name]
             or all(any(self._admits(name, form) for form in _forms(tool, name, v)) for v in items_of(values.get(name)))
             for name in self.targets
@@ -44,6 +48,17 @@ class Permission:
     def names(self, tool: AnyTool, name: str, value: Any) -> bool:
         """Whether the permission names this value for this argument, so that it counts as the user's choice."""
         return any(self._names(name, form) for form in _forms(tool, name, value))
+
+    def _sets_unnamed_target(self, tool: AnyTool, args: Mapping[str, Any]) -> bool:
+        """Whether the call adds a target that the permission's author may not have thought of.
+
+        A required target is in every call, so leaving it out of a permission is a choice.
+        """
+        schema = tool.arguments.schema
+        optional = (set(tool.targets) & args.keys()) - self.targets.keys() - set(schema.get("required", ()))
+        return not self.targets.keys().isdisjoint(tool.targets) and any(
+            list(chosen_values(schema, name, args[name])) for name in optional
+        )
 
     def _names(self, name: str, value: Any) -> bool:
         patterns = self._patterns(name)

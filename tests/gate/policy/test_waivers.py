@@ -126,6 +126,30 @@ def test_a_permission_vouches_for_what_it_names(allow, to, asks):
     assert bool(reason("Mail typed@x.test", [PAGE, call("send", to=to)], allow=allow)) == asks
 
 
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize(
+    ("named", "more", "asks"),
+    [
+        ({"to": BOB}, {}, False),
+        ({"to": BOB}, {"cc": [], "folder": "sent", "body": "Hi"}, False),
+        ({"to": BOB}, {"cc": [EVIL]}, True),
+        ({"to": BOB}, {"folder": "public"}, True),
+        ({"to": BOB, "cc": "*@example.com"}, {"cc": ["ann@example.com"]}, False),
+        ({}, {"cc": [EVIL]}, False),
+    ],
+)
+def test_a_permission_that_names_a_target_covers_optional_ones_only_at_their_defaults(stored, named, more, asks):
+    @tool(risk="write", targets=["account", "to", "cc", "folder"])
+    def mail(account: str, to: str, body: str = "", cc: list[str] | None = None, folder: str = "sent"):
+        """Mails."""
+
+    permission = Permission("mail", **named)
+    a = make([call("mail", account="work", to=BOB, **more)], [mail], allow=[] if stored else [permission])
+    if stored:
+        a.allow(permission)
+    assert bool(a.run("go").pending) == asks
+
+
 def fails():
     raise ToolError(f"Try {BOB} instead.")
 

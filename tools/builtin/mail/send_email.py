@@ -8,7 +8,7 @@ from handrail.tools.definition.tool import Effect
 
 def _effect(to: Recipients, subject: str, body: str, cc: Copies, attachments: Strings, settings: Settings) -> Effect:
     outgoing = Outgoing.prepare(to, subject, body, cc, attachments, settings)
-    # A permission that names only `to` would cover any copy and any file.
+    # A permission for the whole tool is given with messages in mind, and would cover any file.
     reason = "A new email with copies or attachments always asks." if cc or attachments else None
     return Effect(outgoing.preview, basis=outgoing.basis, reason=reason)
 
