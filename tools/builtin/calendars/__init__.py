@@ -11,7 +11,8 @@ address, or else the setting `mail_from`, or the address that names a Google exp
 
 Zones may have IANA, Windows or Exchange names, be offsets, or be defined in the file. A start without one is in the
 calendar's X-WR-TIMEZONE, or else the user's. An event that is damaged, has an unknown zone or may repeat more than
-200,000 times is left out. Each result then names it, and a booking that it might clash with asks.
+200,000 times is left out. Each result then names it, and a booking that it might clash with asks. Where a place has
+since changed the offset in its Exchange name, as in "(UTC+02:00) Minsk", the place decides.
 
 The last check for clashes and the booking happen under one lock, `.NAME.lock` beside a file. CalDAV cannot reserve a
 time against other machines. Each booking has a new UID, and an ETag protects another program's change. In a file,
