@@ -18,7 +18,7 @@ from support.chat_server import chat_server
 from support.processes import ROOT, free_port, until
 from support.smtp import smtp_server
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")]
 OWN_AGENT = '''
 from langgraph.graph import START, MessagesState, StateGraph
 from handrail import Agent, tool
@@ -160,7 +160,6 @@ def test_a_replay_asks_again_and_never_sends_by_itself(studio, graph, node):
     assert len({message["Message-ID"] for message in studio.box.messages}) == 2
 
 
-@pytest.mark.slow
 def test_a_fork_with_a_changed_call_sends_nothing(studio):
     thread, _ = start(studio, mail("one"), "Done.", "Nothing ran.")
     answer(studio, thread, "yes")
@@ -172,7 +171,6 @@ def test_a_fork_with_a_changed_call_sends_nothing(studio):
     assert subjects(studio) == ["one"]
 
 
-@pytest.mark.slow
 def test_a_copy_of_a_thread_does_not_bring_its_yes_along(studio):
     thread, _ = start(studio, mail("one"), "Done.", "Nothing ran.")
     answer(studio, thread, "yes")
@@ -183,7 +181,6 @@ def test_a_copy_of_a_thread_does_not_bring_its_yes_along(studio):
     assert ("not on record" in state["messages"][2]["content"], subjects(studio)) == (True, ["one"])
 
 
-@pytest.mark.slow
 def test_a_parent_graph_that_is_run_on_does_not_repeat_its_yes(studio):
     thread, _ = start(studio, mail("one"), mail("two"), "Done.", graph="parent")
     answer(studio, thread, "yes", "parent")
@@ -193,7 +190,6 @@ def test_a_parent_graph_that_is_run_on_does_not_repeat_its_yes(studio):
     assert subjects(studio) == ["one", "two"]
 
 
-@pytest.mark.slow
 def test_two_messages_at_once_are_both_kept(studio):
     thread, _ = start(studio, *["ok"] * 3)
     inputs = [{"messages": [{"role": "user", "content": text}]} for text in ("one", "two")]

@@ -63,6 +63,7 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr(server, monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_a_thread_keeps_its_context_length_until_its_model_changes(server, mailbox, monkeypatch):
     monkeypatch.setenv("HANDRAIL_CONTEXT_WINDOW", "7000")
     server.models["other"] = server.models["test"]
@@ -89,6 +90,7 @@ def test_mail_goes_out_only_after_approve_and_only_once(server, mailbox):
     assert re.match(r"t .* done +Mail the team", handrail("log").stdout)
 
 
+@pytest.mark.slow
 def test_a_thread_remembers_its_model_and_workspace(server, folder, monkeypatch):
     server.turns += [call("write_file", path="a.txt", content="hi"), "Written."]
     id = approval_in(handrail("run", "Write", code=3))
@@ -98,6 +100,7 @@ def test_a_thread_remembers_its_model_and_workspace(server, folder, monkeypatch)
     assert [path.relative_to(folder.parent).as_posix() for path in folder.parent.rglob("a.txt")] == ["work/a.txt"]
 
 
+@pytest.mark.slow
 def test_a_users_agent_with_its_own_store_is_found_from_any_folder(server, folder, monkeypatch):
     (folder / "shop.py").write_text(SHOP)
     server.turns += [call("refund", eur=30), "Paid."]
@@ -109,12 +112,14 @@ def test_a_users_agent_with_its_own_store_is_found_from_any_folder(server, folde
     assert (folder / "ledger.txt").read_text() == "20.0 ['late']"
 
 
+@pytest.mark.slow
 def test_a_refusal_is_not_followed_by_advice_to_resume(server, folder):
     server.turns.append(Failure(400, "Output blocked by content filtering policy"))
     said = handrail("run", "go", code=1).stderr
     assert ("Output blocked" in said, "resume" in said) == (True, False)
 
 
+@pytest.mark.slow
 def test_failure_limit_and_rejection_have_their_exit_codes(server, folder):
     server.turns += [
         Failure(401, "unauthorized"),
@@ -138,6 +143,7 @@ def test_failure_limit_and_rejection_have_their_exit_codes(server, folder):
         (["pending", "--config", "missing.toml"], "cannot be read"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_one_line_and_exit_code_2(words, message):
     (line,) = handrail(*words, code=2).stderr.splitlines()
     assert message in line
@@ -192,6 +198,7 @@ def test_a_tools_question_is_answered_by_command_and_in_the_chat(server, folder)
     assert server.requests[-1]["messages"][-1]["content"] == "[[7], True, '42']"
 
 
+@pytest.mark.slow
 def test_a_standing_permission_is_granted_recorded_and_revoked(server, mailbox):
     server.turns += [MAIL, "Sent.", MAIL]
     id = handrail("allow", "send_email", "to=*@example.com").stdout.split()[0]

@@ -78,6 +78,7 @@ def test_without_a_file_the_built_in_set_is_used(server):
 
 
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.slow
 def test_it_goes_on_after_being_stopped(server, how, code):
     def stop(request):
         process.send_signal(how)
