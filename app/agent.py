@@ -15,6 +15,7 @@ from langgraph.types import Checkpointer
 from typing_extensions import TypeForm
 
 from handrail.agent_tool import agent_tool
+from handrail.base.admission import admitted
 from handrail.base.background import off_loop
 from handrail.base.errors import UsageError
 from handrail.gate.answers import Decision
@@ -361,6 +362,7 @@ class Agent(Inbox[Run, Deps]):
     async def _abegin(
         self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]
     ) -> RunnableConfig:
+        await admitted()
         begin = partial(self._begin, request, callback, options)
         return await off_loop(begin) if isinstance(request, Decide) and self._options.on_approval else begin()
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import suppress
 from functools import partial
 
-from handrail.base.background import await_shielded, stoppable, wait_for
+from handrail.base.background import await_shielded, in_thread, stoppable, wait_for
 from handrail.gate.batch import GRACE_SECONDS
 from handrail.graph.events import Event, Watcher
 from handrail.open_streams import OpenStream
@@ -21,7 +21,7 @@ def stream_events(run_until_pause: Callable[[Watcher], Run]) -> Generator[Event,
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
     stop = threading.Event()
     stream, pid = OpenStream(is_async=False), os.getpid()
-    run = stream.start(lambda: stoppable(partial(run_until_pause, Watcher(events.put, stop)), stop))
+    run = stream.start(lambda: stoppable(partial(in_thread, run_until_pause, Watcher(events.put, stop)), stop))
     run.add_done_callback(lambda _: events.put(None))
     timeout = float("inf")
     try:

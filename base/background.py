@@ -1,4 +1,4 @@
-"""Runs work on daemon threads, so that work which hangs never holds up the process's exit."""
+"""Crosses between sync and async code, and waits in ways that can be stopped."""
 
 import asyncio
 import contextvars
@@ -10,18 +10,15 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 from handrail.base.forks import Lock, after_fork, keep_inherited
 from handrail.base.http_pools import separate_pools
+from handrail.base.threads import OWN_WORK, TICK_SECONDS, waiting
+from handrail.base.threads import in_thread as in_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
-IDLE_SECONDS = 2.0
-"""How long a thread waits for more work."""
-_Queue = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
-_idle: list[_Queue] = []
 _caller_gone: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("caller_gone", default=None)
 
 
@@ -33,55 +30,29 @@ class Exited(Exception):
     """Stands in for `SystemExit` or `KeyboardInterrupt`, either of which would stop an event loop."""
 
 
-def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-    """Run a function at once, on an idle thread or a new one, so that work which hangs blocks no other work."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-    try:
-        queue = _idle.pop()
-    except IndexError:
-        threading.Thread(target=_worker, args=(queue := SimpleQueue(),), daemon=True).start()
-    queue.put((partial(contextvars.copy_context().run, function, *args, **kwargs), future))
-    return future
-
-
-def _worker(queue: _Queue) -> None:
-    while True:
-        try:
-            _work(*queue.get(timeout=IDLE_SECONDS), queue)
-        except Empty:
-            with suppress(ValueError):  # it has just been taken, and its work is on the way
-                return _idle.remove(queue)
-
-
-def _work(work: Callable[[], T], future: Future[T], queue: _Queue) -> None:
-    """Run one job. The thread is marked idle before the caller wakes, so that the caller's next job reuses it."""
-    try:
-        result = work()
-    except BaseException as error:
-        _idle.append(queue)
-        future.set_exception(error)
-    else:
-        _idle.append(queue)
-        future.set_result(result)
-
-
 async def off_loop(work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
-    """Run blocking work on a thread. If the caller is cancelled, the work ends first: none is half done."""
+    """Run blocking work on a pool's thread. If the caller is cancelled, the work ends first: none is half done."""
+    return await await_job(partial(OWN_WORK.submit, work), on_cancel)
+
+
+async def await_job(start: Callable[[], Future[T]], on_cancel: Callable[[], None]) -> T:
+    """As `off_loop`, for work that `start` begins."""
     gone = threading.Event()
 
     def cancelled() -> None:
         gone.set()
         on_cancel()
 
-    return await await_shielded(asyncio.wrap_future(stoppable(work, gone)), cancelled)
+    return await await_shielded(stoppable(start, gone), cancelled)
 
 
-def stoppable(work: Callable[[], T], stop: threading.Event) -> Future[T]:
-    """Start work on a thread. Once `stop` is set, its next `pause` ends it."""
-    context = contextvars.copy_context()
-    context.run(_caller_gone.set, stop)
-    return context.run(in_thread, work)
+def stoppable(start: Callable[[], Future[T]], stop: threading.Event) -> Future[T]:
+    """Begin work with `start`. Once `stop` is set, the work's next `pause` ends it."""
+    token = _caller_gone.set(stop)
+    try:
+        return start()
+    finally:
+        _caller_gone.reset(token)
 
 
 def pause(seconds: float) -> None:
@@ -89,13 +60,14 @@ def pause(seconds: float) -> None:
     wait_for(Future(), seconds, _caller_gone.get())
 
 
-async def await_shielded(future: asyncio.Future[T], on_cancel: Callable[[], None] = lambda: None) -> T:
+async def await_shielded(future: Future[T] | asyncio.Future[T], on_cancel: Callable[[], None] = lambda: None) -> T:
     """Wait for a future through any cancellation, which is raised afterwards."""
-    cancelled = None
-    while not future.done():
+    loop, done, cancelled = asyncio.get_running_loop(), asyncio.Event(), None
+    future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(done.set))
+    while not done.is_set():
         try:
             with _anyio_shield() if cancelled else nullcontext():
-                await asyncio.wait([future])
+                await done.wait()
         except asyncio.CancelledError as error:
             cancelled = error
             on_cancel()
@@ -118,8 +90,8 @@ def wait_for(future: Future[Any], seconds: float, stop: threading.Event | None =
             raise Stopped
         if (left := deadline - time.monotonic()) <= 0:
             return False
-        with suppress(TimeoutError, CancelledError):
-            future.exception(min(left, 0.05))  # short waits, since Windows delivers Ctrl-C only between them
+        with waiting(), suppress(TimeoutError, CancelledError):
+            future.exception(min(left, TICK_SECONDS))  # short waits, since Windows delivers Ctrl-C only between them
     return True
 
 
@@ -172,12 +144,11 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
 
 
 @after_fork
-def _forget_threads() -> None:
-    """Forget the parent's threads, which do not exist in a forked child."""
+def _forget_loop() -> None:
+    """Forget the parent's shared loop, whose thread does not exist in a forked child."""
     global _shared
     keep_inherited(_shared)
     _shared = None
-    _idle.clear()
 
 
 after_fork(separate_pools)  # here, since whatever sends a request imports this module

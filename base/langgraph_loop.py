@@ -27,6 +27,12 @@ class GraphRun:
         call = configured(config, keys.CONFIG_KEY_CALL)
         return cls(call.keywords["schedule_task"].__self__) if call else None
 
+    def save_in_place(self) -> None:
+        """For a run that waits for each checkpoint and keeps no task's writes: spare it the trips to another thread."""
+        self.loop.checkpointer_put_writes = None
+        if not isinstance(self.loop.stack, AsyncExitStack):
+            self.loop.submit = _call_now
+
     @property
     def is_replay(self) -> bool:
         """Whether the run began at a checkpoint that its caller named."""
@@ -93,6 +99,12 @@ class GraphRun:
 
     def _has_written(self, task: str) -> bool:
         return task in self.loop._written_task_ids
+
+
+def _call_now(function: Callable[..., Any], *args: Any) -> concurrent.futures.Future[Any]:
+    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    future.set_result(function(*args))
+    return future
 
 
 def _interrupt_ids(writes: Iterable[tuple[str, str, Any]]) -> set[str]:

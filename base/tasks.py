@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+import time
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import AsyncContextDecorator, ContextDecorator
@@ -10,7 +11,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from handrail.base.background import abandon, in_thread, on_loop, wait_for
+from handrail.base.background import abandon, on_loop, wait_for
+from handrail.base.threads import Pool, in_thread, running_future, settle
 
 MAX_ITEMS = 1_000_000
 _MAX_DEPTH = 32
@@ -19,18 +21,31 @@ _SCALARS = (str, int, float, bool, type(None))
 
 
 class Task:
-    """Starts `function` at once. Async work runs on `loop`, or without one on a shared background loop.
+    """Starts `function`: an async one on `loop` or a shared background loop, a sync one on `pool` or its own thread.
 
     A generator, coroutine or future does its work only when it is consumed. The task consumes any that the function
     returns, so `future` ends only when all the work has, even after `cancel`.
     """
 
-    def __init__(self, function: Callable[[], Any], loop: asyncio.AbstractEventLoop | None) -> None:
+    def __init__(
+        self, function: Callable[[], Any], loop: asyncio.AbstractEventLoop | None, pool: Pool | None = None
+    ) -> None:
         self.started = False
         """Whether any of the function's code has run. After `cancel` this no longer changes."""
         self._loop, self._lock, self._cancelled = loop, threading.Lock(), False
         self._awaiting: tuple[Future[Any], Future[Any]] | None = None
-        self.future = in_thread(self._run, function)
+        self._in_thread = pool.submit if pool else in_thread
+        self._began: float | None = None
+        if inspect.iscoroutinefunction(function):
+            self._began, self.future = time.monotonic(), running_future()
+            self._schedule(function).add_done_callback(self._on_return)
+        else:
+            self.future = self._in_thread(self._run, function)
+
+    @property
+    def seconds(self) -> float:
+        """Its age, without the time for which it stood in the pool's queue."""
+        return 0 if self._began is None else time.monotonic() - self._began
 
     def cancel(self) -> None:
         """Cancel async work, and keep work that has not begun from beginning. Python cannot stop a sync function."""
@@ -43,11 +58,19 @@ class Task:
             wait_for(self.future, _CANCEL_SECONDS)
 
     def _run(self, function: Callable[[], Any]) -> Any:
-        if inspect.iscoroutinefunction(function):
-            result = self._consume(self._await(function), {})
+        self._began = time.monotonic()
+        self._begin()
+        return self._finish(function)
+
+    def _on_return(self, ended: Future[Any]) -> None:
+        """Consuming a value can block, so only one with nothing to consume is handled on the event loop."""
+        if ended.cancelled() or ended.exception() is not None or type(ended.result()) in _SCALARS:
+            settle(ended.result, self.future)
         else:
-            self._begin()
-            result = self._consume(function(), {})
+            self._in_thread(settle, partial(self._finish, ended.result), self.future)
+
+    def _finish(self, get_value: Callable[[], Any]) -> Any:
+        result = self._consume(get_value(), {})
         if inspect.isroutine(result) or isinstance(result, partial | ContextDecorator | AsyncContextDecorator):
             raise TypeError(f"it returned a {type(result).__name__} in place of a result, and nothing has run that")
         return result
@@ -59,6 +82,9 @@ class Task:
             self.started = True
 
     def _await(self, function: Callable[[], Awaitable[Any]]) -> Any:
+        return self._schedule(function).result()
+
+    def _schedule(self, function: Callable[[], Awaitable[Any]]) -> Future[Any]:
         # The future that asyncio gives counts as done once it is cancelled, although its coroutine may go on.
         ended: Future[Any] = Future()
 
@@ -74,7 +100,7 @@ class Task:
             if self._cancelled:
                 raise CancelledError
             self._awaiting = ended, on_loop(work, self._loop)
-        return ended.result()
+        return ended
 
     def _consume(self, value: Any, seen: dict[int, tuple[Any, Any]], depth: int = 0) -> Any:
         """Return `value` with each lazy object in it replaced by what that yields."""

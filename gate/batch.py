@@ -4,18 +4,17 @@ Graph state can be edited, forked and replayed, so it is never trusted with a ye
 to `running` by compare-and-swap, and only that move starts a write.
 """
 
-import math
 from collections.abc import Sequence
-from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from langchain_core.messages import ToolCall, ToolMessage
 
-from handrail.base.background import Stopped, in_thread, wait_for
+from handrail.base.background import Stopped
 from handrail.base.errors import InvalidDecision, StoreError, ThreadBusy
 from handrail.base.langgraph_internals import forget_resume_value
+from handrail.base.steps import Steps, Wait, start_steps, steps_in_thread
 from handrail.base.text import clip
 from handrail.gate import recording, replays
 from handrail.gate.context import GateContext
@@ -52,8 +51,9 @@ class Slot:
 
 
 class Batch:
-    def __init__(self, context: GateContext, slots: Sequence[Slot]) -> None:
-        self._context, self._store, self._slots = context, context.store, slots
+    def __init__(self, context: GateContext, slots: Sequence[Slot], *, on_pool: bool = False) -> None:
+        """`on_pool` says that the caller gives the steps to `start_steps`, and not to `run_steps`."""
+        self._context, self._store, self._slots, self._on_pool = context, context.store, slots, on_pool
         self._resumed: Slot | None = None
         """The paused call whose interrupt was shown, and to which a plain resume value therefore goes."""
 
@@ -61,7 +61,7 @@ class Batch:
         """The ids of the approvals that the calls, and their sub-agents, wait for."""
         return questions_of(self._store, [slot.record for slot in self._slots if slot.record])
 
-    def run(self, slots: Sequence[Slot]) -> None:
+    def run(self, slots: Sequence[Slot]) -> Steps[None]:
         """Give each slot its result, in order. Stops at a call that needs a person.
 
         Raises `GraphInterrupt` if a tool calls `interrupt()` in a hosted thread.
@@ -71,22 +71,22 @@ class Batch:
             forget_resume_value(self._context.config, self._context.loop)
         reads: list[tuple[Slot, CallRecord, ValidatedArguments]] = []
         for slot in slots:
-            if slot.record and slot.record.risk != "read" and not self._run_reads(reads):
+            if slot.record and slot.record.risk != "read" and not (yield from self._run_reads(reads)):
                 return
             call, valid = self._clear(slot, slot.record) if slot.record else (None, None)
             if call and valid and call.risk == "read":
                 reads.append((slot, call, valid))
                 continue
-            if not self._run_reads(reads):
+            if not (yield from self._run_reads(reads)):
                 return
             if call and valid:
-                self._write(slot, call, valid)
+                yield from self._write(slot, call, valid)
             if not self._finish(slot):
                 return
-        if self._run_reads(reads):
+        if (yield from self._run_reads(reads)):
             replays.mark_told(self._context, [slot.record for slot in slots if slot.record])
 
-    def run_ahead(self) -> None:
+    def run_ahead(self) -> Steps[None]:
         """Run the writes that need not wait for the open questions. `run` later reads their results from the store."""
         while ahead := may_run_ahead(self._context.gate, (slot.record for slot in self._slots)):
             slot = next(slot for slot in self._slots if slot.record and slot.record.id == ahead[0])
@@ -95,11 +95,11 @@ class Batch:
             if valid and call.risk == "read":  # its effect has changed since it was reviewed
                 return
             if valid:
-                self._write(slot, call, valid)
+                yield from self._write(slot, call, valid)
             if slot.outcome and slot.outcome.reraise:
                 raise slot.outcome.reraise
 
-    def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Outcome:
+    def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Steps[Outcome]:
         """Run a call that is allowed, and claimed if it is a write. The middleware wraps this in the agent's others."""
         return execution.run(valid)
 
@@ -136,23 +136,31 @@ class Batch:
     def _is_replay(self) -> bool:
         return replays.wrote_on_another_branch(self._context)
 
-    def _start(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> Outcome:
+    def _start(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> Steps[Outcome]:
         execution = Execution(self._context, call, slot.tool_call["id"], resumed=slot is self._resumed)
         return self.execute(execution, call, valid)
 
-    def _write(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> None:
-        """Run a write on a thread of its own, so that Ctrl-C cannot come between it and its record."""
+    def _write(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> Steps[None]:
+        """Run a write away from the caller's thread, so that Ctrl-C cannot come between it and its record."""
         if self._context.stop.is_set():
             raise Stopped
-        _wait_through_interrupt(in_thread(self._run_write, slot, call, valid))
+        if self._on_pool:
+            return (yield from self._run_write(slot, call, valid))
+        write = steps_in_thread(self._run_write(slot, call, valid))
+        try:
+            yield Wait(write)
+        except KeyboardInterrupt:
+            yield Wait(write, GRACE_SECONDS)
+            raise
+        return write.result()
 
-    def _run_write(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> None:
+    def _run_write(self, slot: Slot, call: CallRecord, valid: ValidatedArguments) -> Steps[None]:
         with ExitStack() as lease:
             lease.enter_context(self._store.leases.hold(call.thread, call.id))
             if not (claimed := self._claim(slot, call)):
                 return
             again, call = call.doubtful, claimed
-            outcome = self._start(slot, call, valid)
+            outcome = yield from self._start(slot, call, valid)
             if again and outcome.status == "error" and not outcome.doubtful:  # it says nothing of the first attempt
                 outcome = replace(outcome, text=f"{outcome.text}\n{render('results/still_unknown')}", doubtful=True)
             try:
@@ -185,16 +193,17 @@ class Batch:
                 self._skip_writes_after(call)
             return self._record(slot, call, outcome)
 
-    def _run_reads(self, reads: list[tuple[Slot, CallRecord, ValidatedArguments]]) -> bool:
+    def _run_reads(self, reads: list[tuple[Slot, CallRecord, ValidatedArguments]]) -> Steps[bool]:
         """Run the reads side by side, and empty the list. Returns False if one of them waits for a person."""
         if not reads:
             return True
-        started, others = self._store.now(), [in_thread(self._start, *read) for read in reads[1:]]
+        start = start_steps if self._on_pool else steps_in_thread
+        started, others = self._store.now(), [start(self._start(*read)) for read in reads[1:]]
         going_on = True
         for (slot, call, valid), future in zip(reads, [None, *others], strict=True):
             if future:
-                wait_for(future, math.inf)
-            outcome = future.result() if future else self._start(slot, call, valid)
+                yield Wait(future)
+            outcome = future.result() if future else (yield from self._start(slot, call, valid))
             self._record(slot, call.changed(started=started), outcome)
             if going_on := going_on and outcome.status != "paused" and not outcome.reraise:
                 self._finish(slot)
@@ -250,12 +259,3 @@ class Batch:
             raise ThreadBusy(f"Thread {self._context.thread} is running elsewhere, and that run has taken over.")
         slot.record = moved
         return moved
-
-
-def _wait_through_interrupt(write: Future[None]) -> None:
-    try:
-        wait_for(write, math.inf)
-    except KeyboardInterrupt:
-        wait_for(write, GRACE_SECONDS)
-        raise
-    write.result()

@@ -21,11 +21,13 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from handrail.base.errors import ToolError
 from handrail.base.langgraph_internals import ToolScope, runtime_of, with_runtime
 from handrail.base.secrets import describe
+from handrail.base.steps import Steps, Wait
 from handrail.base.tasks import Task
 from handrail.base.text import to_json
+from handrail.base.threads import SYNC_TOOLS
 from handrail.base.transient import is_transient
 from handrail.gate.context import GateContext
-from handrail.gate.hooks import TimedOut, own_copy, result_of
+from handrail.gate.hooks import TimedOut, end_of, own_copy
 from handrail.gate.messages import fit_for_model
 from handrail.gate.outcome import Outcome, outcome_of
 from handrail.gate.saved_values import unpack
@@ -52,7 +54,7 @@ class Execution:
         self._began = time.monotonic()
         self._was_retried = False
 
-    def run(self, valid: ValidatedArguments) -> Outcome:
+    def run(self, valid: ValidatedArguments) -> Steps[Outcome]:
         config: RunnableConfig = self._scope.config.copy()
         config["metadata"] = {**config.get("metadata", {}), "lc_tool_call_id": self._call_id}
         name, args, span = self._tool.name, self._call.args, None
@@ -62,46 +64,53 @@ class Execution:
                 {"name": name}, to_json(args), name=name, inputs=args, tool_call_id=self._call_id
             )
             config["callbacks"] = span.get_child()
-        outcome = self._outcome(lambda: copy_context().run(self._attempts, valid, config))
+        try:
+            ended = yield from self._attempts(valid, config)
+        except Exception as error:
+            (ended := Future()).set_exception(error)
+        outcome = self._outcome(ended.result)
         if span and outcome.status == "done":
             span.on_tool_end(outcome.text)
         elif span:
             span.on_tool_error(outcome.reraise or ToolError(outcome.text))
         return outcome
 
-    def _attempts(self, valid: ValidatedArguments, config: RunnableConfig) -> Any:
+    def _attempts(self, valid: ValidatedArguments, config: RunnableConfig) -> Steps[Future[Any]]:
+        """Return the future of the last attempt, once that has ended."""
         context, tool, call = self._context, self._tool, self._call
-        if not context.hosted:  # any other graph has a runtime context of its own
-            config = with_runtime(config, context=own_copy(context.tool_context).context)
-        if context.on_progress:
-            config = with_runtime(config, stream_writer=partial(context.on_progress, call))
-        var_child_runnable_config.set(config)
-        binding = tool.arun if tool.arun and context.loop else tool.run
-        injected = Injected(config, context.state, self._call_id, context.gate.toolset.langchain_tools)
-        # An edit makes it another call: under the old key, a service would drop or refuse the new arguments.
-        key = hashlib.sha256(f"{call.thread} {call.id} {call.signature}".encode()).hexdigest()[:32]
-        names = _approved_by(context, call)
-        deadline = time.monotonic() + tool.timeout
         waits = self._is_write or tool.subagent  # which stops by itself, once its own write has ended
         may_repeat = call.risk == "read" or (call.risk == "write" and tool.idempotent)
+        left = tool.timeout
         for pause in (*(BACKOFF_SECONDS if may_repeat else ()), math.inf):
-            calling_context.set(replace(context, config=config, running=call, subagent_runs=count()))
-            values = deepcopy(valid.values if valid.passed is None else valid.passed)
-            tool_context = own_copy(
-                context.tool_context,
-                idempotency_key=key,
-                basis=call.basis,
-                approved_by=names,
-                progress=runtime_of(config).stream_writer,
-            )
-            task = Task(binding.bind(values, tool_context, tool.settings, injected), context.loop)
-            try:
-                return result_of(task, deadline - time.monotonic(), None if waits else context.stop)
-            except Exception as error:
-                if time.monotonic() + pause >= deadline or not is_transient(error):
-                    raise
+            task = copy_context().run(self._start, valid, config)
+            yield from end_of(task, left, None if waits else context.stop)
+            error, left = task.future.exception(), left - task.seconds - pause
+            if not (left > 0 and isinstance(error, Exception) and is_transient(error)):
+                break
             self._was_retried = True
-            time.sleep(pause)
+            yield Wait(Future(), pause)
+        return task.future
+
+    def _start(self, valid: ValidatedArguments, config: RunnableConfig) -> Task:
+        context, tool, call = self._context, self._tool, self._call
+        runtime: dict[str, Any] = {"stream_writer": partial(context.on_progress, call)} if context.on_progress else {}
+        if not context.hosted:  # any other graph has a runtime context of its own
+            runtime["context"] = own_copy(context.tool_context).context
+        var_child_runnable_config.set(config := with_runtime(config, **runtime) if runtime else config)
+        calling_context.set(replace(context, config=config, running=call, subagent_runs=count()))
+        tool_context = own_copy(
+            context.tool_context,
+            # An edit makes it another call: under the old key, a service would drop or refuse the new arguments.
+            idempotency_key=hashlib.sha256(f"{call.thread} {call.id} {call.signature}".encode()).hexdigest()[:32],
+            basis=call.basis,
+            approved_by=_approved_by(context, call),
+            progress=runtime_of(config).stream_writer,
+        )
+        binding = tool.arun if tool.arun and context.loop else tool.run
+        values = deepcopy(valid.values if valid.passed is None else valid.passed)
+        injected = Injected(config, context.state, self._call_id, context.gate.toolset.langchain_tools)
+        function = binding.bind(values, tool_context, tool.settings, injected)
+        return Task(function, context.loop, SYNC_TOOLS if context.loop else None)
 
     def _outcome(self, result: Callable[[], Any]) -> Outcome:
         """Turn what `result` returns or raises into an outcome."""

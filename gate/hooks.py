@@ -5,9 +5,9 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from handrail.base.background import wait_for
 from handrail.base.errors import ToolError
 from handrail.base.secrets import describe
+from handrail.base.steps import Steps, Wait, run_steps
 from handrail.base.tasks import Task
 from handrail.gate.context import HookContext
 from handrail.tools.definition.arguments import ValidatedArguments
@@ -55,14 +55,19 @@ def approvers_of(context: HookContext, tool: AnyTool, valid: ValidatedArguments)
 
 
 def result_of(task: Task, seconds: float, stop: threading.Event | None) -> Any:
+    run_steps(end_of(task, seconds, stop))
+    return task.future.result()
+
+
+def end_of(task: Task, seconds: float, stop: threading.Event | None) -> Steps[None]:
     """Wait for a task. It is cancelled if it takes too long, or if `stop` is set."""
     try:
-        if not wait_for(task.future, seconds, stop):
-            raise TimedOut(task)
+        while not (yield Wait(task.future, seconds - task.seconds, stop)):
+            if task.seconds >= seconds:
+                raise TimedOut(task)
     finally:
         if not task.future.done():
             task.cancel()
-    return task.future.result()
 
 
 def own_copy(context: Context, **changes: Any) -> Context:

@@ -14,11 +14,13 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
-from handrail.base.background import Stopped, off_loop
+from handrail.base.background import Stopped, await_job
 from handrail.base.langgraph_internals import checkpointer_of, configured, forget_resume_value, take_resume_value
+from handrail.base.langgraph_loop import GraphRun
 from handrail.base.notes import stamp
 from handrail.base.secrets import hide_known
 from handrail.base.settings import MEMORY
+from handrail.base.steps import Steps, run_steps, start_steps
 from handrail.gate.callers import caller_of, server_run
 from handrail.gate.context import PARENT, GateContext, Position
 from handrail.gate.messages import status_of
@@ -205,6 +207,14 @@ class BaseNode(Runnable[State, Command[Any]]):
     def __init__(self, agent: AgentConfig, routes: Routes) -> None:
         self._agent, self._routes = agent, routes
 
+    def _context(
+        self, state: State, config: RunnableConfig | None, loop: asyncio.AbstractEventLoop | None = None
+    ) -> NodeContext:
+        context = NodeContext(self._agent, state, config or {}, loop)
+        if not context.hosted and (run := GraphRun.of(context.config)):
+            run.save_in_place()
+        return context
+
     def _route(self, context: NodeContext, exit: Exit) -> Command[Any]:
         goto = self._routes[exit.reason]
         if goto == "approval" and context.nested:  # an answer that is already there was given to something else
@@ -214,23 +224,26 @@ class BaseNode(Runnable[State, Command[Any]]):
 
 
 class Node(BaseNode):
-    """Runs a blocking function. An async caller has it run on a thread, and waits for its end even when cancelled."""
+    """Runs a blocking function. An async caller has it run on the pool, and waits for its end even when cancelled."""
 
-    def __init__(self, agent: AgentConfig, routes: Routes, function: Callable[[NodeContext], Exit]) -> None:
+    def __init__(
+        self, agent: AgentConfig, routes: Routes, function: Callable[[NodeContext], Exit | Steps[Exit]]
+    ) -> None:
         super().__init__(agent, routes)
         self._function = function
 
     def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Command[Any]:
-        return self._run(NodeContext(self._agent, input, config or {}))
+        return run_steps(self._run(self._context(input, config)))
 
     async def ainvoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Command[Any]:
-        context = NodeContext(self._agent, input, config or {}, asyncio.get_running_loop())
-        return await off_loop(partial(self._run, context), on_cancel=context.stop.set)
+        context = self._context(input, config, asyncio.get_running_loop())
+        return await await_job(partial(start_steps, self._run(context)), on_cancel=context.stop.set)
 
-    def _run(self, context: NodeContext) -> Command[Any]:
+    def _run(self, context: NodeContext) -> Steps[Command[Any]]:
         context.agent = context.agent.current()
         token = _running.set(context)
         try:
-            return self._route(context, self._function(context))
+            exit = self._function(context)
+            return self._route(context, exit if isinstance(exit, Exit) else (yield from exit))
         finally:
             _running.reset(token)

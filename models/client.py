@@ -9,6 +9,7 @@ from langchain_core.runnables import Runnable
 
 from handrail.base.errors import SetupError
 from handrail.base.forks import Lock
+from handrail.base.threads import in_thread
 from handrail.models import providers
 from handrail.models.connection import Connection
 from handrail.models.features import Feature
@@ -31,12 +32,13 @@ class ModelClient:
         self._lock = Lock()
         self._connections: dict[asyncio.AbstractEventLoop | None, Connection] = {}
         self._chats: dict[asyncio.AbstractEventLoop | None, Any] = {}
+        self._connecting: dict[asyncio.AbstractEventLoop, asyncio.Future[Connection]] = {}
         self._lacks: set[Feature] = set()
 
     def offering(self, definitions: Sequence[Definition]) -> Self:
         """Return this client with other tools. The copy shares the HTTP clients and what is known of the server."""
         other = copy(self)
-        other.definitions, other._connections = definitions, {}
+        other.definitions, other._connections, other._connecting = definitions, {}, {}
         return other
 
     @property
@@ -45,6 +47,18 @@ class ModelClient:
             return self.model
         name = getattr(self.model, "model_name", None) or getattr(self.model, "model", None)
         return type(self.model).__name__ + (f":{name}" if isinstance(name, str) else "")
+
+    def is_connected(self, loop: asyncio.AbstractEventLoop | None) -> bool:
+        return (loop if isinstance(self.model, str) else None) in self._connections
+
+    async def aconnect(self) -> None:
+        """Connect for the running loop. All that wait for this share one thread."""
+        if self.is_connected(loop := asyncio.get_running_loop()):
+            return
+        if loop not in self._connecting:
+            self._connecting[loop] = asyncio.wrap_future(in_thread(self.connect, loop))
+            self._connecting[loop].add_done_callback(lambda _: self._connecting.pop(loop).exception())
+        await asyncio.shield(self._connecting[loop])
 
     def connect(self, loop: asyncio.AbstractEventLoop | None) -> Connection:
         """Return the connection for this event loop, since HTTP clients cannot be shared between loops. May block."""

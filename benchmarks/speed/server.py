@@ -59,6 +59,9 @@ async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while True:
             head = (await reader.readuntil(b"\r\n\r\n")).lower()
+            if head.startswith(b"get "):  # a client asks what kind of server this is
+                writer.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+                continue
             body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
             try:
                 status, reply = b"200 OK", reply_to(orjson.loads(body))

@@ -13,6 +13,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from handrail.base.background import off_loop
 from handrail.base.images import images_in, with_images
 from handrail.base.secrets import describe
+from handrail.base.steps import Steps, run_steps
 from handrail.gate.adapters.langchain_agents import with_args
 from handrail.gate.adapters.nested_graphs import refusing_ungated_tools
 from handrail.gate.adapters.step import graph_outputs
@@ -36,7 +37,8 @@ class BatchThroughMiddleware(Batch):
         super().__init__(context, slots)
         self._request, self._handler = request, handler
 
-    def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Outcome:
+    def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Steps[Outcome]:
+        yield from ()  # the other middleware blocks, so this is a single step
         request, tool, is_write = self._request, self._context.gate.tools[call.tool], call.risk != "read"
         args = call.args if call.given is None else call.given
         ran: list[Outcome] = []
@@ -45,7 +47,7 @@ class BatchThroughMiddleware(Batch):
             """What the innermost middleware gets when it calls the tool. However often it does, a write runs once."""
             if not (ran and call.is_sensitive):
                 changed = {name: value for name, value in given["args"].items() if name not in tool.injected}
-                start = partial(execution.run, valid)
+                start = partial(run_steps, execution.run(valid))
                 if changed != args:
                     start = partial(self._run_changed, execution, call, changed)
                 with guarded_by(None):
@@ -92,7 +94,7 @@ class BatchThroughMiddleware(Batch):
         if call.is_sensitive or tool.ask_if or tool.effect or tool.outbound:
             return Outcome("error", render("results/changed_by_middleware", tool=call.tool))
         try:
-            return execution.run(tool.arguments.validate(args))
+            return run_steps(execution.run(tool.arguments.validate(args)))
         except InvalidArguments as error:
             return Outcome("error", feedback_on(tool, error))
 

@@ -25,6 +25,7 @@ from handrail.base.background import block_on, off_loop
 from handrail.base.errors import SetupError
 from handrail.base.forks import Lock
 from handrail.base.langgraph_internals import checkpoint_id, configured, task_index
+from handrail.base.steps import run_steps
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.history import history_for_model
 from handrail.gate.adapters.inner_middleware import BatchThroughMiddleware
@@ -155,7 +156,7 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
                     ordering.wait_for_tools(stop)
                     step.ask(context)
                 with ordering.executing(slot), ordering.write_lock if is_write else nullcontext():
-                    batch.run([slot])
+                    run_steps(batch.run([slot]))
         assert slot.result
         outputs = graph_outputs(context, slot.result, slot.outcome)
         return outputs[0] if len(outputs) == 1 else outputs

@@ -14,6 +14,7 @@ from langgraph.types import Command, Send
 
 from handrail.base.background import off_loop
 from handrail.base.errors import UsageError
+from handrail.base.steps import Steps, run_steps
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.history import history_for_model
 from handrail.gate.adapters.step import Step, graph_outputs
@@ -71,8 +72,8 @@ class GateNode(Runnable[Any, Any]):
         for slot in step.slots:
             step.revise(context, slot, slot.tool_call)
         while unfinished := [slot for slot in step.slots if not slot.result]:
-            step.ask(context, before_pause=_NodeBatch(context, step.slots, self._key).run_ahead)
-            _NodeBatch(context, step.slots, self._key).run(unfinished)
+            step.ask(context, before_pause=lambda: run_steps(_NodeBatch(context, step.slots, self._key).run_ahead()))
+            run_steps(_NodeBatch(context, step.slots, self._key).run(unfinished))
         outputs = [
             out for slot in step.slots if slot.result for out in graph_outputs(context, slot.result, slot.outcome)
         ]
@@ -86,8 +87,8 @@ class _NodeBatch(Batch):
         super().__init__(context, slots)
         self._key = key
 
-    def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Outcome:
-        outcome = execution.run(valid)
+    def execute(self, execution: Execution, call: CallRecord, valid: ValidatedArguments) -> Steps[Outcome]:
+        outcome = yield from execution.run(valid)
         if self._key == "messages":
             return outcome
         id = next(slot.tool_call["id"] for slot in self._slots if slot.record and slot.record.id == call.id)

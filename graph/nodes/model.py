@@ -20,6 +20,7 @@ from handrail.base.errors import HandrailError, SetupError
 from handrail.base.notes import Details, notes_on, origin_of, stamp
 from handrail.base.secrets import describe
 from handrail.base.text import clip
+from handrail.base.threads import OWN_WORK
 from handrail.gate.messages import status_of, with_results
 from handrail.gate.planning import ProposedCall, close_left_behind, plan, save_plan
 from handrail.gate.taint.exposure import exposure_notes, record_exposure
@@ -45,10 +46,10 @@ class ModelNode(BaseNode):
     """Unlike the other nodes it has two forms, so that an async run holds no thread while the model works."""
 
     def invoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Command[Any]:
-        step = _Step(context := NodeContext(self._agent, input, config or {}))
+        step = _Step(context := self._context(input, config))
         if exit := step.begin():
             return self._route(context, exit)
-        request, stop = step.request(), context.watcher.stop
+        request, stop = step.request, context.watcher.stop
         # A silent server must not hold up a stop. But on the main thread, Ctrl-C has to reach the request itself.
         aside = stop and threading.current_thread() is not threading.main_thread()
         while True:
@@ -64,13 +65,15 @@ class ModelNode(BaseNode):
         return self._route(context, step.finish(request, outcome))
 
     async def ainvoke(self, input: State, config: RunnableConfig | None = None, **kwargs: Any) -> Command[Any]:
-        step = _Step(context := NodeContext(self._agent, input, config or {}, asyncio.get_running_loop()))
+        step = _Step(context := self._context(input, config, asyncio.get_running_loop()))
         if command := await off_loop(lambda: (exit := step.begin()) and self._route(context, exit)):
             return command
-        request = step.request()
+        request = step.request
         while True:
             try:
-                attempt = await asyncio.wrap_future(in_thread(request.attempt))
+                if not (attempt := request.take_prepared()):
+                    await context.agent.model.aconnect()
+                    attempt = await asyncio.wrap_future(OWN_WORK.submit(request.attempt))
                 outcome: Reply | Exception = await attempt.asend()
                 break
             except Exception as error:
@@ -119,13 +122,13 @@ class _Step:
             if verdict := account.verdict():
                 return self._stop(*verdict)
         try:
-            self._system = system_prompt(context)
+            system = system_prompt(context)
         except SetupError as error:
             return self._stop("failed", str(error))
+        self.request = ModelRequest(context, system, self._messages, self._requirements)
+        if context.loop:
+            self.request.prepare_if_quick()
         return None
-
-    def request(self) -> ModelRequest:
-        return ModelRequest(self._context, self._system, self._messages, self._requirements)
 
     def finish(self, request: ModelRequest, outcome: Reply | Exception) -> Exit:
         if isinstance(outcome, Reply):

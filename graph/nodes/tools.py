@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from langchain_core.messages import RemoveMessage, ToolCall
 
 from handrail.base.notes import notes_on
+from handrail.base.steps import Steps
 from handrail.gate.batch import Batch, Slot
 from handrail.gate.outcome import answers, messages_in
 from handrail.gate.replays import for_this_branch
@@ -14,7 +15,7 @@ from handrail.graph.request.history import last_exchange
 from handrail.store.calls import CallRecord
 
 
-def tools(context: NodeContext) -> Exit:
+def tools(context: NodeContext) -> Steps[Exit]:
     messages = context.state["messages"]
     at, reply, earlier = last_exchange(messages)
     # A client can add a result of its own, as Agent Chat UI does. The record says what a call did.
@@ -27,11 +28,11 @@ def tools(context: NodeContext) -> Exit:
     records = context.store.calls.get(context.thread, [str(call["id"]) for call in calls])
     reviewed = ((call, as_reviewed(call, records)) for call in calls)
     slots = [Slot(call, record and for_this_branch(gate, record)) for call, record in reviewed]
-    batch = Batch(gate, slots)
+    batch = Batch(gate, slots, on_pool=context.loop is not None)
     while not batch.questions() and (unfinished := [slot for slot in slots if not slot.result]):
-        batch.run(unfinished)
+        yield from batch.run(unfinished)
     if batch.questions():
-        batch.run_ahead()
+        yield from batch.run_ahead()
 
     results, questions = [slot.result for slot in slots if slot.result], batch.questions()
     update = {"messages": [*foreign, *results], "status": "running", **context.changes(questions=questions)}

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from langchain_core.messages import AnyMessage
@@ -51,6 +52,18 @@ class ModelRequest:
         self._already_shown = ""
         """Text that failed attempts have streamed and this attempt has not repeated yet."""
         self._streamed: list[str] = []
+        self._prepared: Request | None = None
+
+    def prepare_if_quick(self) -> None:
+        """Prepare the first attempt ahead, unless that can block. It saves an async run one trip to a thread."""
+        agent = self._context.agent
+        if agent.model.is_connected(self._context.loop) and not agent.catalogue:
+            with suppress(Exception):  # `attempt` raises it again, where it is handled
+                self._prepared = self.attempt()
+
+    def take_prepared(self) -> Request | None:
+        prepared, self._prepared = self._prepared, None
+        return prepared
 
     def attempt(self) -> Request:
         """Prepare the next attempt. This may connect to the model, so it can block."""

@@ -31,11 +31,11 @@ class SlowReplies:
     def watching(self, key: str) -> Iterator[dict[str, Any]]:
         """Yield the options for asking for a whole reply. If that is given up, the block ends without an error."""
         if key != NO_KEY:
-            began = time.monotonic()
+            began = _time_waited()
             try:
                 yield {}
             finally:
-                self.seen |= time.monotonic() - began > SLOW_SECONDS
+                self.seen |= _time_waited() - began > SLOW_SECONDS
             return
         try:
             yield {"timeout": WHOLE_REPLY_TIMEOUT}
@@ -46,6 +46,11 @@ class SlowReplies:
             if not cause:
                 raise
             self.seen = True
+
+
+def _time_waited() -> float:
+    """A clock that stands while this process works. With many runs at once, a quick reply can be read late."""
+    return time.monotonic() - time.process_time()
 
 
 @lru_cache(64)

@@ -16,16 +16,12 @@ class Contender:
     state: Any = None
 
     def __init__(self, desk: Desk, store: Path) -> None:
-        if desk.work.is_async:
-            saver: Any = AsyncSqliteSaver(aiosqlite.connect(store))
-        else:
-            saver = SqliteSaver(sqlite3.connect(store, check_same_thread=False))
         self._agent = create_agent(
             "openai:scripted",
             [*desk.reads(), refund],
             system_prompt=PROMPT,
             middleware=[HumanInTheLoopMiddleware({SENSITIVE: True})],
-            checkpointer=saver,
+            checkpointer=saver(desk, store),
             state_schema=self.state,
         )
 
@@ -34,6 +30,12 @@ class Contender:
 
     async def arun(self, message: str, thread: str) -> str:
         return str((await self._agent.ainvoke(*_input(message, thread)))["messages"][-1].text)
+
+
+def saver(desk: Desk, store: Path) -> Any:
+    if desk.work.is_async:
+        return AsyncSqliteSaver(aiosqlite.connect(store))
+    return SqliteSaver(sqlite3.connect(store, check_same_thread=False))
 
 
 def _input(message: str, thread: str) -> tuple[Any, Any]:

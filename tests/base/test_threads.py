@@ -1,12 +1,12 @@
 import contextvars
 import threading
 
-from handrail.base import background
-from handrail.base.background import in_thread
+from handrail.base import threads
+from handrail.base.threads import in_thread
 
 
 def test_a_thread_is_used_again_and_keeps_nothing_of_the_context_before(monkeypatch):
-    monkeypatch.setattr(background, "_idle", [])
+    monkeypatch.setattr(threads, "_idle", [])
     variable = contextvars.ContextVar("variable", default="clean")
     first = in_thread(lambda: (variable.set("left over"), threading.get_ident())[1]).result(5)
     assert in_thread(lambda: (variable.get(), threading.get_ident())).result(5) == ("clean", first)
@@ -18,8 +18,8 @@ def test_work_that_hangs_keeps_no_other_work_waiting():
 
 
 def test_an_idle_thread_ends_and_no_work_is_lost_to_one_that_is_ending(monkeypatch):
-    monkeypatch.setattr(background, "_idle", [])
-    monkeypatch.setattr(background, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(threads, "_idle", [])
+    monkeypatch.setattr(threads, "IDLE_SECONDS", 0)
     assert [in_thread(str, number).result(5) for number in range(100)] == list(map(str, range(100)))
     thread = in_thread(threading.current_thread).result(5)
     thread.join(5)
