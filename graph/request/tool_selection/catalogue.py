@@ -11,7 +11,6 @@ from handrail.base.errors import ToolError
 from handrail.base.text import to_json
 from handrail.base.tokens import definition_tokens
 from handrail.prompts import render
-from handrail.tools import BUILTIN
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import AnyTool
 
@@ -44,8 +43,16 @@ class Catalogue:
     @cached_property
     def pinned(self) -> list[str]:
         """The tools that are always offered. Built-in ones are, since their relevance depends on the user's data."""
+        from handrail.tools import BUILTIN  # a hundred modules, which an agent with few tools does without
+
         built_in = {each.source for each in BUILTIN}
         return [name for name, each in self.tools.items() if each.pinned or each.source in built_in]
+
+    @cached_property
+    def skills(self) -> set[str]:
+        from handrail.tools.skills import is_skill
+
+        return {name for name, each in self.tools.items() if is_skill(each)}
 
     @cached_property
     def sizes(self) -> dict[str, int]:

@@ -9,7 +9,6 @@ from handrail.base.notes import notes_on, origin_of
 from handrail.graph.request.shortening import request_slice
 from handrail.graph.request.tool_selection.catalogue import LARGE_MODEL, SMALL_MODEL, Catalogue, MaxTools, as_query
 from handrail.models.offer import Offer
-from handrail.tools.skills import is_skill
 
 _SHARE_OF_WINDOW = 0.6
 _MAX_HINTS = 3
@@ -101,7 +100,7 @@ class Selection:
                     elif with_suggested:
                         yield from catalogue.similar(call["name"])
             # Other results are ignored, so that untrusted text cannot get a tool offered.
-            elif with_suggested and message.type == "tool" and is_skill(catalogue.tools.get(message.name or "")):
+            elif with_suggested and message.type == "tool" and message.name in catalogue.skills:
                 yield from catalogue.named_in(str(message.text))
 
     def _within_budget(self, names: Iterable[str]) -> list[str]:
