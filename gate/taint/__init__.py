@@ -6,8 +6,8 @@ such a history, a reply's text, a user message with a `name`, and a summary are 
 
 Values match whole, and each list item, nested value and free key has to pass. Defaults pass. Only a mail domain's
 case is ignored. `20 EUR` and `20,00` vouch for 20, `1,200` and `1.200 €` for 1200, and `1.200` for 1.2. A space ends
-a value, even between quotes. A URL does not vouch for an address inside it. A look-alike letter, another encoding or
-an invisible character makes another value.
+a value, except that the user's `"my notes.txt"` and `1 200` vouch only as a whole. A URL does not vouch for an address
+inside it. A look-alike letter, another encoding or an invisible character makes another value.
 
 A typed number of up to five digits does not vouch if untrusted text mentions it too. It still passes if a trusted
 tool returned it, or if the model had used it under the same argument name before that text was read.

@@ -35,6 +35,13 @@ _SPELLINGS = [
     (re.compile(r"(0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3}){2,}"), ".", ","),
 ]
 _MAX_NUMBER_LENGTH = 100
+_QUOTE_PAIRS = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019", "\u201e\u201c", "«»", "»«", "「」")
+_LETTER = rf"[^\W{UNSPACED.pattern[1:-1]}]"
+# A mark between letters is an apostrophe. The text stops at a second opening mark, which keeps the search linear.
+_QUOTED = re.compile(
+    "|".join(rf"(?<!{_LETTER}){a}(?:[^{a}{b}\n]|(?<={_LETTER}){b}(?=[a-z]))++{b}" for a, b in _QUOTE_PAIRS)
+)
+_SPACED_DIGITS = re.compile(r"(?<![\w.,:/])(?<!\w-)[1-9][0-9]{0,2}(?: [0-9]{3}(?![0-9]))+")
 
 Value = str | Decimal | bool
 
@@ -130,6 +137,23 @@ class Text:
                 digits = run[0].replace(".", "") if _GERMAN_AMOUNT.match(self._text, run.start()) else run[0]
                 numbers.update(map(_number, digits.split(",") if listed else [_GROUPING.sub("", digits)]))
         return numbers
+
+
+class TypedText(Text):
+    """A text that the user typed. A quotation is one value in it, and so are digits in groups, as in 1 200."""
+
+    def _is_whole_value(self, start: int, end: int) -> bool:
+        splits = any(_within(spans, at) for spans in self._units for at in (start, end))
+        return not splits and super()._is_whole_value(start, end)
+
+    @cached_property
+    def _units(self) -> list[list[tuple[int, int]]]:
+        quotes = []
+        for found in _QUOTED.finditer(self._text):
+            inner = found[0][1:-1]
+            if len(inner.split()) > 1:
+                quotes.append((found.end() - 1 - len(inner.lstrip()), found.start() + 1 + len(inner.rstrip(" .,!?"))))
+        return [quotes, [found.span() for found in _SPACED_DIGITS.finditer(self._text)]]
 
 
 def with_lower_domains(text: str) -> str:

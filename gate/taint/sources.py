@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from handrail.base.memo import Memo
 from handrail.base.notes import notes_on, origin_of
 from handrail.base.text import clip
-from handrail.gate.taint.occurrence import Text
+from handrail.gate.taint.occurrence import Text, TypedText
 from handrail.gate.taint.values import leaves
 from handrail.prompts import render
 from handrail.store.calls import Trust
@@ -36,7 +36,7 @@ class Source:
 
     @cached_property
     def text(self) -> Text:
-        return Text(_unescaped(self.body) if self.vouches == "result" else self.body)
+        return Text(_unescaped(self.body)) if self.vouches == "result" else TypedText(self.body)
 
     @cached_property
     def folded(self) -> Text:

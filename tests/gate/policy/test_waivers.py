@@ -372,6 +372,25 @@ def test_a_tools_own_preview_cannot_leave_an_argument_out(preview, added):
     assert approval.preview.partition("\n\nAlso in this call:\n")[2] == added
 
 
+@pytest.mark.parametrize(
+    ("message", "whole", "parts"),
+    [
+        *[
+            (f"Don't wait: save {quoted}, it's due.", "my notes.txt", ["notes.txt", "my"])
+            for quoted in (f"{a}my notes.txt{b}" for a, b in ('""', "''", "``", "“”", "„“", "«»", "\u2018\u2019"))
+        ],
+        ('Save "Smith, John.txt."', "Smith, John.txt", ["Smith", "John.txt"]),
+        ("Save 'Ann's notes.txt'", "Ann's notes.txt", ["notes.txt"]),
+        ('Save "a b" as c.txt, not "d e"', "c.txt", ["a", "e"]),
+        ("Ann's 5\" disk goes to c.txt with the kids' 3\" one", "c.txt", []),
+        ("Pay 1 200 000,50 EUR", "1 200 000,50", [1, 200, "200", 0.5]),
+        ("Refund A-1 200 EUR", 200, []),
+    ],
+)
+def test_a_space_does_not_end_a_typed_value_between_quotes_or_groups_of_digits(message, whole, parts):
+    assert [to for to in [whole, *parts] if not reason(message, [PAGE, call("send", to=to)])] == [whole]
+
+
 def planted(text):
     return tool(lambda: text, name="page", description="Reads a page.", risk="read")
 
