@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -17,6 +19,7 @@ SHOWN = {
     "04-approval": ["already approved by ann", "Edited and approved", "Rejected", "the result of fetch_url"],
     "05-choosing-a-model": ["Ollama does not answer", "SmolLM2-135M-Instruct", " right", "image/png"],
     "06-your-own-data": ["query_database(sql=", "[returns.md, page 1]", "120 in stock", "image/jpeg"],
+    "07-your-own-agent": ["dan asked for", "Yes from ann", "('approved', [])", "['ann', 'bob'] done"],
 }
 SCRIPTED = "03-when-things-go-wrong"
 
@@ -71,6 +74,23 @@ def test_it_is_saved_with_the_outputs_of_one_clean_run(path):
 def test_it_runs_from_the_top(name, tmp_path):
     text = shown(executed(name, tmp_path))
     assert [words for words in SHOWN[name] if words not in text] == [], text
+
+
+@pytest.mark.slow
+def test_run_all_saves_plain_cards_and_no_path_of_this_machine(tmp_path):
+    """This also runs the last walkthrough, with a script in place of its model."""
+    folder = shutil.copytree(FOLDER, tmp_path / "notebooks")
+    gate, leaky = folder / "07-your-own-agent.ipynb", folder / "leaky.ipynb"
+    testing = "__import__('handrail.testing').testing"
+    model = f"{testing}.ScriptedModel([{testing}.call('refund', order_id='A-1042', eur=800), 'Paid.'])"
+    gate.write_text(gate.read_text("utf-8").replace('\\"local\\"', model), "utf-8")
+    notebook = json.loads(gate.read_text("utf-8"))
+    notebook["cells"] = [code_cells(notebook)[0] | {"source": "import os; os.getcwd()"}]
+    leaky.write_text(before := json.dumps(notebook))
+
+    done = subprocess.run([sys.executable, folder / "run_all.py", leaky, gate], capture_output=True, text=True)
+    assert (done.returncode, leaky.read_text()) == (1, before) and "cell 1 names" in done.stdout, done.stderr
+    test_it_is_saved_with_the_outputs_of_one_clean_run(gate)
 
 
 @pytest.mark.vision

@@ -189,6 +189,18 @@ def test_pending_is_still_a_list(shop):
     assert pickle.loads(pickle.dumps(pending)) == copy.deepcopy(pending) == pending == view.run.pending
 
 
+@pytest.mark.slow  # loads IPython
+def test_a_long_inbox_shows_its_first_cards_and_says_how_to_get_the_rest(shop, monkeypatch):
+    shown = []
+    monkeypatch.setattr("handrail.views.notebook._display", lambda data, raw: shown.append(data["text/html"]))
+    agent = Agent(ScriptedModel([REFUND] * 22), shop.tools)
+    approvals = [agent.run("Go").pending[0] for _ in range(22)]
+    Gate().pending()._ipython_display_()
+    cards, rest = map(parsed, shown)
+    assert len(cards.select(".handrail-card")) == 20 and f'gate.approve("{approvals[0].id}")' in cards.text
+    assert rest.text == f'And 2 more, from after="{approvals[19].id}".'
+
+
 def test_a_click_for_a_deleted_thread_says_so(shop):
     view = View.of(shop.tools, REFUND)
     view.agent.delete(view.run.thread)

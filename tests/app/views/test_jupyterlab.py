@@ -311,13 +311,13 @@ def test_a_card_decided_after_a_reload_is_saved_and_needs_no_kernel(notebook, en
 
 
 def test_the_walkthroughs_links_open_the_manual(lab, tmp_path):
-    with lab.page("notebooks/04-approval.ipynb") as page:
+    with lab.page("notebooks/03-when-things-go-wrong.ipynb") as page:
         link = page.locator(".jp-RenderedMarkdown a[href*='docs/']").first
         link.wait_for()
         name = re.search(r"docs/[\w/-]+\.md", link.get_attribute("href"))[0]
         title = (lab.folder / name).read_text("utf-8").partition("\n")[0].removeprefix("# ").replace("`", "")
         page.locator("#jupyterlab-splash").wait_for(state="detached")
-        page.locator(".handrail").nth(1).screenshot(path=tmp_path / "untrusted.png")
+        page.locator(".handrail").first.screenshot(path=tmp_path / "untrusted.png")
         link.click()
         page.locator(".jp-MarkdownViewer h1", has_text=title).wait_for()
 
