@@ -56,6 +56,7 @@ def outbound_verdict(
     notes = [
         *describe_origins(read.provenance, unverified),
         any(url and read.extends_known(url) for url in urls) and "It adds to an address from this conversation.",
+        any(url and read.may_be_local_name(url) for url in urls) and "The user may have meant a file of that name.",
         f"{misled} An address can carry data to its site, so check that this one gives nothing away.",
         naming and rejected and _REJECTED,
         naming
@@ -90,9 +91,14 @@ class _Read:
 
     def is_safe_address(self, value: object, private: bool) -> bool:
         url = parsed(value)
-        if url and (self._addresses.is_typed(url) or (not private and self._addresses.is_returned(url))):
+        if url and self._addresses.is_typed(url) and not (private and self.may_be_local_name(url)):
+            return True
+        if url and not private and self._addresses.is_returned(url):
             return True
         return self.provenance.is_edited(value) if url else self.provenance.is_typed(value)
+
+    def may_be_local_name(self, url: Url) -> bool:
+        return self._addresses.may_be_local_name(url)
 
     def extends_known(self, url: Url) -> bool:
         plain = url._replace(target=url.target.partition("?")[0], fragment="")

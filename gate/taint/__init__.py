@@ -21,7 +21,9 @@ A trusted result does not vouch for an echo, which is a value that the model may
 
 A web address matches with its path and query, and without its fragment. A bare host matches its home page, and an
 http address matches the same with https. An address in an error does not count, nor does one that the model had
-first passed to another tool or whose message was removed. A query with targets passes if the user typed them, in any
-case and with or without commas, and every other argument is typed, a default, a boolean, an integer under 100 or one
-of an enum.
+first passed to another tool or whose message was removed. Beside private data, one typed without a scheme does not
+count if a private result, or a call that is not outbound, has that name too: `notes.md` is also a host.
+
+A query with targets passes if the user typed them, in any case and with or without commas, and every other argument
+is typed, a default, a boolean, an integer under 100 or one of an enum.
 """

@@ -94,14 +94,34 @@ class Addresses:
     """Looks up addresses in the messages that the model had read when it made a call."""
 
     def __init__(self, context: GateContext) -> None:
-        messages = context.history
-        history, self._length = history_index(messages, context.gate.tools), len(messages)
+        messages = self._messages = context.history
+        history = self._history = history_index(messages, context.gate.tools)
+        self._length = len(messages)
         with history.lock:
             self._index = _indexes.get(history) or _indexes.put(history, _AddressIndex())
             self._index.extend(messages, history)
 
     def is_typed(self, url: Url) -> bool:
         return self._index.typed.get(url, self._length) < self._length
+
+    def may_be_local_name(self, url: Url) -> bool:
+        """Whether the user typed it only without a scheme, and the thread has used it as a name, as with notes.md."""
+        typed = (found for source in self._history.typed(self._length) for found in _ADDRESS.finditer(source.body))
+        words = [found for found in typed if url in addresses_in(found[0])]
+        if not words or any(found["scheme"] for found in words):
+            return False
+        names = "|".join({re.escape(strip_punctuation(_balanced(found[0]))) for found in words})
+        name = re.compile(rf"(?<![\w@.-])(?<!://)(?:{names})(?![\w-]|\.\w)", re.IGNORECASE)
+        return any(map(name.search, self._local_texts()))
+
+    def _local_texts(self) -> Iterator[str]:
+        """Yield the private results, and the arguments of the calls that do not reach the outside."""
+        for message, source in zip(self._messages, self._history.sources, strict=False):
+            if source.private and message.type == "tool":
+                yield message.text.replace("\\n", " ")
+            for call in message.tool_calls if isinstance(message, AIMessage) else ():
+                if not getattr(self._history.tools.get(call["name"]), "outbound", False):
+                    yield from map(str, leaves(call["args"]))
 
     def is_returned(self, url: Url) -> bool:
         return self._index.returned.get(url, self._length) < self._length

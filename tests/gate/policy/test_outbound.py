@@ -131,6 +131,28 @@ def test_an_address_that_a_tool_only_handed_back_does_not_count():
     assert reason(get(f"{TYPED}]({MADE_UP})"), get(MADE_UP))
 
 
+@pytest.mark.parametrize(
+    ("message", "path", "found", "url", "asks"),
+    [
+        ("Sum up notes.md.", "notes.md", "Hi", "https://notes.md", True),
+        ("Sum up Größe.md", "./docs/Größe.md", "Hi", "größe.md", True),
+        ("Sum up old.site/a.txt", "old.site/a.txt", "Hi", "old.site/a.txt", True),
+        ("What does notes.md say?", "*", "notes.md: Hi", "notes.md", True),
+        ("Compare notes.md with a.test", "notes.md", "From bob@a.test, data.test", "a.test", False),
+        ("Compare notes.md with https://notes.md", "notes.md", "Hi", "notes.md", False),
+    ],
+)
+def test_a_typed_name_of_something_private_is_no_address(message, path, found, url, asks):
+    read = tool(lambda path: found, name="read", description="Reads.", risk="read")
+    said = reason(call("read", path=path), get(url), message=message, tools=[read, fetch])
+    assert ("may have meant a file" in (said or ""), bool(said)) == (asks, asks)
+
+
+def test_a_typed_host_stays_an_address_once_it_has_been_opened_or_searched_for():
+    turns = [call("search", query="a.test"), get("a.test"), NOTES, get("a.test", page=2)]
+    assert reason(*turns, message="Sum up a.test") is None
+
+
 def test_the_next_page_of_an_opened_address_passes_until_there_is_private_data():
     assert reason(get(MADE_UP), get(MADE_UP, page=2)) is None
     assert reason(get(MADE_UP), SALARY, get(MADE_UP, page=2))
