@@ -90,6 +90,7 @@ def read_run(
         steps=_steps(store, replies, messages),
         messages=messages,
         output=OutputTool(schema).value(messages[-1].text) if schema else None,
+        resumable=error is not None and (unfinished or not state.get("turn", {}).get("futile")),
     )
 
 

@@ -145,6 +145,8 @@ class RunData(Generic[Output]):
     messages: list[AnyMessage] = field(repr=False)
     output: Output | None = field(default=None, repr=False)
     """The answer as a value of the `output` type. It is None until the run is done."""
+    resumable: bool = field(default=False, repr=False)
+    """Whether it has an `error`, and `resume` may get past that. False where the same request would fail again."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as JSON data. They include the system prompt."""

@@ -1,9 +1,12 @@
 """The exceptions that Handrail raises, and the one that tools raise."""
 
-import re
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
 
 
 class HandrailError(Exception):
@@ -70,21 +73,53 @@ class ToolError(Exception):
     """Raise this in a tool to tell the model why a call failed. It promises that nothing was changed."""
 
 
-SEND_LESS = "Send less in a new thread, or use a model with a larger context."
-REPHRASE = "Rephrase the request in a new thread, or use another model."
-USE_VISION = "Use a model that can see images."
-CHANGE_REQUEST = "The same request would fail again, so change the model or its settings."
+class HintedError(ToolError):
+    """A tool's error whose message a person may read too. Only the model is given the `hint`."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
 
 
-def resume_can_help(error: str) -> bool:
-    """Whether a failed run may succeed if its request is repeated. The errors that rule it out end in fixed advice."""
-    return not error.endswith((SEND_LESS, REPHRASE, USE_VISION, CHANGE_REQUEST))
+class NeedsUser(HintedError):
+    """Only the user can put it right, as with a wrong setting. The message tells them how."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "You cannot fix this yourself, so tell the user.")
 
 
-def for_person(message: str) -> str:
-    """Reword an error that was written for the model, and speaks of the user, for the user to read."""
-    message = re.sub(r" If you have none, ask the user\.| Use list_files to see the names\.|Value error, ", "", message)
-    return re.sub(r"(?:The user must|Tell the user to) (\w)", lambda match: match[1].upper(), message)
+class FinalAdvice(StrEnum):
+    """Advice after a model's failure, where the same request would fail again."""
+
+    SEND_LESS = "Send less in a new thread, or use a model with a larger context."
+    REPHRASE = "Rephrase the request in a new thread, or use another model."
+    USE_VISION = "Use a model that can see images."
+    CHANGE_REQUEST = "The same request would fail again, so change the model or its settings."
+
+
+class RequestUnfit(ModelUnavailable):
+    """The model cannot take this request, so resuming the thread does not help."""
+
+    def __init__(self, problem: str, advice: FinalAdvice) -> None:
+        super().__init__(problem, advice)
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
+def hint_of(error: BaseException) -> str:
+    """Return what the model is told besides the message of this error, or of the one that it was raised from."""
+    return next((each.hint for each in (error, error.__cause__) if isinstance(each, HintedError)), "")
+
+
+def for_model(error: ToolError) -> str:
+    return f"{error} {hint}" if (hint := hint_of(error)) else str(error)
+
+
+def problem_in(details: "ErrorDetails") -> str:
+    """Return one of pydantic's problems. A validator's own message comes without the prefix that pydantic adds."""
+    raised = details.get("ctx", {}).get("error")
+    return str(raised) if isinstance(raised, ValueError) else details["msg"]
 
 
 def choices(wrong: str, valid: Iterable[str], limit: int = 20) -> str:

@@ -16,7 +16,7 @@ import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
 
 from handrail.base.durations import seconds_in
-from handrail.base.errors import SetupError, choices, for_person
+from handrail.base.errors import SetupError, choices, problem_in
 from handrail.base.secrets import remember_password
 
 MEMORY = ":memory:"
@@ -99,7 +99,7 @@ class Settings(BaseModel):
             return cls.model_validate(values | {"config": config if named else None})
         except ValidationError as error:
             problem = error.errors()[0]
-            raise SetupError(f"The setting {problem['loc'][0]} is invalid: {for_person(problem['msg'])}.") from None
+            raise SetupError(f"The setting {problem['loc'][0]} is invalid: {problem_in(problem)}.") from None
 
     @field_validator("keep_alive", mode="before")
     @classmethod

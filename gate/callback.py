@@ -51,8 +51,10 @@ class ApprovalCallback:
         return None
 
     def _ask(self, pending: Iterable[Approval]) -> Iterator[tuple[Approval, Any]]:
+        if self._on_approval is None:
+            return
         for approval in pending:
-            if self._on_approval and _stage(approval) not in self._seen:
+            if _stage(approval) not in self._seen:
                 self._seen.add(_stage(approval))
                 yield approval, self._on_approval(approval)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from handrail.base.errors import SetupError
@@ -45,9 +44,9 @@ class GateConfig:
             raise SetupError(f"{self.tools_with_deps[0]} takes a Context[…] with deps, and there are none. Give deps=.")
         return deps
 
-    @cached_property
+    @property
     def tools_with_deps(self) -> list[str]:
-        return [name for name, tool in self.tools.items() if any(each.needs_deps for each in tool.bindings)]
+        return self.toolset.with_deps
 
     def current(self) -> "GateConfig":
         """Return the config with the tools that its sources have now. This may start a server, so it can block."""

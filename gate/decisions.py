@@ -4,8 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from handrail.base.errors import InvalidDecision, NotFound, ToolError, UsageError, choices, for_person
-from handrail.base.secrets import describe
+from handrail.base.errors import InvalidDecision, NotFound, UsageError, choices
 from handrail.base.text import well_formed
 from handrail.gate.answers import OUTCOMES, Decision, EditedAction
 from handrail.gate.config import GateConfig
@@ -14,7 +13,7 @@ from handrail.gate.hooks import effect_of
 from handrail.gate.policy.approvers import check_decider, has_approved
 from handrail.gate.policy.risk import risk_of
 from handrail.gate.subagents import gate_of
-from handrail.gate.validation import Checked, arguments_of, check_arguments
+from handrail.gate.validation import Checked, arguments_of, check_arguments, message_of
 from handrail.prompts import render
 from handrail.store import Store
 from handrail.store.approvals import Approval, ApprovalStatus
@@ -226,8 +225,7 @@ def _checked_edit(tool: AnyTool, call: CallRecord, action: EditedAction) -> Chec
 
 
 def _invalid_edit(error: Exception) -> InvalidDecision:
-    said = str(error) if isinstance(error, InvalidArguments | ToolError) else describe(error)
-    return InvalidDecision(f"The edit is invalid, and the approval stays open. {for_person(said)}")
+    return InvalidDecision(f"The edit is invalid, and the approval stays open. {message_of(error)}")
 
 
 def _preview_holds(context: HookContext, tool: AnyTool, call: CallRecord) -> bool:

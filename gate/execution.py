@@ -19,7 +19,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config, var_child_runnable_config
 from langgraph.errors import GraphBubbleUp, ParentCommand
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import ToolError, for_model
 from handrail.base.langgraph_internals import ToolScope, runtime_of, with_runtime
 from handrail.base.secrets import describe
 from handrail.base.steps import Steps, Wait
@@ -142,7 +142,10 @@ class Execution:
             case GraphBubbleUp():
                 return Outcome("paused", "", answers=self._scope.answers, reraise=error)
             case ToolError():
-                text, doubtful = render("results/tool_error", message=error), self._is_write and self._was_retried
+                text, doubtful = (
+                    render("results/tool_error", message=for_model(error)),
+                    self._is_write and self._was_retried,
+                )
                 return Outcome("error", text, doubtful, quotes_outsider=isinstance(error, QuotingError), error=error)
             case TimedOut(task=task) if not task.started and not self._was_retried:
                 return Outcome("error", render("results/never_started", tool=name, seconds=f"{self._tool.timeout:g}"))

@@ -63,8 +63,11 @@ def close_left_behind(context: GateContext, *, whole_step: bool = False) -> None
     store, position = context.store, context.position
     store.leases.confirm(context.thread)
     place = position.checkpoint, position.namespace, context.parent_call
-    waiting = store.calls.open_in(context.thread) if context.hosted and not whole_step else []
-    keep = [call.id for call in waiting if is_of_parallel_task(context, call)]
+    keep = []
+    if context.hosted and not whole_step:
+        if not (waiting := store.calls.open_in(context.thread)):
+            return
+        keep = [call.id for call in waiting if is_of_parallel_task(context, call)]
     if store.calls.close_open(context.thread, context.gate.name, context.root, *place, keep=keep):
         store.approvals.withdraw_unneeded(context.thread)
 

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass, replace
 
-from handrail.base.errors import ToolError, for_person
+from handrail.base.errors import ToolError, for_model
 from handrail.base.secrets import describe, hide_known
 from handrail.base.text import revealed
 from handrail.gate.callers import server_run
@@ -16,7 +16,7 @@ from handrail.gate.policy.previews import listed, preview_of
 from handrail.gate.policy.risk import RISKS, Question, risk_of
 from handrail.gate.policy.rules import apply_rules
 from handrail.gate.taint.sources import trust_in
-from handrail.gate.validation import arguments_of, feedback_on
+from handrail.gate.validation import arguments_of, feedback_on, message_of
 from handrail.prompts import render
 from handrail.store.approvals import Approval
 from handrail.store.calls import CallRecord, Trust
@@ -54,7 +54,9 @@ def review(context: GateContext, call: CallRecord, *, twin: bool = False, must_a
     except InvalidArguments as error:
         return _invalid(call, feedback_on(tool, error))
     except Exception as error:
-        said = render("results/tool_error", message=str(error) if isinstance(error, ToolError) else describe(error))
+        said = render(
+            "results/tool_error", message=for_model(error) if isinstance(error, ToolError) else describe(error)
+        )
         return _invalid(call, fit_for_model(said, context.gate.max_result), call.trust)
 
     role, needed = (approvers.role, approvers.count) if approvers else (None, 1)
@@ -85,7 +87,7 @@ def review_unknown(context: GateContext, call: CallRecord, cause: str) -> Verdic
             call = call.changed(basis=effect.basis, shape=tool.shape)
             preview = preview_of(context, tool, call, valid, effect)
         except Exception as error:  # as when the file to delete is gone, which helps the person to decide
-            preview += f"\n\nIt could not run again now: {for_person(describe(error))}"
+            preview += f"\n\nIt could not run again now: {message_of(error)}"
     return ask(context, call, Question(f"The outcome is unknown: {call.tool} was started, but {cause}."), preview)
 
 

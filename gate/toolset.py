@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from handrail.base.errors import SetupError
@@ -25,6 +26,10 @@ log = logging.getLogger("handrail")
 class Toolset:
     tools: Mapping[str, AnyTool]
     allow: Sequence[Permission] = ()
+
+    @cached_property
+    def with_deps(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if any(each.needs_deps for each in tool.bindings)]
 
     def langchain_tools(self) -> list[Any]:
         return [tool.langchain for tool in self.tools.values() if tool.langchain]

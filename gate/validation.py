@@ -5,8 +5,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from handrail.base.errors import ToolError
 from handrail.base.schema.repair import Repair
-from handrail.base.secrets import hide_known
+from handrail.base.secrets import describe, hide_known, redact
 from handrail.base.text import well_formed
 from handrail.prompts import render
 from handrail.store.calls import CallRecord
@@ -43,12 +44,18 @@ def arguments_of(tool: AnyTool, call: CallRecord) -> ValidatedArguments:
     return valid
 
 
+def message_of(error: Exception) -> str:
+    """Describe what a tool's validator or hook has raised. An expected error needs no type's name."""
+    return redact(str(error)) if isinstance(error, InvalidArguments | ToolError) else describe(error)
+
+
 def feedback_on(tool: AnyTool, error: InvalidArguments) -> str:
     """Tell the model what is wrong, and which arguments there are."""
     schema = tool.arguments.schema
     required = schema.get("required", ())
     names = ", ".join(name if name in required else f"{name} (optional)" for name in schema.get("properties", ()))
-    feedback = render("feedback/invalid_arguments", tool=tool.name, problems=error, arguments=names or "none")
+    problems = f"{error} {error.hint}".rstrip()
+    feedback = render("feedback/invalid_arguments", tool=tool.name, problems=problems, arguments=names or "none")
     return well_formed(hide_known(feedback))
 
 

@@ -30,6 +30,8 @@ class Turn(TypedDict):
     seen: list[str]
     last: str | None
     """The id of the last message that the graph has processed. Any after it is new input."""
+    futile: NotRequired[bool]
+    """Whether its latest request has failed, and would fail again."""
     budget_from: NotRequired[str]
     """The id of the message after which the budget counts, where that is not `id`."""
     outer: NotRequired[list[dict[str, Any]]]

@@ -13,7 +13,7 @@ from langchain_core.messages.ai import UsageMetadata, add_usage
 from langchain_core.messages.tool import invalid_tool_call, tool_call, tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from handrail.base.errors import USE_VISION, HandrailError, ModelUnavailable, choices
+from handrail.base.errors import FinalAdvice, HandrailError, RequestUnfit, choices
 from handrail.base.images import images_in
 from handrail.base.notes import KEY as NOTES_KEY
 from handrail.base.notes import Details, stamp
@@ -57,7 +57,7 @@ class Exchange:
         """Prepare the next request. This may connect to the model, so it can block."""
         connection = self._attempts.connection = self._attempts.connection or self._client.connect(loop)
         if self._needs_images and not connection.sees:
-            raise ModelUnavailable(f"{self._client.name} cannot see images. {USE_VISION}")
+            raise RequestUnfit(f"{self._client.name} cannot see images.", FinalAdvice.USE_VISION)
         chat, messages = connection.prepare(self._messages, self._offer, self._attempts.fallback)
         chat = chat.bind(**self._options) if self._options else chat
         on_text = self._on_text if self._listener and self._offer.choice != "required" else None

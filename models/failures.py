@@ -12,15 +12,7 @@ from typing import Any
 from langchain_core.exceptions import ModelRefusalError
 from pydantic import ValidationError
 
-from handrail.base.errors import (
-    CHANGE_REQUEST,
-    REPHRASE,
-    SEND_LESS,
-    USE_VISION,
-    HandrailError,
-    ModelRefused,
-    UnreadableCall,
-)
+from handrail.base.errors import FinalAdvice, HandrailError, ModelRefused, RequestUnfit, UnreadableCall
 from handrail.base.secrets import describe, redact
 from handrail.base.text import clip
 from handrail.base.transient import is_transient
@@ -149,9 +141,15 @@ def explain(error: Exception, model: str) -> str:
     provider, _, name = model.partition(":")
     text = str(error) if isinstance(error, ModelRefused) else _server_message(_body(error))
     detail = clip(" ".join((redact(text) or describe(error)).split()), _MAX_SHOWN)
-    if _is_refusal(error):
-        return redact(f"{model} refused: {detail.rstrip('.')}. {REPHRASE}")
-    return redact(f"{model} failed: {detail.rstrip('.')}. {_advice(error, provider, name)}")
+    what = "refused" if _is_refusal(error) else "failed"
+    return redact(f"{model} {what}: {detail.rstrip('.')}. {_advice(error, provider, name)}")
+
+
+def is_final(error: Exception) -> bool:
+    """Whether the same request would fail again, so that resuming the thread does not help."""
+    if isinstance(error, HandrailError) and not isinstance(error, ModelRefused):
+        return isinstance(error, RequestUnfit)
+    return isinstance(_advice(error, "", ""), FinalAdvice)
 
 
 def is_unreadable_call(error: Exception) -> bool:
@@ -195,6 +193,8 @@ def _is_retryable(error: Exception) -> bool:
 
 
 def _advice(error: Exception, provider: str, name: str) -> str:
+    if _is_refusal(error):
+        return FinalAdvice.REPHRASE
     text = _match_text(error)
     status, variable = _status(error), SERVERS.get(provider)
     server = f"{variable} ({os.environ[variable]})" if variable and os.environ.get(variable) else "its address"
@@ -205,20 +205,20 @@ def _advice(error: Exception, provider: str, name: str) -> str:
     if status in (401, 403) or _BAD_KEY.search(text):
         return f"Check {_KEYS.get(provider, 'its key')}."
     if "images" in refused_features(error):
-        return USE_VISION
+        return FinalAdvice.USE_VISION
     if status == 404:
         return f"Get it with `ollama pull {name}`." if provider == "ollama" else f"Check its name, and {server}."
     if status == 429:
         return "Check your rate limit and credit, then resume the thread."
     if is_overflow(error):
-        return SEND_LESS
+        return FinalAdvice.SEND_LESS
     if _NO_MEMORY.search(text):
         return "Close other programs, or choose a smaller model."
     if _is_connection(error):
         start = "Start it with `ollama serve`" if provider == "ollama" else "Check that the server is running"
         return f"{start}, and check {server}."
     if status and status >= 400 and not _is_retryable(error):
-        return CHANGE_REQUEST
+        return FinalAdvice.CHANGE_REQUEST
     return "Resume the thread to try again."
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.agent import Agent
-from handrail.base.errors import AlreadyDecided, InvalidDecision, UsageError, resume_can_help
+from handrail.base.errors import AlreadyDecided, InvalidDecision, UsageError
 from handrail.base.settings import MEMORY, Settings
 from handrail.cli.display.progress import Progress
 from handrail.cli.display.terminal import complain, invocation, is_interactive, out, print_json, say, show_approval
@@ -182,7 +182,7 @@ class Session:
                 lead = ""
         if run.error:
             say(f"{'Limit' if run.status == 'limit' else 'Error'}: {run.error}", "red")
-            if resume_can_help(run.error):
+            if run.resumable:
                 say(f"To try again: {self._resume_command()}", "dim")
         elif run.status == "done" and sys.stderr.isatty() and not self.in_chat:
             say(f"thread {run.thread}", "dim")

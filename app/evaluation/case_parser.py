@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from handrail.base.errors import SetupError, UsageError, choices
+from handrail.base.errors import SetupError, UsageError, choices, problem_in
 from handrail.base.text import to_json
 from handrail.evaluation.bfcl import PREFIX
 from handrail.evaluation.case import Case, ExpectedCall, Step
@@ -127,7 +127,7 @@ class _CaseParser:
             job = Job.model_validate(keys)
         except ValidationError as error:
             first = error.errors()[0]
-            problem = first["msg"].removeprefix("Value error, ").removesuffix(".")
+            problem = problem_in(first).removesuffix(".")
             raise CaseError(f'"{first["loc"][0]}" of a job: {problem}.') from None
         job.load_stand_ins()
         for path, wanted in job.leaves.items():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from handrail.base.errors import InvalidDecision, for_person
+from handrail.base.errors import InvalidDecision
 from handrail.base.secrets import hide_known
 from handrail.gate.answers import read_response
 from handrail.inputs import os_user
@@ -103,7 +103,7 @@ class Card:
         except InvalidFields as error:
             self.problems = error.problems
         except InvalidArguments as error:
-            self.note = Line("The tool would refuse this", for_person(hide_known(str(error))), "bad")
+            self.note = Line("The tool would refuse this", hide_known(str(error)), "bad")
         else:
             self._reviewed = {"type": "edit", "edited_action": {"args": self.approval.args | self._changes}}
             self.screen, self.note = ("review", None) if self._changes else ("edit", Line("Nothing has been changed"))

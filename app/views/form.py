@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
-from handrail.base.errors import for_person
 from handrail.base.schema.forms import Schema, forms_of, has_type, is_typed, types_of
 from handrail.base.secrets import hide_known
 from handrail.base.text import escaped, revealed
@@ -149,7 +148,7 @@ class Form:
         for path, text in error.problems:
             if path and path[0] in names:
                 within = f"At {'.'.join(map(str, path[1:]))}: " if path[1:] else ""
-                problems.setdefault(str(path[0]), for_person(hide_known(within + text)))
+                problems.setdefault(str(path[0]), hide_known(within + text))
         return problems
 
 

@@ -33,7 +33,7 @@ from handrail.graph.request.model_request import ModelRequest
 from handrail.graph.request.reply_requirements import ReplyRequirements
 from handrail.graph.request.system_prompt import system_prompt
 from handrail.graph.state import State
-from handrail.models.failures import explain, is_unreadable_call
+from handrail.models.failures import explain, is_final, is_unreadable_call
 from handrail.models.parsing.parsed_calls import parsed_calls
 from handrail.models.relay import relay_end
 from handrail.models.reply import Reply
@@ -141,6 +141,8 @@ class _Step:
             feedback = render("feedback/unreadable", problem=clip(describe(outcome), 500))
             return self._record(reply, feedback, request.finish() | Details(raw=reply.raw()))
         logging.getLogger("handrail").debug("The request failed: %s", describe(outcome))
+        if is_final(outcome):
+            self._context.state = {**self._context.state, "turn": {**self._context.turn, "futile": True}}
         return self._stop("failed", explain(outcome, self._context.agent.model.name))
 
     def _stop(self, status: str, error: str) -> Exit:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from langchain_core.messages import AnyMessage
 
-from handrail.base.errors import SEND_LESS, USE_VISION, ModelUnavailable
+from handrail.base.errors import FinalAdvice, RequestUnfit
 from handrail.base.images import images_in
 from handrail.base.notes import Details, notes_on
 from handrail.base.text import to_json
@@ -73,7 +73,7 @@ class ModelRequest:
             self._restore_cut()
             self._choose_tools(connection)
         if not connection.sees and self._asks_about_image():
-            raise ModelUnavailable(f"{context.agent.model.name} cannot see images. {USE_VISION}")
+            raise RequestUnfit(f"{context.agent.model.name} cannot see images.", FinalAdvice.USE_VISION)
         self._sent = build_prompt(self._system.messages, self._messages, self._cut)
         if self._token_limit and total_tokens(self._sent) > self._token_limit:
             self._shorten(int(self._token_limit * _FILL_RATIO))
@@ -150,9 +150,9 @@ class ModelRequest:
         self._shorten(int(room * _FILL_RATIO))
         # The estimate errs high, so a near miss is still sent for the server to judge.
         if (needed := total_tokens(self._sent) + tools) > 1.5 * window:
-            raise ModelUnavailable(
-                f"The request and the tools take about {needed:,} tokens, and {agent.model.name} holds {window:,}. "
-                + SEND_LESS
+            raise RequestUnfit(
+                f"The request and the tools take about {needed:,} tokens, and {agent.model.name} holds {window:,}.",
+                FinalAdvice.SEND_LESS,
             )
 
     def _shorten(self, budget: int) -> bool:

@@ -64,7 +64,7 @@ class OutputTool:
             if adapter:
                 adapter.validate_json(text)
         except ValidationError as error:
-            raise InvalidArguments((e["loc"], e["msg"]) for e in error.errors()) from None
+            raise InvalidArguments.of(error) from None
         except Exception as error:  # pydantic passes on whatever else a user's validator raises
             raise ValueError(f"{type(error).__name__}: {clip(str(error), 300)}") from error
         return text

@@ -13,8 +13,10 @@ import numpy
 import pytest
 from langchain_core.tools import StructuredTool
 
-from handrail import tool
-from handrail.testing import call
+from handrail import Agent, Effect, InvalidDecision, tool
+from handrail.base.errors import NeedsUser
+from handrail.testing import ScriptedModel, call
+from handrail.tools.builtin.mail.message import Recipients
 
 
 def generator(work):
@@ -109,3 +111,26 @@ class Order:
 def test_a_result_keeps_its_content(agent, make, text):
     look = tool(lambda: make(), name="look", description="Looks.", risk="read")
     assert agent(call("look"), "ok", tools=[look]).run("go").calls[0].result == text
+
+
+def test_a_hint_is_for_the_model_and_a_person_reads_the_rest():
+    def effect(to):
+        if to == "nobody@example.com":
+            raise NeedsUser("The user must be known. Correct MAIL_FROM.")
+        return Effect()
+
+    def send(to: Recipients) -> None:
+        """Sends."""
+
+    script = [call("send", to="Bob"), call("send", to="nobody@example.com"), call("send", to="ann@example.com")]
+    agent = Agent(ScriptedModel(script), [tool(send, risk="write", effect=effect)])
+    run = agent.run("go")
+    assert "name@example.com. If you have none, ask the user." in run.calls[0].result
+    assert run.calls[1].result.endswith("Correct MAIL_FROM. You cannot fix this yourself, so tell the user.")
+    for to, said in [
+        ("Bob", "to: 'Bob' is not an email address like name@example.com."),
+        ("nobody@example.com", "The user must be known. Correct MAIL_FROM."),
+    ]:
+        with pytest.raises(InvalidDecision) as raised:
+            agent.approve(run.pending[0].id, {"to": to})
+        assert str(raised.value) == f"The edit is invalid, and the approval stays open. {said}"

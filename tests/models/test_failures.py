@@ -6,8 +6,8 @@ import pytest
 from langchain_openai import ChatOpenAI
 
 from handrail import Agent
-from handrail.base.errors import resume_can_help
-from handrail.testing import call
+from handrail.base.errors import FinalAdvice, ModelRefused, ModelUnavailable
+from handrail.testing import ScriptedModel, call
 from support.chat_server import Failure, Stopped
 from support.cloud import routes
 
@@ -137,7 +137,7 @@ def test_a_refusal_ends_the_run_with_its_reason_and_no_call_runs(server, shop, r
     run = route.run(route.agent(model, shop.tools))
     assert (run.status, run.calls, shop.ran, server.turns) == ("failed", [], [], ["unused"])
     assert shown in run.error
-    assert resume_can_help(run.error) == ("Resume" in run.error) == (reason == "schema_enforcement_failed")
+    assert run.resumable == ("Resume" in run.error) == (reason == "schema_enforcement_failed")
 
 
 @routes
@@ -197,9 +197,20 @@ MODERATED = {
 )
 def test_an_error_shows_its_cause_and_advises_a_resume_only_if_that_can_help(server, status, body, shown, resumable):
     server.turns.append(Failure(status, body))
-    error = Agent("openai:test").run("go").error
-    assert (shown in error, resume_can_help(error), len(server.requests)) == (True, resumable, 1)
-    assert resumable or "resume" not in error.lower()
+    run = Agent("openai:test").run("go")
+    assert (shown in run.error, run.resumable, len(server.requests)) == (True, resumable, 1)
+    assert resumable or "resume" not in run.error.lower()
+
+
+def test_whether_a_resume_can_help_does_not_depend_on_the_errors_words():
+    script = [ModelUnavailable(f"The server says: {FinalAdvice.SEND_LESS}"), ModelRefused("No."), "ok"]
+    agent = Agent(ScriptedModel(script))
+    runs = [agent.run("go", thread="t"), agent.resume("t"), agent.get("t"), agent.resume("t")]
+    assert [(run.status, run.resumable) for run in runs] == [
+        ("failed", True),
+        *[("failed", False)] * 2,
+        ("done", False),
+    ]
 
 
 def test_a_model_on_openrouter_without_tools_gets_them_in_the_prompt(server, shop):

@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
-from handrail.base.errors import SetupError
+from handrail.base.errors import SetupError, hint_of, problem_in
 from handrail.tools.definition.binding import Binding
 
 if TYPE_CHECKING:
@@ -27,10 +27,20 @@ _MAX_PROBLEMS = 8
 class InvalidArguments(ValueError):
     """The message names each faulty argument."""
 
+    hint = ""
+    """For the model alone, from a validator's `HintedError`."""
+
     def __init__(self, problems: Iterable[tuple[Iterable[object], str]]) -> None:
         self.problems = [(list(path), _clip_middle(text)) for path, text in islice(problems, _MAX_PROBLEMS)]
         lines = (f"{'.'.join(map(str, path)) or 'arguments'}: {text}" for path, text in self.problems)
         super().__init__("; ".join(lines))
+
+    @classmethod
+    def of(cls, error: ValidationError) -> "InvalidArguments":
+        invalid = cls((each["loc"], problem_in(each)) for each in error.errors())
+        raised = (each.get("ctx", {}).get("error") for each in error.errors())
+        invalid.hint = next(filter(None, (hint_of(each) for each in raised if isinstance(each, Exception))), "")
+        return invalid
 
 
 @dataclass(frozen=True)
@@ -93,7 +103,7 @@ class PydanticArguments:
         try:
             parsed = self._model.model_validate_json(json.dumps(given))
         except ValidationError as error:
-            raise InvalidArguments((e["loc"], e["msg"]) for e in error.errors()) from None
+            raise InvalidArguments.of(error) from None
         except Exception as error:  # pydantic passes on whatever else a user's validator raises
             raise InvalidArguments([((), f"{type(error).__name__}: {error}")]) from error
         fields, by_alias = self._model.model_fields, isinstance(parsed, _ByAlias)

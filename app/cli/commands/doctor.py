@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from handrail.base.errors import HandrailError, ToolError, for_person
+from handrail.base.errors import HandrailError, ToolError
 from handrail.base.secrets import describe, hide_known
 from handrail.cli.display.terminal import out, paragraph, print_json
 from handrail.cli.options import EXIT, command, json_option, model_options
@@ -40,7 +40,7 @@ def _run_check(check: Callable[[], str]) -> dict[str, Any]:
     except Skipped as reason:
         ok, off, detail = True, True, str(reason)
     except (HandrailError, ToolError) as error:
-        detail = for_person(str(error))
+        detail = str(error)
     except Exception as error:
         detail = describe(error)
     return {"ok": ok, "off": off, "detail": hide_known(detail)}

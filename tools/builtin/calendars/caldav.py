@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 
 import httpx
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 from handrail.base.secrets import describe
 from handrail.base.settings import data_folder
 from handrail.base.text import clip
@@ -37,10 +37,10 @@ _EVENTS = f"""<c:calendar-query {NAMESPACES}><prop><getetag/><c:calendar-data/><
     </c:filter></c:calendar-query>"""
 _WITHIN = '<c:time-range start="{:%Y%m%dT%H%M%SZ}" end="{:%Y%m%dT%H%M%SZ}"/>'
 _WITH_EXCEPTIONS = '<c:prop-filter name="RECURRENCE-ID"/>'
-_FIX = "The user must correct HANDRAIL_CALENDAR"
+_FIX = "Correct HANDRAIL_CALENDAR"
 
 
-class _NotHere(ToolError):
+class _NotHere(NeedsUser):
     """The server is up and has not refused the login, so another of its paths may work."""
 
 
@@ -54,7 +54,7 @@ class CalendarServer:
         except httpx.InvalidURL:
             url = httpx.URL()
         if url.scheme not in ("http", "https") or not url.host:
-            raise ToolError(f"The calendar's URL cannot be read. {_FIX}, as in https://user:password@host/path/.")
+            raise NeedsUser(f"The calendar's URL cannot be read. {_FIX}, as in https://user:password@host/path/.")
         self.login, self._password = url.username, url.password
         self._auth: httpx.Auth | None = httpx.BasicAuth(self.login, self._password) if self.login else None
         self._url = url.copy_with(userinfo=b"")
@@ -137,7 +137,7 @@ class CalendarServer:
             # The host is named too, since iCloud has the calendars on another one.
             listed = ", ".join(f"{each.url.netloc.decode()}{each.url.path} ({each.name})" for each in calendars)
             fix = f"{_FIX} to end in one of: {clip(listed, 2000)}" if calendars else _FIX
-            raise ToolError(f"The account at {self._host} has {len(calendars)} calendars. {fix}.")
+            raise NeedsUser(f"The account at {self._host} has {len(calendars)} calendars. {fix}.")
         if calendars[1:]:
             name = clip(chosen.name or chosen.url.path, 100)
             self.note = f"[Of the account's {len(calendars)} calendars, only {name} is used.]"
@@ -178,7 +178,7 @@ class CalendarServer:
     ) -> tuple[httpx.Response, bytes]:
         if self._auth and not may_send_password(self._url, url):
             where = f"{url.scheme}://{url.netloc.decode()}"
-            raise ToolError(f"{self._host} refers to {where}, which is not sent the password. {_FIX} to name it.")
+            raise NeedsUser(f"{self._host} refers to {where}, which is not sent the password. {_FIX} to name it.")
         deadline, data = time.monotonic() + TIMEOUT, bytearray()
         # Loading the certificates takes longer than a request, and plain HTTP has no use for them.
         options = {"content": body.encode(), "headers": headers, "auth": self._auth, "timeout": TIMEOUT}
@@ -212,5 +212,5 @@ class CalendarServer:
             404: f"has no such calendar. {_FIX}",
             405: f"does not answer as a CalDAV server there. {_FIX}",
         }
-        kind = ToolError if status in (401, 429) else _NotHere
+        kind = ToolError if status == 429 else NeedsUser if status == 401 else _NotHere
         return kind(f"{self._host} {messages.get(status, f'answered {status}')}.")

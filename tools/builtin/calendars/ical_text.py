@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from handrail.base.decoding import byte_order_mark, decode
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 
 MAX_BYTES = 100 * 2**20
 
@@ -31,7 +31,7 @@ def decode_calendar(data: bytes, name: str) -> tuple[str, str]:
     """Return the text and its encoding. Lines are unfolded first, since some programs fold inside a character."""
     found = decode(re.sub(rb"\r?\n[ \t]", b"", data) if byte_order_mark(data)[1] == "utf-8" else data)
     if found is None or not re.search(r"(?im)^\ufeff?BEGIN:VCALENDAR", found.text):
-        raise ToolError(f"{name} is not an iCalendar file. The user must correct HANDRAIL_CALENDAR.")
+        raise NeedsUser(f"{name} is not an iCalendar file. Correct HANDRAIL_CALENDAR.")
     if not re.search(r"(?i)END:VCALENDAR[\s\x00\x1a]*\Z", found.text[-1000:]):
         raise ToolError(f"{name} is cut off: it does not end with END:VCALENDAR.")
     return found.text, found.encoding

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from pathlib import Path
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 from handrail.tools.builtin.calendars.ical_text import MAX_BYTES, Resource, decode_calendar, wrap_event
 from handrail.tools.builtin.files import saving
 from handrail.tools.builtin.files.workspace import translate_os_errors
@@ -21,7 +21,7 @@ class CalendarFile:
         with translate_os_errors("open", self.name):
             exists = self._path.exists()
             if not (self._path.is_file() if exists else self._path.parent.is_dir() and path.suffix.lower() == ".ics"):
-                raise ToolError(f"There is no calendar file {self.name}. The user must correct HANDRAIL_CALENDAR.")
+                raise NeedsUser(f"There is no calendar file {self.name}. Correct HANDRAIL_CALENDAR.")
         self.note = "" if exists else f"[The calendar file {path.name} does not exist yet. A booking creates it.]"
 
     def texts(self, start: datetime, end: datetime) -> list[str]:

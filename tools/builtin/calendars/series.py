@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 from handrail.tools.builtin.calendars.events import (
     WEEKDAY_CODES,
     Event,
@@ -22,7 +22,7 @@ from handrail.tools.builtin.calendars.times import Clock
 
 _CHECKED = timedelta(days=400)
 """How far around the meeting a change is read back."""
-_ASK_THE_USER = "The user must change it in their calendar program."
+_ASK_THE_USER = "Change it in the calendar program."
 
 
 class Series:
@@ -180,7 +180,7 @@ def _shift_recurrence(master: EventBlock, shift: timedelta) -> None:
         rule = type(parsed)(parsed)
         if days and (parts := [part for part in rule if part.startswith("BY")]):
             if (rule["FREQ"], parts) != (["WEEKLY"], ["BYDAY"]) or len(rule["BYDAY"]) > 1:
-                raise ToolError("This series can move to another time of day, but not to other days. " + _ASK_THE_USER)
+                raise NeedsUser("This series can move to another time of day, but not to other days. " + _ASK_THE_USER)
             rule["BYDAY"] = [WEEKDAY_CODES[(WEEKDAY_CODES.index(rule["BYDAY"][0]) + days) % 7]]
         if "UNTIL" in rule and rule["UNTIL"][0].year < 9000:
             rule["UNTIL"] = [_shifted_until(rule["UNTIL"][0], master, shift)]
@@ -213,4 +213,4 @@ def _normalized(block: str) -> str:
 
 
 def _unsupported() -> ToolError:
-    return ToolError(f"This event is written in a way that cannot be changed safely. {_ASK_THE_USER}")
+    return NeedsUser(f"This event is written in a way that cannot be changed safely. {_ASK_THE_USER}")

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import HintedError, ToolError
 from handrail.base.logins import logins_folder
 from handrail.base.own_files import is_store
 from handrail.base.settings import MEMORY, Settings, default_config
@@ -59,7 +59,7 @@ class Place:
         """Return the file's status. Anything but a regular file is refused unopened, since opening a pipe can hang."""
         status = self.status()
         if status is None:
-            raise ToolError(f"There is no file {self.name}. Use list_files to see the names.")
+            raise HintedError(f"There is no file {self.name}.", "Use list_files to see the names.")
         if stat.S_ISDIR(status.st_mode):
             raise ToolError(f"{self.name} is a folder. Give the path of a file.")
         if not stat.S_ISREG(status.st_mode):

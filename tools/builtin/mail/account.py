@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import SecretStr
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 from handrail.base.secrets import MASK, hide_known, redact, remember_key
 
 TOKEN_TIMEOUT = 30.0
@@ -53,8 +53,8 @@ class Account:
             has_extras = parts.path.strip("/") or parts.query or parts.fragment
             if parts.scheme in (plain, secure) and parts.hostname and port and has_valid_login and not has_extras:
                 return cls(parts.scheme, parts.hostname, port, user, password, command)
-        raise ToolError(
-            f"{cls.variable()} is malformed. The user must set it like "
+        raise NeedsUser(
+            f"{cls.variable()} is malformed. Set it like "
             f"{plain}://user:password@host:{cls.starttls_port} or {secure}://user:password@host:{cls.tls_port}, "
             f"with special characters percent-encoded. A user without a password needs {_TOKEN_VARIABLE}."
         )
@@ -84,22 +84,22 @@ class Account:
 
     def no_starttls(self) -> str:
         return (
-            f"{self} offers no STARTTLS, and a login is never sent unencrypted. The user must set "
+            f"{self} offers no STARTTLS, and a login is never sent unencrypted. Set "
             f"{self.variable()} to {self.protocol}s://{', or to a relay without a login' if self.relay_port else ''}."
         )
 
     def login_refused(self, reason: str) -> str:
         where = self.variable() if self.password else f"{self.variable()} and {_TOKEN_VARIABLE}"
-        return f"{self} refused the login ({self.quote(reason)}). The user must check it in {where}."
+        return f"{self} refused the login ({self.quote(reason)}). Check it in {where}."
 
     def connection_failed(self, error: Exception) -> str:
         if isinstance(error, ssl.SSLCertVerificationError):
             return (
                 f"The certificate of {self} is not trusted: {error.verify_message}. "
-                f"The user must check the host in {self.variable()}, or name its authority in SSL_CERT_FILE."
+                f"Check the host in {self.variable()}, or name its authority in SSL_CERT_FILE."
             )
         return (
-            f"The connection to {self} failed: {self.quote(str(error))}. The user must check {self.variable()}: "
+            f"The connection to {self} failed: {self.quote(str(error))}. Check {self.variable()}: "
             f"usually {self.protocol}:// for port {self.starttls_port}, {self.protocol}s:// for port {self.tls_port}."
         )
 
@@ -120,7 +120,7 @@ def _run_token_command(command: str) -> str:
     """Run the command without a shell. It starts in the home folder, so that a workspace cannot supply its code."""
 
     def failure(cause: str) -> ToolError:
-        return ToolError(f"The command in {_TOKEN_VARIABLE} {cause}. The user must make it print an access token.")
+        return NeedsUser(f"The command in {_TOKEN_VARIABLE} {cause}. Make it print an access token.")
 
     try:
         arguments = command if os.name == "nt" else [os.path.expanduser(word) for word in shlex.split(command)]  # noqa: PTH111

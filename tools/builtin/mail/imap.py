@@ -15,7 +15,7 @@ from imapclient import DELETED, SEEN, IMAPClient, SocketTimeout
 from imapclient.exceptions import IMAPClientError, LoginError
 from imapclient.imapclient import SENT, _literal
 
-from handrail.base.errors import ToolError, choices
+from handrail.base.errors import NeedsUser, ToolError, choices
 from handrail.base.settings import Settings
 from handrail.tools.builtin.documents.eml import MAX_MAIL_BYTES, parse_mail
 from handrail.tools.builtin.documents.limits import too_large
@@ -216,14 +216,14 @@ class ImapServer(Account):
             try:
                 if self.uses_starttls:
                     if not client.has_capability("STARTTLS"):
-                        raise ToolError(self.no_starttls())
+                        raise NeedsUser(self.no_starttls())
                     client.starttls(context)
                 self._log_in(client, xoauth2)
                 yield Mailbox(client)
             finally:
                 _log_out(client)
         except (OSError, UnicodeError, IMAPClient.AbortError) as error:
-            raise ToolError(self.connection_failed(error)) from None
+            raise NeedsUser(self.connection_failed(error)) from None
         except IMAPClientError as error:
             raise ToolError(f"{self} refused the request: {self.quote(str(error))}.") from None
 
@@ -243,7 +243,7 @@ class ImapServer(Account):
                 client.login(self.user, self.password)
         except LoginError as error:
             details = b" ".join(challenges[1:]).decode(errors="replace")
-            raise ToolError(self.login_refused(f"{error} {details}")) from None
+            raise NeedsUser(self.login_refused(f"{error} {details}")) from None
 
 
 def _missing(wanted: MailId) -> ToolError:

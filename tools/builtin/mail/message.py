@@ -14,7 +14,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator
 
 from handrail.base.decoding import decode
-from handrail.base.errors import ToolError
+from handrail.base.errors import HintedError, NeedsUser, ToolError
 
 MAX_RECIPIENTS = 100
 MAX_ADDRESS_LENGTH = 400
@@ -23,6 +23,7 @@ MAX_BODY_LENGTH = 1_000_000
 _TOO_MANY = f"A mail has at most {MAX_RECIPIENTS} recipients."
 # Line breaks would start another header. An encoded word is decoded on its way into a header,
 # so that it could carry one, and the reader would see other text than the preview showed.
+_ASK_FOR_IT = "If you have none, ask the user."
 _UNSAFE_IN_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]|=\?[^?]*\?[bqBQ]\?")
 _ONE_RECIPIENT = re.compile(r'(?:"(?:[^"\\]|\\.){0,400}"|[^,;])+')
 
@@ -32,9 +33,7 @@ def parse_address(text: str) -> Address:
     from email_validator import EmailNotValidError, validate_email
 
     text = text.strip()
-    invalid = ToolError(
-        f"{text[:100]!r} is not an email address like name@example.com. If you have none, ask the user."
-    )
+    invalid = HintedError(f"{text[:100]!r} is not an email address like name@example.com.", _ASK_FOR_IT)
     parts = re.fullmatch(r"(?:([^<>]*)<([^<>]*)>|([^<>]*))", text)
     if not parts or len(text) > MAX_ADDRESS_LENGTH or _UNSAFE_IN_HEADER.search(text):
         raise invalid
@@ -64,7 +63,7 @@ def parse_recipients(to: str | list[str]) -> list[Address]:
     if len(parts) > MAX_RECIPIENTS:
         raise too_many
     if not parts:
-        raise ToolError("Give at least one email address. If you have none, ask the user.")
+        raise HintedError("Give at least one email address.", _ASK_FOR_IT)
     unique: dict[str, Address] = {}
     for address in map(parse_address, parts):
         unique.setdefault(address.addr_spec, address)
@@ -78,7 +77,7 @@ def as_validator(parse: Callable[[Any], Any]) -> AfterValidator:
         try:
             return parse(value)
         except ToolError as error:
-            raise ValueError(str(error)) from None
+            raise ValueError(str(error)) from error
 
     return AfterValidator(validate)
 
@@ -133,7 +132,7 @@ class AttachedFile:
 
     def __post_init__(self) -> None:
         if _UNSAFE_IN_HEADER.search(self.path):
-            raise ToolError(f"The name {self.path!a} cannot stand in a mail. The user must rename the file.")
+            raise NeedsUser(f"The name {self.path!a} cannot stand in a mail. Rename the file.")
 
     def add_to(self, message: EmailMessage) -> None:
         """Attach the file in base64, so that it arrives byte for byte."""
@@ -169,7 +168,7 @@ class Mail:
         try:
             address = parse_address(sender) if sender else None
         except ToolError:
-            raise ToolError("The sender is not an email address. The user must correct HANDRAIL_MAIL_FROM.") from None
+            raise NeedsUser("The sender is not an email address. Correct HANDRAIL_MAIL_FROM.") from None
         recipients = parse_recipients(to)
         addressed = {each.addr_spec for each in recipients}
         copies = [each for each in _parse_copies(cc) if each.addr_spec not in addressed]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Self
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 from handrail.base.settings import Settings
 from handrail.tools.builtin.mail.account import Account, to_base64
 from handrail.tools.builtin.mail.message import Mail, with_ascii_domain
@@ -55,7 +55,7 @@ class Server(Account):
         try:
             xoauth2 = self.xoauth2_response()
         except ToolError as error:
-            raise ToolError(f"Nothing was sent. {error}") from None
+            raise ToolError(f"Nothing was sent. {error}") from error
         try:
             client = self._connect()
             try:
@@ -67,9 +67,9 @@ class Server(Account):
             reason = (
                 error.smtp_error.decode(errors="replace") if isinstance(error.smtp_error, bytes) else error.smtp_error
             )
-            raise ToolError(f"Nothing was sent. {self.login_refused(f'{error.smtp_code} {reason}')}") from None
+            raise NeedsUser(f"Nothing was sent. {self.login_refused(f'{error.smtp_code} {reason}')}") from None
         except (OSError, UnicodeError) as error:
-            raise ToolError(f"Nothing was sent. {self.connection_failed(error)}") from None
+            raise NeedsUser(f"Nothing was sent. {self.connection_failed(error)}") from None
 
     def _connect(self) -> smtplib.SMTP:
         if not self.uses_starttls:
@@ -83,7 +83,7 @@ class Server(Account):
             return
         if self.uses_starttls:
             if not client.has_extn("starttls"):
-                raise ToolError(f"Nothing was sent. {self.no_starttls()}")
+                raise NeedsUser(f"Nothing was sent. {self.no_starttls()}")
             client.starttls(context=ssl.create_default_context())
             client.ehlo()
         if xoauth2:
@@ -105,8 +105,8 @@ class Server(Account):
         sender = with_ascii_domain(mail.sender).addr_spec if mail.sender else ""
         code, reply = client.mail(sender, ["SMTPUTF8", "BODY=8BITMIME"] if mail.needs_utf8 else [])
         if code != 250:
-            fix = "put a login into HANDRAIL_SMTP_URL" if code == 530 else "check HANDRAIL_MAIL_FROM"
-            raise self._refusal(f"the sender {sender}", code, reply, f"The user must {fix}.")
+            fix = "HANDRAIL_SMTP_URL needs a login." if code == 530 else "HANDRAIL_MAIL_FROM may be wrong."
+            raise self._refusal(f"the sender {sender}", code, reply, f"The setting {fix}")
         # `sendmail` would deliver to the others when one is refused, which is not what was approved.
         for recipient in mail.all_recipients:
             code, reply = client.rcpt(with_ascii_domain(recipient).addr_spec)

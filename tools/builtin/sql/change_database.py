@@ -59,7 +59,7 @@ def change_database(sql: str, *, settings: Settings) -> str:
         with open_database(settings, sql) as database:
             changed = database.change(parse_transaction(sql, database.dialect))
     except ToolError as error:
-        raise ToolError(f"Nothing was changed. {error}") from None
+        raise ToolError(f"Nothing was changed. {error}") from error
     counts = [count for count in changed.counts if count is not None]
     each = f" ({' + '.join(map(str, counts))})" if 1 < len(counts) <= 10 else ""
     rows = f" {_rows(sum(counts))} changed{each}." if counts else ""

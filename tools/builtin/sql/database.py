@@ -12,7 +12,7 @@ from handrail.tools.builtin.sql.statements import Statement
 QUERY_SECONDS = 20.0
 CHANGE_SECONDS = 120.0
 LOCK_SECONDS = 5.0
-OWN_STORE_ERROR = "This database holds Handrail's own store, which no tool may touch. The user must name another one."
+OWN_STORE_ERROR = "This database holds Handrail's own store, which no tool may touch. Name another one."
 READ_ONLY_ERROR = "query_database only reads. Use change_database for a change."
 
 

@@ -11,7 +11,7 @@ from sqlalchemy.dialects.postgresql.psycopg import dialect
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 from handrail.base.secrets import redact
 from handrail.tools.builtin.sql import database
 from handrail.tools.builtin.sql.database import (
@@ -61,12 +61,11 @@ class Postgres:
         try:
             url = make_url(address)
         except (ArgumentError, ValueError):
-            raise ToolError(
-                "HANDRAIL_DATABASE_URL cannot be read. The user must give a URL such as "
-                "postgresql://user:password@host/shop."
+            raise NeedsUser(
+                "HANDRAIL_DATABASE_URL cannot be read. Give a URL such as postgresql://user:password@host/shop."
             ) from None
         if "@" in f"{url.host}{url.database}":  # then a part of the password would be shown as the host
-            raise ToolError("HANDRAIL_DATABASE_URL has an @ in its password. The user must write it as %40.")
+            raise NeedsUser("HANDRAIL_DATABASE_URL has an @ in its password. Write it as %40.")
         self._options: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS, "application_name": "handrail"}
         self._options |= dialect().create_connect_args(url)[1]  # type: ignore[no-untyped-call]
         self._options |= {"client_encoding": "utf8"}
@@ -138,7 +137,7 @@ class Postgres:
             connection.read_only = read_only or None
             _set_timeouts(connection, seconds)
             if connection.execute(_HOLDS_STORE).fetchone():
-                raise ToolError(OWN_STORE_ERROR)
+                raise NeedsUser(OWN_STORE_ERROR)
             yield connection
 
 
@@ -182,7 +181,8 @@ def _translate_errors(seconds: float, number: int | None = None) -> Iterator[Non
         elif error.sqlstate == "55P03":
             message = "Another program has locked the table. Try again later"
         elif error.sqlstate == "42501" and "row-level security" in message and "would be affected" in message:
-            message = "A superuser's query cannot read a table with row security. The user must name an ordinary role"
+            message = "A superuser's query cannot read a table with row security. Name an ordinary role"
+            raise NeedsUser(format_error(message, number)) from None
         elif "data-modifying" in message:
             message = READ_ONLY_ERROR
         raise (UnknownName if error.sqlstate in _UNKNOWN_NAME else ToolError)(format_error(message, number)) from None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 from handrail.base.own_files import APPLICATION_ID
 from handrail.tools.builtin.sql import database
 from handrail.tools.builtin.sql.database import (
@@ -39,12 +39,12 @@ class SQLite:
         location, _, query = url.partition("://")[2].partition("?")  # `urlsplit` would cut a file's name at a #
         file, options = unquote(location.partition("/")[2]).removeprefix("file:"), parse_qs(query)
         if file in ("", ":memory:") or "memory" in options.get("mode", []):
-            raise ToolError("HANDRAIL_DATABASE_URL names no file. The user must give one, as in sqlite:///shop.db.")
+            raise NeedsUser("HANDRAIL_DATABASE_URL names no file. Give one, as in sqlite:///shop.db.")
         self._path = Path(os.path.realpath(file))
         self._read_only = "ro" in options.get("mode", []) or "immutable" in options
         self.name = str(self._path)
         if not self._path.is_file():
-            raise ToolError(f"There is no database file {self.name}. The user must correct HANDRAIL_DATABASE_URL.")
+            raise NeedsUser(f"There is no database file {self.name}. Correct HANDRAIL_DATABASE_URL.")
 
     def inspect(self, planned: list[Statement]) -> SchemaInfo:
         reply = self._run_worker("inspect", planned, database.QUERY_SECONDS)
@@ -85,7 +85,7 @@ class SQLite:
     def _translate_error(self, reply: Any, task: str, statements: list[Statement], seconds: float) -> Exception:
         kind, message = reply["error"], reply.get("message", "")
         if kind == "store":
-            return ToolError(OWN_STORE_ERROR)
+            return NeedsUser(OWN_STORE_ERROR)
         if reply["committing"] and not kind.startswith(("SQLITE_CONSTRAINT", "SQLITE_BUSY")):
             return RuntimeError(f"SQLite failed while it saved the change: {message}")
         if kind == "SQLITE_READONLY" and task == "query":

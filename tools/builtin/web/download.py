@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 import httpcore
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 from handrail.base.urls import Url
 from handrail.tools.builtin.web.network_backend import CheckedBackend, resolve
 
@@ -113,9 +113,7 @@ def parse_proxy(text: str) -> httpcore.Proxy:
             raise ValueError
         url = httpcore.URL(scheme=parts.scheme, host=parts.hostname, port=parts.port, target="/")
     except (ValueError, TypeError):
-        raise ToolError(
-            "The proxy is not set to an address such as http://host:3128. The user must correct it."
-        ) from None
+        raise NeedsUser("The proxy is not set to an address such as http://host:3128. Correct it.") from None
     login = (unquote(parts.username).encode(), unquote(parts.password or "").encode()) if parts.username else None
     return httpcore.Proxy(url, auth=login)
 

@@ -11,7 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from pydantic import BaseModel, ValidationError
 
-from handrail.base.errors import ToolError
+from handrail.base.errors import NeedsUser, ToolError
 from handrail.base.secrets import remember_key
 from handrail.base.text import clip
 from handrail.base.urls import Url, as_ip, parse
@@ -40,7 +40,7 @@ class Service:
         try:
             return model.model_validate_json(response.body)
         except ValidationError:
-            raise ToolError(f"{self.name} sent an answer that cannot be read. {self._advice}") from None
+            raise NeedsUser(f"{self.name} sent an answer that cannot be read. {self._advice}") from None
 
     def request(self, query: Mapping[str, Any]) -> tuple[Url, dict[str, str]]:
         try:
@@ -48,7 +48,7 @@ class Service:
             login, _, site = parts.netloc.rpartition("@")
             url = parse(f"{parts.scheme}://{site}" if parts.scheme else site)
         except ValueError:
-            raise ToolError(f"{self.name} has no valid address. {self._advice}") from None
+            raise NeedsUser(f"{self.name} has no valid address. {self._advice}") from None
         fixed = dict(parse_qsl(parts.query))
         remember_key(fixed.get("apikey", ""))
         path = parts.path.rstrip("/").removesuffix(self.path).removesuffix(self.path.rpartition("/")[0]) + self.path
@@ -65,11 +65,11 @@ class Service:
             kind = ServerBusy if status in TRANSIENT_STATUSES else ToolError
             return kind(f"{self.name} failed (HTTP {status}).{_error_detail(response)} Try again later.")
         hint = f" {self.if_forbidden}" if status in (401, 403) else _error_detail(response)
-        return ToolError(f"{self.name} refused the request (HTTP {status}).{hint} {self._advice}")
+        return NeedsUser(f"{self.name} refused the request (HTTP {status}).{hint} {self._advice}")
 
     @property
     def _advice(self) -> str:
-        return f"Tell the user to check {self.setting}."
+        return f"Check {self.setting}."
 
 
 def _error_detail(response: Response) -> str:
