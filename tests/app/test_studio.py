@@ -13,6 +13,7 @@ import httpx
 import pytest
 from langgraph_sdk import get_sync_client
 
+from handrail import Gate
 from handrail.testing import call
 from support.chat_server import chat_server
 from support.processes import ROOT, free_port, until
@@ -20,8 +21,10 @@ from support.smtp import smtp_server
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")]
 OWN_AGENT = '''
+from langchain.agents import create_agent
 from langgraph.graph import START, MessagesState, StateGraph
-from handrail import Agent, tool
+from langgraph.prebuilt import tools_condition
+from handrail import Agent, Gate, chat_model, tool
 from handrail.tools import send_email
 
 @tool(risk="write")
@@ -33,7 +36,18 @@ graph = Agent("ollama:test", [refund], store="shop.db").compile()
 
 agent = Agent("openai:test", [send_email]).compile()
 parent = StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent").compile()
+
+gate, model = Gate([send_email, refund], store="gate.db"), chat_model("openai:test")
+middleware = create_agent(model, middleware=[gate.middleware()])
+tool_node, with_tools = gate.node(), model.bind_tools(gate.tools)
+
+async def ask_model(state: MessagesState):
+    return {"messages": [await with_tools.ainvoke(await tool_node.ahistory(state))]}
+
+wired = StateGraph(MessagesState).add_node("model", ask_model).add_node("tools", tool_node).add_edge(START, "model")
+node = wired.add_conditional_edges("model", tools_condition).add_edge("tools", "model").compile()
 '''
+GATED = ["middleware", "node"]
 
 
 def mail(subject):
@@ -45,6 +59,7 @@ def studio(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("studio"), free_port()
     config = json.loads((ROOT / "langgraph.json").read_text())
     config["graphs"] |= {"own": "./shop.py:graph", "parent": "./shop.py:parent"}
+    config["graphs"] |= {name: f"./shop.py:{name}" for name in GATED}
     (folder / "langgraph.json").write_text(json.dumps(config))
     (folder / "shop.py").write_text(OWN_AGENT)
     (folder / "config.toml").write_text('model = "openai:test"\nstore = "s.db"\nmail_from = "me@example.com"')
@@ -63,7 +78,8 @@ def studio(tmp_path_factory):
 
         try:
             until(ready, 120)
-            yield SimpleNamespace(client=get_sync_client(url=f"http://127.0.0.1:{port}"), model=model, box=box)
+            client = get_sync_client(url=f"http://127.0.0.1:{port}")
+            yield SimpleNamespace(client=client, model=model, box=box, inbox=Gate(store=folder / "gate.db"))
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -197,3 +213,43 @@ def test_two_messages_at_once_are_both_kept(studio):
         studio.client.runs.join(thread, run["run_id"])
     messages = studio.client.threads.get_state(thread)["values"]["messages"]
     assert [message["content"] for message in messages[::2]] == ["go", "one", "two"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("graph", GATED)
+def test_a_gate_takes_answers_from_studio_and_from_its_inbox(studio, graph):
+    thread, state = start(studio, [mail("one"), call("refund", eur=1)], mail("two"), "Done.", graph=graph)
+    assert "Nothing was decided" in asked(answer(studio, thread, "banana", graph))["description"]
+    state = answer(studio, thread, "yes, no", graph)
+    assert (asked(state)["args"]["subject"], len(studio.box.messages)) == ("two", 1)
+    assert asked(studio.client.runs.wait(thread, graph))["id"] == asked(state)["id"]
+    studio.inbox.approve(asked(state)["id"], {"subject": "edited"})
+    assert studio.client.runs.wait(thread, graph)["messages"][-1]["content"] == "Done."
+    outcomes = [(entry.decision, entry.outcome) for entry in studio.inbox.record(thread)]
+    assert outcomes == [("approved", "done"), ("rejected", "rejected"), ("edited", "done")]
+    assert len(studio.box.messages) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("graph", GATED)
+def test_behind_a_gate_a_replay_asks_again_and_a_new_message_withdraws_the_question(studio, graph):
+    thread, _ = start(studio, mail("one"), "Done.", "Fine.", graph=graph)
+    paused = studio.client.threads.get_state(thread)["checkpoint"]
+    answer(studio, thread, "yes", graph)
+    assert "replay" in asked(studio.client.runs.wait(thread, graph, checkpoint=paused))["description"]
+    state = studio.client.runs.wait(thread, graph, input={"messages": [{"role": "user", "content": "Never mind."}]})
+    assert (state["messages"][-1]["content"], studio.inbox.pending(), len(studio.box.messages)) == ("Fine.", [], 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("graph", GATED)
+def test_studio_can_draw_a_graph_with_a_gate_and_stream_it(studio, graph):
+    (assistant,) = studio.client.assistants.search(graph_id=graph)
+    nodes = studio.client.assistants.get_graph(assistant["assistant_id"], xray=True)["nodes"]
+    assert {"model", "tools"} <= {node["id"] for node in nodes}
+    assert studio.client.assistants.get_schemas(assistant["assistant_id"])["input_schema"]
+    thread, _ = start(studio, call("refund", eur=1), "Done.", graph=graph)
+    modes = ["messages-tuple", "updates", "debug"]
+    parts = list(studio.client.runs.stream(thread, graph, command={"resume": "yes"}, stream_mode=modes))
+    said = "".join(part.data[0]["content"] for part in parts if part.event == "messages")
+    assert (said, "error" in {part.event for part in parts}) == ("paid 1.0Done.", False)
