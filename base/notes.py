@@ -45,6 +45,8 @@ class Details(TypedDict, total=False):
     # On a result.
     status: str
     untrusted: bool
+    private: bool
+    """It is private data, though its tool is public."""
     vouches: list[int]
     """The start and end of the text that can vouch for a value."""
 

@@ -40,6 +40,8 @@ def result_message(
     if call and text is not None:
         edited = render("results/edited", args=to_json(call.args)) + "\n" if call.started and call.edited else ""
         details = _trust_notes(call, text, len(edited))
+        if outcome and outcome.private:
+            details["private"] = True
         text, status = edited + text, call.status
     elif call and call.status == "expired":
         text, status = render("results/expired"), "expired"

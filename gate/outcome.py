@@ -13,6 +13,7 @@ from handrail.base.images import image, images_in, is_image
 from handrail.base.secrets import describe
 from handrail.base.text import to_json
 from handrail.prompts import render
+from handrail.tools.definition.tool import PrivateText
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Outcome:
     commands: Sequence[Command[Any]] = ()
     """What the tool returned for the graph. The call's own message in them is an empty placeholder."""
     quotes_outsider: bool = False
+    private: bool = False
     answers: Sequence[Any] = ()
     """For a paused call: what its `interrupt()`s have been given so far."""
     error: BaseException | None = None
@@ -56,7 +58,7 @@ def outcome_of(value: Any, call_id: str | None) -> Outcome:
     if any(is_image(part) or _is_pillow(part) for part in parts):
         parts = [image(part) if _is_pillow(part) else part for part in parts]
         return Outcome("done", "\n".join(map(_text_of_block, parts)), attachments=images_in(parts))
-    return Outcome("done", as_text(value))
+    return Outcome("done", as_text(value), private=isinstance(value, PrivateText))
 
 
 def as_text(value: Any) -> str:

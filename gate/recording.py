@@ -12,6 +12,7 @@ from handrail.base.errors import StoreError
 from handrail.gate.context import GateContext
 from handrail.gate.outcome import Outcome
 from handrail.gate.saved_values import pack, unpack
+from handrail.gate.taint.sources import result_of_tool
 from handrail.store.calls import CallRecord
 
 
@@ -37,6 +38,8 @@ def record(context: GateContext, call: CallRecord, outcome: Outcome) -> CallReco
                 )
     if outcome.status == "error" and not outcome.doubtful:
         context.store.spending.refund(call)
+    if outcome.private:  # a result that is read back from the record has no such note
+        context.store.marks.add(context.thread, context.root, "private", result_of_tool(call.tool))
     return context.store.calls.move(call, **changes)
 
 

@@ -86,7 +86,7 @@ def _with_privacy(source: Source, message: ToolMessage, name: str, tool: AnyTool
     text = str(message.text)
     if (tool and tool.neutral) or text == render("results/nothing"):
         return source
-    if tool and tool.public:
+    if tool and tool.public and not notes_on(message).get("private"):
         return source if _failed(message) else replace(source, public=_unescaped(text))
     return replace(source, private=result_of_tool(name or message.name))
 

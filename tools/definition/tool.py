@@ -27,6 +27,10 @@ class QuotingError(ToolError):
     """An error that quotes outside text, and so is untrusted even if the tool's results are trusted."""
 
 
+class PrivateText(str):
+    """A result that is private data even if the tool's results are public."""
+
+
 @dataclass(frozen=True)
 class Effect:
     """What one call would do right now. A tool's `effect` function returns it."""

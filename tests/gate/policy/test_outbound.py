@@ -14,6 +14,7 @@ from handrail.gate.taint import addresses
 from handrail.gate.taint.addresses import addresses_in
 from handrail.testing import ScriptedModel, call
 from handrail.tools import calculate, get_weather
+from handrail.tools.builtin.web import page_client
 from handrail.tools.builtin.web.fetch_url import fetch_url
 from support.web import web_site
 
@@ -84,7 +85,8 @@ def test_what_asks_depends_on_what_the_thread_holds(before, asks):
     assert [name for name, made in last.items() if reason(*before, made)] == asks
 
 
-def test_the_real_tool_sends_nothing_before_the_yes(agent):
+def test_the_real_tool_sends_nothing_before_the_yes(agent, monkeypatch):
+    monkeypatch.setattr(page_client, "is_public", lambda ip: True)  # the site stands in for a public one
     with web_site() as site:
         start, leak = site.serve("/", "<a href=/next>Next</a>"), site.serve("/log") + "?d=4711"
         turns = [call("fetch_url", url=url) for url in (start, site.serve("/next", "Hello"), leak)]
@@ -93,6 +95,22 @@ def test_the_real_tool_sends_nothing_before_the_yes(agent):
         assert site.paths == ["/", "/next"]
         assert f'"url", "{leak}", comes from the model' in approval.reason
         assert a.approve(approval.id).status == "done" and site.paths[2:] == ["/log?d=4711"]
+
+
+@pytest.mark.parametrize("host", ["agent", "only its messages", "only the store"])
+def test_a_page_from_a_private_address_is_private_data(host):
+    with web_site() as site:
+        url, tools = site.serve("/", "The code is 4711."), [fetch_url.using(fetch_allow=site.host), search]
+        read, config = call("fetch_url", url=url), {"configurable": {"thread_id": "1"}}
+        if host == "agent":
+            assert "private data (the result of fetch_url)" in reason(read, SEARCH, tools=tools)
+        elif host == "only its messages":
+            history = make(read, tools=tools).run("go").messages[:-1]
+            assert "__interrupt__" in make(SEARCH, tools=tools).compile().invoke({"messages": [*history, "more"]})
+        else:
+            graph = make(read, "ok", SEARCH, tools=tools).compile(InMemorySaver())
+            first = graph.invoke({"messages": ["go"]}, config)["messages"][0]
+            assert "__interrupt__" in graph.invoke({"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), first]}, config)
 
 
 def test_the_reason_names_the_value_where_it_was_seen_and_what_is_at_stake():

@@ -10,6 +10,7 @@ from handrail.base.urls import Url, parse
 from handrail.tools.builtin.pages import check_page, split_text, with_footer
 from handrail.tools.builtin.web.address_policy import AddressPolicy
 from handrail.tools.definition.decorator import tool
+from handrail.tools.definition.tool import PrivateText
 
 PAGE_CHARS = 8_000
 """Characters per page. A small model on a CPU reads that many in a minute or two."""
@@ -20,6 +21,7 @@ _CACHE_SIZE, _CACHE_SECONDS = 8, 900
 class _Document(NamedTuple):
     url: Url
     pages: list[str]
+    private: bool
     fetched_at: float
 
 
@@ -52,7 +54,8 @@ def fetch_url(
     if not document.pages:
         return f"{document.url}\n[The page shows no text. It may need JavaScript, which fetch_url does not run.]"
     check_page(page, len(document.pages))
-    return with_footer(f"{document.url}\n\n{document.pages[page - 1]}", page, len(document.pages))
+    text = with_footer(f"{document.url}\n\n{document.pages[page - 1]}", page, len(document.pages))
+    return PrivateText(text) if document.private else text
 
 
 def _load(url: Url, settings: Settings, *, fresh: bool) -> _Document:
@@ -62,8 +65,9 @@ def _load(url: Url, settings: Settings, *, fresh: bool) -> _Document:
     key = (url, settings.fetch_allow, settings.fetch_proxy)
     if not fresh and (cached := _cache.get(key)) and time.monotonic() < cached.fetched_at + _CACHE_SECONDS:
         return cached
-    final, text = read_page(url, settings)
-    found = _Document(final, list(filter(None, split_text(text.strip(), PAGE_CHARS, _SEPARATORS))), time.monotonic())
+    final, text, private = read_page(url, settings)
+    pages = list(filter(None, split_text(text.strip(), PAGE_CHARS, _SEPARATORS)))
+    found = _Document(final, pages, private, time.monotonic())
     with _lock:
         _cache.pop(key, None)
         if len(found.pages) > 1:

@@ -3,13 +3,14 @@
 import socket
 import time
 from http import HTTPStatus
+from ipaddress import ip_address
 from urllib.parse import urljoin
 from urllib.request import getproxies
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
 from handrail.base.urls import Url, as_ip, parse
-from handrail.tools.builtin.web.address_policy import AddressPolicy
+from handrail.tools.builtin.web.address_policy import AddressPolicy, is_public
 from handrail.tools.builtin.web.download import MEGABYTE, TRANSIENT_STATUSES, NoResponse, Response, ServerBusy, download
 from handrail.tools.builtin.web.network_backend import resolve
 
@@ -32,6 +33,8 @@ class PageClient:
         self._policy = AddressPolicy(settings.fetch_allow)
         self._proxy = settings.fetch_proxy.get_secret_value() if settings.fetch_proxy else None
         self.deadline = time.monotonic() + TIMEOUT_SECONDS
+        self.reached_private = False
+        """Whether a request may have gone to an address that only the allowlist permits."""
 
     def open(self, url: Url, max_bytes: int | None = None, deadline: float | None = None) -> Response:
         for _ in range(MAX_REDIRECTS + 1):
@@ -58,17 +61,23 @@ class PageClient:
                 raise
         # The proxy looks the name up again, and may choose any address that it finds.
         try:
-            refused = not all(self._policy.permits(url, address) for address in _addresses(url))
+            refused = not all(self._permits(url, address) for address in _addresses(url))
         except socket.gaierror:  # behind a proxy, outside names often do not resolve
             refused = "." not in url.host.strip(".") and not self._policy.allows_host(url)
+            self.reached_private |= self._policy.allows_host(url)
         if refused:
             raise _private_address_error(url)
         return download(url, deadline=deadline, max_bytes=max_bytes, proxy=self._proxy)
 
     def _permitted(self, url: Url) -> list[str]:
-        if permitted := [address for address in _addresses(url) if self._policy.permits(url, address)]:
+        if permitted := [address for address in _addresses(url) if self._permits(url, address)]:
             return permitted
         raise _private_address_error(url)
+
+    def _permits(self, url: Url, address: str) -> bool:
+        permitted = self._policy.permits(url, address)
+        self.reached_private |= permitted and not is_public(ip_address(address))
+        return permitted
 
 
 def _addresses(url: Url) -> list[str]:

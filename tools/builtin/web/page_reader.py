@@ -23,11 +23,12 @@ _MAX_SHEETS, _SHEET_BYTES, _SHEET_SECONDS = 6, MEGABYTE, 5
 _HTML = re.compile(rb"<!doctype html|<(html|head|body)[\s>]", re.IGNORECASE)
 
 
-def read_page(url: Url, settings: Settings) -> tuple[Url, str]:
-    """Return the URL after any redirects, and the text."""
+def read_page(url: Url, settings: Settings) -> tuple[Url, str, bool]:
+    """Return the URL after any redirects, the text, and whether it came from a private address."""
     client = PageClient(settings)
     response = client.open(url)
-    return response.url, strip_invisible(re.sub(r"\r\n?", "\n", _extract_text(response, client)))
+    text = strip_invisible(re.sub(r"\r\n?", "\n", _extract_text(response, client)))
+    return response.url, text, client.reached_private
 
 
 def _extract_text(response: Response, client: PageClient) -> str:
