@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from handrail.base.errors import AlreadyDecided, InvalidDecision, NotFound
+from handrail.base.langgraph_internals import resume_values
 from handrail.gate.answers import read_answer
 from handrail.gate.callers import account_in, caller_of, server_run, token_roles
 from handrail.gate.context import GateContext
@@ -13,6 +14,8 @@ from handrail.gate.decisions import record_decisions
 from handrail.store import Store
 from handrail.store.approvals import Approval
 
+DOUBLE_CLICK_SECONDS = 1.0
+"""Nobody reads a question this fast, so an answer without an id was meant for the one before."""
 _DECISIONS = ["approve", "edit", "reject", "respond"]
 
 
@@ -42,10 +45,11 @@ def record_answer(context: GateContext, answer: Any, shown: Sequence[Approval], 
     caller, run = caller_of(context.config), server_run(context.config)
     try:
         decided = read_answer(answer, shown, in_order=in_order)
-        if any(not decision.id and is_stale(context.store, asked, run, caller.began) for asked, decision in decided):
+        unnamed, keyed = [asked for asked, decision in decided if not decision.id], bool(resume_values(context.config))
+        if any(is_stale(context.store, asked, run, caller.began, keyed=keyed) for asked in unnamed):
             raise InvalidDecision(
-                "That answer came from a run that is not newer than the question. "
-                "Answer again under a new run_id, or name the approval's id."
+                "That answer may have been meant for an earlier question. "
+                "Answer again, under a new run_id, or name the approval's id."
             )
         signed = {"by": caller.name} if caller.name else {}
         with suppress(AlreadyDecided, NotFound):  # the store says what holds
@@ -56,16 +60,26 @@ def record_answer(context: GateContext, answer: Any, shown: Sequence[Approval], 
     return None
 
 
-def is_stale(store: Store, question: Approval, run: str | None, began: float | None) -> bool:
-    """Whether an answer without an id is a server's repeat after a crash, or the second half of a double click."""
+def is_stale(store: Store, question: Approval, run: str | None, began: float | None, *, keyed: bool = False) -> bool:
+    """Whether an answer without an id is a server's repeat after a crash, or the second half of a double click.
+
+    An answer that is `keyed` by its interrupt's id was made for this question, however soon it comes.
+    """
     if run is None:
         return False
     if run == question.asked_in or store.approvals.decided_in(question.thread, run):
         return True
-    if began is not None:
-        return began < question.asked
+    age = (began or _time_in(run) or store.now()) - question.asked
+    if age >= DOUBLE_CLICK_SECONDS:
+        return False
+    follows_answer = question.asked_in is not None and store.approvals.decided_in(question.thread, question.asked_in)
+    return age < 0 or (follows_answer and not keyed)
+
+
+def _time_in(run: str) -> float | None:
+    """Return the latest time at which a version 7 UUID can have been made. It begins with its time in ms."""
     try:
         id = UUID(run)
     except ValueError:
-        return False
-    return id.version == 7 and (id.int >> 80) + 1 < question.asked * 1000  # it begins with its time in ms
+        return None
+    return ((id.int >> 80) + 1) / 1000 if id.version == 7 else None

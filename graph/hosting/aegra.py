@@ -100,7 +100,7 @@ def without_stale_answer(store: Store, command: Command[Any], config: RunnableCo
     if named := ids_in(answer):
         stale = named <= {question.id for question in asked if question.status != "open"}
     else:
-        stale = any(is_stale(store, question, run, began) for question in shown)
+        stale = any(is_stale(store, question, run, began, keyed=exact) for question in shown)
     if shown and not stale:
         return command
     return replace(command, resume=None) if command.update or command.goto else None

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ import pytest
 from langgraph_sdk import get_sync_client
 
 from handrail import Gate
+from handrail.gate.interrupts import DOUBLE_CLICK_SECONDS
 from handrail.testing import call
 from support.chat_server import chat_server
 from support.processes import ROOT, free_port, until
@@ -105,7 +107,9 @@ def test_decisions_work_as_an_object_json_or_a_word_and_nonsense_asks_again(stud
     assert (asked(state)["args"]["subject"], studio.box.messages) == ("one", [])
     assert "Nothing was decided" in asked(answer(studio, thread, "banana"))["description"]
     answer(studio, thread, {"decisions": [{"type": "approve"}]})
+    time.sleep(DOUBLE_CLICK_SECONDS)
     answer(studio, thread, '{"decisions": [{"type": "reject", "message": "no"}]}')
+    time.sleep(DOUBLE_CLICK_SECONDS)
     state = answer(studio, thread, "yes")
     assert (state["status"], state["messages"][-1]["content"]) == ("done", "Done.")
     assert [message["Subject"] for message in studio.box.messages] == ["one", "three"]

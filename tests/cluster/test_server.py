@@ -58,7 +58,7 @@ def test_a_double_resume_sends_once_and_leaves_the_next_question_open(cluster, a
     assert [cluster.subjects().count(f"{word}-{named}") for word in ("double", "next")] == [1, 0]
     assert ada.approval(second)["status"] == "open"
     assert {run["status"] for run in ada.runs(thread)} == {"interrupted"}
-    assert ada.run(thread, command={"resume": "yes"})["values"]["status"] == "done"
+    assert ada.run(thread, command={"resume": {"type": "approve", "id": second}})["values"]["status"] == "done"
     assert cluster.subjects().count(f"next-{named}") == 1
 
 

@@ -114,7 +114,7 @@ def test_a_bare_aegra_drops_a_second_click_and_takes_a_quick_answer(cluster, bes
             assert question_in(anyone.settled(thread))
             assert cluster.subjects() == ["bare-1"]
             for _ in range(2):
-                anyone.run(thread, command={"resume": "yes"})
+                anyone.run(thread, command={"resume": {"type": "approve", "id": question_in(anyone.settled(thread))}})
             assert cluster.subjects() == ["bare-1", "bare-2", "bare-3"]
         finally:
             bare.terminate()

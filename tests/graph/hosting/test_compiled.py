@@ -14,6 +14,7 @@ from langgraph.types import Command
 from uuid_utils import uuid7
 
 from handrail import Agent, InvalidDecision
+from handrail.gate import interrupts
 from handrail.gate.answers import read_answer
 from handrail.gate.messages import with_results
 from handrail.testing import ScriptedModel, call
@@ -112,13 +113,14 @@ def test_one_word_does_not_approve_two_calls(shop):
     assert shop.ran == [("refund", "B", 5)]
 
 
-def test_a_servers_replay_of_a_yes_approves_nothing_else(shop):
+def test_a_servers_replay_of_a_yes_approves_nothing_else(shop, monkeypatch):
     _, graph, _ = compiled(shop, REFUND, OTHER, "ok")
     graph.invoke({"messages": "go"}, in_run(uuid.uuid4()))
     resume = in_run(uuid.uuid4())
     for _ in range(3):
         assert asked(graph.invoke(Command(resume=YES), resume))["action_requests"][0]["args"]["order"] == "B"
     assert shop.ran == [("refund", "A", 30)]
+    monkeypatch.setattr(interrupts, "DOUBLE_CLICK_SECONDS", 0)
     assert graph.invoke(Command(resume=YES), in_run(uuid.uuid4()))["status"] == "done"
 
 
@@ -130,6 +132,20 @@ def test_the_second_half_of_a_double_click_approves_nothing_else(shop):
     for click in clicks:
         graph.invoke(Command(resume=YES), click)
     assert shop.ran == [("refund", "A", 30)]
+
+
+@pytest.mark.parametrize("run_id", [uuid7, uuid.uuid4])
+@pytest.mark.parametrize("named", ["approval", "interrupt"])
+def test_nor_does_one_that_comes_just_after_the_next_question(shop, monkeypatch, run_id, named):
+    monkeypatch.setattr(interrupts, "DOUBLE_CLICK_SECONDS", 60, raising=False)
+    agent, graph, _ = compiled(shop, REFUND, OTHER, "ok")
+    graph.invoke({"messages": "go"}, in_run(run_id()))
+    for _ in range(2):
+        time.sleep(0.005)
+        (question,) = graph.invoke(Command(resume=YES), in_run(run_id()))["__interrupt__"]
+    assert shop.ran == [("refund", "A", 30)]
+    answer = {question.id: YES} if named == "interrupt" else {"type": "approve", "id": agent.pending()[0].id}
+    assert graph.invoke(Command(resume=answer), in_run(run_id()))["status"] == "done"
 
 
 def test_the_tools_node_checks_for_the_approval_itself(shop):
