@@ -24,6 +24,7 @@ people in it, or names only a part of the title. A change is read back over 400 
 only the intended meetings differ. A series on several weekdays, or on a day such as the first Monday, can move only
 to another time of day, and an all-day event only to another day. There is no "this and all following".
 
-An account is found through `/.well-known/caldav`. The login is Basic or Digest. The password goes only to the named
-host and, over TLS, to its subdomains and iCloud's `pNN-caldav` hosts. A request has 20 seconds and 100 MiB.
+An account is found through `/.well-known/caldav`. Its default calendar is the one that is changed. Its other writable
+ones are read too, unless they are set to block no time. The login is Basic or Digest. The password goes only to the
+named host and, over TLS, to its subdomains and iCloud's `pNN-caldav` hosts. A request has 20 seconds and 100 MiB.
 """

@@ -54,6 +54,8 @@ class BookedMeeting:
         if not named:
             head = f"There is no meeting {clip(title, 100)!r} {period}. {clock.today_hint}"
             head += " There are:" * bool(found)
+        if calendar.backend.reads_several:
+            notes.insert(0, f"[Only the meetings in {calendar.backend.name} can be changed.]")
         listed = [event.line(clock) for event, _ in (named or found)[:_MAX_LISTED]]
         raise QuotingError("\n".join([head, *listed, *notes[:_MAX_LISTED]]))
 

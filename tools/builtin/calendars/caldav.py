@@ -28,6 +28,7 @@ from handrail.tools.builtin.calendars.discovery import (
     choose,
     find_calendars,
     may_send_password,
+    own_calendars,
 )
 from handrail.tools.builtin.calendars.ical_text import MAX_BYTES, Resource, decode_calendar, wrap_event
 
@@ -47,6 +48,7 @@ class _NotHere(NeedsUser):
 class CalendarServer:
     note, invitations = "", "The server may send them invitations."
     change_notices = "The server may tell them."
+    reads_several = False
 
     def __init__(self, address: str) -> None:
         try:
@@ -73,21 +75,26 @@ class CalendarServer:
 
     def texts(self, start: datetime, end: datetime) -> list[str]:
         if not self._published:
-            return list(dict.fromkeys(resource.text for resource in self.resources(start, end)))
+            urls = [each.url for each in own_calendars(self._calendars)] or [self._collection]
+            return list(dict.fromkeys(each.text for url in urls for each in self._resources_in(url, start, end)))
         with self._translate_errors():
             return [decode_calendar(self._request("GET", self._url)[1], f"The calendar at {self._host}")[0]]
 
     def resources(self, start: datetime, end: datetime) -> list[Resource]:
+        """Return the events that can be changed, which are those of the calendar that bookings go to."""
+        return self._resources_in(self._collection, start, end)
+
+    def _resources_in(self, calendar: httpx.URL, start: datetime, end: datetime) -> list[Resource]:
         with self._translate_errors():
             # Recurrences are expanded here, since servers differ in whether and how they do it.
-            found = self._query(_WITHIN.format(start, end))
+            found = self._query(calendar, _WITHIN.format(start, end))
             # Radicale's search by time goes by where a series was before "this and all following" were moved.
             with suppress(ToolError, ElementTree.ParseError):  # not every server can search by a property
-                found += self._query(_WITH_EXCEPTIONS)
+                found += self._query(calendar, _WITH_EXCEPTIONS)
             return list({resource.url: resource for resource in found}.values())
 
-    def _query(self, condition: str) -> list[Resource]:
-        url, found = self._dav_request("REPORT", self._collection, _EVENTS.format(condition), depth=1)
+    def _query(self, calendar: httpx.URL, condition: str) -> list[Resource]:
+        url, found = self._dav_request("REPORT", calendar, _EVENTS.format(condition), depth=1)
         return [
             Resource(
                 text, str(url.join(each.findtext(f"{DAV}href", "").strip())), each.findtext(f".//{DAV}getetag", "")
@@ -131,17 +138,24 @@ class CalendarServer:
 
     @cached_property
     def _collection(self) -> httpx.URL:
-        """The calendar's URL, discovered from that of the server or the account if need be."""
-        calendars = self._discover()
+        """The URL of the calendar that is written."""
+        calendars = self._calendars
         if (chosen := choose(calendars)) is None:
             # The host is named too, since iCloud has the calendars on another one.
             listed = ", ".join(f"{each.url.netloc.decode()}{each.url.path} ({each.name})" for each in calendars)
             fix = f"{_FIX} to end in one of: {clip(listed, 2000)}" if calendars else _FIX
             raise NeedsUser(f"The account at {self._host} has {len(calendars)} calendars. {fix}.")
-        if calendars[1:]:
-            name = clip(chosen.name or chosen.url.path, 100)
-            self.note = f"[Of the account's {len(calendars)} calendars, only {name} is used.]"
         return chosen.url
+
+    @cached_property
+    def _calendars(self) -> list[Collection]:
+        """The calendar that the settings name, or all of the account's."""
+        calendars = self._discover()
+        own = own_calendars(calendars)
+        if others := [each.name or each.url.path for each in calendars if each not in own]:
+            self.note = f"[Left out, since they are read-only or block no time: {clip(', '.join(others), 300)}.]"
+        self.reads_several = len(own) > 1
+        return calendars
 
     def _discover(self) -> list[Collection]:
         if self._url.path == "/":

@@ -11,7 +11,7 @@ DAV, CALDAV = "{DAV:}", "{urn:ietf:params:xml:ns:caldav}"
 NAMESPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"'
 PROPERTIES = f"""<propfind {NAMESPACES}><prop><resourcetype/><displayname/><current-user-principal/>
     <current-user-privilege-set/><c:calendar-home-set/><c:supported-calendar-component-set/>
-    <c:schedule-default-calendar-URL/></prop></propfind>"""
+    <c:schedule-default-calendar-URL/><c:schedule-calendar-transp/></prop></propfind>"""
 _ICLOUD = re.compile(r"(?:p\d+-)?caldav\.(icloud\.com(?:\.cn)?)")
 _WRITING = {f"{DAV}{name}" for name in ("all", "write", "write-content", "bind")}
 
@@ -25,6 +25,8 @@ class Collection:
     name: str
     writable: bool
     default: bool
+    transparent: bool
+    """Whether the user has set that its events do not make them busy (RFC 6638, section 9.1)."""
 
 
 def may_send_password(named: httpx.URL, target: httpx.URL) -> bool:
@@ -62,10 +64,18 @@ def choose(calendars: list[Collection]) -> Collection | None:
     return next((group[0] for group in (calendars, defaults, writable) if len(group) == 1), None)
 
 
+def own_calendars(calendars: list[Collection]) -> list[Collection]:
+    """Return those that hold the user's time. One that can only be read is a subscription, or someone else's."""
+    chosen = choose(calendars)
+    return [each for each in calendars if each is chosen or (each.writable and not each.transparent)]
+
+
 def _collection(url: httpx.URL, found: Element, defaults: set[str]) -> Collection:
     privileges = {each.tag for each in found.iterfind(f".//{DAV}privilege/*")}
     name = " ".join(found.findtext(f".//{DAV}displayname", "").split())
-    return Collection(url, name, not privileges or bool(privileges & _WRITING), url.path.rstrip("/") in defaults)
+    writable, default = not privileges or bool(privileges & _WRITING), url.path.rstrip("/") in defaults
+    transparent = found.find(f".//{CALDAV}schedule-calendar-transp/{CALDAV}transparent") is not None
+    return Collection(url, name, writable, default, transparent)
 
 
 def _default_paths(url: httpx.URL, found: Element) -> set[str]:

@@ -14,6 +14,7 @@ from handrail.tools.builtin.files.workspace import translate_os_errors
 class CalendarFile:
     login, invitations = "", "No invitations are sent."
     change_notices = "They are not told."
+    reads_several = False
 
     def __init__(self, path: Path) -> None:
         self._path = Path(os.path.realpath(path))  # so that a link stays a link

@@ -181,7 +181,7 @@ class TestServer:
         assert "Büro" in list_events.using(calendar=radicale.root)("tomorrow")
         radicale.calendar("home", MORNING)
         with pytest.raises(ToolError, match=r"has 2 calendars.*/me@example.com/home/"):
-            list_events.using(calendar=radicale.root)()
+            effect(book_meeting.using(calendar=radicale.root), **REVIEW)
 
     def test_a_published_calendar_is_only_read(self, radicale):
         url = radicale.calendar("secret-path.ics", MORNING).rstrip("/")

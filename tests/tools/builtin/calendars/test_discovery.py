@@ -3,9 +3,10 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
-from handrail.tools import ToolError, list_events
+from handrail.tools import ToolError, book_meeting, cancel_meeting, find_free_time, list_events
 from handrail.tools.builtin.calendars.discovery import NAMESPACES, choose, find_calendars, may_send_password
-from support.calendars import PASSWORD, timed
+from support.calendars import PASSWORD, USER, timed
+from support.effects import effect
 from support.web import web_site
 
 REVIEW = timed("Review", "20270325T0900", "20270325T1000")
@@ -42,6 +43,41 @@ def test_a_redirect_to_another_server_is_not_followed(radicale):
         radicale.front = lambda environ: ("301 Moved Permanently", [("Location", other.url)], b"")
         with pytest.raises(ToolError, match=f"refers to {other.url}, which is not sent the password"):
             list_events.using(calendar=radicale.root)()
+
+
+@pytest.mark.slow
+def test_all_of_the_users_own_calendars_block_time_and_the_default_one_is_written(radicale, monkeypatch):
+    home = radicale.calendar("home")
+    radicale.calendar("work", REVIEW)
+    for name in ("shared", "ideas"):
+        radicale.calendar(name, timed("Other", "20270325T1000", "20270325T1100"))
+    members = {
+        "home": calendar("write"),
+        "work": calendar("write"),
+        "shared": calendar("read"),
+        "ideas": calendar("write") + "<c:schedule-calendar-transp><c:transparent/></c:schedule-calendar-transp>",
+        "inbox": INBOX.replace("/home/b", f"/{USER}/home/"),
+    }
+    listing = "".join(
+        f"<response><href>/{USER}/{name}/</href><propstat><prop>{found}</prop></propstat></response>"
+        for name, found in members.items()
+    )
+    account = "207 Multi-Status", [], f"<multistatus {NAMESPACES}>{listing}</multistatus>".encode()
+    radicale.front = lambda environ: account if environ.get("HTTP_DEPTH") == "1" and is_propfind(environ) else None
+    monkeypatch.setenv("HANDRAIL_CALENDAR", radicale.root)
+
+    free = find_free_time("tomorrow")
+    assert "10:00 to 17:00" in free and "/shared/" in free and "/ideas/" in free
+    assert "clashes" in effect(book_meeting, title="Call", start="tomorrow 9:30").reason
+    with pytest.raises(ToolError, match=r"Only the meetings in \S+/home/ can be changed"):
+        effect(cancel_meeting, title="Review", day="tomorrow")
+    book_meeting("Call", "tomorrow 14:00")
+    named = list_events.using(calendar=home)("tomorrow")
+    assert "Call" in named and "Review" not in named
+
+
+def is_propfind(environ):
+    return environ["REQUEST_METHOD"] == "PROPFIND"
 
 
 @pytest.mark.parametrize(
