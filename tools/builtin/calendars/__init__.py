@@ -19,7 +19,7 @@ time against other machines. Each booking has a new UID, and an ETag protects an
 all other bytes stay as they are.
 
 A meeting is named by its title, or a part of it, and its day. `series=True` changes all meetings of a series, past
-ones included, and checks clashes only for the named one. A move always asks if it clashes, moves a series, has other
+ones included, and checks the next 400 days for clashes. A move always asks if it clashes, moves a series, has other
 people in it, or names only a part of the title. A change is read back over 400 days each way, and refused unless
 only the intended meetings differ. A series on several weekdays, or on a day such as the first Monday, can move only
 to another time of day, and an all-day event only to another day. There is no "this and all following".

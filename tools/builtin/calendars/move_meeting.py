@@ -37,7 +37,7 @@ class _Move:
         lines += [f"Times are in {clock.zone.name}.", *self.meeting.details(self.whole_series)]
         lines += [f"Clashes with {event.line(clock)}" for event in clashes[:_MAX_CLASHES]]
         lines += [f"And with {len(clashes) - _MAX_CLASHES} more."] * (len(clashes) > _MAX_CLASHES)
-        return lines + ["Its other meetings were not checked for clashes."] * self.whole_series + self.clashes.notes
+        return lines + ["Clashes were checked for 400 days ahead."] * self.whole_series + self.clashes.notes
 
 
 def _effect(title: str, day: str, to: str, minutes: int = 0, series: bool = False, *, settings: Settings) -> Effect:
@@ -92,7 +92,10 @@ def _plan(title: str, day: str, to: str, minutes: int, series: bool, calendar: U
     if (start, end) == (event.start, event.end):
         raise ToolError(f"The meeting is already at {calendar.clock.span(start, end)}. Nothing was changed.")
     text = meeting.series.move_all(start, end) if whole else meeting.series.move_one(start, end)
-    found = calendar.clashes(start, end)
+    spans = [(start, end)]
+    if whole:
+        spans += [(each.start, each.end) for each in meeting.series.occurrences(start) if each.end > calendar.clock.now]
+    found = calendar.clashes_with(spans)
     others = [each for each in found.events if not (each.source == event.source if whole else each == event)]
     return _Move(meeting, replace(event, start=start, end=end), whole, replace(found, events=others), text)
 

@@ -110,6 +110,10 @@ class Series:
                 moves[each] = self._clock.to_utc(begin), self._clock.to_utc(begin + length if resized else finish)
         return self._checked(self._blocks, moves, start)
 
+    def occurrences(self, near: datetime) -> list[Event]:
+        """Return the meetings as they are after `move_all`, as far around `near` as a change is read back."""
+        return self._read("".join(map(str, self._blocks)), near)
+
     def _newest_master(self) -> EventBlock:
         if not self._masters:
             raise _unsupported()

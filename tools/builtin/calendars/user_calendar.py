@@ -1,10 +1,12 @@
 """The calendar that the settings name, whether it is a file or on a server."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from email.utils import parseaddr
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,6 +46,14 @@ class UserCalendar:
     def clashes(self, start: datetime, end: datetime) -> "Agenda":
         found = self.agenda(start, end)
         return replace(found, events=[event for event in found.events if event.busy and event.end > event.start])
+
+    def clashes_with(self, spans: Sequence[tuple[datetime, datetime]]) -> "Agenda":
+        """Like `clashes`, for several starts and ends. The calendar is read once."""
+        starts, ends = zip(*sorted(spans), strict=True)
+        latest_ends = list(accumulate(ends, max))
+        found = self.clashes(starts[0], latest_ends[-1])
+        events = [each for each in found.events if latest_ends[bisect_left(starts, each.end) - 1] > each.start]
+        return replace(found, events=events)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

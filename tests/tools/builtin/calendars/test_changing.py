@@ -167,6 +167,20 @@ def test_a_move_that_is_unclear_or_would_go_wrong_changes_nothing(file, events, 
     assert file.read_bytes() == ics(events).encode()
 
 
+def test_moving_a_series_shows_the_clashes_of_all_its_coming_meetings(file):
+    others = [
+        timed("Past", "20270318T1100", "20270318T1200"),
+        timed("Before", "20270325T1115", "20270325T1200"),
+        timed("Between", "20270409T1100", "20270409T1200"),
+        timed("Touches", "20270415T1130", "20270415T1200"),
+        timed("Later", "20280302T0800", "20280302T1800"),
+    ]
+    file.write_bytes(ics(timed("Sync", "20270318T0900", "20270318T0930", "RRULE:FREQ=WEEKLY"), *others).encode())
+    found = effect(move_meeting, title="Sync", day="2027-04-01", to="11:00", series=True)
+    clashes = [line.rpartition(": ")[2] for line in found.preview.splitlines() if line.startswith("Clashes with")]
+    assert (clashes, "would clash" in found.reason) == (["Before", "Later"], True)
+
+
 @pytest.mark.parametrize(
     ("lines", "change", "reason", "shown"),
     [
