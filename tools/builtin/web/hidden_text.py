@@ -57,6 +57,7 @@ class _ComputedStyle:
 
 def remove_hidden(root: Element, styles: Styles, deadline: float) -> None:
     hidden: list[Element] = []
+    struck: list[Element] = []
     cache: dict[object, tuple[_ComputedStyle, bool]] = {}  # many elements share a style
     stack = [(cssselect2.ElementWrapper.from_html_root(root), _ComputedStyle())]
     while stack:
@@ -79,6 +80,8 @@ def remove_hidden(root: Element, styles: Styles, deadline: float) -> None:
             if is_root and not styles.complete and not computed.is_legible:
                 computed = replace(computed, background=None)
             _space_boxes(element, style.get("display", ""))
+            if "line-through" in style.get("text-decoration-line", "") and element.tag not in ("s", "del", "strike"):
+                struck.append(element)
         if not computed.is_legible:
             element.text = " " * bool(element.text)
             for child in element:
@@ -86,6 +89,30 @@ def remove_hidden(root: Element, styles: Styles, deadline: float) -> None:
         stack += [(child, computed) for child in wrapper.iter_children()]
     for element in hidden:
         clear_element(element)
+    _mark_struck(struck)
+
+
+def _mark_struck(elements: list[Element]) -> None:
+    """Put each piece of text that CSS crosses out into a `del`, or an old price would read as valid."""
+
+    def deleted(text: str | None) -> list[Element]:
+        (element := Element("del")).text = text
+        return [element] if text else []
+
+    inside: dict[Element, None] = {}
+    for outer in elements:  # each comes before those within it
+        if outer not in inside:
+            inside |= dict.fromkeys(outer.iter())
+    for element in (each for each in inside if each.tag not in ("s", "del", "strike")):
+        children = []
+        if (element.text or "").strip():
+            children, element.text = deleted(element.text), None
+        for child in element:
+            children.append(child)
+            if (child.tail or "").strip():
+                children += deleted(child.tail)
+                child.tail = None
+        element[:] = children
 
 
 def _space_boxes(element: Element, display: str) -> None:

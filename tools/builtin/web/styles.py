@@ -20,8 +20,10 @@ SCREEN_WIDTH = 1280
 _RELEVANT = re.compile(
     r"--|(display|visibility|content-visibility|opacity|filter|font|font-size|color(-scheme)?|-webkit-text-fill-color"
     r"|background(-color|-image)?|(-webkit-)?background-clip|position|left|right|top|bottom|inset|margin(-left|-top)?"
-    r"|text-indent|(max-)?(width|height)|overflow(-[xy])?|clip|clip-path|transform|scale|translate|animation(-name)?)$"
+    r"|text-indent|(max-)?(width|height)|overflow(-[xy])?|clip|clip-path|transform|scale|translate|animation(-name)?"
+    r"|text-decoration(-line)?)$"
 )
+_LONGHANDS = {"background": "background-color", "font": "font-size", "text-decoration": "text-decoration-line"}
 _WIDTH = re.compile(r"(?:(min|max)-width\s*:|width\s*([<>])=?)\s*([0-9]+)[0-9.]*(px|r?em)")
 _OTHER_MEDIUM = re.compile(r"print|speech|scheme\s*:\s*dark|portrait|forced-colors\s*:\s*active")
 _MAX_NESTING, _MAX_OUTER_SELECTOR = 8, 500
@@ -127,6 +129,6 @@ def _declarations(items: Iterable[Any]) -> list[_Declaration]:
     for item in items:
         if item.type == "declaration" and _RELEVANT.match(item.lower_name):
             value = tinycss2.serialize(token for token in item.value if token.type != "comment").strip().lower()
-            name = {"background": "background-color", "font": "font-size"}.get(item.lower_name, item.lower_name)
+            name = _LONGHANDS.get(item.lower_name, item.lower_name)
             found.append((item.important, name, value[:500]))
     return found

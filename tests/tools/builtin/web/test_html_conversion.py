@@ -158,3 +158,18 @@ def test_numbers_and_links_of_other_schemes_keep_their_meaning(html, read):
 def test_without_an_address_a_relative_link_is_only_text():
     html = "<a href='page'>one</a> <a href='https://b.test/'>two</a>"
     assert to_markdown(html, None, lambda url: "", math.inf) == "one [two](https://b.test/)"
+
+
+@pytest.mark.parametrize(
+    ("html", "read"),
+    [
+        ("<span style='text-decoration: line-through red'>49 €</span> 39 €", "~~49 €~~ 39 €"),
+        (
+            "<style>.old{text-decoration-line:line-through}</style><p class=old>was <b>49</b><p>39",
+            "~~was~~ **~~49~~**\n\n39",
+        ),
+        ("<table><tr><td style='text-decoration:line-through'>49<td>39</table>", "| ~~49~~ | 39 |\n| --- | --- |"),
+    ],
+)
+def test_text_that_a_style_crosses_out_is_marked(html, read):
+    assert text(html) == read
