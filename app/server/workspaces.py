@@ -11,7 +11,7 @@ from handrail.base.errors import SetupError
 from handrail.base.settings import Settings, default_config
 from handrail.graph.hosting import deployment
 from handrail.server.services import DATA_VARIABLE
-from handrail.tools import BUILTIN, detect_objects, reply_email, run_python
+from handrail.tools import BUILTIN, detect_objects, draft_email, reply_email, run_python, send_email
 from handrail.tools.builtin.files.workspace import needs_workspace
 from handrail.tools.definition.tool import AnyTool
 from handrail.tools.definition.user_workspaces import separate_users
@@ -29,6 +29,8 @@ def set_up_workspaces() -> None:
     on_files = _workspaces([tool for tool in tools if tool.run.function in _FILE_FUNCTIONS])
     _check_server_paths(on_files)
     shared = _shared(_workspaces(tools))
+    attaching = [tool for tool in tools if tool.run.function in (send_email.run.function, draft_email.run.function)]
+    _check_server_paths(_workspaces(attaching) & shared)  # in a folder of their own, a user can attach no such file
     _check_mcp_servers(on_files - shared)
     separate_users(shared=shared)
 
