@@ -148,9 +148,15 @@ class RunData(Generic[Output]):
     resumable: bool = field(default=False, repr=False)
     """Whether it has an `error`, and `resume` may get past that. False where the same request would fail again."""
 
+    @property
+    def changes(self) -> list[Call]:
+        """The writes that ran and succeeded, from the record and whatever `text` says."""
+        return [call for call in self.calls if call.risk != "read" and call.status == "done"]
+
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as JSON data. They include the system prompt."""
         return vars(self) | {
+            "changes": [call.id for call in self.changes],
             "pending": [approval.to_dict() for approval in self.pending],
             "calls": [asdict(call) for call in self.calls],
             "usage": asdict(self.usage),

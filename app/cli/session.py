@@ -13,7 +13,16 @@ from handrail.agent import Agent
 from handrail.base.errors import AlreadyDecided, InvalidDecision, UsageError
 from handrail.base.settings import MEMORY, Settings
 from handrail.cli.display.progress import Progress
-from handrail.cli.display.terminal import complain, invocation, is_interactive, out, print_json, say, show_approval
+from handrail.cli.display.terminal import (
+    complain,
+    invocation,
+    is_interactive,
+    one_line,
+    out,
+    print_json,
+    say,
+    show_approval,
+)
 from handrail.cli.input.approval_prompt import ask
 from handrail.cli.input.editor import show_changes
 from handrail.cli.lookup import config_of, link, load_agent, runner_of, store_of_thread
@@ -28,6 +37,7 @@ from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.tools import BUILTIN, builtin, why_off
 from handrail.tools.mcp import mcp_servers
+from handrail.views import changes
 from handrail.views.hints import shell_commands
 
 
@@ -167,6 +177,8 @@ class Session:
             print_json(run.to_dict())
         elif run.status == "done" and not self._progress.answered:
             out(run.text)
+        for label, call in () if self._as_json else changes.summary(run):
+            say(one_line(f"{label}: {call}" if call else label), "green" if label == changes.CHANGED else "dim")
         if run.pending and self.in_chat:
             say("Waiting. /resume asks again.")
             return

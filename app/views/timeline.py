@@ -13,6 +13,7 @@ from handrail.base.text import call_line, revealed, to_json
 from handrail.run_data import Call, RunData, Step, Usage, calls_by_origin
 from handrail.store.approvals import Approval
 from handrail.store.history import History, Stop
+from handrail.views.changes import CHANGED, summary
 
 Tone = Literal["plain", "model", "good", "open", "bad"]
 _TONES: dict[str, Tone] = {
@@ -153,6 +154,7 @@ def _end(run: RunData, history: History) -> Item:
     facts = [when(history.thread.updated)] if history.thread else []
     facts += [requests, _count(len(run.calls), "call"), *_tokens(run.usage)]
     lines = [Line("", run.error)] if run.error else []
+    lines += [Line(label, call, "good" if label == CHANGED else "plain") for label, call in summary(run)]
     return Item(run.status.capitalize(), _TONES.get(run.status, "plain"), facts, lines)
 
 
