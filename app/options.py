@@ -20,7 +20,7 @@ from handrail.gate.policy.approvers import Roles, check_roles
 from handrail.gate.policy.permissions import Permission, as_permission
 from handrail.gate.toolset import Toolset, ToolSources
 from handrail.graph.budget import Budget
-from handrail.graph.config import AgentConfig, Prompt
+from handrail.graph.config import AgentConfig, Prompt, with_tools
 from handrail.graph.events import Event
 from handrail.graph.request.tool_selection.catalogue import MaxTools, with_search
 from handrail.models.client import ModelClient
@@ -81,7 +81,7 @@ class AgentOptions:
         offered = with_search(gate.tools, self.max_tools)
         return AgentConfig(
             gate=replace(gate, toolset=Toolset(offered, gate.toolset.allow), max_result=self.max_result),
-            model=ModelClient(model, [declared.definition for declared in offered.values()], window),
+            model=with_tools(ModelClient(model, window), offered),
             prompt=render("system") if self.prompt is None else self.prompt,
             max_steps=self.max_steps,
             retries=self.retries,

@@ -1,6 +1,6 @@
 """What the nodes of one agent work with."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
@@ -17,6 +17,7 @@ from handrail.graph.request.tool_selection.catalogue import Catalogue, MaxTools,
 from handrail.models.client import ModelClient
 from handrail.models.request import Schemas
 from handrail.tools.definition.context import Context, Deps
+from handrail.tools.definition.tool import AnyTool
 
 Prompt = str | Callable[[Context[Deps]], str | Awaitable[str]]
 
@@ -47,8 +48,7 @@ class AgentConfig:
             return known
         tools = with_search(toolset.tools, self.max_tools)
         gate = replace(self.gate, toolset=Toolset(tools, toolset.allow))
-        model = self.model.offering([tool.definition for tool in tools.values()])
-        return self._by_toolset.put(toolset, replace(self, gate=gate, model=model))
+        return self._by_toolset.put(toolset, replace(self, gate=gate, model=with_tools(self.model, tools)))
 
     @property
     def _fixed_prompt(self) -> str:
@@ -77,3 +77,8 @@ class AgentConfig:
     def offer(self) -> Callable[[tuple[str, ...]], str]:
         """Returns the id under which the store keeps the prompt with these tools."""
         return lru_cache(1024)(lambda names: self.gate.store.offers.add(self._fixed_prompt, list(names)))
+
+
+def with_tools(model: ModelClient, tools: Mapping[str, AnyTool]) -> ModelClient:
+    read_only = frozenset(name for name, tool in tools.items() if tool.risk == "read")
+    return model.offering([tool.definition for tool in tools.values()], read_only)

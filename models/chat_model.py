@@ -40,12 +40,14 @@ def chat_model(model: str | Chat, *, context_window: int | None = None) -> BaseC
         model: A name such as `ollama:qwen3` or `local`, or a LangChain chat model with your own settings.
         context_window: The model's context length in tokens, in place of what its provider reports.
     """
-    client = ModelClient(model, [], context_window)
+    client = ModelClient(model, context_window)
     connection = client.connect(None)  # LangChain's middleware reads the profile as soon as it is built
     profile: Any = {"tool_calling": True} | ({"max_input_tokens": connection.window} if connection.window else {})
     chat = ChatHandrail(profile=profile)
     chat._client = client
-    chat._offering = lru_cache(_TOOLSETS)(lambda tools: client.offering(json.loads(tools)))
+    chat._offering = lru_cache(_TOOLSETS)(
+        lambda tools, read_only: client.offering(json.loads(tools), frozenset(read_only))
+    )
     return chat
 
 
@@ -53,7 +55,7 @@ class ChatHandrail(BaseChatModel):
     """Has no `_stream`: streamed text can turn out to be reasoning, so the reply is not the sum of its chunks."""
 
     _client: ModelClient = PrivateAttr()
-    _offering: Callable[[str], ModelClient] = PrivateAttr()
+    _offering: Callable[[str, tuple[str, ...]], ModelClient] = PrivateAttr()
 
     @property
     def _llm_type(self) -> str:
@@ -71,7 +73,9 @@ class ChatHandrail(BaseChatModel):
         definitions = [_definition(tool) for tool in tools]
         _offer(tool_choice, definitions)
         kwargs.pop("strict", None)  # each provider is sent strict schemas where it takes them
-        return self.bind(tools=definitions, tool_choice=tool_choice, **kwargs)
+        # MCP's name for it, which LangChain's MCP tools and the gate's have in their metadata.
+        read_only = [tool.name for tool in tools if (getattr(tool, "metadata", None) or {}).get("readOnlyHint")]
+        return self.bind(tools=definitions, tool_choice=tool_choice, read_only=read_only, **kwargs)
 
     def _generate(
         self,
@@ -148,10 +152,12 @@ class ChatHandrail(BaseChatModel):
         run_manager: CallbackManagerForLLMRun | None,
         tools: Sequence[Definition] = (),
         tool_choice: Any = None,
+        read_only: Sequence[str] = (),
         **options: Any,
     ) -> Exchange:
         options |= {"stop": stop} if stop else {}
-        return Exchange(self._offering(json.dumps(tools)), messages, _offer(tool_choice, tools), options, run_manager)
+        client = self._offering(json.dumps(tools), tuple(read_only))
+        return Exchange(client, messages, _offer(tool_choice, tools), options, run_manager)
 
 
 class _Listener(BaseCallbackHandler):

@@ -18,16 +18,15 @@ from handrail.models.request import Chat
 
 
 class ModelClient:
-    def __init__(
-        self, model: str | Chat | None, definitions: Sequence[Definition], context_window: int | None = None
-    ) -> None:
+    def __init__(self, model: str | Chat | None, context_window: int | None = None) -> None:
         """Without a model, one is chosen on first use."""
         if isinstance(model, str):
             providers.split(model)
         elif model is not None and not (isinstance(model, Runnable) and hasattr(model, "bind_tools")):
             raise SetupError(f"A model is a name such as 'ollama:qwen3' or a chat model, not {type(model)}.")
         self.model = model
-        self.definitions = definitions
+        self.definitions: Sequence[Definition] = ()
+        self._read_only: frozenset[str] = frozenset()
         self._context_window = context_window
         self._lock = Lock()
         self._connections: dict[asyncio.AbstractEventLoop | None, Connection] = {}
@@ -35,10 +34,14 @@ class ModelClient:
         self._connecting: dict[asyncio.AbstractEventLoop, asyncio.Future[Connection]] = {}
         self._lacks: set[Feature] = set()
 
-    def offering(self, definitions: Sequence[Definition]) -> Self:
-        """Return this client with other tools. The copy shares the HTTP clients and what is known of the server."""
+    def offering(self, definitions: Sequence[Definition], read_only: frozenset[str]) -> Self:
+        """Return this client with these tools. The copy shares the HTTP clients and what is known of the server.
+
+        `read_only` names the tools that change nothing, for a steered model.
+        """
         other = copy(self)
-        other.definitions, other._connections, other._connecting = definitions, {}, {}
+        other.definitions, other._read_only = definitions, read_only
+        other._connections, other._connecting = {}, {}
         return other
 
     @property
@@ -75,5 +78,7 @@ class ModelClient:
                 for by_loop in (self._chats, self._connections):
                     for closed in [other for other in by_loop if other and other.is_closed()]:
                         del by_loop[closed]
-                self._connections[loop] = Connection(chat, self.name, self.definitions, window, self._lacks)
+                self._connections[loop] = Connection(
+                    chat, self.name, self.definitions, self._read_only, window, self._lacks
+                )
             return self._connections[loop]

@@ -22,13 +22,20 @@ _MAX_BINDINGS = 256
 
 class Connection:
     def __init__(
-        self, model: Any, name: str, definitions: Sequence[Definition], window: int | None, lacks: set[Feature]
+        self,
+        model: Any,
+        name: str,
+        definitions: Sequence[Definition],
+        read_only: frozenset[str],
+        window: int | None,
+        lacks: set[Feature],
     ) -> None:
         """`lacks` collects the features that the server refuses, as `refused_features` names them."""
         self._given = model
         self._variants: dict[frozenset[Feature], Any] = {}
         self._name = name
         self._definitions = definitions
+        self._read_only = read_only
         self._lacks = self._confirmed = lacks
         self._profile = getattr(model, "profile", None) or {}
         self._bound: dict[object, Chat] = {}
@@ -135,6 +142,8 @@ class Connection:
         options: dict[str, Any] = {"tool_choice": offer.tool_choice} if sends_choice and offer.tool_choice else {}
         if "strict" in self._lacks and is_our_class:
             options["strict"] = False
+        if getattr(self._model, "is_steered", False):
+            options["read_only"] = self._read_only
         try:
             return self._model.bind_tools(offered, **options)
         except (NotImplementedError, TypeError, ValueError) as error:

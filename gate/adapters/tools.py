@@ -31,6 +31,8 @@ def offered(tool: AnyTool) -> GatedTool:
     if known := _offered.get(tool):
         return known
     own = {name: getattr(tool.langchain, name) for name in ("tags", "metadata", "extras")} if tool.langchain else {}
+    if tool.risk == "read":  # for `chat_model`, which sends a small model to these for a value that it lacks
+        own["metadata"] = {**(own.get("metadata") or {}), "readOnlyHint": True}
     fields = {"name": tool.name, "description": tool.description, "args_schema": tool.arguments.schema, **own}
     return _offered.put(tool, GatedTool(**fields, return_direct=tool.return_direct))
 

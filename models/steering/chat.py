@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
@@ -14,10 +14,12 @@ from pydantic import PrivateAttr
 
 from handrail.base.background import in_thread
 from handrail.base.settings import Settings
-from handrail.models.steering.reply import Chunks, Tools
+from handrail.models.steering.reply import Chunks
+from handrail.models.steering.tools import Tools
 
 _MAX_PARAMETERS = 3.5e9
 _MIN_CONTEXT = 2048
+_PROMPT_TOKENS = 1100
 
 
 class SteeredChat(BaseChatModel):
@@ -28,13 +30,20 @@ class SteeredChat(BaseChatModel):
         """A small model is offered fewer tools."""
         return True
 
+    @property
+    def is_steered(self) -> bool:
+        return True
+
     @abstractmethod
     def _reply(self, messages: list[BaseMessage], abandoned: threading.Event) -> Chunks:
         """Blocks. An async caller has it run on a thread, and sets `abandoned` when it has gone."""
 
-    def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Self:
+    def bind_tools(
+        self, tools: Sequence[Any], *, tool_choice: Any = None, read_only: Collection[str] = (), **kwargs: Any
+    ) -> Self:
+        """`read_only` names the tools that change nothing, which the model is sent to for a value that it lacks."""
         bound = self.model_copy()
-        bound._tools = Tools(tools, tool_choice)
+        bound._tools = Tools(tools, tool_choice, read_only)
         return bound
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
@@ -70,4 +79,6 @@ def should_steer(parameters: int | None, context: int | None) -> bool:
 
 def profile(context: int | None) -> Any:
     """For `BaseChatModel.profile`. The instructions and reminders take room that a history cannot have."""
-    return {"image_inputs": False} | ({"max_input_tokens": context - min(700, context // 3)} if context else {})
+    return {"image_inputs": False} | (
+        {"max_input_tokens": context - min(_PROMPT_TOKENS, context // 2)} if context else {}
+    )

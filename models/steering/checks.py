@@ -1,12 +1,12 @@
 """Finds the calls that should go back to the model instead of to a tool or a person."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from handrail.base.schema.walk import Schema
 from handrail.base.text import to_json
-from handrail.models.steering.conversation import Call, Outcome
+from handrail.models.steering.conversation import Call, Conversation
+from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
 _SOURCE = re.compile(r"\bfrom `?([\w-]+)")
@@ -15,44 +15,69 @@ _ID_ARGUMENT = re.compile(r"(^|_)(ids?|IDs?)$|[a-z](Id|ID)s?$")
 _IDENTIFIER = re.compile(r"[^\s@]+@[^\s@]+\.\w+|(\+|[A-Z]{1,4}-?)\d[\d -]{2,}|\d[\d ]{6,}")
 
 
-def objection(call: Call, outcomes: Sequence[Outcome], sources: str) -> str | None:
-    """Return what to tell the model about this call, or None if it may run."""
-    if _is_repeat(call, outcomes):
-        return render("steering/repeated")
-    for argument, value in _identifiers(call.arguments):
-        if not _stands_in(value, sources):
-            return render("steering/made_up", value=to_json(value), argument=argument)
-    return None
+class Checks:
+    """`fault` and `doubt` return what to tell the model about a call, or None if the call may run."""
+
+    def __init__(self, tools: Tools, conversation: Conversation) -> None:
+        self._tools, self._conversation = tools, conversation
+        self._looked_up = "\n".join([*tools.values, *conversation.results])
+        self._known = "\n".join([self._looked_up, *conversation.given])
+        unused = [name for name in tools.parameters if name in tools.read_only - conversation.called]
+        self._advice = render("steering/look_up_or_ask" if unused else "steering/find_or_ask", tools=", ".join(unused))
+        self._can_look_up = bool(unused)
+
+    def fault(self, call: Call) -> str | None:
+        """Object to a repeated call, and to an id or address that stands nowhere in the conversation."""
+        if self._is_repeat(call):
+            return render("steering/repeated")
+        for argument, value in _identifiers(call.arguments):
+            if not _stands_in(value, self._known):
+                return render("steering/made_up", argument=argument, value=to_json(value), advice=self._advice)
+        return None
+
+    def doubt(self, call: Call) -> str | None:
+        """Object to a value that probably needs a look-up. It may be right, so the model can insist on it."""
+        properties = self._tools.parameters.get(call.name, {}).get("properties", {})
+        for argument, value in call.arguments.items():
+            about = properties.get(argument)
+            for tool in _SOURCE.findall(about.get("description", "") if isinstance(about, Mapping) else ""):
+                is_unused = tool in self._tools.parameters.keys() - self._conversation.called - {call.name}
+                if is_unused and not _stands_in(str(value), self._known):
+                    return render("steering/look_up_first", argument=argument, tool=tool)
+            if self._can_look_up and call.name not in self._tools.read_only and self._is_guess(argument, value):
+                return render("steering/guessed", argument=argument, value=to_json(value), advice=self._advice)
+        return None
+
+    def unfinished(self) -> Call | None:
+        """Return a write that failed, if its tool has not succeeded since. What a person rejected is not unfinished."""
+        latest = {outcome.call.name: outcome for outcome in self._conversation.outcomes}
+        failed = (each for each in latest.values() if each.failed and not each.was_rejected)
+        return next((each.call for each in failed if each.call.name not in self._tools.read_only), None)
+
+    def _is_guess(self, argument: str, value: Any) -> bool:
+        """Whether it is a word that no result gave as an id, or a number from nowhere before the first look-up."""
+        if type(value) in (int, float):
+            has_read = not self._tools.read_only.isdisjoint(self._conversation.called)
+            return not has_read and not _stands_in(str(value).removesuffix(".0"), self._known)
+        is_word = isinstance(value, str) and value != "" and not re.search(r"\d", value)
+        return is_word and bool(_ID_ARGUMENT.search(argument)) and not _stands_in(value, self._looked_up)
+
+    def _is_repeat(self, call: Call) -> bool:
+        """A failed call may be tried again once another has succeeded, and a read once a write has."""
+        earlier = None
+        for outcome in self._conversation.outcomes:
+            if outcome.call == call:
+                earlier = outcome
+            elif earlier and not outcome.failed and not earlier.was_rejected:
+                is_stale = call.name in self._tools.read_only and outcome.call.name not in self._tools.read_only
+                earlier = None if earlier.failed or is_stale else earlier
+        return earlier is not None
 
 
-def missing_look_up(call: Call, parameters: Mapping[str, Schema], called: Set[str], sources: str) -> str | None:
-    """Name the tool to call first, if an argument is described as coming "from" it and the user has not given it.
-
-    `parameters` holds the schema of each tool that may be called.
-    """
-    properties = parameters.get(call.name, {}).get("properties", {})
-    for argument, value in call.arguments.items():
-        description = about.get("description", "") if isinstance(about := properties.get(argument), Mapping) else ""
-        for tool in _SOURCE.findall(description):
-            if tool in parameters.keys() - called - {call.name} and not _stands_in(str(value), sources):
-                return render("steering/look_up_first", argument=argument, tool=tool)
-    return None
-
-
-def _stands_in(value: str, sources: str) -> bool:
+def _stands_in(value: str, text: str) -> bool:
     """Whether it is there as a whole, in any case, with or without blanks and hyphens."""
     pattern = "[ -]?".join(map(re.escape, re.sub("[ -]", "", value)))
-    return bool(re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", sources, re.IGNORECASE))
-
-
-def _is_repeat(call: Call, outcomes: Sequence[Outcome]) -> bool:
-    """A call that failed is worth another try once something else has succeeded."""
-    is_repeat = False
-    for outcome in outcomes:
-        if outcome.call == call and not outcome.failed:
-            return True
-        is_repeat = outcome.call == call or (is_repeat and outcome.failed)
-    return is_repeat
+    return bool(re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", text, re.IGNORECASE))
 
 
 def _identifiers(value: Any, argument: str = "") -> Iterator[tuple[str, str]]:

@@ -15,12 +15,12 @@ from handrail.base.text import to_json
 from handrail.models.steering.engine import Turn
 from handrail.prompts import render
 
-THOUGHT, LANGUAGE = "thought", "reply_in"
-"""Keys of a step that `response_metadata` keeps, so that later prompts show the step as it was written."""
+STEP_NOTES = "step_notes"
+"""The key of `response_metadata` that keeps a step's notes, so that later prompts show the step as it was written."""
 
 _RESULT_TAG = re.compile(r"<(?=/?(?:result|error)\b)")
-# After these the model may not try another way: a person said no, or the call may have taken effect.
-_FINAL = ("rejected", "unknown", "expired", "not_happened")
+# After these the model may not try another way: the call may have taken effect, or nobody is there to decide.
+_FINAL = ("unknown", "expired", "not_happened")
 
 
 @dataclass(frozen=True)
@@ -31,29 +31,31 @@ class Call:
 
 @dataclass(frozen=True)
 class Step:
-    """What the model writes in one turn: a thought, and then calls or a reply."""
+    """What the model writes in one turn: its notes, and then calls or a reply."""
 
-    thought: str = ""
+    notes: Mapping[str, str] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
-    reply_in: str = ""
     reply: str = ""
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> Self:
         """`data` may be the beginning of a step that was cut off."""
-        calls = [Call(call.get("name", ""), call.get("arguments") or {}) for call in data.get("calls") or ()]
-        return cls(data.get(THOUGHT, ""), calls, data.get(LANGUAGE, ""), data.get("reply", ""))
+        notes = dict(data)
+        calls = [Call(call.get("name", ""), call.get("arguments") or {}) for call in notes.pop("calls", None) or ()]
+        return cls(notes, calls, notes.pop("reply", ""))
 
     def as_json(self) -> str:
+        """A step that another model wrote has no notes, so any text beside its calls stands in for them."""
         if self.calls:
-            return to_json({THOUGHT: self.thought or self.reply, "calls": [vars(call) for call in self.calls]})
-        return to_json({THOUGHT: self.thought, LANGUAGE: self.reply_in, "reply": self.reply})
+            return to_json({**(self.notes or {"thought": self.reply}), "calls": [vars(call) for call in self.calls]})
+        return to_json({**self.notes, "reply": self.reply})
 
 
 @dataclass(frozen=True)
 class Outcome:
     call: Call
     failed: bool
+    was_rejected: bool
     is_final: bool
 
 
@@ -66,22 +68,22 @@ class Conversation:
     """Of the calls since `request`."""
     called: set[str] = field(default_factory=set)
     """The tools that have a result anywhere in the conversation."""
-    sources: list[str] = field(default_factory=list)
-    """The texts that an id can come from: all but the model's own words."""
+    given: list[str] = field(default_factory=list)
+    """The instructions and the user's messages. An id comes from these or from `results`, never from the model."""
+    results: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, messages: Sequence[BaseMessage], *, has_tools: bool) -> Self:
         """Without tools the model writes plain text, so it is shown its earlier answers as such."""
         self = cls("\n\n".join(message.text for message in messages if isinstance(message, SystemMessage)))
-        self.sources.append(self.instructions)
+        self.given.append(self.instructions)
         calls: dict[str | None, Call] = {}
         for message in messages:
             if isinstance(message, AIMessage):
                 made = {call["id"]: Call(call["name"], call["args"]) for call in message.tool_calls}
                 made |= {call["id"]: Call(call["name"] or "", {}) for call in message.invalid_tool_calls}
                 calls |= made
-                notes = message.response_metadata
-                step = Step(notes.get(THOUGHT, ""), list(made.values()), notes.get(LANGUAGE, ""), message.text)
+                step = Step(message.response_metadata.get(STEP_NOTES, {}), list(made.values()), message.text)
                 self.turns.append(Turn("assistant", step.as_json() if made or has_tools else message.text))
             elif isinstance(message, ToolMessage):
                 self._add_result(calls.get(message.tool_call_id, Call(message.name or "", {})), message)
@@ -89,13 +91,14 @@ class Conversation:
                 if is_request(message) and origin_of(message) != "piped":
                     self.request, self.outcomes = message.text, []
                 self.turns.append(Turn("user", message.text))
-                self.sources.append(message.text)
+                self.given.append(message.text)
         return self
 
     def _add_result(self, call: Call, message: ToolMessage) -> None:
         text, failed = str(message.text), message.status == "error"
-        self.outcomes.append(Outcome(call, failed, notes_on(message).get("status") in _FINAL))
-        self.sources.append(text)
+        status = notes_on(message).get("status")
+        self.outcomes.append(Outcome(call, failed, status == "rejected", status in _FINAL))
+        self.results.append(text)
         self.called.add(call.name)
         # A result that closed its own tag would pass for the user's words.
         framed = _RESULT_TAG.sub("< ", text)

@@ -1,9 +1,9 @@
-"""One reply of a steered model: a thought, and then its calls or a streamed answer."""
+"""One reply of a steered model: its notes, and then its calls or a streamed answer."""
 
 import json
 import re
 import threading
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from typing import Any
 from uuid import uuid4
@@ -15,12 +15,11 @@ from langchain_core.utils.json import parse_partial_json
 
 from handrail.base.schema.walk import Schema
 from handrail.base.text import call_line, clip, to_json
-from handrail.models.providers.tool_choice import offered
-from handrail.models.steering.checks import missing_look_up, objection
-from handrail.models.steering.conversation import LANGUAGE, THOUGHT, Conversation, Step, merged
+from handrail.models.steering.checks import Checks
+from handrail.models.steering.conversation import STEP_NOTES, Call, Conversation, Step, merged
 from handrail.models.steering.engine import Engine, Turn
 from handrail.models.steering.schemas import step_schema
-from handrail.models.steering.signatures import signature
+from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
 Chunks = Generator[ChatGenerationChunk, None, None]
@@ -34,22 +33,9 @@ _CUT_OFF = "(cut off)"
 
 _JSON = json.JSONDecoder(strict=False)
 _STRING = r'"(?:[^"\\]|\\.)*"'
-_REPLY_START = re.compile(rf'\s*{{\s*"thought"\s*:\s*{_STRING}\s*,\s*"reply_in"\s*:\s*{_STRING}\s*,\s*"reply"\s*:\s*"')
+_REPLY_START = re.compile(rf'\s*{{(?:\s*{_STRING}\s*:\s*{_STRING}\s*,)*\s*"reply"\s*:\s*"')
 # Of a JSON string: up to its end, or to an escape or a surrogate pair that is still incomplete.
 _WHOLE_CHARACTERS = re.compile(r'(?:[^"\\]|\\["\\/bfnrt]|\\u(?i:d[89ab]..\\u....|(?!d[89ab])....))+')
-
-
-class Tools:
-    """The arguments of `bind_tools`, prepared once."""
-
-    def __init__(self, tools: Sequence[Any] = (), choice: Any = None) -> None:
-        # All stay in the prompt whatever the choice, so that the engine's prompt cache still fits.
-        functions = [each["function"] for each in offered(tools, None)[0]]
-        self.signatures = "\n".join(map(signature, functions))
-        self.values = list(_declared_values(functions))
-        allowed, self.must_call = offered(tools, choice)
-        self.parameters = {each["function"]["name"]: each["function"].get("parameters") or {} for each in allowed}
-        self.schema = step_schema(self.parameters, may_reply=not self.must_call)
 
 
 class SteeredReply:
@@ -57,17 +43,17 @@ class SteeredReply:
         self, engine: Engine, messages: Sequence[BaseMessage], tools: Tools, max_tokens: int, abandoned: threading.Event
     ) -> None:
         self._engine, self._tools, self._max_tokens, self._abandoned = engine, tools, max_tokens, abandoned
-        self._conversation = conversation = Conversation.of(messages, has_tools=bool(tools.signatures))
+        self._conversation = conversation = Conversation.of(messages, has_tools=bool(tools.listing))
         system = conversation.instructions
-        if tools.signatures:
-            system = render("steering/system", tools=tools.signatures, instructions=system).rstrip()
+        if tools.listing:
+            system = render("steering/system", tools=tools.listing, instructions=system).rstrip()
         self._turns = [Turn("system", system)] * bool(system) + conversation.turns
         self._written: list[str] = []
         self._input_tokens = self._output_tokens = 0
         self._cut_off = False
 
     def chunks(self, model_name: str) -> Chunks:
-        if self._tools.signatures:
+        if self._tools.listing:
             step = yield from self._decide()
         else:
             step = Step()
@@ -83,54 +69,55 @@ class SteeredReply:
         usage = {"input_tokens": self._input_tokens, "output_tokens": self._output_tokens}
         yield _chunk(
             chunk_position="last",
-            response_metadata=metadata | {THOUGHT: step.thought, LANGUAGE: step.reply_in},
+            response_metadata=metadata | {STEP_NOTES: step.notes},
             usage_metadata=usage | {"total_tokens": sum(usage.values())},
         )
 
     def _decide(self) -> Generator[ChatGenerationChunk, None, Step]:
         """Ask for a step until it has calls that may run, or is a reply."""
-        outcomes, must_call = self._conversation.outcomes, self._tools.must_call
+        tools, outcomes = self._tools, self._conversation.outcomes
         if outcomes:
             self._turns.append(Turn("user", self._reminder()))
-        sources = "\n".join([*self._tools.values, *self._conversation.sources])
-        may_call = must_call or not any(outcome.is_final for outcome in outcomes)
-        for attempt in range(_MAX_OBJECTIONS if may_call else 0):
-            step = yield from self._step(self._tools.schema)
-            objections = [
-                objection(call, outcomes, sources)
-                # Said only once, since the user may have given the value in other words.
-                or (not attempt and missing_look_up(call, self._tools.parameters, self._conversation.called, sources))
-                for call in step.calls
-            ]
-            if self._cut_off or not any(objections):
+        checks = Checks(tools, self._conversation)
+        schema = step_schema(tools.parameters, has_results=bool(outcomes), may_reply=not tools.must_call)
+        may_call = tools.must_call or not any(outcome.is_final for outcome in outcomes)
+        # After a failed write, a model tends to report the corrected call instead of making it.
+        failure = checks.unfinished()
+        for attempt in range(_MAX_OBJECTIONS + bool(failure) if may_call else 0):
+            step = yield from self._step(schema, stream=not failure)
+            if failure and not step.calls:
+                told, failure = render("steering/unfinished", call=_quoted(failure)), None
+            elif self._cut_off or not step.calls:
                 return step
-            if passed := [call for call, problem in zip(step.calls, objections, strict=True) if not problem]:
-                return Step(step.thought, passed)
-            if must_call and attempt == _MAX_OBJECTIONS - 1:
-                return step
-            told = render("steering/result", kind="error", tool=step.calls[0].name, text=objections[0])
+            else:
+                objections = [checks.fault(call) or (not attempt and checks.doubt(call)) for call in step.calls]
+                if passed := [call for call, objection in zip(step.calls, objections, strict=True) if not objection]:
+                    # A write beside a look-up was written without its result, so it waits for the next step.
+                    return Step(step.notes, [call for call in passed if call.name in tools.read_only] or passed)
+                if tools.must_call and attempt >= _MAX_OBJECTIONS - 1:
+                    return step
+                told = render("steering/result", kind="error", tool=step.calls[0].name, text=objections[0])
             self._turns += [Turn("assistant", step.as_json()), Turn("user", told)]
-        return (yield from self._step(step_schema({}, may_reply=True)))
+        return (yield from self._step(step_schema({}, has_results=bool(outcomes), may_reply=True)))
 
     def _reminder(self) -> str:
-        """The record of what really ran, and the request. They stand last, where a small model heeds them most."""
+        """Return the record of the writes, and the request. They stand last, where a small model heeds them most."""
         lines = [
-            render(
-                "steering/failed" if outcome.failed else "steering/succeeded",
-                call=clip(call_line(outcome.call.name, dict(outcome.call.arguments)), _MAX_QUOTED),
-            )
+            render("steering/failed" if outcome.failed else "steering/succeeded", call=_quoted(outcome.call))
             for outcome in self._conversation.outcomes
+            if outcome.call.name not in self._tools.read_only
         ]
-        return render("steering/next", calls="\n".join(lines), request=clip(self._conversation.request, _MAX_QUOTED))
+        record = render("steering/record", calls="\n".join(lines)) if lines else render("steering/nothing")
+        return render("steering/next", record=record, request=clip(self._conversation.request, _MAX_QUOTED))
 
-    def _step(self, schema: Schema) -> Generator[ChatGenerationChunk, None, Step]:
+    def _step(self, schema: Schema, *, stream: bool = True) -> Generator[ChatGenerationChunk, None, Step]:
         """Stream the text of a reply as it is written, and return the whole step."""
-        text, streamed = "", 0
+        text, streamed, self._cut_off = "", 0, False
         with closing(self._generate(schema)) as pieces:
             for piece in pieces:
                 text += piece
                 streamed = streamed or (start.end() if (start := _REPLY_START.match(text)) else 0)
-                if streamed and (new := _WHOLE_CHARACTERS.match(text, streamed)):
+                if stream and streamed and (new := _WHOLE_CHARACTERS.match(text, streamed)):
                     streamed = new.end()
                     yield _chunk(_JSON.decode(f'"{new[0]}"'))
                 with suppress(ValueError):  # after the object, a grammar may let the model write on for ever
@@ -156,12 +143,8 @@ class SteeredReply:
                     yield piece.text
 
 
-def _declared_values(schema: Any) -> Iterator[str]:
-    """Yield the values that a schema itself offers. An example in a description is none."""
-    if isinstance(schema, Mapping):
-        yield from (to_json(schema[key]) for key in ("enum", "const", "default") if key in schema)
-    for part in schema.values() if isinstance(schema, Mapping) else schema if isinstance(schema, list) else ():
-        yield from _declared_values(part)
+def _quoted(call: Call) -> str:
+    return clip(call_line(call.name, dict(call.arguments)), _MAX_QUOTED)
 
 
 def _chunk(text: str = "", **fields: Any) -> ChatGenerationChunk:

@@ -7,19 +7,23 @@ from handrail.base.schema.references import inline_references
 from handrail.base.schema.walk import Schema
 
 _MAX_CALLS = 16
-_MAX_THOUGHT = 400
+_MAX_NOTE = 400
 """Characters. A model that starts to ramble is made to decide."""
 _ANY = {"type": ["string", "number", "boolean", "null", "array", "object"]}
 
 
-def step_schema(parameters: Mapping[str, Schema], *, may_reply: bool) -> Schema:
-    """A thought, and then either calls to the tools in `parameters` or a reply with its language."""
-    thought = {"type": "string", "maxLength": _MAX_THOUGHT}
+def step_schema(parameters: Mapping[str, Schema], *, has_results: bool, may_reply: bool) -> Schema:
+    """The model's notes, and then either calls to the tools in `parameters` or a reply with its language.
+
+    After a result there are two notes. With only one, a model states what it found and then ends its work.
+    """
+    note = {"type": "string", "maxLength": _MAX_NOTE}
+    notes = {"found": note, "thought": note} if has_results else {"thought": note}
     calls = [_object(name={"enum": [name]}, arguments=for_grammar(schema)) for name, schema in parameters.items()]
     some = {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": _MAX_CALLS}
-    steps = [_object(thought=thought, calls=some)] if calls else []
+    steps = [_object(**notes, calls=some)] if calls else []
     if may_reply:
-        steps.append(_object(thought=thought, reply_in={"type": "string", "maxLength": 30}, reply={"type": "string"}))
+        steps.append(_object(**notes, reply_in={"type": "string", "maxLength": 30}, reply={"type": "string"}))
     return {"anyOf": steps}
 
 

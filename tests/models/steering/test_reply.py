@@ -10,7 +10,8 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 
 from handrail.base.notes import stamp
 from handrail.models.steering.engine import Piece
-from handrail.models.steering.reply import SteeredReply, Tools
+from handrail.models.steering.reply import SteeredReply
+from handrail.models.steering.tools import Tools
 from support.steering import calls, replies
 
 TOOLS = [
@@ -30,10 +31,12 @@ class Engine:
         yield Piece(finish="stop")
 
 
-def reply(messages, *script, choice=None, tools=TOOLS):
+def reply(messages, *script, choice=None, tools=TOOLS, read_only=()):
     engine = Engine(script)
     messages = [HumanMessage(messages)] if isinstance(messages, str) else messages
-    first, *rest = SteeredReply(engine, messages, Tools(tools, choice), 100, threading.Event()).chunks("test")
+    first, *rest = SteeredReply(engine, messages, Tools(tools, choice, read_only), 100, threading.Event()).chunks(
+        "test"
+    )
     assert engine.script == []
     return sum(rest, first).message, engine
 
@@ -109,12 +112,12 @@ def test_a_call_is_not_repeated_within_a_request_but_may_be_in_the_next():
 
 def test_a_failed_call_may_be_repeated_only_after_another_has_succeeded():
     history, again = [HumanMessage("Go"), *ran("lend", {}, "Not yet.", "error")], calls(("lend", {}))
-    assert reply(history, again, replies("No."))[0].text == "No."
+    assert reply(history, again, replies("No."), replies("No."))[0].text == "No."
     assert made(reply([*history, *ran("find", {}, "Ready.")], again)[0]) == [("lend", {})]
 
 
-@pytest.mark.parametrize("status", ["rejected", "unknown", "expired", "not_happened"])
-def test_no_call_follows_one_that_was_refused_or_is_in_doubt(status):
+@pytest.mark.parametrize("status", ["unknown", "expired", "not_happened"])
+def test_no_call_follows_one_that_has_expired_or_is_in_doubt(status):
     _, engine = reply([HumanMessage("Go"), *ran("lend", {}, "No.", "error", status=status)], replies("I did not."))
     assert "calls" not in json.dumps(engine.schemas[0])
 
@@ -123,6 +126,54 @@ def test_each_step_is_asked_for_beside_the_record_and_the_request():
     history = [HumanMessage("Los"), *ran("lend", {"days": 30}, "Too long.", "error"), *ran("lend", {"days": 14}, "OK")]
     asked = reply(history, replies("14 Tage."))[1].prompts[0][-1].content
     assert all(part in asked for part in ("lend(days=30) FAILED", "lend(days=14) succeeded", "Los"))
+
+
+def test_a_reply_after_a_failed_write_goes_back_once_unseen():
+    history = [HumanMessage("Lend it for as long as it goes"), *ran("lend", {"days": 30}, "At most 14.", "error")]
+    claim = replies("I lent it for 14 days.")
+    message, engine = reply(history, claim, calls(("lend", {"days": 14})))
+    assert (message.text, made(message)) == ("", [("lend", {"days": 14})])
+    assert "lend(days=30) FAILED" in engine.prompts[1][-1].content
+    assert reply(history, claim, replies("It was not lent."))[0].text == "It was not lent."
+
+
+def test_the_record_leaves_look_ups_out_and_says_when_nothing_was_changed():
+    history = [HumanMessage("Go"), *ran("find", {}, "B17")]
+    asked = reply(history, replies("B17."), read_only=["find"])[1].prompts[0][-1].content
+    assert "Nothing has been changed" in asked and "find()" not in asked
+
+
+def test_a_write_beside_a_look_up_waits_for_its_result():
+    step = calls(("lend", {"to": "Ann"}), ("find", {"a": 1}), ("find", {"a": 2}))
+    assert made(reply("Go", step, read_only=["find"])[0]) == [("find", {"a": 1}), ("find", {"a": 2})]
+
+
+@pytest.mark.parametrize("args", [{"book_id": "Dune"}, {"eur": 120}, {"eur": 1.5}])
+def test_a_guess_in_a_write_names_the_look_ups_once_and_the_model_can_insist(args):
+    lend = calls(("lend", args))
+    message, engine = reply("Dune, for 12 days", lend, lend, read_only=["find"])
+    assert made(message) == [("lend", args)]
+    assert "is a guess" in (told := engine.prompts[1][-1].content) and "tools can: find." in told
+
+
+@pytest.mark.parametrize("args", [{"book_id": "B17"}, {"days": 12.0}, {"eur": 1234567.5}, {"title": "Dune"}])
+def test_a_write_with_the_users_own_ids_and_numbers_needs_no_look_up(args):
+    message, _ = reply("Dune is B17: 12 days, 1234567.5 euros", calls(("lend", args)), read_only=["find"])
+    assert made(message) == [("lend", args)]
+
+
+def test_a_read_may_be_repeated_after_a_write_but_not_a_write_after_a_read():
+    history = [HumanMessage("Go"), *ran("find", {}, "In."), *ran("lend", {}, "Lent.")]
+    assert made(reply(history, calls(("find", {})), read_only=["find"])[0]) == [("find", {})]
+    history += ran("find", {}, "Out.")
+    assert made(reply(history, calls(("lend", {})), replies("Lent."), read_only=["find"])[0]) == []
+
+
+def test_after_a_rejection_another_call_may_come_but_never_the_same():
+    refused = ran("lend", {"to": "Ann"}, "No, to Bob.", "error", status="rejected")
+    history = [HumanMessage("Go"), *refused, *ran("find", {}, "Bob")]
+    message, _ = reply(history, calls(("lend", {"to": "Ann"})), calls(("lend", {"to": "Bob"})))
+    assert made(message) == [("lend", {"to": "Bob"})]
 
 
 @given(st.text())
