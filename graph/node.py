@@ -21,7 +21,7 @@ from handrail.base.notes import stamp
 from handrail.base.secrets import hide_known
 from handrail.base.settings import MEMORY
 from handrail.base.steps import Steps, run_steps, start_steps
-from handrail.gate.callers import caller_of, server_run
+from handrail.gate.callers import caller_of
 from handrail.gate.context import PARENT, GateContext, Position
 from handrail.gate.messages import status_of
 from handrail.graph.budget import Account
@@ -165,8 +165,8 @@ class NodeContext:
         self.emit("progress", id=call.id, tool=call.tool, data=_without_secrets(plain))
 
     def with_notice(self, update: dict[str, Any]) -> dict[str, Any]:
-        """On a server, add the update's `error` as a message too, since chat clients show nothing else."""
-        if self.nested or not self.hosted or not server_run(self.config):
+        """In the compiled graph, add the update's `error` as a message, since callers read the last as the answer."""
+        if not self.hosted:
             return update
         notice = AIMessage(f"The run stopped. {update['error']}", id=uuid4().hex, response_metadata=stamp("handrail"))
         return update | {"messages": [*update.get("messages", ()), notice]}

@@ -234,6 +234,16 @@ def test_subgraphs_side_by_side_keep_each_others_questions(shop):
     assert sorted(shop.ran) == [("refund", "A", 30), ("refund", "B", 5)]
 
 
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("turn", [ValueError("no credit"), call("status", order="A")], ids=["failed", "limit"])
+def test_the_last_message_of_a_run_that_stops_does_not_pass_for_an_answer(shop, nested, turn):
+    agent, graph, model = compiled(shop, turn, "ok", max_steps=1)
+    graph = parent_of(agent.compile(), checkpointer=InMemorySaver()) if nested else graph
+    assert graph.invoke({"messages": "go"}, THREAD)["messages"][-1].text.startswith("The run stopped. ")
+    assert graph.invoke({"messages": []}, THREAD)["messages"][-1].text == "ok"
+    assert not any("stopped" in message.text for message in model.requests[-1])
+
+
 def test_it_runs_without_any_checkpointer_and_a_write_still_stops(shop):
     agent = Agent(ScriptedModel([call("status", order="A"), REFUND] * 2), shop.tools)
     for graph in (agent.compile(), parent_of(agent.compile(), checkpointer=None)):
