@@ -27,6 +27,12 @@ class GraphRun:
         call = configured(config, keys.CONFIG_KEY_CALL)
         return cls(call.keywords["schedule_task"].__self__) if call else None
 
+    @property
+    def outermost(self) -> "GraphRun":
+        """The run of the graph that has no parent."""
+        parent = self.of(self.loop.config) if self.loop.is_nested else None
+        return parent.outermost if parent else self
+
     def save_in_place(self) -> None:
         """For a run that waits for each checkpoint and keeps no task's writes: spare it the trips to another thread."""
         self.loop.checkpointer_put_writes = None

@@ -22,7 +22,9 @@ from langgraph.types import Command
 
 from handrail.base.background import off_loop
 from handrail.base.langgraph_internals import checkpointer_of, configured, constructor_arguments, has_parent_graph
+from handrail.base.langgraph_loop import GraphRun
 from handrail.base.secrets import describe
+from handrail.gate.adapters.run_lease import hold_for_run
 from handrail.gate.callers import CALLER, account_in, caller_of, server_run
 from handrail.gate.context import GateContext
 from handrail.gate.execution import calling_context
@@ -82,7 +84,7 @@ class _LockingGraph(CompiledStateGraph[State, Any, Input, Output]):
         while True:
             run = _LockedRun(self, input, config)
             try:
-                await off_loop(partial(run.acquire, _reader()))
+                await off_loop(partial(run.acquire, _reader(), asyncio.get_running_loop()))
                 if run.on_aegra:  # whatever the client has chosen, a replay needs each step saved
                     options["durability"] = "sync"
                     await run.drop_stale_input()
@@ -127,10 +129,11 @@ class _LockedRun:
         queues = self.on_aegra or (self._run and not isinstance(input, Command))
         self._timeout = QUEUE_SECONDS if queues else 0
 
-    def acquire(self, reader: object) -> None:
+    def acquire(self, reader: object, loop: asyncio.AbstractEventLoop | None = None) -> None:
         if self._run or account_in(self._merged):
             self._configure(**{CALLER: deployment.admit(self._agent, self.input, self._merged)})
         if not self._thread:
+            self._hold_for_parent(loop)
             return
         # A caller that resumes inside its loop over a stream, or after leaving it, takes over that stream's lease.
         if earlier := _paused.pop((reader, self._thread, self._scope), None):
@@ -140,6 +143,13 @@ class _LockedRun:
         )
         if self._served:
             deployment.record_status(self._agent, self._thread, {"status": "running"})
+
+    def _hold_for_parent(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        """Hold the thread until the outermost graph's run ends. It has read its state already, so it cannot queue."""
+        parent, thread = GraphRun.of(self._merged), configured(self._merged, "thread_id")
+        if parent and thread is not None and not calling_context.get():  # a tool's caller holds its own thread
+            scope = f"parent {self._agent.name}"
+            hold_for_run(parent.outermost, self._agent.gate.store, str(thread), scope, self._merged, loop)
 
     async def drop_stale_input(self) -> None:
         store, thread, run, given = self._agent.gate.store, self._thread, self._run, self.input

@@ -1,8 +1,11 @@
 """The promises hold for the plain graph, with no `Agent` in front of it."""
 
+import asyncio
 import json
+import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -13,8 +16,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 from uuid_utils import uuid7
 
-from handrail import Agent, InvalidDecision
+from handrail import Agent, InvalidDecision, ThreadBusy
 from handrail.gate import interrupts
+from handrail.gate.adapters import run_lease
 from handrail.gate.answers import read_answer
 from handrail.gate.messages import with_results
 from handrail.testing import ScriptedModel, call
@@ -224,6 +228,30 @@ def test_it_pauses_and_resumes_as_a_subgraph(shop):
     parent.invoke({"messages": "again"}, THREAD)
     parent.invoke({"messages": "never mind"}, THREAD)
     assert (agent.pending(), len(shop.ran)) == ([], 1)
+
+
+@pytest.mark.parametrize(("depth", "asynchronous"), [(1, False), (2, True)])
+def test_a_parents_second_run_is_refused_and_not_lost_in_silence(shop, monkeypatch, depth, asynchronous):
+    monkeypatch.setattr(run_lease, "HANDOVER_SECONDS", 0)
+    asking, go_on = threading.Event(), threading.Event()
+    graph = Agent(ScriptedModel([lambda _: asking.set() or (go_on.wait(30) and "one"), "two"]), shop.tools).compile()
+    for level in range(1, depth + 1):
+        graph = parent_of(graph, checkpointer=InMemorySaver() if level == depth else None)
+
+    def send(text):
+        input = {"messages": text}
+        return asyncio.run(graph.ainvoke(input, THREAD)) if asynchronous else graph.invoke(input, THREAD)
+
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(send, "first")
+        try:
+            assert asking.wait(30)
+            with pytest.raises(ThreadBusy):
+                send("second")
+        finally:
+            go_on.set()
+        first.result()
+    assert [message.text for message in send("second")["messages"]] == ["first", "one", "second", "two"]
 
 
 def test_subgraphs_side_by_side_keep_each_others_questions(shop):
