@@ -4,6 +4,7 @@ The figures are mean CPU times, garbage collection and child processes included,
 model. The two sizes take turns, so that both meet the same noise. Words on the command line select rows by title.
 """
 
+import getpass
 import os
 import resource
 import subprocess
@@ -19,15 +20,18 @@ from uuid import uuid4
 
 sys.path.insert(0, str(Path(__file__).absolute().parents[1] / "tests"))
 
+from langgraph.checkpoint.memory import InMemorySaver
+
 from handrail import Agent, Approvers, Budget, Cap, Gate, tool
 from handrail.store import Store
 from handrail.testing import ScriptedModel, call
 from support.crowd import copy_rows, copy_spending
-from support.hosts import Host
+from support.hosts import Host, asked
 
 Jobs = Iterator[Callable[[], object]]
 """Yields the same job again and again. What happens between two yields is not timed."""
 ONE_REQUEST = threading.Lock()
+ROLES = {"staff": ["ann", "bob", getpass.getuser()]}
 
 
 @tool(risk="read")
@@ -88,8 +92,7 @@ def command(*words, code=0):
 
 def cli_agent():
     """What the command line's `-a growth:agent` imports."""
-    model = Model(call("pay", eur=1))
-    return Agent(model, [send, pay], roles={"staff": ["ann", "bob"]}, store=os.environ.get("HANDRAIL_STORE"))
+    return Agent(Model(), [send, pay], roles=ROLES, store=os.environ.get("HANDRAIL_STORE"))
 
 
 def turn(made, turns) -> Jobs:
@@ -144,7 +147,7 @@ def one_command(count) -> Jobs:
 @cache
 def with_record(calls):
     """Make a store with so many recorded calls of `pay`. Half had two approvers, and half count against its cap."""
-    agent = Agent(Model(call("pay", eur=1), call("pay", eur=500)), [pay], roles={"staff": ["ann", "bob"]})
+    agent = Agent(Model(call("pay", eur=1), call("pay", eur=500)), [pay], roles=ROLES)
     agent = agent.replace(store=(store := new_store()))
     with_two_yeses(agent, "paid")
     copy_rows(store, "paid", calls // 2 - 1, ("threads", "calls", "approvals"))
@@ -170,10 +173,33 @@ def under_approvers(calls) -> Jobs:
         yield partial(with_two_yeses, agent)
 
 
-def capped_command(calls) -> Jobs:
+def controls_by_command(calls) -> Jobs:
+    agent, store = with_record(calls)
     while True:
-        os.environ["HANDRAIL_STORE"] = with_record(calls)[1].database.location
-        yield partial(command, "run", "Pay", "-a", f"{__file__}:agent")
+        id = agent.approve(agent.run("Pay").pending[0].id, by="ann").pending[0].id
+        os.environ["HANDRAIL_STORE"] = store.database.location
+        yield partial(command, "approve", id, "-a", f"{__file__}:agent")
+
+
+def controls_in_graph(calls) -> Jobs:
+    """As on a server: the decisions go to the store, and the compiled graph then goes on."""
+
+    def job(config):
+        (request,) = asked(host("Pay", config))
+        for name in ("ann", "bob"):
+            inbox.approve(request["id"], by=name)
+        if host(None, config)["status"] != "done":
+            raise RuntimeError("The job did not finish.")
+
+    agent, store = with_record(calls)
+    host, inbox = Host(agent.compile(InMemorySaver())), Gate([pay], store=store, roles=ROLES)
+    while True:
+        yield partial(job, {"configurable": {"thread_id": uuid4().hex}})
+
+
+def whole_record(calls) -> Jobs:
+    while True:
+        yield with_record(calls)[0].record
 
 
 def many_subagents(count) -> Jobs:
@@ -213,9 +239,11 @@ ROWS = [
     Row("One `handrail approve`, with N calls open", one_command, 20, 1.2, 2),
     Row("A run under a cap, after N recorded calls", under_cap, 10_000, 1.5, 20),
     Row("A run with two approvers, after N recorded calls", under_approvers, 10_000, 1.5, 20),
-    Row("`handrail run` under a cap, after N recorded calls", capped_command, 10_000, 1.2, 2),
+    Row("Both rules through `handrail approve`, after N recorded calls", controls_by_command, 10_000, 1.2, 2),
+    Row("Both rules in the graph that a server runs, after N recorded calls", controls_in_graph, 10_000, 1.5, 10),
+    Row("`record()` of N calls", whole_record, 10_000, 12, 1),
     Row("N sub-agents in one reply, each with an approved write", many_subagents, 10, 12, 2),
-    Row("A sub-agent of N steps, under a budget", long_subagent, 20, 15, 2),
+    Row("A sub-agent of N steps, under a budget", long_subagent, 20, 12, 2),
 ]
 
 

@@ -17,6 +17,7 @@ class SubagentPaused(GraphBubbleUp):
 
 def questions_of(store: Store, calls: Sequence[CallRecord]) -> list[str]:
     """Return the ids of the approvals that these calls wait for, and those of their sub-agents at any depth."""
+    calls = [call for call in calls if call.status in ("waiting", "paused")]
     inner: dict[str | None, list[CallRecord]] = {}
     for call in store.calls.open_in(calls[0].thread) if any(call.status == "paused" for call in calls) else ():
         inner.setdefault(call.parent, []).append(call)
@@ -26,7 +27,7 @@ def questions_of(store: Store, calls: Sequence[CallRecord]) -> list[str]:
             return [str(call.approval)]
         return [id for each in inner.get(call.id, ()) for id in waiting(each)]
 
-    return [id for call in calls if call.status in ("waiting", "paused") for id in waiting(call)]
+    return [id for call in calls for id in waiting(call)]
 
 
 def close_within(store: Store, call: CallRecord) -> None:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from itertools import filterfalse
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
@@ -22,6 +23,8 @@ class Ordering:
         self._arrived: dict[Slot, Future[None]] = {slot: Future() for slot in slots}
         self._ended: dict[Slot, Future[None]] = {}
         self._absent: set[Slot] = set()
+        self._finished: set[Slot] = set()
+        """Those that have ended without an error. Passing them by a set keeps a reply of many calls cheap."""
         self.write_lock = threading.Lock()
         """Keeps a write that arrives after its turn from running beside another."""
         self._executing: dict[Slot, Future[None]] = {}
@@ -42,6 +45,7 @@ class Ordering:
     @contextmanager
     def running(self, slot: Slot) -> Iterator[None]:
         """Let the later calls know when this one has ended, and how."""
+        self._finished.discard(slot)
         ended = self._ended[slot] = Future()
         if not self._arrived[slot].done():
             self._arrived[slot].set_result(None)
@@ -50,6 +54,7 @@ class Ordering:
         except BaseException as error:
             ended.set_exception(error)
             raise
+        self._finished.add(slot)
         ended.set_result(None)
 
     def wait_for_turn(self, slot: Slot, stop: threading.Event, *, after_reads: bool) -> None:
@@ -57,7 +62,7 @@ class Ordering:
 
         If one of them has paused the graph, this call pauses as well, without an interrupt of its own.
         """
-        for earlier in self._slots[: self._slots.index(slot)]:
+        for earlier in filterfalse(self._finished.__contains__, self._slots[: self._slots.index(slot)]):
             call = earlier.record
             if not call or (call.risk == "read" and not after_reads):
                 continue
