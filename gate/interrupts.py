@@ -21,8 +21,8 @@ _DECISIONS = ["approve", "edit", "reject", "respond"]
 
 def open_approvals(context: GateContext, ids: Sequence[str]) -> list[Approval]:
     """Return those that are still open, and that the run's caller may decide."""
-    found, caller = map(context.store.approvals.find, ids), caller_of(context.config)
-    return [each for each in found if each and each.status == "open" and caller.may_decide(each, context.thread)]
+    found, caller = context.store.approvals.find_each(ids), caller_of(context.config)
+    return [each for each in found if each.status == "open" and caller.may_decide(each, context.thread)]
 
 
 def interrupt_value(shown: Sequence[Approval], hint: str | None) -> dict[str, Any]:

@@ -102,6 +102,11 @@ class Approvals:
     def find(self, id: str) -> Approval | None:
         return next(iter(self._select("id = ?", id)), None)
 
+    def find_each(self, ids: Sequence[str]) -> list[Approval]:
+        """Return those that exist, in the order of `ids`."""
+        found = {a.id: a for batch in batches(ids) for a in self._select(f"id IN ({placeholders(batch)})", *batch)}
+        return [found[id] for id in ids if id in found]
+
     def get(self, id: str) -> Approval:
         if approval := self.find(id):
             return approval
