@@ -45,10 +45,8 @@ def close_killed_within(store: Store, call: CallRecord) -> list[CallRecord]:
     """
     return [
         write
-        for write in store.calls.running_in_subagents(call.thread)
-        if _is_within(store, write, call.id)
-        and not store.leases.is_held(write.thread, write.id)
-        and store.calls.move(write, status="unknown")
+        for write in store.calls.running_within(call)
+        if not store.leases.is_held(write.thread, write.id) and store.calls.move(write, status="unknown")
     ]
 
 
@@ -56,19 +54,10 @@ def gate_of(gate: GateConfig, call: CallRecord) -> GateConfig:
     """Return the config that has the call's tool. It has no tools if that sub-agent is not known here."""
     if not call.parent:
         return gate
-    parent = _parent_of(gate.store, call)
+    parent = gate.store.calls.get(call.thread, [call.parent]).get(call.parent)
     outer = gate_of(gate, parent) if parent else gate
     tool = outer.tools.get(parent.tool) if parent else None
     inner: GateConfig = (
         tool.subagent(outer) if tool and tool.subagent else replace(outer, toolset=Toolset({}), sources=None)
     )
     return inner.current()
-
-
-def _parent_of(store: Store, call: CallRecord) -> CallRecord | None:
-    return store.calls.get(call.thread, [call.parent]).get(call.parent) if call.parent else None
-
-
-def _is_within(store: Store, call: CallRecord, id: str) -> bool:
-    parent = _parent_of(store, call)
-    return parent is not None and (parent.id == id or _is_within(store, parent, id))

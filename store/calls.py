@@ -168,8 +168,18 @@ class Calls:
         where, values = filters(thread=thread, parent=parent)
         return self._table.select(f"{where} AND status IN ({placeholders(OPEN)}) ORDER BY sequence", *values, *OPEN)
 
-    def running_in_subagents(self, thread: str) -> list[CallRecord]:
-        return self._table.select("thread = ? AND status = 'running' AND parent IS NOT NULL", thread)
+    def running_within(self, call: CallRecord) -> list[CallRecord]:
+        """Return the running calls of this call's sub-agents, at any depth."""
+        running = "FROM handrail_calls WHERE thread = ? AND status = 'running' AND parent IS NOT NULL"
+        if not self._database.query(f"SELECT 1 {running} LIMIT 1", [call.thread]):  # as after nearly every call
+            return []
+        rows = self._database.query(
+            f"WITH RECURSIVE lineage(id, ancestor) AS (SELECT id, parent {running} UNION ALL "
+            "SELECT lineage.id, parent FROM lineage JOIN handrail_calls c ON thread = ? AND c.id = ancestor) "
+            "SELECT id FROM lineage WHERE ancestor = ?",
+            [call.thread, call.thread, call.id],
+        )
+        return [each for each in self.get(call.thread, [id for (id,) in rows]).values() if each.status == "running"]
 
     def close_open(
         self,
