@@ -39,7 +39,7 @@ _QUOTE_PAIRS = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019", "\u201e\u201c"
 _LETTER = rf"[^\W{UNSPACED.pattern[1:-1]}]"
 # A mark between letters is an apostrophe. The text stops at a second opening mark, which keeps the search linear.
 _QUOTED = re.compile(
-    "|".join(rf"(?<!{_LETTER}){a}(?:[^{a}{b}\n]|(?<={_LETTER}){b}(?=[a-z]))++{b}" for a, b in _QUOTE_PAIRS)
+    "|".join(rf"(?<!{_LETTER}){a}(?:[^{a}{b}\n]|(?<={_LETTER}){b}(?=[a-z]))++{b}" for a, b in map(tuple, _QUOTE_PAIRS))
 )
 _SPACED_DIGITS = re.compile(r"(?<![\w.,:/])(?<!\w-)[1-9][0-9]{0,2}(?: [0-9]{3}(?![0-9]))+")
 
