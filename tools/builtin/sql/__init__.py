@@ -11,9 +11,10 @@ function, one that runs SQL given as text, or a catalogue that may hold password
 
 A change is one transaction, with SQLite's foreign keys enforced. BEGIN and COMMIT are dropped around the whole and
 refused elsewhere, and statements such as VACUUM fail. The preview marks a missing WHERE and a superuser. It counts
-the rows of each UPDATE, DELETE, DROP TABLE or TRUNCATE among the first five statements, without those that a trigger
-or cascade would reach. The call asks again if the database or a named table's columns have changed, or if a count
-has passed a power of two. So an approval never covers twice the rows that it showed.
+the rows of each UPDATE, DELETE, DROP TABLE or TRUNCATE among the first five statements, and names the triggers and
+the tables that a cascade can reach, whose rows it does not count. The call asks again if those, the database or a
+named table's columns have changed, or if a count has passed a power of two. So an approval never covers twice the
+rows that it showed.
 
 A result has up to 100 rows, 8,000 characters, and 1,000 characters a value. A query has 20 seconds, a change 120,
 and a lock 5. SQL may have a million characters. SQLite runs in its own process with 512 MiB and values of 128 MiB.

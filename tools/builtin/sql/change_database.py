@@ -4,6 +4,8 @@ from itertools import takewhile, zip_longest
 
 from handrail.base.errors import ToolError
 from handrail.base.settings import Settings
+from handrail.base.text import clip
+from handrail.tools.builtin.sql.cascades import reached
 from handrail.tools.builtin.sql.connect import needs_database, open_database
 from handrail.tools.builtin.sql.database import CHANGE_SECONDS, Database
 from handrail.tools.builtin.sql.schema import tables_in
@@ -29,9 +31,11 @@ def _effect(sql: str, settings: Settings) -> Effect:
             lines.append("-- No WHERE: this reaches every row.")
         if count is not None:
             lines.append(f"-- Matches {_rows(count)} now{', before the statements above' * bool(number)}.")
+    if others := reached(statements, schema.tables, schema.cascades):
+        lines.append(f"-- It can also reach these, whose rows are not counted: {clip(', '.join(others), 2000)}.")
     # Hash only the counts' magnitudes, or every change to a busy table would void the approval.
     sizes = [count and count.bit_length() for count in counts]
-    state = f"{database.name} {schema.identity} {tables_in(schema.tables, sql)} {sizes}"
+    state = f"{database.name} {schema.identity} {tables_in(schema.tables, sql)} {sizes} {others}"
     return Effect("\n".join(filter(None, lines)), basis=hashlib.sha256(state.encode()).hexdigest())
 
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from handrail.base.errors import ToolError
 from handrail.base.text import clip
+from handrail.tools.builtin.sql.cascades import Cascade
 from handrail.tools.builtin.sql.rows import Rows
 from handrail.tools.builtin.sql.schema import Table
 from handrail.tools.builtin.sql.statements import Statement
@@ -27,6 +28,7 @@ class SchemaInfo:
     identity: str
     """Changes if the same URL comes to point at another database."""
     tables: list[Table]
+    cascades: list[Cascade]
     warning: str = ""
 
 

@@ -14,6 +14,7 @@ from sqlalchemy.exc import ArgumentError
 from handrail.base.errors import NeedsUser, ToolError
 from handrail.base.secrets import redact
 from handrail.tools.builtin.sql import database
+from handrail.tools.builtin.sql.cascades import Cascade
 from handrail.tools.builtin.sql.database import (
     OWN_STORE_ERROR,
     READ_ONLY_ERROR,
@@ -53,6 +54,16 @@ _COLUMNS = """
         AND has_column_privilege(c.oid, a.attnum, 'SELECT, INSERT, UPDATE')
     ORDER BY NOT pg_table_is_visible(c.oid), 1, a.attnum"""
 
+_CASCADES = """
+    SELECT confrelid::regclass::text, event, action, conrelid::regclass::text
+    FROM pg_constraint, LATERAL (VALUES
+        ('delete', CASE confdeltype WHEN 'c' THEN 'delete' ELSE 'update' END, confdeltype NOT IN ('a', 'r')),
+        ('update', 'update', confupdtype NOT IN ('a', 'r')),
+        ('cascade', 'cascade', true)) AS each (event, action, applies)
+    WHERE contype = 'f' AND conparentid = 0 AND applies
+    UNION SELECT tgrelid::regclass::text, '', 'trigger', tgname::text FROM pg_trigger
+    WHERE NOT tgisinternal AND tgenabled <> 'D'"""
+
 
 class Postgres:
     dialect, title = "postgresql", "PostgreSQL"
@@ -81,7 +92,8 @@ class Postgres:
             identity = f"{connection.info.host} {connection.info.port} {connection.execute(_IDENTITY).fetchone()}"
             warning = "It runs as a superuser, who can also reach the server's files and programs."
             tables = group_tables(connection.execute(_COLUMNS))
-            return SchemaInfo(identity, tables, warning if is_superuser(connection) else "")
+            cascades = [Cascade(*row) for row in connection.execute(_CASCADES)]
+            return SchemaInfo(identity, tables, cascades, warning if is_superuser(connection) else "")
 
     def query(self, statement: Statement) -> Rows:
         if statement.verb in ("describe", "desc", "pragma", "\\", ".") or statement.first_words == "show tables":

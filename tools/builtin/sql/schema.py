@@ -27,7 +27,7 @@ class Table:
 
     @property
     def unqualified(self) -> str:
-        return _unqualified(self.name)
+        return unqualified(self.name)
 
 
 def group_tables(columns: Iterable[Sequence[str]]) -> list[Table]:
@@ -43,7 +43,7 @@ def tables_in(tables: list[Table], sql: str) -> list[Table]:
 
 def description(tables: list[Table], wanted: str) -> str:
     """Describe the tables that match `wanted`, or all if none does: a small model may pass anything."""
-    wanted = _unqualified(wanted.strip())
+    wanted = unqualified(wanted.strip())
     chosen = [t for t in tables if t.unqualified == wanted] or [t for t in tables if wanted in t.unqualified] or tables
     whole = "\n".join(map(str, chosen))
     if len(whole) <= _MAX_DESCRIPTION_CHARS or len(chosen) == 1:
@@ -56,7 +56,7 @@ def names_hint(tables: list[Table], sql: str) -> str:
     """List the real tables and columns, starting with those that the SQL seems to mean."""
     by_name = {table.unqualified: table for table in tables}
     guesses = re.findall(r'\b(?:from|join|into|update|table)\s+([\w."`]{1,100})', sql, re.IGNORECASE)[:5]
-    close = [by_name[name] for guess in guesses for name in get_close_matches(_unqualified(guess), by_name, 2)]
+    close = [by_name[name] for guess in guesses for name in get_close_matches(unqualified(guess), by_name, 2)]
     ordered = list({table.name: table for table in [*tables_in(tables, sql), *close, *tables]}.values())
     lines: list[str] = []
     for table in ordered:
@@ -68,5 +68,5 @@ def names_hint(tables: list[Table], sql: str) -> str:
     return "\n".join(["Use these tables and columns:", *lines]) if lines else "The database has no tables."
 
 
-def _unqualified(name: str) -> str:
+def unqualified(name: str) -> str:
     return name.rpartition(".")[2].strip('"`').lower()

@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, unquote
 from handrail.base.errors import NeedsUser, ToolError
 from handrail.base.own_files import APPLICATION_ID
 from handrail.tools.builtin.sql import database
+from handrail.tools.builtin.sql.cascades import Cascade
 from handrail.tools.builtin.sql.database import (
     OWN_STORE_ERROR,
     READ_ONLY_ERROR,
@@ -48,7 +49,8 @@ class SQLite:
 
     def inspect(self, planned: list[Statement]) -> SchemaInfo:
         reply = self._run_worker("inspect", planned, database.QUERY_SECONDS)
-        return SchemaInfo(str(self._path.stat().st_ino), group_tables(reply["columns"]))
+        cascades = [Cascade(*row) for row in reply["cascades"]]
+        return SchemaInfo(str(self._path.stat().st_ino), group_tables(reply["columns"]), cascades)
 
     def query(self, statement: Statement) -> Rows:
         return Rows(**self._run_worker("query", [statement], database.QUERY_SECONDS))

@@ -21,6 +21,13 @@ _READABLE_PRAGMAS = {"data_version", "user_version", "page_size", "page_count", 
 _CASCADING = """SELECT lower(k."table") FROM sqlite_master AS t, pragma_foreign_key_list(t.name) AS k
     WHERE t.type = 'table' AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT') AND lower(k."table") != lower(t.name)"""
 
+_CASCADES = """WITH keys AS (
+        SELECT t.name, k.* FROM sqlite_master AS t, pragma_foreign_key_list(t.name) AS k WHERE t.type = 'table')
+    SELECT "table", 'delete', CASE on_delete WHEN 'CASCADE' THEN 'delete' ELSE 'update' END, name FROM keys
+        WHERE on_delete NOT IN ('NO ACTION', 'RESTRICT')
+    UNION SELECT "table", 'update', 'update', name FROM keys WHERE on_update NOT IN ('NO ACTION', 'RESTRICT')
+    UNION SELECT tbl_name, '', 'trigger', name FROM sqlite_master WHERE type = 'trigger'"""
+
 
 class Job(TypedDict):
     task: str
@@ -60,10 +67,11 @@ class Session:
         for table, kind in self.connection.execute(tables).fetchall():
             if not table.startswith("sqlite_"):
                 columns += [(self.quoted(table), kind, *column) for column in self.columns(table)]
+        cascades = self.connection.execute(_CASCADES).fetchall()
         self.connection.set_authorizer(self.authorize)
         for self.number, (_, checked) in enumerate(self.job["statements"], 1):  # noqa: B020
             self.connection.execute(f"EXPLAIN {checked}")
-        return {"columns": columns}
+        return {"columns": columns, "cascades": cascades}
 
     def columns(self, table: str) -> list[tuple[str, str]]:
         execute = self.connection.execute

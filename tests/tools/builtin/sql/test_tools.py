@@ -112,6 +112,24 @@ def test_the_preview_shows_every_statement_and_runs_none(db):
     assert db.url.rpartition("/")[2] in lines[0] and "horse" not in lines[0] and db.untouched
 
 
+def test_the_preview_names_what_a_cascade_or_trigger_would_reach(db):
+    before = effect(change_database, sql="DELETE FROM orders WHERE id = 1").basis
+    action = "BEGIN SELECT 1; END"
+    if db.url.startswith("postgresql"):
+        db.run("CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+        action = "EXECUTE FUNCTION nothing()"
+    db.run(f"""
+        CREATE TABLE items (id INTEGER PRIMARY KEY, of INTEGER REFERENCES Orders(id) ON DELETE CASCADE);
+        CREATE TABLE "Tags" (item INTEGER REFERENCES items(id) ON DELETE SET NULL);
+        CREATE TRIGGER restock AFTER DELETE ON items FOR EACH ROW {action};
+    """)
+    found = effect(change_database, sql="DELETE FROM orders WHERE id = 1")
+    assert found.preview.lower().replace('"', "").endswith("not counted: items, tags, the trigger restock.")
+    assert found.basis != before
+    for sql in ("UPDATE orders SET eur = 0", "DELETE FROM customers", "CREATE INDEX i ON items (of)"):
+        assert "not counted" not in effect(change_database, sql=sql).preview
+
+
 @pytest.mark.parametrize(
     ("sql", "count"),
     [
