@@ -5,7 +5,7 @@
     python benchmarks/speed short tools --peer Agno
     python benchmarks/speed --publish          also writes the tables and the chart of docs/speed.md
 
-A ratio is a peer's time over Handrail's in the same round: the median, then the least and the most.
+A ratio is a peer's time over Handrail's in the same round: the table has the median of the rounds.
 """
 
 import argparse
@@ -22,11 +22,11 @@ import processes
 import report
 import rows
 from processes import CONTENDERS, HERE, OURS
-from work import ROWS
+from work import GATE_ROWS, ROWS, SIZES
 
 ROOT = HERE.parents[1]
 MARK = "<!-- python benchmarks/speed --publish -->"
-EVERY_ROW = [*ROWS, *rows.START]
+EVERY_ROW = [*ROWS, *rows.START, *GATE_ROWS, *SIZES]
 
 
 def hardware() -> str:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from processes import FLOOR, OURS
-from report import duration, middle, ratio
+from processes import BARE, FLOOR, OURS
+from report import duration, factor, middle, ratios
 
 DRAWN = ("short", "long", "tools", "async")
-COLOURS = {OURS: "#1f6feb", FLOOR: "#d0d7de"}
+COLOURS = {OURS: "#1f6feb", FLOOR: "#d0d7de", BARE: "#d0d7de"}
 
 
 def draw(figures: Path, chart: Path) -> None:
@@ -22,8 +22,8 @@ def draw(figures: Path, chart: Path) -> None:
         names = list(row["samples"])
         seconds = [middle(row, name, row["clock"]) for name in names]
         bars = axes.barh(names, seconds, color=[COLOURS.get(name, "#8c959f") for name in names])
-        factors = ["" if name == OURS else f"  {ratio(row, name).middle:.1f}x" for name in names]
-        axes.bar_label(bars, [duration(s) + factor for s, factor in zip(seconds, factors, strict=True)], padding=3)
+        labels = ["" if name == OURS else f"  {factor(ratios(row, name))}" for name in names]
+        axes.bar_label(bars, [duration(s) + label for s, label in zip(seconds, labels, strict=True)], padding=3)
         axes.set_title(f"{row['title']}: {'CPU' if row['clock'] == 'cpu' else 'wall'} time", loc="left", weight="bold")
         axes.set(xlim=(0, 1.35 * max(seconds)), xticks=[])
         axes.invert_yaxis()

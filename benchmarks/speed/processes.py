@@ -1,7 +1,6 @@
 """The peers' environment, the server, and a process for each contender."""
 
 import json
-import math
 import os
 import shutil
 import subprocess
@@ -14,7 +13,7 @@ from pathlib import Path
 from work import Work
 
 HERE = Path(__file__).resolve().parent
-OURS, RIVAL, FLOOR = "Handrail", "create_agent", "bare httpx"
+OURS, RIVAL, FLOOR, BARE = "Handrail", "create_agent", "Empty graph", "Bare httpx"
 CONTENDERS = {
     OURS: "with_handrail",
     RIVAL: "with_create_agent",
@@ -22,7 +21,8 @@ CONTENDERS = {
     "Pydantic AI": "with_pydantic_ai",
     "OpenAI Agents": "with_openai_agents",
     "Agno": "with_agno",
-    FLOOR: "with_httpx",
+    FLOOR: "with_langgraph",
+    BARE: "with_httpx",
 }
 Sample = dict[str, float]
 _KEPT = ("PATH", "LANG", "TMPDIR", "PYTHONPATH")
@@ -52,9 +52,9 @@ class Worker:
     def __init__(self, name: str, process: "subprocess.Popen[str]") -> None:
         self._name, self._process = name, process
 
-    def measure(self, work: Work, patience: float = math.inf) -> Sample:
+    def measure(self, work: Work) -> Sample:
         assert self._process.stdin and self._process.stdout
-        print(json.dumps({"work": asdict(work), "patience": patience}), file=self._process.stdin, flush=True)
+        print(json.dumps(asdict(work)), file=self._process.stdin, flush=True)
         if not (line := self._process.stdout.readline()):
             raise SystemExit(f"{self._name} failed at {work.title}.")
         sample: Sample = json.loads(line)
@@ -72,9 +72,9 @@ class Stage:
         return sys.executable if name == OURS else self.peers
 
     @contextmanager
-    def worker(self, name: str) -> Iterator[Worker]:
-        with _running([self.python(name), HERE / "worker.py", CONTENDERS[name], self.folder], self.env) as process:
-            yield Worker(name, process)
+    def worker(self, python: str, contender: str) -> Iterator[Worker]:
+        with _running([python, HERE / "worker.py", contender, self.folder], self.env) as process:
+            yield Worker(contender, process)
 
 
 @contextmanager

@@ -7,38 +7,53 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from processes import CONTENDERS, FLOOR, HERE, OURS, RIVAL, Sample, Stage, Worker
-from work import ROWS, Work
+from processes import CONTENDERS, HERE, OURS, RIVAL, Sample, Stage, Worker
+from work import GATE_ROWS, ROWS, SIZES, Work
 
 Row = dict[str, Any]
 START = ("help", "pending", "first-run")
-PATIENCE = 2.1
-"""At the longest row, a peer is stopped when it has used this many times the CPU of Handrail's whole run."""
 
 
 def measure(stage: Stage, names: list[str], wanted: list[str], quick: bool) -> Iterator[tuple[str, Row]]:
+    sized = _small if quick else lambda work: work
     with ExitStack() as stack:
-        workers = {name: stack.enter_context(stage.worker(name)) for name in names}
+
+        @cache
+        def worker(python: str, contender: str) -> Worker:
+            return stack.enter_context(stage.worker(python, contender))
+
         for key in wanted:
             if key in START:
                 yield key, _start(stage, key, 2 if quick else 5)
-            elif key == "longest":
-                yield key, _longest(stage, workers, _small(ROWS[key]) if quick else ROWS[key])
+            elif key in SIZES:
+                yield key, {"title": key, "sizes": [_alone(stage, sized(work)) for work in SIZES[key]]}
+            elif key in GATE_ROWS:
+                pair = {OURS: worker(sys.executable, "with_gate"), RIVAL: worker(sys.executable, CONTENDERS[RIVAL])}
+                yield key, _side_by_side(pair, sized(GATE_ROWS[key]))
             else:
-                work = _small(ROWS[key]) if quick else ROWS[key]
-                trials = {name: partial(worker.measure, work) for name, worker in workers.items()}
-                yield key, asdict(work) | {"samples": _in_turns(trials, work.rounds)}
+                workers = {name: worker(stage.python(name), CONTENDERS[name]) for name in names}
+                yield key, _side_by_side(workers, sized(ROWS[key]))
 
 
 def _small(work: Work) -> Work:
     """Two rounds, with a quarter of the steps or runs where those are many."""
     steps, runs = work.steps // 4 if work.steps > 20 else work.steps, max(work.runs // 4, 1)
-    title = work.title.replace(f"{work.steps:,} steps", f"{steps} steps").replace(f"{work.runs} async", f"{runs} async")
+    title = work.title.replace(f"{work.steps:,} steps", f"{steps} steps").replace(f"{work.runs:,} ", f"{runs} ")
     return replace(work, title=title, steps=steps, runs=runs, rounds=min(work.rounds, 2))
+
+
+def _side_by_side(workers: Mapping[str, Worker], work: Work) -> Row:
+    trials = {name: partial(worker.measure, work) for name, worker in workers.items()}
+    return asdict(work) | {"samples": _in_turns(trials, work.rounds)}
+
+
+def _alone(stage: Stage, work: Work) -> Row:
+    with stage.worker(sys.executable, CONTENDERS[OURS]) as fresh:  # a process's peak of memory never falls
+        return _side_by_side({OURS: fresh}, work)
 
 
 def _in_turns(trials: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, list[Sample]]:
@@ -47,18 +62,6 @@ def _in_turns(trials: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[s
         for name in reversed(list(trials)) if number % 2 else trials:
             samples[name].append(trials[name]())
     return samples
-
-
-def _longest(stage: Stage, workers: Mapping[str, Worker], work: Work) -> Row:
-    growth = []
-    for steps in (work.steps // 4, work.steps // 2, work.steps):
-        with stage.worker(OURS) as fresh:  # a process's peak of memory never falls
-            growth.append(fresh.measure(replace(work, steps=steps)))
-    patience = PATIENCE * growth[-1]["cpu"]
-    # The store of plain `create_agent` would take gigabytes.
-    peers = {name: worker for name, worker in workers.items() if name not in (OURS, RIVAL, FLOOR)}
-    samples = {OURS: growth[-1:]} | {name: [worker.measure(work, patience)] for name, worker in peers.items()}
-    return asdict(work) | {"samples": samples, "growth": growth}
 
 
 def _start(stage: Stage, key: str, rounds: int) -> Row:

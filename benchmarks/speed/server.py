@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import orjson
-from work import ANSWER, OUT_OF_TIME, PROMPT, Work, record, tool_name
+from work import ANSWER, PROMPT, SENSITIVE, Work, record, tool_name
 
 _steps: Counter[str] = Counter()
 _record = cache(record)
@@ -25,17 +25,11 @@ def reply_to(body: dict[str, Any]) -> dict[str, Any]:
     made = [call["id"] for message in history if message["role"] == "assistant" for call in message["tool_calls"]]
     results = {message["tool_call_id"]: _text(message) for message in history if message["role"] == "tool"}
     texts = [results[id] for id in made]
-    if len(texts) == step * work.calls and texts[-1:] == [OUT_OF_TIME]:
-        step = work.steps
-    elif texts != list(map(_record, range(step * work.calls))):
+    if texts != list(map(_record, range(step * work.calls))):
         raise ValueError(f"The history of step {step} is not whole.")
 
     calls = [
-        {
-            "id": f"call_{n}",
-            "type": "function",
-            "function": {"name": tool_name(n, work), "arguments": f'{{"number":{n}}}'},
-        }
+        {"id": f"call_{n}", "type": "function", "function": _call(n, work)}
         for n in range(step * work.calls, (step + 1) * work.calls)
     ]
     done = step == work.steps
@@ -48,6 +42,12 @@ def reply_to(body: dict[str, Any]) -> dict[str, Any]:
         "choices": [{"index": 0, "message": message, "finish_reason": "stop" if done else "tool_calls"}],
         "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15},
     }
+
+
+def _call(number: int, work: Work) -> dict[str, str]:
+    if work.write and number == work.steps - 1:
+        return {"name": SENSITIVE, "arguments": f'{{"order":"{number}","eur":5}}'}
+    return {"name": tool_name(number, work), "arguments": f'{{"number":{number}}}'}
 
 
 def _text(message: dict[str, Any]) -> str:

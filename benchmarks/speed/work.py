@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import math
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -10,10 +10,8 @@ from typing import Any
 
 PROMPT = "You are a clerk. Use the tools."
 ANSWER = "That was the last record."
-OUT_OF_TIME = "There are no more records."
-"""What a tool returns once the run has spent its CPU time. The server then ends the run."""
 SENSITIVE = "refund"
-"""The one tool that needs approval. It is offered and never called."""
+"""The one tool that needs approval. It is always offered, and called only in work with `write`."""
 Function = Callable[..., Any]
 
 
@@ -30,6 +28,8 @@ class Work:
     is_async: bool = False
     wait: float = 0
     """Seconds that a tool takes."""
+    write: bool = False
+    """Whether the last step calls the sensitive tool, which is then approved."""
     clock: str = "cpu"
     rounds: int = 9
 
@@ -42,11 +42,30 @@ ROWS = {
     "short": Work("20 steps, 5 tools", 20, rounds=15),
     "long": Work("200 steps, 5 tools", 200, rounds=4),
     "tools": Work("10 steps, 500 tools", 10, tools=500, rounds=5),
-    "longest": Work("2,000 steps, 5 tools", 2000, rounds=1),
     "async": Work("200 async runs of 3 steps", 3, runs=200, is_async=True, clock="wall", rounds=3),
     "reads": Work("10 reads of 200 ms", 1, calls=10, wait=0.2, clock="wall", rounds=3),
     "async-reads": Work("10 reads of 200 ms, async", 1, calls=10, wait=0.2, is_async=True, clock="wall", rounds=3),
 }
+GATE_ROWS = {
+    "gate": Work("20 steps", 20, rounds=15),
+    "gate-write": Work("A read and an approved write", 2, write=True, rounds=25),
+}
+"""For `create_agent` with the gate, beside it with LangChain's approval middleware."""
+SIZES = {
+    "longest": [Work(f"{steps:,} steps", steps, rounds=1) for steps in (500, 1000, 2000)],
+    "crowd": [
+        Work(
+            f"{runs:,} `arun` at once, with a read and an approved write",
+            2,
+            runs=runs,
+            is_async=True,
+            write=True,
+            rounds=rounds,
+        )
+        for runs, rounds in ((50, 9), (1000, 3))
+    ],
+}
+"""For Handrail alone, at several sizes."""
 
 
 def record(number: int) -> str:
@@ -66,11 +85,18 @@ class Desk:
     def __init__(self, work: Work) -> None:
         self.work = work
         self.served: list[int] = []
-        self.deadline = math.inf
-        """By the process's CPU clock."""
+        self.threads = 0
+        """The most that the process has had during a call."""
 
     def reads(self) -> list[Function]:
         return [self._read(tool_name(number, self.work)) for number in range(self.work.tools - 1)]
+
+    def write(self) -> Function:
+        def refund(order: str, eur: float) -> str:
+            """Pay money back to the customer."""
+            return self._serve(int(order))
+
+        return refund
 
     def _read(self, name: str) -> Function:
         def blocking(number: int, archive: str = "current") -> str:
@@ -90,9 +116,5 @@ class Desk:
 
     def _serve(self, number: int) -> str:
         self.served.append(number)
-        return record(number) if time.process_time() < self.deadline else OUT_OF_TIME
-
-
-def refund(order: str, eur: float) -> str:
-    """Pay money back to the customer."""
-    raise AssertionError("The script never calls this.")
+        self.threads = max(self.threads, threading.active_count())
+        return record(number)

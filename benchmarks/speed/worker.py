@@ -1,4 +1,4 @@
-"""One contender, in a process of its own. Reads an order from each line of stdin, and writes what it measured."""
+"""One contender, in a process of its own. Reads a `Work` from each line of stdin, and writes what it measured."""
 
 import asyncio
 import gc
@@ -32,19 +32,17 @@ class Bench:
         self._agent = loop.run_until_complete(make())
         self._run(replace(work, steps=1, runs=1))
 
-    def measure(self, patience: float) -> dict[str, float]:
-        """A run that takes more CPU seconds than `patience` is ended early."""
+    def measure(self) -> dict[str, float]:
         work, desk = self._work, self._desk
         gc.collect()
-        desk.served, desk.deadline = [], time.process_time() + patience
+        desk.served = []
         stored, memory, cpu, wall = self._stored(), _peak(), time.process_time(), time.perf_counter()
         self._run(work)
         cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-        steps = len(desk.served) // (work.runs * work.calls)
-        whole = sorted(desk.served) == sorted([*range(steps * work.calls)] * work.runs)
-        if not whole or (steps < work.steps and cpu < patience):
+        if sorted(desk.served) != sorted([*range(work.steps * work.calls)] * work.runs):
             raise RuntimeError("The tools did not run as scripted.")
-        return {"cpu": cpu, "wall": wall, "steps": steps, "store": self._stored() - stored, "memory": _peak() - memory}
+        stored, memory = self._stored() - stored, _peak() - memory
+        return {"cpu": cpu, "wall": wall, "store": stored, "memory": memory, "threads": desk.threads}
 
     def _run(self, work: Work) -> None:
         threads = [uuid4().hex for _ in range(work.runs)]
@@ -77,9 +75,9 @@ def main(contender: str, folder: str) -> None:
     asyncio.set_event_loop(loop := asyncio.new_event_loop())
     benches: dict[Work, Bench] = {}
     for order in map(json.loads, sys.stdin):
-        if (work := Work(**order["work"])) not in benches:
+        if (work := Work(**order)) not in benches:
             benches = {work: Bench(contender, work, Path(folder), loop)}
-        print(json.dumps(benches[work].measure(order["patience"])), file=reports, flush=True)
+        print(json.dumps(benches[work].measure()), file=reports, flush=True)
 
 
 if __name__ == "__main__":

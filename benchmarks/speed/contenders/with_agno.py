@@ -6,7 +6,7 @@ from agno.agent import Agent
 from agno.db.sqlite import SqliteDb
 from agno.models.openai import OpenAIChat
 from agno.tools import tool
-from work import PROMPT, Desk, refund
+from work import PROMPT, Desk
 
 
 class Contender:
@@ -14,7 +14,7 @@ class Contender:
         self._agent = Agent(
             model=OpenAIChat(id="scripted"),
             instructions=PROMPT,
-            tools=[*desk.reads(), tool(requires_confirmation=True)(refund)],
+            tools=[*desk.reads(), tool(requires_confirmation=True)(desk.write())],
             db=SqliteDb(db_file=str(store)),  # with 200 runs at once, AsyncSqliteDb can time out and lose some
             add_history_to_context=True,
             telemetry=False,

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from work import PROMPT, Desk, refund
+from work import PROMPT, Desk
 
 from handrail import Agent, tool
 
 
 class Contender:
     def __init__(self, desk: Desk, store: Path) -> None:
-        tools = [*(tool(read, risk="read") for read in desk.reads()), tool(refund, risk="write")]
+        tools = [*(tool(read, risk="read") for read in desk.reads()), tool(desk.write(), risk="write")]
         limits = {"max_steps": desk.work.steps + 1, "max_tools": None}
-        self._agent = Agent("openai:scripted", tools, prompt=PROMPT, store=store, **limits)
+        self._agent = Agent("openai:scripted", tools, prompt=PROMPT, store=store, on_approval=lambda _: True, **limits)
 
     def run(self, message: str, thread: str) -> str:
         run = self._agent.run(message, thread=thread)

@@ -1,4 +1,4 @@
-"""The floor: a loop around httpx, which validates nothing, asks nobody and stores nothing."""
+"""A loop around httpx, which validates nothing, asks nobody and stores nothing."""
 
 import asyncio
 import json
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-from work import PROMPT, Desk, refund
+from work import PROMPT, Desk
 
 _ARGUMENTS = {"number": {"type": "integer"}, "archive": {"type": "string", "default": "current"}}
 _PARAMETERS = {"type": "object", "properties": _ARGUMENTS, "required": ["number"]}
@@ -15,7 +15,7 @@ _PARAMETERS = {"type": "object", "properties": _ARGUMENTS, "required": ["number"
 
 class Contender:
     def __init__(self, desk: Desk, store: Path) -> None:
-        self._functions = {function.__name__: function for function in [*desk.reads(), refund]}
+        self._functions = {function.__name__: function for function in [*desk.reads(), desk.write()]}
         self._tools = [
             {"type": "function", "function": {"name": name, "description": function.__doc__, "parameters": _PARAMETERS}}
             for name, function in self._functions.items()

@@ -10,7 +10,7 @@ from langgraph.channels import DeltaChannel
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.message import _messages_delta_reducer
 from langgraph.types import Command
-from work import PROMPT, Desk, refund
+from work import PROMPT, Desk
 
 from contenders import with_create_agent
 
@@ -22,7 +22,7 @@ class State(TypedDict):
 
 class Contender(with_create_agent.Contender):
     def __init__(self, desk: Desk, store: Path) -> None:
-        self._functions = {function.__name__: function for function in [*desk.reads(), refund]}
+        self._functions = {function.__name__: function for function in [*desk.reads(), desk.write()]}
         self._chat = ChatOpenAI(model="scripted").bind_tools(list(self._functions.values()))
         graph = StateGraph(State).add_edge(START, "model").add_edge("tools", "model")
         graph.add_node("model", self._amodel if desk.work.is_async else self._model)

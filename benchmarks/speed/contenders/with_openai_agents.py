@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agents import Agent, OpenAIChatCompletionsModel, Runner, SQLiteSession, function_tool, set_tracing_disabled
 from openai import AsyncOpenAI
-from work import PROMPT, Desk, refund
+from work import PROMPT, Desk
 
 set_tracing_disabled(True)
 
@@ -17,7 +17,7 @@ class Contender:
             name="clerk",
             instructions=PROMPT,
             model=OpenAIChatCompletionsModel("scripted", AsyncOpenAI()),
-            tools=[*map(function_tool, desk.reads()), function_tool(refund, needs_approval=True)],
+            tools=[*map(function_tool, desk.reads()), function_tool(desk.write(), needs_approval=True)],
         )
 
     def run(self, message: str, thread: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic_ai import Agent, DeferredToolRequests, Tool, UsageLimits
 from pydantic_ai.conversation import Conversation
 from pydantic_ai_harness.conversation_store import SqliteConversationStore
-from work import PROMPT, Desk, refund
+from work import PROMPT, Desk
 
 
 class Contender:
@@ -15,7 +15,7 @@ class Contender:
         self._agent = Agent(
             "openai-chat:scripted",
             instructions=PROMPT,
-            tools=[*desk.reads(), Tool(refund, requires_approval=True)],
+            tools=[*desk.reads(), Tool(desk.write(), requires_approval=True)],
             output_type=[str, DeferredToolRequests],
         )
 
