@@ -20,6 +20,7 @@ from handrail.base.background import off_loop
 from handrail.base.errors import UsageError
 from handrail.gate.answers import Decision
 from handrail.gate.callback import ApprovalCallback, OnApproval
+from handrail.gate.execution import calling_context
 from handrail.gate.policy.approvers import Roles
 from handrail.gate.policy.permissions import Permission
 from handrail.graph.budget import Budget
@@ -362,7 +363,8 @@ class Agent(Inbox[Run, Deps]):
     async def _abegin(
         self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]
     ) -> RunnableConfig:
-        await admitted()
+        if not isinstance(request, Decide) and calling_context.get() is None:  # either is part of a run under way
+            await admitted()
         begin = partial(self._begin, request, callback, options)
         return await off_loop(begin) if isinstance(request, Decide) and self._options.on_approval else begin()
 

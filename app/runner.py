@@ -100,7 +100,6 @@ class Runner:
     def _invoke(self, step: GraphInput, config: RunnableConfig, watcher: Watcher) -> dict[str, Any]:
         stop = watcher.stop or threading.Event()
         own = _config(step, config, replace(watcher, stop=stop))
-        own["max_concurrency"] = 1  # of LangGraph's threads for saving: a second would only be woken in vain
         try:
             with watching(self._store, step.thread, stop.set):
                 return self._graph.invoke(step.input, own, durability="sync")

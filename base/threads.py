@@ -11,7 +11,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
-from handrail.base.forks import Lock, after_fork, reset_after_fork
+from handrail.base.forks import after_fork, reset_after_fork
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,11 +68,11 @@ class Ticker:
     """Calls functions at each tick, on one thread that runs only while there are any."""
 
     def __init__(self) -> None:
-        self._lock = Lock()
         self._reset()
         reset_after_fork(self, Ticker._reset)
 
     def _reset(self) -> None:
+        self._lock = threading.RLock()
         self._functions: set[Callable[[], object]] = set()
         self._running = False
 
@@ -109,11 +109,12 @@ class Pool:
     """
 
     def __init__(self, size: int) -> None:
-        self._size, self._lock = size, Lock()
+        self._size = size
         self._reset()
         reset_after_fork(self, Pool._reset)
 
     def _reset(self) -> None:
+        self._lock = threading.RLock()  # reentrant, since the garbage collector may close a stream, and wait, anywhere
         self._queue: deque[_Job] = deque()
         self._ages: dict[int, int] = {}
         """The threads that have a place, and the ticks for which each has run its job."""

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from handrail import Agent, tool
-from handrail.base import threads
+from handrail.base import admission, threads
 from handrail.testing import ScriptedModel, call
 from support.processes import until
 
@@ -193,6 +193,18 @@ async def test_the_time_in_the_queue_does_not_count_toward_a_tools_timeout(small
     await asyncio.sleep(0.4)
     release.set()
     assert (await run).text == "late"
+
+
+@on_a_loop
+async def test_a_run_within_a_tool_does_not_queue_behind_new_runs():
+    inner, queue = echo_agent(), asyncio.Lock()
+
+    async def ask(task: str) -> str:
+        """Ask."""
+        async with admission._queues.setdefault(asyncio.get_running_loop(), queue):
+            return (await inner.arun(task)).text
+
+    assert (await Agent(model_that_calls("ask"), [tool(ask, risk="read")]).arun("through")).text == "through"
 
 
 def test_a_sync_write_is_recorded_although_its_event_loop_has_stopped():
