@@ -1,6 +1,8 @@
 """`detect_objects`.
 
-The result has `objects` and `counts`. `objects` lists the 100 surest in the form of Ultralytics'
+The result has `objects`, `counts`, and a `note` that a crowd is counted too low.
+
+`objects` lists the 100 surest in the form of Ultralytics'
 `Results.summary()`: `name`, `class`, `confidence`, and a `box` with `x1`, `y1`, `x2` and `y2` in pixels of the
 upright photo. `class` is the detector's own number, so compare detectors by `name`.
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MAX_LISTED = 100
 _MAX_ASPECT_RATIO = 100
+_MAY_MISS = "Small, hidden or crowded objects can be missed, so the true counts may be higher."
 
 
 def _needs(settings: Settings) -> str | None:
@@ -34,9 +35,9 @@ def detect_objects(path: str, *, settings: Settings) -> dict[str, Any]:
     if not isinstance(found, list) or not all(isinstance(each, dict) and "name" in each for each in found):
         raise ToolError("The function in vision_model must return a list like that of Ultralytics' Results.summary().")
     found = sorted(found, key=lambda each: -each.get("confidence", 0))
-    result: dict[str, Any] = {"objects": found[:MAX_LISTED]}
+    result: dict[str, Any] = {"objects": found[:MAX_LISTED], "note": _MAY_MISS}
     if len(found) > MAX_LISTED:
-        result["note"] = f"All {len(found)} are counted, and the {MAX_LISTED} surest are listed."
+        result["note"] += f" All {len(found)} are counted, and the {MAX_LISTED} surest are listed."
     # The counts come last. A small model answers from what it has just read, and counts a list badly.
     return result | {"counts": dict(Counter(each["name"] for each in found).most_common())}
 

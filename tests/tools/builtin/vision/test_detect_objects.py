@@ -27,6 +27,7 @@ def test_a_function_of_the_users_own_gets_the_photo_upright_and_is_counted(works
     save_turned(Image.new("L", (40, 20)), workspace / "a.JPG")
     seen, objects = [], [found("cat", 0.5), found("dog", 0.7), found("dog", 0.9)]
     result = detect_objects.using(vision_model=lambda photo: seen.append(photo) or objects)("a.JPG")
+    assert "may be higher" in result.pop("note")
     assert result == {"counts": {"dog": 2, "cat": 1}, "objects": objects[::-1]}
     assert (seen[0].size, seen[0].mode) == ((40, 20), "RGB")
 
@@ -49,7 +50,7 @@ def test_a_crowd_is_counted_whole_and_listed_in_part(workspace):
     [
         (".hidden.png", "is hidden"),
         ("../outside.txt", "outside the workspace"),
-        ("absent.png", "list_files"),
+        ("absent.png", "no file"),
         ("text.png", "no picture"),
         ("strip.png", "too narrow"),
         ("a.png", "must return a list"),
