@@ -76,7 +76,8 @@ def read_run(
 
     replies = {i: m for i, m in enumerate(messages[first:], first) if isinstance(m, AIMessage)}
     records = store.calls.of_thread(thread, turn)
-    inner = inner_charges(store, thread, turn) if records else []
+    may_have_failed = all_turns or status != "done" or "budget_from" in state["turn"]
+    inner = inner_charges(store, thread, turn) if records or may_have_failed else []
     schema = state["turn"]["output"] if status == "done" else None
     restore_type(schema)
     return Run(

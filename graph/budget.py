@@ -1,7 +1,8 @@
 """`Budget`, and the accounts that count a run's model requests against its own and those of the runs around it.
 
 A run's own replies are counted from its messages. A run inside one of its tools has other messages, so it writes each
-of its replies to the outer run's store. Both outlast a pause and a restart.
+of its replies to the outer run's store. A refused reply is in no messages, and is written there too.
+All outlast a pause and a restart.
 """
 
 import json
@@ -108,7 +109,7 @@ class Account:
 
 
 def charge_to(accounts: Iterable[Account], reply: AIMessage, history: Sequence[AnyMessage]) -> None:
-    """Count a reply against the runs within whose tools it was made."""
+    """Count a reply against runs whose messages do not hold it."""
     charge, id = Charge.of(reply), uuid4().hex
     entry = {"id": id, "charge": asdict(charge), "tokens": _tokens(charge, [*history, reply], None)}
     for account in accounts:

@@ -1,15 +1,22 @@
 """The tokens that one reply was billed for, and their price from the `genai-prices` package."""
 
 from dataclasses import dataclass
+from typing import Unpack
 
 from langchain_core.messages import AIMessage
 
-from handrail.base.notes import notes_on
+from handrail.base.notes import Details, notes_on, stamp
 from handrail.models.providers import PROVIDERS
 
 BILLING_KEYS = ("model", "model_name", "model_provider", "service_tier")
 """The keys of `response_metadata` that a price depends on."""
 _SELF_HOSTED = ("local", "ollama")
+
+
+def emptied(reply: AIMessage, **notes: Unpack[Details]) -> AIMessage:
+    """Return what has to be kept of a discarded reply, so that it can be charged."""
+    metadata = {key: value for key, value in reply.response_metadata.items() if key in BILLING_KEYS}
+    return AIMessage("", usage_metadata=reply.usage_metadata, response_metadata=metadata | stamp("model", **notes))
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ class Request:
         `on_restart` is called when the text so far has turned out to be no part of the answer.
         `untagged` says whether to search the text for calls outside a model family's tags.
         """
+        self.received: AIMessage | None = None
+        """The reply as it came. It is billed even if reading it raises."""
         self._untagged = untagged
         self._messages, self._history, self._schemas = messages, history, schemas
         self._chat = chat
@@ -82,6 +84,7 @@ class Request:
         return self._finish(self._read(message) if message else stopped_reply())
 
     def _read(self, message: AIMessage) -> Reply:
+        self.received = message
         reply = read_reply(message, self._collector.pieces, self._schemas, self._history, untagged=self._untagged)
         if reply.cut_off:  # a loop that was not streamed ends at the server's limit of tokens
             last = reply.calls[-1].arguments if reply.calls else ""

@@ -137,9 +137,11 @@ class _Step:
         if isinstance(outcome, AssertionError):  # a scripted model's complaint has to fail the user's test
             raise outcome
         if is_unreadable_call(outcome):
-            reply = Reply(AIMessage(""), [], False)
+            reply = Reply(request.discarded() or AIMessage(""), [], False)
             feedback = render("feedback/unreadable", problem=clip(describe(outcome), 500))
             return self._record(reply, feedback, request.finish() | Details(raw=reply.raw()))
+        if discarded := request.discarded():
+            charge_to(self._context.accounts, discarded, self._messages)
         logging.getLogger("handrail").debug("The request failed: %s", describe(outcome))
         if is_final(outcome):
             self._context.state = {**self._context.state, "turn": {**self._context.turn, "futile": True}}

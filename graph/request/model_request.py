@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AIMessage, AnyMessage
 
 from handrail.base.errors import FinalAdvice, RequestUnfit
 from handrail.base.images import images_in
@@ -18,6 +18,7 @@ from handrail.graph.request.shortening import Cut, build_prompt, choose_cut, req
 from handrail.graph.request.system_prompt import SystemPrompt
 from handrail.graph.request.tool_selection.selection import Selection, ToolBudget, offered_before
 from handrail.models.attempts import Attempts
+from handrail.models.charges import emptied
 from handrail.models.connection import Connection
 from handrail.models.failures import is_about_the_reply, is_overflow
 from handrail.models.relay import without_listeners
@@ -53,6 +54,7 @@ class ModelRequest:
         """Text that failed attempts have streamed and this attempt has not repeated yet."""
         self._streamed: list[str] = []
         self._prepared: Request | None = None
+        self._latest: Request | None = None
 
     def prepare_if_quick(self) -> None:
         """Prepare the first attempt ahead, unless that can block. It saves an async run one trip to a thread."""
@@ -83,7 +85,7 @@ class ModelRequest:
         on_text = self._on_text if context.watcher.on_event and self._requirements.allow_prose else None
         config = context.config if self._requirements.allow_prose else without_listeners(context.config)
         schemas, untagged = self._requirements.schemas, not connection.calls_natively(self._offer)
-        return Request(
+        self._latest = Request(
             chat,
             messages,
             self._sent,
@@ -94,6 +96,12 @@ class ModelRequest:
             untagged=untagged,
             on_reasoning=self._on_reasoning if context.watcher.on_event else None,
         )
+        return self._latest
+
+    def discarded(self) -> AIMessage | None:
+        """Return the usage of the latest attempt as an empty reply, if it failed only after its reply had come."""
+        received = self._latest.received if self._latest else None
+        return emptied(received, model=self._context.agent.model.name) if received else None
 
     def pause_after(self, error: Exception) -> float | None:
         """Adapt the request to an error. Return the seconds to wait before the next attempt, or None to give up."""

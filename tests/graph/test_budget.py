@@ -97,6 +97,17 @@ def test_an_unknown_price_is_never_zero(agent, unknown):
     assert agent(*looks(1, **unknown), reply(), budget=Budget(usd=1, tokens=1000)).run("go").status == "done"
 
 
+@pytest.mark.parametrize("reason", ["content_filter", "malformed_function_call"])
+def test_a_reply_that_is_discarded_is_still_paid_for(agent, reason):
+    discarded = reply()
+    discarded.response_metadata["finish_reason"] = reason
+    a = agent(discarded, *looks(1), budget=Budget(tokens=150))
+    run = a.run("go")
+    assert run.usage.total_tokens == (100 if run.status == "failed" else 200)
+    run = a.resume(run.thread) if run.status == "failed" else run
+    assert (run.status, run.usage.requests, a.usage(run.thread).cost) == ("limit", 2, pytest.approx(0.0005))
+
+
 def test_counts_without_their_requests_have_no_cost():
     assert (Usage().cost, Usage(1, 10, 10).cost) == (None, None)
 
