@@ -19,6 +19,8 @@ class Details(TypedDict, total=False):
 
     # On a reply.
     model: str
+    self_hosted: bool
+    """It came from the user's own server, so no list price applies."""
     offer: str
     """The id under which the store keeps the request's system prompt and tool names."""
     tools: list[str]

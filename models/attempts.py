@@ -59,9 +59,13 @@ class Attempts:
         self.fallback = fallback
         return True
 
+    def billing_notes(self) -> Details:
+        self_hosted = self.connection and self.connection.self_hosted
+        return Details(model=self._model, self_hosted=True) if self_hosted else Details(model=self._model)
+
     def succeeded(self) -> Details:
         """Remember what the server does without, and return notes for the reply on how it was asked for."""
         if self.connection:
             self.connection.confirm()
-        notes = Details(model=self._model)
+        notes = self.billing_notes()
         return notes | Details(earlier_replies=self.fallback) if self.fallback else notes

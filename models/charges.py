@@ -45,6 +45,7 @@ class Charge:
             return sum(n for name, n in details.items() if name.endswith(kind) and isinstance(n, int))
 
         provider, _, asked = notes_on(reply).get("model", "").partition(":")
+        provider = "local" if notes_on(reply).get("self_hosted") else provider
         by_name = provider in PROVIDERS  # otherwise it is a user's chat model, which may have fallbacks
         served = metadata.get("model_name") or metadata.get("model")
         for_an_hour = count("ephemeral_1h_input_tokens")

@@ -40,6 +40,7 @@ class Connection:
         self._profile = getattr(model, "profile", None) or {}
         self._bound: dict[object, Chat] = {}
         self.small: bool = getattr(model, "is_small", False)
+        self.self_hosted: bool = getattr(model, "self_hosted", False)
         self.window: int | None = window or self._profile.get("max_input_tokens")
 
     @property

@@ -101,7 +101,7 @@ class ModelRequest:
     def discarded(self) -> AIMessage | None:
         """Return the usage of the latest attempt as an empty reply, if it failed only after its reply had come."""
         received = self._latest.received if self._latest else None
-        return emptied(received, model=self._context.agent.model.name) if received else None
+        return emptied(received, **self._attempts.billing_notes()) if received else None
 
     def pause_after(self, error: Exception) -> float | None:
         """Adapt the request to an error. Return the seconds to wait before the next attempt, or None to give up."""

@@ -37,6 +37,7 @@ class SteeredOpenAIChat(SteeredChat):
     served: ChatOpenAI
     """The model as `openai.connect` makes it, whose client streams plain dictionaries."""
     model_name: str
+    self_hosted: bool = True
 
     @property
     def _llm_type(self) -> str:

@@ -224,6 +224,12 @@ class OpenAIChat(_KeepsFields, ChatOpenAI):
                 return await super()._agenerate(messages, stop, run_manager, **options, **kwargs)
         return await self._agenerate_with_cache(messages, stop, run_manager, stream=True, stream_usage=usage, **kwargs)
 
+    @property
+    def self_hosted(self) -> bool:
+        """Whether the user runs the model. A private server that has closed weights is a gateway, which is billed."""
+        is_private = bool(self._sdk) and is_self_hosted(self._sdk.base_url.host)
+        return is_private and (self.profile or {}).get("open_weights") is not False
+
     def _may_stream(self, options: dict[str, Any]) -> bool:
         """Whether we may ask for a stream on our own: on a self-hosted server, and not against the user's settings."""
         if self.use_responses_api or "timeout" in options or is_shorter(self.request_timeout) or not self._sdk:

@@ -139,6 +139,12 @@ def test_a_named_model_has_a_cost_over_the_wire(server, name):
     assert 0 < Agent(name).run("Hi").usage.cost < 0.01
 
 
+def test_a_model_on_ones_own_server_has_no_cost(server):
+    server.turns = ["Hello."]
+    usage = Agent("openai:gpt-oss-20b").run("Hi").usage
+    assert (usage.total_tokens > 0, usage.cost) == (True, None)
+
+
 @pytest.mark.parametrize("limits", [{}, {"tokens": 0}, {"tokens": True}, {"usd": float("nan")}, {"usd": "1"}])
 def test_a_faulty_budget_is_refused(limits):
     with pytest.raises(SetupError, match="Budget"):
