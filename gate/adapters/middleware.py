@@ -16,7 +16,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.messages import AIMessage, HumanMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
@@ -25,7 +25,9 @@ from handrail.base.background import block_on, off_loop
 from handrail.base.errors import SetupError
 from handrail.base.forks import Lock
 from handrail.base.langgraph_internals import checkpoint_id, configured, task_index
+from handrail.base.notes import notes_on
 from handrail.base.steps import run_steps
+from handrail.base.text import clip
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.history import history_for_model
 from handrail.gate.adapters.inner_middleware import BatchThroughMiddleware
@@ -38,8 +40,10 @@ from handrail.gate.callback import OnApproval
 from handrail.gate.config import GateConfig
 from handrail.gate.context import GateContext, Position
 from handrail.gate.messages import result_message
+from handrail.prompts import render
 from handrail.store.calls import OPEN
 
+UNREADABLE_RETRIES = 2
 Loop = asyncio.AbstractEventLoop | None
 _model_task: ContextVar[str | None] = ContextVar("model_task", default=None)
 """The task whose model call a gate is wrapping."""
@@ -84,11 +88,19 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., ModelResponse[Any]]) -> Any:
         with _only_gate(config := get_config()):
-            return handler(self._prepare(request, config))
+            response = handler(request := self._prepare(request, config))
+            for _ in range(UNREADABLE_RETRIES):
+                if again := _with_feedback(request, response):
+                    response = handler(again)
+            return response
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Awaitable[Any]]) -> Any:
         with _only_gate(config := get_config()):
-            return await handler(await off_loop(partial(self._prepare, request, config)))
+            response = await handler(request := await off_loop(partial(self._prepare, request, config)))
+            for _ in range(UNREADABLE_RETRIES):
+                if again := _with_feedback(request, response):
+                    response = await handler(again)
+            return response
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return self._run_call(request, handler, get_config(), None, threading.Event())
@@ -160,6 +172,19 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         assert slot.result
         outputs = graph_outputs(context, slot.result, slot.outcome)
         return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _with_feedback(request: ModelRequest[Any], response: ModelResponse[Any]) -> ModelRequest[Any] | None:
+    """Return the next request if none of the reply's calls can be read, which `create_agent` would take for an answer.
+
+    The reply is left out, since some servers refuse a history with broken JSON. `chat_model` has retried by itself.
+    """
+    reply = response.result[-1] if response.result else None
+    if not isinstance(reply, AIMessage) or reply.tool_calls or not reply.invalid_tool_calls or notes_on(reply):
+        return None
+    broken = reply.invalid_tool_calls[0]
+    feedback = render("feedback/unreadable", problem=clip(f"{broken['name']}: {broken['args']}", 500))
+    return request.override(messages=[*request.messages, HumanMessage(feedback)])
 
 
 @contextmanager

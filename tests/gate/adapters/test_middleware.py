@@ -23,6 +23,17 @@ def agent(turns, middleware, tools=(), asynchronous=False):
     return Host(create_agent(model, tools, middleware=middleware, checkpointer=InMemorySaver()), model, asynchronous)
 
 
+@pytest.mark.parametrize("broken", [1, 3])
+def test_a_call_with_broken_json_goes_back_to_the_model_twice_at_most(shop, asynchronous, broken):
+    turns = [*[call("status", '{"order": A}')] * broken, STATUS, "Shipped."]
+    graph = agent(turns, [Gate(shop.tools).middleware()], asynchronous=asynchronous)
+    messages = graph("go")["messages"]
+    assert "could not be read" in graph.model.requests[1][-1].text
+    assert (len(graph.model.requests), len(messages), bool(shop.ran)) == (
+        (3, 4, True) if broken == 1 else (3, 2, False)
+    )
+
+
 @pytest.fixture(params=["gate first", "gate last"])
 def beside(request, asynchronous):
     def make(gate, other, turns):
