@@ -39,6 +39,7 @@ class Connection:
         self._lacks = self._confirmed = lacks
         self._profile = getattr(model, "profile", None) or {}
         self._bound: dict[object, Chat] = {}
+        self._is_steered: bool = getattr(model, "is_steered", False)
         self.small: bool = getattr(model, "is_small", False)
         self.self_hosted: bool = getattr(model, "self_hosted", False)
         self.window: int | None = window or self._profile.get("max_input_tokens")
@@ -50,8 +51,11 @@ class Connection:
     def calls_natively(self, offer: Offer) -> bool:
         """Whether the provider's own field can be relied on for calls, so that untagged text is never one.
 
-        That holds for a model that only its maker serves. Open weights depend on the server's template and parser.
+        That holds for a steered model, and for one that only its maker serves. Other open weights depend on the
+        server's template and parser.
         """
+        if self._is_steered:
+            return True
         is_hosted = self._profile.get("open_weights") is False
         return is_hosted and bool(self._profile.get("tool_calling")) and not self._in_prose(offer)
 
@@ -143,7 +147,7 @@ class Connection:
         options: dict[str, Any] = {"tool_choice": offer.tool_choice} if sends_choice and offer.tool_choice else {}
         if "strict" in self._lacks and is_our_class:
             options["strict"] = False
-        if getattr(self._model, "is_steered", False):
+        if self._is_steered:
             options["read_only"] = self._read_only
         try:
             return self._model.bind_tools(offered, **options)

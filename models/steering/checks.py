@@ -10,6 +10,7 @@ from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
 _SOURCE = re.compile(r"\bfrom `?([\w-]+)")
+_DIGIT = re.compile(r"\d")
 _ID_ARGUMENT = re.compile(r"(^|_)(ids?|IDs?)$|[a-z](Id|ID)s?$")
 # A mail address, a phone number, or a code such as DE89-3704. No model can work one out, as it can a date or a sum.
 _IDENTIFIER = re.compile(r"[^\s@]+@[^\s@]+\.\w+|(\+|[A-Z]{1,4}-?)\d[\d -]{2,}|\d[\d ]{6,}")
@@ -24,7 +25,6 @@ class Checks:
         self._known = "\n".join([self._looked_up, *conversation.given])
         unused = [name for name in tools.parameters if name in tools.read_only - conversation.called]
         self._advice = render("steering/look_up_or_ask" if unused else "steering/find_or_ask", tools=", ".join(unused))
-        self._can_look_up = bool(unused)
 
     def fault(self, call: Call) -> str | None:
         """Object to a repeated call, and to an id or address that stands nowhere in the conversation."""
@@ -44,23 +44,30 @@ class Checks:
                 is_unused = tool in self._tools.parameters.keys() - self._conversation.called - {call.name}
                 if is_unused and not _stands_in(str(value), self._known):
                     return render("steering/look_up_first", argument=argument, tool=tool)
-            if self._can_look_up and call.name not in self._tools.read_only and self._is_guess(argument, value):
-                return render("steering/guessed", argument=argument, value=to_json(value), advice=self._advice)
+            if (
+                self._tools.read_only
+                and call.name not in self._tools.read_only
+                and (guess := self._guess(argument, value))
+            ):
+                return render(guess, argument=argument, value=to_json(value), advice=self._advice)
         return None
 
     def unfinished(self) -> Call | None:
         """Return a write that failed, if its tool has not succeeded since. What a person rejected is not unfinished."""
         latest = {outcome.call.name: outcome for outcome in self._conversation.outcomes}
-        failed = (each for each in latest.values() if each.failed and not each.was_rejected)
+        failed = (each for each in latest.values() if each.status == "failed")
         return next((each.call for each in failed if each.call.name not in self._tools.read_only), None)
 
-    def _is_guess(self, argument: str, value: Any) -> bool:
-        """Whether it is a word that no result gave as an id, or a number from nowhere before the first look-up."""
+    def _guess(self, argument: str, value: Any) -> str | None:
+        """Name the objection to a word that no result gave as an id, or to a number that has no source."""
         if type(value) in (int, float):
             has_read = not self._tools.read_only.isdisjoint(self._conversation.called)
-            return not has_read and not _stands_in(str(value).removesuffix(".0"), self._known)
-        is_word = isinstance(value, str) and value != "" and not re.search(r"\d", value)
-        return is_word and bool(_ID_ARGUMENT.search(argument)) and not _stands_in(value, self._looked_up)
+            may_be_derived = has_read and _DIGIT.search(self._conversation.request)
+            is_known = may_be_derived or _stands_in(str(value).removesuffix(".0"), self._known)
+            return None if is_known else "steering/guessed_number"
+        is_word = isinstance(value, str) and value != "" and not _DIGIT.search(value)
+        is_guess = is_word and _ID_ARGUMENT.search(argument) and not _stands_in(value, self._looked_up)
+        return "steering/guessed" if is_guess else None
 
     def _is_repeat(self, call: Call) -> bool:
         """A failed call may be tried again once another has succeeded, and a read once a write has."""
@@ -68,9 +75,9 @@ class Checks:
         for outcome in self._conversation.outcomes:
             if outcome.call == call:
                 earlier = outcome
-            elif earlier and not outcome.failed and not earlier.was_rejected:
+            elif earlier and earlier.status != "rejected" and outcome.status == "succeeded":
                 is_stale = call.name in self._tools.read_only and outcome.call.name not in self._tools.read_only
-                earlier = None if earlier.failed or is_stale else earlier
+                earlier = None if earlier.status == "failed" or is_stale else earlier
         return earlier is not None
 
 

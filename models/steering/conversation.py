@@ -6,7 +6,7 @@ Calls and results are written as text, because many small models' templates leav
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 
@@ -54,8 +54,7 @@ class Step:
 @dataclass(frozen=True)
 class Outcome:
     call: Call
-    failed: bool
-    was_rejected: bool
+    status: Literal["succeeded", "failed", "rejected"]
     is_final: bool
 
 
@@ -97,7 +96,9 @@ class Conversation:
     def _add_result(self, call: Call, message: ToolMessage) -> None:
         text, failed = str(message.text), message.status == "error"
         status = notes_on(message).get("status")
-        self.outcomes.append(Outcome(call, failed, status == "rejected", status in _FINAL))
+        self.outcomes.append(
+            Outcome(call, "rejected" if status == "rejected" else "failed" if failed else "succeeded", status in _FINAL)
+        )
         self.results.append(text)
         self.called.add(call.name)
         # A result that closed its own tag would pass for the user's words.

@@ -103,7 +103,7 @@ class SteeredReply:
     def _reminder(self) -> str:
         """Return the record of the writes, and the request. They stand last, where a small model heeds them most."""
         lines = [
-            render("steering/failed" if outcome.failed else "steering/succeeded", call=_quoted(outcome.call))
+            render(f"steering/{outcome.status}", call=_quoted(outcome.call))
             for outcome in self._conversation.outcomes
             if outcome.call.name not in self._tools.read_only
         ]

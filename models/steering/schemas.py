@@ -18,7 +18,7 @@ def step_schema(parameters: Mapping[str, Schema], *, has_results: bool, may_repl
     After a result there are two notes. With only one, a model states what it found and then ends its work.
     """
     note = {"type": "string", "maxLength": _MAX_NOTE}
-    notes = {"found": note, "thought": note} if has_results else {"thought": note}
+    notes = {"thought": note, "next": note} if has_results else {"thought": note}
     calls = [_object(name={"enum": [name]}, arguments=for_grammar(schema)) for name, schema in parameters.items()]
     some = {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": _MAX_CALLS}
     steps = [_object(**notes, calls=some)] if calls else []

@@ -7,6 +7,7 @@ import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
+from handrail import Agent, Gate, chat_model, tool
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import DEFAULT, SMALLER, ChatLocal, default_model, loading, quantised, resources
 from handrail.models.steering.engine import Piece
@@ -129,3 +130,31 @@ def test_weights_that_the_library_refuses_get_one_line_and_leave_nothing_behind(
         ChatLocal(model=str(folder)).invoke("Hello")
     assert not any(path.is_dir() for path in (tmp_path / "cache/models").iterdir())
     assert capfd.readouterr() == ("", "")
+
+
+@tool(risk="read")
+def find(name: str) -> str:
+    """Find a book."""
+    return "B17"
+
+
+@tool(risk="write")
+def lend(book_id: str) -> str:
+    """Lend a book."""
+    return "Lent."
+
+
+def test_an_answer_that_quotes_a_call_is_an_answer(plain, engine):
+    engine.script = [replies(answer := 'I did not run find(name="Dune").')]
+    run = Agent(plain, [find, lend], store=":memory:").run("Lend Dune")
+    assert (run.text, run.calls) == (answer, [])
+
+
+@pytest.mark.parametrize("through", ["Agent", "Gate"])
+def test_the_model_is_told_which_tools_only_read(plain, engine, through):
+    engine.script = [replies("Hello.")]
+    if through == "Agent":
+        Agent(plain, [lend, find], store=":memory:").run("Hi")
+    else:
+        chat_model(plain).bind_tools(Gate([lend, find], store=":memory:").tools).invoke("Hi")
+    assert re.search(r"to look things up:\nfind\(.*\n\nYour tools to act:\nlend\(", engine.prompts[0])

@@ -153,13 +153,19 @@ def test_a_guess_in_a_write_names_the_look_ups_once_and_the_model_can_insist(arg
     lend = calls(("lend", args))
     message, engine = reply("Dune, for 12 days", lend, lend, read_only=["find"])
     assert made(message) == [("lend", args)]
-    assert "is a guess" in (told := engine.prompts[1][-1].content) and "tools can: find." in told
+    assert "a guess" in (told := engine.prompts[1][-1].content) and "tools can: find." in told
 
 
 @pytest.mark.parametrize("args", [{"book_id": "B17"}, {"days": 12.0}, {"eur": 1234567.5}, {"title": "Dune"}])
 def test_a_write_with_the_users_own_ids_and_numbers_needs_no_look_up(args):
     message, _ = reply("Dune is B17: 12 days, 1234567.5 euros", calls(("lend", args)), read_only=["find"])
     assert made(message) == [("lend", args)]
+
+
+def test_a_number_after_a_look_up_is_doubted_only_if_the_request_has_none_to_work_from():
+    found, pay = ran("find", {}, "18"), calls(("lend", {"eur": 21}))
+    assert made(reply([HumanMessage("3 more"), *found], pay, read_only=["find"])[0]) == [("lend", {"eur": 21})]
+    assert reply([HumanMessage("Some"), *found], pay, replies("How much?"), read_only=["find"])[0].text == "How much?"
 
 
 def test_a_read_may_be_repeated_after_a_write_but_not_a_write_after_a_read():
