@@ -131,7 +131,7 @@ def _changes_to_call(
     context = context and replace(context, gate=gate)
     if context and call.parent and gate.deps is not None:  # a sub-agent's own
         context.tool_context = replace(context.tool_context, deps=gate.deps)
-    check_decider(approval, decision.by, gate.roles, token_roles, rejects=decision.type == "reject")
+    check_decider(gate.store, approval, decision.by, gate.roles, token_roles, rejects=decision.type == "reject")
     _check_fits(gate, approval, decision, call)
     message = well_formed(decision.message or "").strip()
     reason = [render("results/reason", reason=message)] if message else []

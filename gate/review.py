@@ -10,7 +10,7 @@ from handrail.gate.callers import server_run
 from handrail.gate.context import GateContext
 from handrail.gate.hooks import approvers_of, effect_of
 from handrail.gate.messages import fit_for_model
-from handrail.gate.policy.approvers import who_may_approve
+from handrail.gate.policy.approvers import requesters_of, who_may_approve
 from handrail.gate.policy.permissions import targets_of
 from handrail.gate.policy.previews import listed, preview_of
 from handrail.gate.policy.risk import RISKS, Question, risk_of
@@ -95,12 +95,13 @@ def ask(context: GateContext, call: CallRecord, question: Question, preview: str
     """Make the call wait for a new approval."""
     now, lifetime = context.store.now(), context.gate.expire_after()
     role = None if call.status == "paused" else call.role
+    requesters = requesters_of(context.store, call.thread, context.user) if role else []
     said = question.reason
     reasons = [
         f"The agent {context.gate.subagent} asks." if context.gate.subagent else "",
         f"{said}." if role and said[-1:].isalnum() else said,
         _IN_DOUBT if call.doubtful else "",
-        who_may_approve(context.gate.roles, role, call.needed, context.user) if role else "",
+        who_may_approve(context.gate.roles, role, call.needed, requesters) if role else "",
         *(f"{name} has approved." for name in question.approved_by),
     ]
     offers_always = question.offers_always and not role

@@ -1,14 +1,14 @@
 """Flags on a conversation that have to outlive its messages, such as that it has held untrusted text.
 
 Those of the kind `usage` hold what the runs inside its tools have used: see `graph/budget.py`. For `stop`
-and `always`, see `history.py`.
+and `always`, see `history.py`. A `requester` has sent the thread a message from the command line.
 """
 
 from typing import Literal
 
 from handrail.store.database import Database
 
-Kind = Literal["untrusted", "private", "deleted", "identity", "usage", "stop", "always"]
+Kind = Literal["untrusted", "private", "deleted", "identity", "usage", "stop", "always", "requester"]
 
 
 class Marks:

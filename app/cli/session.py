@@ -131,6 +131,12 @@ class Session:
         finally:
             self._progress.reset()
 
+    def send(self, message: Any) -> Run:
+        """Run a message. The login goes on record, since nobody may approve their own call that needs approvers."""
+        if login := os_user():
+            self.store.marks.add(self.thread, login, "requester", login)
+        return self.agent.run(message, thread=self.thread)
+
     def decide(self, approval: Approval, decision: dict[str, Any]) -> Run:
         show_changes(approval, decision)
         self._progress.decided(approval, edited="edited_action" in decision)

@@ -1,10 +1,11 @@
 """Who may decide a call whose tool declares `approvers`, and how many of them have to say yes."""
 
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from handrail.base.errors import InvalidDecision, SetupError, choices
 from handrail.base.secrets import describe
+from handrail.store import Store
 from handrail.store.approvals import Approval
 from handrail.tools.definition.controls import Approvers
 from handrail.tools.definition.tool import AnyTool
@@ -25,13 +26,19 @@ def check_roles(roles: Roles | None, tools: Iterable[AnyTool]) -> None:
             raise SetupError(f"{tool.name} needs the role {role!r}. roles has: {choices(role, roles)}.")
 
 
-def who_may_approve(roles: Roles | None, role: str, needed: int, user: str | None) -> str:
+def requesters_of(store: Store, thread: str, user: str | None) -> list[str]:
+    """Return the thread's user; or without one, the logins that have sent it a message from the command line."""
+    return [user] if user else sorted(store.marks.notes(thread, "requester", None))
+
+
+def who_may_approve(roles: Roles | None, role: str, needed: int, requesters: Sequence[str]) -> str:
     """Return the sentence for the question."""
     people = "one person" if needed == 1 else f"{needed} different people"
-    sentence = f"It needs approval from {people} in {role}" + (f", other than {user}" if user else "")
-    names = (
-        sorted(name for name in roles.get(role, ()) if not is_same(name, user)) if isinstance(roles, Mapping) else None
+    sentence = f"It needs approval from {people} in {role}" + (
+        f", other than {' and '.join(requesters)}" if requesters else ""
     )
+    members = roles.get(role, ()) if isinstance(roles, Mapping) else None
+    names = None if members is None else sorted(name for name in members if not is_among(name, requesters))
     if names is None or len(names) > _MAX_NAMED:
         return f"{sentence}."
     if len(names) < needed:
@@ -40,7 +47,13 @@ def who_may_approve(roles: Roles | None, role: str, needed: int, user: str | Non
 
 
 def check_decider(
-    approval: Approval, by: str | None, roles: Roles | None, token_roles: Collection[str] | None, *, rejects: bool
+    store: Store,
+    approval: Approval,
+    by: str | None,
+    roles: Roles | None,
+    token_roles: Collection[str] | None,
+    *,
+    rejects: bool,
 ) -> None:
     """Raise `InvalidDecision` unless this person may decide. Whoever asked for the call may only take it back.
 
@@ -51,7 +64,7 @@ def check_decider(
     stays = f"Approval {approval.id} stays open."
     if not (by and by.strip()):
         raise InvalidDecision(f"Only people in {role} decide this {approval.tool} call. Name one with `by`. {stays}")
-    if is_same(by, approval.user):
+    if is_among(by, requesters_of(store, approval.thread, approval.user)):
         if rejects:
             return
         raise InvalidDecision(f"{by} asked for this {approval.tool} call, so someone else has to decide it. {stays}")
@@ -65,7 +78,11 @@ def check_decider(
 
 
 def has_approved(approval: Approval, by: str | None) -> bool:
-    return any(is_same(name, by) for name in approval.approved_by)
+    return is_among(by, approval.approved_by)
+
+
+def is_among(name: str | None, names: Iterable[str]) -> bool:
+    return any(is_same(each, name) for each in names)
 
 
 def is_same(name: str, other: str | None) -> bool:

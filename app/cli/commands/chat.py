@@ -89,7 +89,7 @@ class _Chat:
                 from handrail.store.chat_history import remember
 
                 remember(session.thread, text)
-            self._run(partial(session.agent.run, text, thread=session.thread))
+            self._run(partial(session.send, text))
 
     def _run(self, start: Callable[[], "Run"], *, is_message: bool = True) -> None:
         try:

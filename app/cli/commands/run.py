@@ -33,7 +33,7 @@ def run(prompt: tuple[str, ...], images: tuple[str, ...], **options: Any) -> int
 
     messages = _messages(" ".join(prompt), images)
     session = Session(**options)
-    return session.drive(partial(session.agent.run, messages, thread=session.thread))
+    return session.drive(partial(session.send, messages))
 
 
 @command

@@ -235,3 +235,16 @@ def test_an_unknown_outcome_is_settled_at_a_terminal_or_by_command(server, folde
     terminal.expect(pexpect.EOF)
     run = json.loads(handrail("settle", id, "happened", "--json").stdout)
     assert (run["text"], [a["status"] for a in run["calls"][0]["approvals"]]) == ("Paid.", ["approved", "happened"])
+
+
+@pytest.mark.slow
+def test_whoever_sent_the_message_cannot_approve_a_call_with_approvers(server, folder, monkeypatch):
+    source = SHOP.replace('risk="write"', 'approvers=Approvers("finance")').replace("Agent, ", "Agent, Approvers, ")
+    (folder / "shop.py").write_text(source.replace('name="shop"', 'roles={"finance": ["ann", "bob"]}'))
+    server.turns = [call("refund", eur=5), "Paid."]
+    monkeypatch.setenv("LOGNAME", "ann")
+    asked = handrail("run", "Refund 5", "-a", "shop:agent", code=3)
+    assert "ann asked for this" in handrail("approve", approval_in(asked), "-a", "shop:agent", code=2).stderr
+    assert "other than ann: bob." in " ".join(asked.stderr.split())
+    monkeypatch.setenv("LOGNAME", "bob")
+    assert handrail("approve", approval_in(asked), "-a", "shop:agent").stdout.endswith("Paid.\n")
