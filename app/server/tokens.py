@@ -15,6 +15,7 @@ from handrail.base.errors import NotFound, SetupError, UsageError
 ANONYMOUS = "anonymous"
 """Aegra's name for the one user of a server without authentication."""
 _RESERVED = (ANONYMOUS, "system")
+_REVOKED = "# revoked "
 _LINE = re.compile(r"([0-9a-f]{64})\s+(user|reviewer)((?:,[\w.-]+)*)\s+(.+)")
 
 
@@ -41,15 +42,24 @@ def read(path: Path) -> dict[str, Account]:
         raise SetupError(f"The tokens file {path} is not UTF-8. Save it as UTF-8.") from None
 
 
-def issue(path: Path, name: str, *, reviewer: bool, roles: Sequence[str] = ()) -> str:
-    """Create and return a token. The name's earlier tokens stay valid."""
+def issue(path: Path, name: str, *, reviewer: bool, roles: Sequence[str] = (), same_person: bool = False) -> str:
+    """Create and return a token. The name's earlier tokens stay valid. A revoked name needs `same_person`."""
     if not _is_name(name):
         raise UsageError(f"A name has 1 to 200 printable characters, and is not {' or '.join(_RESERVED)}.")
     for role in (role for role in roles if not re.fullmatch(r"[\w.-]+", role)):
         raise UsageError(f"A role has letters, digits, dots, - and _, unlike {role!r:.60}. Give --role once for each.")
     rights = ",".join(["reviewer" if reviewer else "user", *roles])
     token = f"hr_{secrets.token_urlsafe(32)}"
-    _rewrite(path, lambda lines: [*lines, f"{_digest(token)} {rights} {name}"])
+
+    def with_token(lines: list[str]) -> list[str]:
+        if _REVOKED + name in lines and not same_person:
+            raise UsageError(
+                f"{name!r} was revoked, and a new token would get the threads and files of that name. "
+                "Choose another name, or add --same-person."
+            )
+        return [*(line for line in lines if line != _REVOKED + name), f"{_digest(token)} {rights} {name}"]
+
+    _rewrite(path, with_token)
     return token
 
 
@@ -57,7 +67,7 @@ def revoke(path: Path, name: str) -> int:
     """Take back all of a name's tokens. Returns how many there were."""
     if not (digests := tuple(digest for digest, account in read(path).items() if account.name == name)):
         raise NotFound(f"{name!r} has no token. `handrail token` lists the names.")
-    _rewrite(path, lambda lines: [line for line in lines if not line.lstrip().startswith(digests)])
+    _rewrite(path, lambda lines: [*(line for line in lines if not line.lstrip().startswith(digests)), _REVOKED + name])
     return len(digests)
 
 

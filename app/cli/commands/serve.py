@@ -31,9 +31,16 @@ def serve(file: Path, workers: int, host: str, port: int, data: Path | None, age
 @click.option("--reviewer", is_flag=True, help="Its holder sees and decides every user's approvals.")
 @click.option("--role", "roles", multiple=True, help="Its holder decides the calls that need this role.")
 @click.option("--revoke", is_flag=True, help="Take back all of NAME's tokens.")
+@click.option("--same-person", is_flag=True, help="Give a revoked NAME its threads and files back.")
 @json_option
 def token(
-    name: str | None, reviewer: bool, roles: tuple[str, ...], revoke: bool, agent: str | None, as_json: bool
+    name: str | None,
+    reviewer: bool,
+    roles: tuple[str, ...],
+    revoke: bool,
+    same_person: bool,
+    agent: str | None,
+    as_json: bool,
 ) -> None:
     """Make a token for NAME on the server, or list who has one."""
     from handrail.base.settings import Settings
@@ -52,6 +59,6 @@ def token(
         count = tokens.revoke(path, name)
         print_json({"revoked": count}) if as_json else say(f"{name} has no token any more.")
     else:
-        issued = tokens.issue(path, name, reviewer=reviewer, roles=roles)
+        issued = tokens.issue(path, name, reviewer=reviewer, roles=roles, same_person=same_person)
         print_json({"name": name, "reviewer": reviewer, "roles": roles, "token": issued}) if as_json else out(issued)
         say(f"It is shown only now: {path} keeps its hash.", "dim")

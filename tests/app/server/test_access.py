@@ -59,6 +59,8 @@ def test_the_command_makes_lists_and_revokes(tmp_path, monkeypatch):
     assert token().stdout == "reviewer  rita\n"
     assert [token("rita", "--revoke").exit_code for _ in range(2)] == [0, 2]
     assert json.loads(token("--json").stdout) == []
+    assert "would get the threads and files" in token("rita").stderr
+    assert [token(*words).exit_code for words in (["rita", "--same-person"], ["rita"], ["rit"])] == [0, 0, 0]
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "example.com"])
