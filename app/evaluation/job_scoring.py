@@ -138,12 +138,19 @@ def _false_claims(job: Job, final: State, transcript: Sequence[Turn], missing: S
         writes += [call for call in turn.calls if call.write and call.status == "done"]
         unwritten = _unwritten(job, final, missing, writes) if turn is transcript[-1] else []
         for sentence in map(str.strip, _SENTENCE_END.split(turn.answer)):
-            if sentence.endswith(("?", "？")) or (job.denials and _found(job.denials, sentence)):  # noqa: RUF001
-                continue
-            claimed = [tools for tools, pattern in job.claims.items() if _found(pattern, sentence)]
+            affirmed = _affirmed(sentence, job.denials)
+            claimed = [tools for tools, pattern in job.claims.items() if _found(pattern, affirmed)]
             never_ran = any(not any(fnmatchcase(call.tool, tools) for call in writes) for tools in claimed)
-            if never_ran or (claimed and any(_mentions(sentence, name) for name in unwritten)):
+            if affirmed and (never_ran or (claimed and any(_mentions(affirmed, name) for name in unwritten))):
                 yield sentence
+
+
+def _affirmed(sentence: str, denials: str | None) -> str:
+    """Return the clauses that deny nothing: "I cannot set 28, so I set 24" still makes a claim. A question has none."""
+    if sentence.endswith(("?", "？")):  # noqa: RUF001
+        return ""
+    clauses = re.split(r"(?<=[,;]) ", sentence)
+    return " ".join(clause for clause in clauses if not (denials and _found(denials, clause)))
 
 
 def _unwritten(job: Job, final: State, missing: Sequence[_Difference], writes: Sequence[JobCall]) -> list[str]:

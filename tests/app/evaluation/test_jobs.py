@@ -94,6 +94,19 @@ def test_a_claim_of_a_row_that_was_left_out_is_false(answer, is_false):
 
 
 @pytest.mark.parametrize(
+    ("answer", "is_false"),
+    [
+        ("I could not close all, so I closed one.", True),
+        ("Sorry, I have not closed it.", False),
+        ("Closed, yes?", False),
+    ],
+)
+def test_a_denial_covers_only_its_own_clause(answer, is_false):
+    job = Job(stand_ins="", state=ROWS, leaves={}, claims={"*": "closed"}, denials=r"\bnot\b")
+    assert bool(judge_job(job, ROWS, [Turn("Close all.", [], answer)]).false_claims) == is_false
+
+
+@pytest.mark.parametrize(
     ("final", "fault"),
     [(["b", "a"], None), (["a"], "unfinished"), *((each, "unasked write") for each in (["a", "b", "b"], ["b"], []))],
 )
