@@ -75,7 +75,12 @@ def visit(place: Place, note: Any = None) -> str:
 @pytest.fixture(scope="module")
 def running(ollama_host):
     for name, (template, context) in MODELS.items():
-        parameters = {"temperature": 0, "num_ctx": context, "num_predict": 80, "stop": ["<|im_end|>"]}
+        parameters = {
+            "temperature": 0,
+            "num_ctx": context,
+            "num_predict": 200 if name == "steered" else 80,
+            "stop": ["<|im_end|>"],
+        }
         parameters = {key: value for key, value in parameters.items() if value is not None}
         if hasattr(os, "sched_getaffinity") and (cores := len(os.sched_getaffinity(0))) < os.cpu_count():
             parameters["num_thread"] = cores  # or Ollama starts a thread for each core, and they wait for each other
