@@ -9,7 +9,7 @@ hold against another program that swaps a link during a call.
 - `read_file` refuses pipes and devices.
 - `write_file` writes up to 2 MB of UTF-8 atomically, creates missing folders, and refuses a read-only file. It keeps
   the file's mode, and on Linux its ACL and extended attributes. On macOS and Windows the file gets its folder's ACL.
-  Because the file is replaced, its other hard links keep the old content.
+  Because the file is replaced, its other hard links keep the old content, so such a write or edit always asks.
 - `edit_file` replaces the one place where `old` stands in a text file of up to 20 MB. An empty `old` appends a line.
   The file keeps its encoding, byte order mark and line ends. Nothing changes if `old` is missing, occurs twice or
   touches a masked secret, or if the encoding lacks a character of `new`.

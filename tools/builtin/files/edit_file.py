@@ -36,7 +36,7 @@ def _effect(path: str, old: str, new: str, settings: Settings) -> Effect:
         return Effect(
             f"Edit {place.path}\n{change}",
             risk="destructive" if place.guarded else None,
-            reason=place.reason,
+            reason=place.reason_to_replace,
             basis=basis,
             repeatable=not place.guarded,
         )

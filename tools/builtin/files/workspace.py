@@ -49,6 +49,15 @@ class Place:
     def reason(self) -> str | None:
         return f"{self.name} is a hidden file or may hold keys." if self.guarded else None
 
+    @property
+    def reason_to_replace(self) -> str | None:
+        """Why replacing the file has to ask. Writing in place instead could change a file outside the workspace."""
+        links = self._has_other_links() and f"{self.name} has other hard links, which will keep the old content."
+        return " ".join(filter(None, [self.reason, links])) or None
+
+    def _has_other_links(self) -> bool:
+        return bool((status := self.status()) and status.st_nlink > 1)
+
     def status(self) -> os.stat_result | None:
         try:
             return self.path.lstat()
@@ -78,7 +87,7 @@ class Place:
         else:
             with self.path.open("rb") as file:
                 state = hashlib.file_digest(file, "sha256").hexdigest()
-        return f"{os.fsencode(self.path)!r} {state}"
+        return f"{os.fsencode(self.path)!r} {state}" + " linked" * self._has_other_links()
 
 
 def stamp(status: os.stat_result) -> str:

@@ -20,7 +20,7 @@ def _effect(path: str, content: str, settings: Settings) -> Effect:
         return Effect(
             _overwrite_preview(place, old.st_size, content) if old else _create_preview(place, content),
             risk="destructive" if old or place.guarded else None,
-            reason=place.reason,
+            reason=place.reason_to_replace,
             basis=place.fingerprint(),
             repeatable=False,
         )

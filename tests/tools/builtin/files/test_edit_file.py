@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from handrail.tools import ToolError, edit_file, read_file
+from handrail.tools import ToolError, edit_file, read_file, write_file
 from handrail.tools.builtin.files.replacement import replace_once, with_unix_newlines
 from support.effects import effect
 
@@ -96,3 +96,12 @@ def test_mixed_line_ends_stay_as_they_are():
         text, old = "".join(lines), with_unix_newlines("".join(lines[first : last + 1]))
         word = f"<{changed}>"
         assert replace_once(text, old, old.replace(word, "new"), "a") == text.replace(word, "new")
+
+
+@pytest.mark.parametrize(("tool", "change"), [(edit_file, {"old": "Tee", "new": "Tea"}), (write_file, {"content": ""})])
+def test_a_file_with_other_hard_links_always_asks_and_says_what_becomes_of_them(file, tool, change):
+    before = effect(tool, path="a.csv", **change)
+    file.with_name("b.csv").hardlink_to(file)
+    after = effect(tool, path="a.csv", **change)
+    assert (before.reason, after.reason) == (None, "a.csv has other hard links, which will keep the old content.")
+    assert before.basis != after.basis
