@@ -33,6 +33,11 @@ class GraphRun:
         parent = self.of(self.loop.config) if self.loop.is_nested else None
         return parent.outermost if parent else self
 
+    @property
+    def nodes(self) -> dict[str, object]:
+        """What was given to `add_node`, by name. A function is wrapped."""
+        return {name: node.bound for name, node in self.loop.nodes.items()}
+
     def save_in_place(self) -> None:
         """For a run that waits for each checkpoint and keeps no task's writes: spare it the trips to another thread."""
         self.loop.checkpointer_put_writes = None

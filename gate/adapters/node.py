@@ -14,9 +14,11 @@ from langgraph.types import Command, Send
 
 from handrail.base.background import off_loop
 from handrail.base.errors import UsageError
+from handrail.base.langgraph_internals import configured
 from handrail.base.steps import Steps, run_steps
 from handrail.gate.adapters.context import host_context, latest_reply, messages_of
 from handrail.gate.adapters.history import history_for_model
+from handrail.gate.adapters.model_calls import ModelCallListener, watch_model_calls
 from handrail.gate.adapters.step import Step, graph_outputs
 from handrail.gate.batch import Batch, Slot
 from handrail.gate.callback import OnApproval
@@ -25,15 +27,17 @@ from handrail.gate.context import GateContext
 from handrail.gate.execution import Execution
 from handrail.gate.messages import fit_for_model
 from handrail.gate.outcome import Outcome, answers, messages_in, outcome_of
+from handrail.gate.planning import close_left_behind
 from handrail.store.calls import CallRecord
 from handrail.tools.definition.arguments import ValidatedArguments
 
 
-class GateNode(Runnable[Any, Any]):
+class GateNode(Runnable[Any, Any], ModelCallListener):
     name: str | None = "tools"
 
     def __init__(self, gate: GateConfig, on_approval: OnApproval | None, messages_key: str) -> None:
         self._gate, self._on_approval, self._key = gate, on_approval, messages_key
+        watch_model_calls()
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return self._run(input, ensure_config(config), None, threading.Event())
@@ -54,6 +58,14 @@ class GateNode(Runnable[Any, Any]):
 
     async def ahistory(self, state: Any, config: RunnableConfig | None = None) -> list[AnyMessage]:
         return await off_loop(partial(self.history, state, config or get_config()))
+
+    def before_model_call(self, config: RunnableConfig) -> None:
+        """Close the calls that the graph has moved on from, so that nobody approves one that can no longer run."""
+        store, thread = self._gate.store, configured(config, "thread_id")
+        if thread is not None and any(call.agent == self._gate.name for call in store.calls.open_in(str(thread))):
+            context = host_context(self._gate, config, None, (), None, None)
+            with store.transaction(context.thread):
+                close_left_behind(context)
 
     def _run(
         self, state: Any, config: RunnableConfig, loop: asyncio.AbstractEventLoop | None, stop: threading.Event

@@ -45,6 +45,38 @@ def test_history_closes_the_calls_that_a_new_message_leaves_behind(shop, asynchr
     assert (graph.told[0][:7], gate.record()[0].outcome, shop.ran) == ("Not run", "skipped", [])
 
 
+@pytest.mark.parametrize("approved", [False, True], ids=["open", "approved"])
+def test_so_does_a_model_node_that_passes_the_messages_as_they_are(shop, asynchronous, approved):
+    gate, model, builder = Gate(shop.tools), ScriptedModel([A, "ok"]), StateGraph(MessagesState)
+
+    async def aask(state):
+        return {"messages": [await model.ainvoke(state["messages"])]}
+
+    builder.add_node("model", aask if asynchronous else lambda state: {"messages": [model.invoke(state["messages"])]})
+    builder.add_node("tools", gate.node())
+    builder.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+    graph = Host(builder.compile(InMemorySaver()), model, asynchronous)
+    id = asked(graph("go"))[0]["id"]
+    if approved:
+        gate.approve(id)
+    graph("Never mind")
+    with pytest.raises(AlreadyDecided):
+        gate.approve(id)
+    assert (gate.pending(), gate.record()[0].outcome, shop.ran) == ([], "skipped", [])
+
+
+def test_a_model_that_is_asked_elsewhere_withdraws_nothing(shop, asynchronous):
+    adviser = ScriptedModel(["Looks fine.", "A title", "Hello"])
+    gate = Gate(shop.tools, on_approval=lambda approval: adviser.invoke(approval.preview) and None)
+    graph = Host.of("node", gate, [A, "ok"], asynchronous)
+    graph("go")
+    adviser.invoke("Name this chat", THREAD)
+    other = StateGraph(MessagesState).add_node("model", lambda state: {"messages": adviser.invoke(state["messages"])})
+    other.add_edge(START, "model").compile(InMemorySaver()).invoke({"messages": "Hi"}, THREAD)
+    graph(Command(resume="yes"))
+    assert shop.ran == [("refund", "A", 30)]
+
+
 def test_history_passes_on_the_result_of_a_call_that_ran(shop, asynchronous):
     graph = with_history(Gate(shop.tools), [A, "ok"], asynchronous)
     graph("go")
