@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 
 _CURRENCIES = "$€£¥₹₩₽₺₪"
 _QUOTES = "\"'`*\u2018\u2019\u201a\u201c\u201d\u201e«»\u2039\u203a"
@@ -37,13 +37,17 @@ _SPELLINGS = [
 _MAX_NUMBER_LENGTH = 100
 _QUOTE_PAIRS = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019", "\u201e\u201c", "«»", "»«", "「」")
 _LETTER = rf"[^\W{UNSPACED.pattern[1:-1]}]"
-# A mark between letters is an apostrophe. The text stops at a second opening mark, which keeps the search linear.
-_QUOTED = re.compile(
-    "|".join(rf"(?<!{_LETTER}){a}(?:[^{a}{b}\n]|(?<={_LETTER}){b}(?=[a-z]))++{b}" for a, b in map(tuple, _QUOTE_PAIRS))
-)
 _SPACED_DIGITS = re.compile(r"(?<![\w.,:/])(?<!\w-)[1-9][0-9]{0,2}(?: [0-9]{3}(?![0-9]))+")
 
 Value = str | Decimal | bool
+
+
+@cache
+def _quoted() -> re.Pattern[str]:
+    """Compiled on first use, since that takes 30 ms."""
+    # A mark between letters is an apostrophe. The text stops at a second opening mark, which keeps the search linear.
+    pairs = map(tuple, _QUOTE_PAIRS)
+    return re.compile("|".join(rf"(?<!{_LETTER}){a}(?:[^{a}{b}\n]|(?<={_LETTER}){b}(?=[a-z]))++{b}" for a, b in pairs))
 
 
 class Text:
@@ -149,7 +153,7 @@ class TypedText(Text):
     @cached_property
     def _units(self) -> list[list[tuple[int, int]]]:
         quotes = []
-        for found in _QUOTED.finditer(self._text):
+        for found in _quoted().finditer(self._text):
             inner = found[0][1:-1]
             if len(inner.split()) > 1:
                 quotes.append((found.end() - 1 - len(inner.lstrip()), found.start() + 1 + len(inner.rstrip(" .,!?"))))
