@@ -52,7 +52,7 @@ class Place:
     @property
     def reason_to_replace(self) -> str | None:
         """Why replacing the file has to ask. Writing in place instead could change a file outside the workspace."""
-        links = self._has_other_links() and f"{self.name} has other hard links, which will keep the old content."
+        links = f"{self.name} has other hard links, which will keep the old content." * self._has_other_links()
         return " ".join(filter(None, [self.reason, links])) or None
 
     def _has_other_links(self) -> bool:
