@@ -13,7 +13,6 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config, var_child_runnable_config
@@ -60,11 +59,7 @@ class Execution:
         config["metadata"] = {**config.get("metadata", {}), "lc_tool_call_id": self._call_id}
         name, args, span = self._tool.name, self._call.args, None
         # A LangChain tool opens a span of its own.
-        if (
-            not self._tool.langchain
-            and _may_be_traced(config)
-            and (manager := get_callback_manager_for_config(config)).handlers
-        ):
+        if not self._tool.langchain and (manager := get_callback_manager_for_config(config)).handlers:
             span = manager.on_tool_start(
                 {"name": name}, to_json(args), name=name, inputs=args, tool_call_id=self._call_id
             )
@@ -164,12 +159,6 @@ class Execution:
         late: Future[Outcome] = Future()
         task.future.add_done_callback(lambda ended: late.set_result(self._outcome(ended.result)))
         return Outcome("unknown", cause if late.done() else f"{cause}, and was still running then", True, late=late)
-
-
-def _may_be_traced(config: RunnableConfig) -> bool:
-    """A graph's run has made its manager with all tracers in it, so there is no need to make another to look."""
-    callbacks = config.get("callbacks")
-    return not isinstance(callbacks, BaseCallbackManager) or bool(callbacks.handlers)
 
 
 def _approved_by(context: GateContext, call: CallRecord) -> tuple[str, ...]:
