@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from langchain_core.messages import AIMessage
+from langgraph.store.memory import InMemoryStore
 
 from handrail.agent import Agent
 from handrail.base.errors import SetupError
@@ -25,7 +26,8 @@ def run_job(case: Case, job: Job, agent: Agent, model: str) -> Result:
     with closing(store.database), ExitStack() as stack:
         try:
             tools, state = stack.enter_context(job.set_up())
-            agent = isolated(agent, case, tools, store)
+            # Every write is approved here, so a stand-in must not reach the agent's own database or memory.
+            agent = isolated(agent, case, tools, store).replace(deps=state, memory=InMemoryStore())
             job.require_tools([tool.name for tool in agent.tools])  # this starts MCP servers, before the clock does
         except SetupError as error:
             return not_scored(case, model, str(error))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from handrail import Agent
 from handrail.base.errors import ModelUnavailable, UsageError
 from handrail.cli.commands.evaluate import eval as eval_command
 from handrail.evaluation import check, evaluate, load_cases
@@ -45,6 +46,17 @@ def with_job(jobs, **keys):
 def test_a_job_is_judged_by_its_state_and_its_answer(jobs, script, fault):
     [result] = evaluate(load_cases(jobs, limit=1), ScriptedModel(script)).results
     assert (result.passed, result.fault) == (fault is None, fault)
+
+
+def test_a_stand_in_gets_the_jobs_state_as_deps_and_never_the_agents_own(jobs):
+    jobs.with_name("own.py").write_text(
+        "from handrail import Context\n"
+        "def refund(ctx: Context):\n    'Refund.'\n    ctx.deps['paid'] = True\n"
+        "def tools(state):\n    return [refund]\n"
+    )
+    cases, real = with_job(jobs, stand_ins="own.py:tools", state={"paid": False}, claims={}, leaves={"paid": True}), {}
+    [result] = evaluate(cases, agent=Agent(ScriptedModel([call("refund"), "Paid."]), deps=real)).results
+    assert (result.passed, real) == (True, {})
 
 
 def test_each_job_starts_afresh_and_the_score_counts_jobs(jobs):
