@@ -22,6 +22,7 @@ from handrail.store.database import DAMAGED, Database
 _SLICE_SECONDS = 0.25
 """SQLite cannot be interrupted while it waits for a lock, so it waits in slices."""
 _READ_ONLY = "Make its folder, the file, and any -wal and -shm file beside it readable and writable for this user."
+_NOT_DAMAGED = "The file is not at fault."
 _FIXES = {
     "SQLITE_BUSY": "Another program keeps it locked. Close that program and try again.",
     "SQLITE_FULL": "Free some disk space and try again.",
@@ -116,7 +117,8 @@ class SQLite(Database):
             except sqlite3.Error as error:
                 kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
                 # Python's own complaints have no kind, and quote the value that they could not decode.
-                message, fix = str(error).partition(" with text ")[0], _FIXES.get(kind, DAMAGED)
+                message = str(error).partition(" with text ")[0]
+                fix = _FIXES.get(kind, _NOT_DAMAGED if isinstance(error, sqlite3.ProgrammingError) else DAMAGED)
                 raise StoreError(f"The store {self.location} cannot be used: {message}. {fix}") from error
             finally:
                 self._depth -= 1

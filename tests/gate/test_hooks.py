@@ -27,7 +27,13 @@ def test_text_from_ask_if_asks_and_is_the_reason(agent, shop):
 
 @pytest.mark.parametrize(
     "effect",
-    [lambda: None, lambda: "Dangerous", lambda: Effect(risk="Destructive"), lambda: Effect(reason="")],
+    [
+        lambda: None,
+        lambda: "Dangerous",
+        lambda: Effect(risk="Destructive"),
+        lambda: Effect(reason=""),
+        lambda: Effect(basis=3),
+    ],
 )
 def test_a_call_with_a_faulty_effect_does_not_run(agent, shop, effect):
     run = agent(REFUND, "ok", tools=[tool(shop.refund, effect=effect)], allow=["refund"]).run("go")

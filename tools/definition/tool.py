@@ -53,6 +53,8 @@ class Effect:
             raise ValueError(f"An Effect's reason is a sentence or None, not {self.reason!r}.")
         if not isinstance(self.preview, str | None) or not isinstance(self.repeatable, bool):
             raise TypeError("An Effect's preview is text, and its repeatable is True or False.")
+        if not isinstance(self.basis, str):  # anything else would differ from its stored form, and ask for ever
+            raise TypeError(f"An Effect's basis is text, such as str(row.version), not {self.basis!r:.60}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
