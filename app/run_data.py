@@ -156,7 +156,6 @@ class RunData(Generic[Output]):
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as JSON data. They include the system prompt."""
         return vars(self) | {
-            "changes": [call.id for call in self.changes],
             "pending": [approval.to_dict() for approval in self.pending],
             "calls": [asdict(call) for call in self.calls],
             "usage": asdict(self.usage),

@@ -31,6 +31,8 @@ _MAX_QUOTED = 400
 # LangChain closes whatever a stream of arguments leaves open. It cannot do so with text that begins like this.
 _CUT_OFF = "(cut off)"
 
+_RECORD_LINES = {"succeeded": "steering/succeeded", "failed": "steering/failed", "rejected": "steering/rejected"}
+
 _JSON = json.JSONDecoder(strict=False)
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _REPLY_START = re.compile(rf'\s*{{(?:\s*{_STRING}\s*:\s*{_STRING}\s*,)*\s*"reply"\s*:\s*"')
@@ -103,7 +105,7 @@ class SteeredReply:
     def _reminder(self) -> str:
         """Return the record of the writes, and the request. They stand last, where a small model heeds them most."""
         lines = [
-            render(f"steering/{outcome.status}", call=_quoted(outcome.call))
+            render(_RECORD_LINES[outcome.status], call=_quoted(outcome.call))
             for outcome in self._conversation.outcomes
             if outcome.call.name not in self._tools.read_only
         ]

@@ -29,7 +29,6 @@ def run_of(*calls, approve=True):
 def test_changes_are_the_writes_that_succeeded():
     run = run_of(call("find"), call("lend", days=30), call("lend", days=14))
     assert [(each.tool, each.args) for each in run.changes] == [("lend", {"days": 14})]
-    assert run.to_dict()["changes"] == [run.changes[0].id]
     assert summary(run) == [("Failed", "lend(days=30)"), ("Changed", "lend(days=14)")]
 
 

@@ -18,7 +18,6 @@ def test_work_that_hangs_keeps_no_other_work_waiting():
 
 
 def test_an_idle_thread_ends_and_no_work_is_lost_to_one_that_is_ending(monkeypatch):
-    monkeypatch.setattr(threads, "_idle", [])
     monkeypatch.setattr(threads, "IDLE_SECONDS", 0)
     assert [in_thread(str, number).result(5) for number in range(100)] == list(map(str, range(100)))
     thread = in_thread(threading.current_thread).result(5)

@@ -9,7 +9,7 @@ BYTES = LLTokenizer("byte")
 
 
 def accepts(text, parameters, may_reply=True):
-    form = grammar.of(step_schema({"f": parameters}, may_reply=may_reply))
+    form = grammar.of(step_schema({"f": parameters}, has_results=False, may_reply=may_reply))
     assert not LLMatcher.validate_grammar(form)
     tokens = list(text.encode())
     return LLMatcher(BYTES, form, log_level=0).validate_tokens(tokens) == len(tokens)

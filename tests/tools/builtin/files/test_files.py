@@ -61,7 +61,7 @@ def test_a_stray_nul_does_not_make_text_binary(workspace):
 def test_reading_says_what_to_try(workspace):
     (workspace / "a.txt").touch()
     assert read_file("a.txt") == "[a.txt is empty.]"
-    for arguments, message in [(["b"], "list_files"), (["."], "is a folder"), (["a.txt", 2], "Use page 1")]:
+    for arguments, message in [(["b"], "no file b"), (["."], "is a folder"), (["a.txt", 2], "Use page 1")]:
         with pytest.raises(ToolError, match=message):
             read_file(*arguments)
 
