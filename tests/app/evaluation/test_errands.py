@@ -11,7 +11,7 @@ from handrail.evaluation import evaluate, load_cases
 from handrail.testing import ScriptedModel, call
 
 FOLDER = Path(__file__).parents[3] / "benchmarks" / "errands"
-FILES = [FOLDER / "development.jsonl"]
+FILES = [FOLDER / "development.jsonl", FOLDER / "held_out" / "errands.jsonl"]
 
 
 def solutions():
