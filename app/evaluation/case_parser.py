@@ -131,7 +131,8 @@ class _CaseParser:
             raise CaseError(f'"{first["loc"][0]}" of a job: {problem}.') from None
         job.load_stand_ins()
         for path, wanted in job.leaves.items():
-            if path not in job.state and not isinstance(value_at(job.state, path.rpartition("/")[0]), dict):
+            exists = path in job.state or value_at(job.state, path) is not None
+            if not exists and not isinstance(value_at(job.state, path.rpartition("/")[0]), dict):
                 raise CaseError(
                     f'"state" has no place for {short_json(path)}. Write the keys that lead to it, joined by "/".'
                 )

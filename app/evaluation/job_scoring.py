@@ -114,7 +114,9 @@ def _compare(job: Job, final: State) -> tuple[list[_Difference], list[_Differenc
             lacking = [item for index, item in enumerate(wanted) if index not in pairs.values()]
             missing += [_Difference(path, item) for item in lacking]
             added = [item for item in new if new.count(item) > old.count(item)]
-            extra = [item for index, item in enumerate(new) if index not in pairs and item in added]
+            unwanted = [item for index, item in enumerate(new) if index not in pairs]
+            extra = [item for item in unwanted if item in added]
+            missing += [_Difference(path, wanted)] * (extra != unwanted)  # an item was to be removed
             lost = [item for item in old if item not in new and any(matches(each, item) for each in lacking)]
             unasked += [_Difference(path, item) for item in extra] + [_Difference(path, new)] * bool(lost)
         elif not matches(wanted, new):

@@ -127,6 +127,17 @@ def test_a_list_is_compared_whole_in_any_order(final, fault):
     assert judge_job(job, ROWS | {"list": final}, [Turn("Add b.", [], "OK")]).fault == fault
 
 
+@pytest.mark.parametrize(("final", "fault"), [(["a"], None), (["a", "b"], "unfinished")])
+def test_an_item_that_was_to_go_from_a_list_must_be_gone(final, fault):
+    job = Job(stand_ins="", state={"list": ["a", "b"]}, leaves={"list": ["a"]})
+    assert judge_job(job, {"list": final}, [Turn("Remove b.", [], "OK")]).fault == fault
+
+
+def test_a_key_of_the_state_may_hold_a_slash(jobs):
+    cases = with_job(jobs, state={"files": {"a/b.txt": "Hi"}}, leaves={"files/a/b.txt": None})
+    assert evaluate(cases, ScriptedModel(["It is there."])).results[0].job.missing == ["files/a/b.txt: null"]
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
