@@ -52,7 +52,7 @@ def publish(figures: Path, measured: dict[str, report.Row]) -> None:
         "python",
         HERE / "chart.py",
     ]
-    subprocess.run([*draw, figures, page.with_suffix(".svg")], check=True, cwd=ROOT.anchor)
+    subprocess.run([*draw, figures, HERE / "chart.svg"], check=True, cwd=ROOT.anchor)
 
 
 def main() -> None:

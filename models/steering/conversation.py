@@ -33,7 +33,7 @@ class Call:
 class Step:
     """What the model writes in one turn: its notes, and then calls or a reply."""
 
-    notes: Mapping[str, str] = field(default_factory=dict)
+    notes: Mapping[str, str | None] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     reply: str = ""
 
@@ -48,7 +48,8 @@ class Step:
         """A step that another model wrote has no notes, so any text beside its calls stands in for them."""
         if self.calls:
             return to_json({**(self.notes or {"thought": self.reply}), "calls": [vars(call) for call in self.calls]})
-        return to_json({**self.notes, "reply": self.reply})
+        before = {name: note for name, note in self.notes.items() if name != "reply_in"}
+        return to_json({**before, "calls": [], **self.notes, "reply": self.reply})
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -35,7 +36,7 @@ _RECORD_LINES = {"succeeded": "steering/succeeded", "failed": "steering/failed",
 
 _JSON = json.JSONDecoder(strict=False)
 _STRING = r'"(?:[^"\\]|\\.)*"'
-_REPLY_START = re.compile(rf'\s*{{(?:\s*{_STRING}\s*:\s*{_STRING}\s*,)*\s*"reply"\s*:\s*"')
+_REPLY_START = re.compile(rf'\s*{{(?:\s*{_STRING}\s*:\s*(?:{_STRING}|null|\[\s*\])\s*,)*\s*"reply"\s*:\s*"')
 # Of a JSON string: up to its end, or to an escape or a surrogate pair that is still incomplete.
 _WHOLE_CHARACTERS = re.compile(r'(?:[^"\\]|\\["\\/bfnrt]|\\u(?i:d[89ab]..\\u....|(?!d[89ab])....))+')
 
@@ -81,12 +82,13 @@ class SteeredReply:
         if outcomes:
             self._turns.append(Turn("user", self._reminder()))
         checks = Checks(tools, self._conversation)
-        schema = step_schema(tools.parameters, has_results=bool(outcomes), may_reply=not tools.must_call)
+        schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes), may_reply=not tools.must_call)
+        offered = tools.parameters
         may_call = tools.must_call or not any(outcome.is_final for outcome in outcomes)
         # After a failed write, a model tends to report the corrected call instead of making it.
         failure = checks.unfinished()
         for attempt in range(_MAX_OBJECTIONS + bool(failure) if may_call else 0):
-            step = yield from self._step(schema, stream=not failure)
+            step = yield from self._step(schema(offered), stream=not failure)
             if failure and not step.calls:
                 told, failure = render("steering/unfinished", call=_quoted(failure)), None
             elif self._cut_off or not step.calls:
@@ -99,8 +101,10 @@ class SteeredReply:
                 if tools.must_call and attempt >= _MAX_OBJECTIONS - 1:
                     return step
                 told = render("steering/result", kind="error", tool=step.calls[0].name, text=objections[0])
+                if not outcomes and checks.fault(step.calls[0]):  # or the model makes up another value
+                    offered = {name: each for name, each in offered.items() if name in tools.read_only} or offered
             self._turns += [Turn("assistant", step.as_json()), Turn("user", told)]
-        return (yield from self._step(step_schema({}, has_results=bool(outcomes), may_reply=True)))
+        return (yield from self._step(schema({}, may_reply=True)))
 
     def _reminder(self) -> str:
         """Return the record of the writes, and the request. They stand last, where a small model heeds them most."""

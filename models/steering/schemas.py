@@ -1,6 +1,6 @@
 """The JSON schema of a step, in a form that every engine can turn into a grammar."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from handrail.base.schema.references import inline_references
@@ -12,19 +12,34 @@ _MAX_NOTE = 400
 _ANY = {"type": ["string", "number", "boolean", "null", "array", "object"]}
 
 
-def step_schema(parameters: Mapping[str, Schema], *, has_results: bool, may_reply: bool) -> Schema:
-    """The model's notes, and then either calls to the tools in `parameters` or a reply with its language.
+def step_schema(tools: Mapping[str, Schema], reads: Collection[str], *, has_results: bool, may_reply: bool) -> Schema:
+    """The model's notes, its calls to `tools`, and, if it makes none, a reply with its language.
 
-    After a result there are two notes. With only one, a model states what it found and then ends its work.
+    A reply too has `calls`, so that the model first says whether it has any. After a result there are two notes,
+    since with one a model states what it found and then ends its work. Before any result it names the request's
+    condition, and if there is one, it can call only `reads`.
     """
     note = {"type": "string", "maxLength": _MAX_NOTE}
-    notes = {"thought": note, "next": note} if has_results else {"thought": note}
-    calls = [_object(name={"enum": [name]}, arguments=for_grammar(schema)) for name, schema in parameters.items()]
-    some = {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": _MAX_CALLS}
-    steps = [_object(**notes, calls=some)] if calls else []
+    notes: dict[str, Schema] = {"thought": note, "next": note} if has_results else {"thought": note}
+    look_ups = {name: schema for name, schema in tools.items() if name in reads}
+    if not has_results and 0 < len(look_ups) < len(tools):
+        none = {"enum": [None]}
+        steps = [
+            _object(only_if=none, **notes, calls=_calls(tools)),
+            _object(only_if=note, **notes, calls=_calls(look_ups)),
+        ]
+        notes = {"only_if": {"anyOf": [none, note]}} | notes
+    else:
+        steps = [_object(**notes, calls=_calls(tools))] if tools else []
     if may_reply:
-        steps.append(_object(**notes, reply_in={"type": "string", "maxLength": 30}, reply={"type": "string"}))
+        language = {"type": "string", "maxLength": 30}
+        steps.append(_object(**notes, calls={"enum": [[]]}, reply_in=language, reply={"type": "string"}))
     return {"anyOf": steps}
+
+
+def _calls(tools: Mapping[str, Schema]) -> Schema:
+    calls = [_object(name={"enum": [name]}, arguments=for_grammar(schema)) for name, schema in tools.items()]
+    return {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": _MAX_CALLS}
 
 
 def _object(**properties: Schema) -> Schema:

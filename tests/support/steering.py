@@ -10,4 +10,4 @@ def calls(*made):
 
 
 def replies(text):
-    return json.dumps({"thought": "So.", "reply_in": "English", "reply": text})
+    return json.dumps({"thought": "So.", "calls": [], "reply_in": "English", "reply": text})

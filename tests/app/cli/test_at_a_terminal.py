@@ -79,7 +79,7 @@ def test_chat_asks_yes_no_edit_always_and_later(server, mailbox, monkeypatch):
     assert [grant.targets["to"] for grant in Agent().permissions()] == [["team@example.com"]]
     with handrail("tools") as tools:
         assert tools.exit_code() == 0
-    assert re.search(r"send_email +write.*\n +always .*team@example.com.*\ndraft_email +write +off", tools.text)
+    assert re.search(r"send_email +write.*\n +always .*team@example.com.*\n.*\n?draft_email +write +off", tools.text)
 
 
 def test_keys_typed_ahead_or_across_the_question_approve_nothing(server, mailbox):

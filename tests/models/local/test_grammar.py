@@ -8,8 +8,9 @@ from support.steering import replies
 BYTES = LLTokenizer("byte")
 
 
-def accepts(text, parameters, may_reply=True):
-    form = grammar.of(step_schema({"f": parameters}, has_results=False, may_reply=may_reply))
+def accepts(text, parameters, may_reply=True, reads=()):
+    tools = dict.fromkeys(["f", *reads], parameters)
+    form = grammar.of(step_schema(tools, reads, has_results=False, may_reply=may_reply))
     assert not LLMatcher.validate_grammar(form)
     tokens = list(text.encode())
     return LLMatcher(BYTES, form, log_level=0).validate_tokens(tokens) == len(tokens)
@@ -64,3 +65,11 @@ def test_optional_arguments_come_in_any_order(text):
 @pytest.mark.parametrize("may_reply", [False, True])
 def test_a_reply_can_be_ruled_out(may_reply):
     assert accepts(replies("Hi"), {}, may_reply) == may_reply
+
+
+@pytest.mark.parametrize(
+    ("only_if", "tool", "allowed"), [("null", "f", True), ('"rain"', "f", False), ('"rain"', "read", True)]
+)
+def test_a_request_with_a_condition_begins_with_a_look_up(only_if, tool, allowed):
+    step = f'{{"only_if": {only_if}, "thought": "So.", "calls": [{{"name": "{tool}", "arguments": {{}}}}]}}'
+    assert accepts(step, {}, reads=["read"]) == allowed

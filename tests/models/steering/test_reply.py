@@ -95,7 +95,12 @@ def test_a_model_that_keeps_making_up_an_id_has_to_reply():
     guess = calls(("lend", {"id": "X"}))
     message, engine = reply("Go", guess, guess, replies("Which one?"))
     assert (message.text, made(message)) == ("Which one?", [])
-    assert "calls" not in json.dumps(engine.schemas[2])
+    assert "lend" not in json.dumps(engine.schemas[2])
+
+
+def test_after_a_made_up_id_the_model_can_only_look_up_or_reply():
+    _, engine = reply("Go", calls(("lend", {"id": "X"})), calls(("find", {})), read_only=["find"])
+    assert ["lend" in json.dumps(schema) for schema in engine.schemas] == [True, False]
 
 
 def test_a_forced_call_has_no_way_to_a_reply():
@@ -119,7 +124,7 @@ def test_a_failed_call_may_be_repeated_only_after_another_has_succeeded():
 @pytest.mark.parametrize("status", ["unknown", "expired", "not_happened"])
 def test_no_call_follows_one_that_has_expired_or_is_in_doubt(status):
     _, engine = reply([HumanMessage("Go"), *ran("lend", {}, "No.", "error", status=status)], replies("I did not."))
-    assert "calls" not in json.dumps(engine.schemas[0])
+    assert "lend" not in json.dumps(engine.schemas[0])
 
 
 def test_each_step_is_asked_for_beside_the_record_and_the_request():
