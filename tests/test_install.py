@@ -131,8 +131,8 @@ for path in pathlib.Path(handrail.__file__).parent.rglob("*.py"):
                 print(top)
 """
     missing = set(run(from_wheel / "python", "-c", code, cwd=tmp_path).split()) - sys.stdlib_module_names
-    optional = "aegra_api fastapi psycopg sqlalchemy ipywidgets IPython langchain langchain_anthropic _typeshed"
-    assert missing <= set(optional.split())
+    extras = "aegra_api fastapi psycopg sqlalchemy anywidget ipywidgets traitlets IPython"
+    assert missing <= {*extras.split(), "langchain", "langchain_anthropic", "_typeshed"}
 
 
 def test_documents_sqlite_and_the_choice_among_many_tools_work(from_wheel, server, tmp_path):
