@@ -19,7 +19,7 @@ from handrail.models.steering.tools import Tools
 
 _MAX_PARAMETERS = 3.5e9
 _MIN_CONTEXT = 2048
-_PROMPT_TOKENS = 1100
+_PROMPT_TOKENS = 1300
 
 
 class SteeredChat(BaseChatModel):

@@ -1,14 +1,18 @@
 """Finds the calls that should go back to the model instead of to a tool or a person."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from handrail.base.text import to_json
+from handrail.base.schema.walk import Schema
+from handrail.base.text import clip, to_json
 from handrail.models.steering.conversation import Call, Conversation
+from handrail.models.steering.rows import passed_over
 from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
+_MAX_ROWS = 600
+"""Characters of the rows that an objection repeats."""
 _SOURCE = re.compile(r"\bfrom `?([\w-]+)")
 _DIGIT = re.compile(r"\d")
 _ID_ARGUMENT = re.compile(r"(^|_)(ids?|IDs?)$|[a-z](Id|ID)s?$")
@@ -17,8 +21,6 @@ _IDENTIFIER = re.compile(r"[^\s@]+@[^\s@]+\.\w+|(\+|[A-Z]{1,4}-?)\d[\d -]{2,}|\d
 
 
 class Checks:
-    """`fault` and `doubt` return what to tell the model about a call, or None if the call may run."""
-
     def __init__(self, tools: Tools, conversation: Conversation) -> None:
         self._tools, self._conversation = tools, conversation
         self._looked_up = "\n".join([*tools.values, *conversation.results])
@@ -26,7 +28,26 @@ class Checks:
         unused = [name for name in tools.parameters if name in tools.read_only - conversation.called]
         self._advice = render("steering/look_up_or_ask" if unused else "steering/find_or_ask", tools=", ".join(unused))
 
-    def fault(self, call: Call) -> str | None:
+    def objection(self, call: Call, step: Sequence[Call], *, may_insist: bool) -> str | None:
+        """Return what to tell the model about one of a step's calls, or None if the call may run."""
+        return self._fault(call) or (None if may_insist else self._doubt(call) or self._choice(step))
+
+    def tools_after(self, refused: Call) -> dict[str, Schema]:
+        """Return the tools for the next attempt, without those that would only bring the same fault again."""
+        tools, names = self._tools.parameters, set(self._tools.parameters)
+        if self._is_repeat(refused) and not tools.get(refused.name, {}).get("properties"):
+            names.discard(refused.name)
+        elif self._fault(refused) and not self._conversation.outcomes:  # no result can hold the real value yet
+            names &= self._tools.read_only
+        return {name: schema for name, schema in tools.items() if name in names} or tools
+
+    def unfinished(self) -> Call | None:
+        """Return a write that failed, if its tool has not succeeded since. What a person rejected is not unfinished."""
+        latest = {outcome.call.name: outcome for outcome in self._conversation.outcomes}
+        failed = (each for each in latest.values() if each.status == "failed")
+        return next((each.call for each in failed if each.call.name not in self._tools.read_only), None)
+
+    def _fault(self, call: Call) -> str | None:
         """Object to a repeated call, and to an id or address that stands nowhere in the conversation."""
         if self._is_repeat(call):
             return render("steering/repeated")
@@ -35,7 +56,7 @@ class Checks:
                 return render("steering/made_up", argument=argument, value=to_json(value), advice=self._advice)
         return None
 
-    def doubt(self, call: Call) -> str | None:
+    def _doubt(self, call: Call) -> str | None:
         """Object to a value that probably needs a look-up. It may be right, so the model can insist on it."""
         properties = self._tools.parameters.get(call.name, {}).get("properties", {})
         for argument, value in call.arguments.items():
@@ -52,11 +73,13 @@ class Checks:
                 return render(guess, argument=argument, value=to_json(value), advice=self._advice)
         return None
 
-    def unfinished(self) -> Call | None:
-        """Return a write that failed, if its tool has not succeeded since. What a person rejected is not unfinished."""
-        latest = {outcome.call.name: outcome for outcome in self._conversation.outcomes}
-        failed = (each for each in latest.values() if each.status == "failed")
-        return next((each.call for each in failed if each.call.name not in self._tools.read_only), None)
+    def _choice(self, calls: Sequence[Call]) -> str | None:
+        """Object to the request's first writes if they pass over rows that fit it as well as those they name."""
+        reads, outcomes = self._tools.read_only, self._conversation.outcomes
+        if any(call.name in reads for call in calls) or any(each.call.name not in reads for each in outcomes):
+            return None
+        rows = [row for each in outcomes for row in passed_over(each.result, self._conversation.request, calls)]
+        return render("steering/passed_over", rows=clip(", ".join(map(to_json, rows)), _MAX_ROWS)) if rows else None
 
     def _guess(self, argument: str, value: Any) -> str | None:
         """Name the objection to a word that no result gave as an id, or to a number that has no source."""

@@ -18,6 +18,8 @@ from handrail.prompts import render
 STEP_NOTES = "step_notes"
 """The key of `response_metadata` that keeps a step's notes, so that later prompts show the step as it was written."""
 
+Status = Literal["succeeded", "failed", "rejected"]
+
 _RESULT_TAG = re.compile(r"<(?=/?(?:result|error)\b)")
 # After these the model may not try another way: the call may have taken effect, or nobody is there to decide.
 _FINAL = ("unknown", "expired", "not_happened")
@@ -55,8 +57,9 @@ class Step:
 @dataclass(frozen=True)
 class Outcome:
     call: Call
-    status: Literal["succeeded", "failed", "rejected"]
+    status: Status
     is_final: bool
+    result: str
 
 
 @dataclass
@@ -97,9 +100,8 @@ class Conversation:
     def _add_result(self, call: Call, message: ToolMessage) -> None:
         text, failed = str(message.text), message.status == "error"
         status = notes_on(message).get("status")
-        self.outcomes.append(
-            Outcome(call, "rejected" if status == "rejected" else "failed" if failed else "succeeded", status in _FINAL)
-        )
+        ending: Status = "rejected" if status == "rejected" else "failed" if failed else "succeeded"
+        self.outcomes.append(Outcome(call, ending, status in _FINAL, text))
         self.results.append(text)
         self.called.add(call.name)
         # A result that closed its own tag would pass for the user's words.

@@ -80,41 +80,43 @@ class SteeredReply:
         """Ask for a step until it has calls that may run, or is a reply."""
         tools, outcomes = self._tools, self._conversation.outcomes
         if outcomes:
-            self._turns.append(Turn("user", self._reminder()))
+            request = clip(self._conversation.request, _MAX_QUOTED)
+            self._turns.append(Turn("user", render("steering/next", record=self._record(), request=request)))
         checks = Checks(tools, self._conversation)
         schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes), may_reply=not tools.must_call)
         offered = tools.parameters
         may_call = tools.must_call or not any(outcome.is_final for outcome in outcomes)
         # After a failed write, a model tends to report the corrected call instead of making it.
         failure = checks.unfinished()
-        for attempt in range(_MAX_OBJECTIONS + bool(failure) if may_call else 0):
+        attempts = _MAX_OBJECTIONS + bool(failure) if may_call else 0
+        for attempt in range(attempts):
             step = yield from self._step(schema(offered), stream=not failure)
             if failure and not step.calls:
                 told, failure = render("steering/unfinished", call=_quoted(failure)), None
             elif self._cut_off or not step.calls:
                 return step
             else:
-                objections = [checks.fault(call) or (not attempt and checks.doubt(call)) for call in step.calls]
+                objections = [checks.objection(call, step.calls, may_insist=attempt > 0) for call in step.calls]
                 if passed := [call for call, objection in zip(step.calls, objections, strict=True) if not objection]:
                     # A write beside a look-up was written without its result, so it waits for the next step.
                     return Step(step.notes, [call for call in passed if call.name in tools.read_only] or passed)
                 if tools.must_call and attempt >= _MAX_OBJECTIONS - 1:
                     return step
                 told = render("steering/result", kind="error", tool=step.calls[0].name, text=objections[0])
-                if not outcomes and checks.fault(step.calls[0]):  # or the model makes up another value
-                    offered = {name: each for name, each in offered.items() if name in tools.read_only} or offered
+                offered = checks.tools_after(step.calls[0])
             self._turns += [Turn("assistant", step.as_json()), Turn("user", told)]
+        if attempts:
+            self._turns.append(Turn("user", render("steering/last", record=self._record())))
         return (yield from self._step(schema({}, may_reply=True)))
 
-    def _reminder(self) -> str:
-        """Return the record of the writes, and the request. They stand last, where a small model heeds them most."""
+    def _record(self) -> str:
+        """List the writes. They stand last in a prompt, where a small model heeds them most."""
         lines = [
             render(_RECORD_LINES[outcome.status], call=_quoted(outcome.call))
             for outcome in self._conversation.outcomes
             if outcome.call.name not in self._tools.read_only
         ]
-        record = render("steering/record", calls="\n".join(lines)) if lines else render("steering/nothing")
-        return render("steering/next", record=record, request=clip(self._conversation.request, _MAX_QUOTED))
+        return render("steering/record", calls="\n".join(lines)) if lines else render("steering/nothing")
 
     def _step(self, schema: Schema, *, stream: bool = True) -> Generator[ChatGenerationChunk, None, Step]:
         """Stream the text of a reply as it is written, and return the whole step."""

@@ -96,11 +96,25 @@ def test_a_model_that_keeps_making_up_an_id_has_to_reply():
     message, engine = reply("Go", guess, guess, replies("Which one?"))
     assert (message.text, made(message)) == ("Which one?", [])
     assert "lend" not in json.dumps(engine.schemas[2])
+    assert "Nothing has been changed" in engine.prompts[2][-1].content
 
 
 def test_after_a_made_up_id_the_model_can_only_look_up_or_reply():
     _, engine = reply("Go", calls(("lend", {"id": "X"})), calls(("find", {})), read_only=["find"])
     assert ["lend" in json.dumps(schema) for schema in engine.schemas] == [True, False]
+
+
+def test_a_repeated_call_to_a_tool_without_arguments_is_ruled_out():
+    _, engine = reply([HumanMessage("Go"), *ran("find", {}, "B17")], calls(("find", {})), calls(("lend", {})))
+    assert ["find" in json.dumps(schema) for schema in engine.schemas] == [True, False]
+
+
+def test_a_write_that_passes_over_a_row_goes_back_once():
+    people = '[{"id": 1, "name": "Ann Lee"}, {"id": 2, "name": "Ann Roe"}]'
+    history, lend = [HumanMessage("Lend it to Ann"), *ran("find", {}, people)], calls(("lend", {"id": 1}))
+    message, engine = reply(history, lend, lend, read_only=["find"])
+    assert made(message) == [("lend", {"id": 1})]
+    assert 'just as well: {"id": 2, "name": "Ann Roe"}' in engine.prompts[1][-1].content
 
 
 def test_a_forced_call_has_no_way_to_a_reply():
