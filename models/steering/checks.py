@@ -25,21 +25,22 @@ class Checks:
         self._tools, self._conversation = tools, conversation
         self._looked_up = "\n".join([*tools.values, *conversation.results])
         self._known = "\n".join([self._looked_up, *conversation.given])
-        unused = [name for name in tools.parameters if name in tools.read_only - conversation.called]
-        self._advice = render("steering/look_up_or_ask" if unused else "steering/find_or_ask", tools=", ".join(unused))
+        unused = ", ".join(name for name in tools.parameters if name in tools.read_only - conversation.called)
+        self.unused_reads = unused
+        self._advice = render("steering/look_up_or_ask" if unused else "steering/find_or_ask", tools=unused)
 
     def objection(self, call: Call, step: Sequence[Call], *, may_insist: bool) -> str | None:
         """Return what to tell the model about one of a step's calls, or None if the call may run."""
         return self._fault(call) or (None if may_insist else self._doubt(call) or self._choice(step))
 
-    def tools_after(self, refused: Call) -> dict[str, Schema]:
-        """Return the tools for the next attempt, without those that would only bring the same fault again."""
-        tools, names = self._tools.parameters, set(self._tools.parameters)
+    def tools_after(self, refused: Call, tools: Mapping[str, Schema]) -> dict[str, Schema]:
+        """Return `tools` for the next attempt, without those that would only bring the same fault again."""
+        names = set(tools)
         if self._is_repeat(refused) and not tools.get(refused.name, {}).get("properties"):
             names.discard(refused.name)
         elif self._fault(refused) and not self._conversation.outcomes:  # no result can hold the real value yet
             names &= self._tools.read_only
-        return {name: schema for name, schema in tools.items() if name in names} or tools
+        return {name: schema for name, schema in tools.items() if name in names} or dict(tools)
 
     def unfinished(self) -> Call | None:
         """Return a write that failed, if its tool has not succeeded since. What a person rejected is not unfinished."""

@@ -79,15 +79,14 @@ class SteeredReply:
     def _decide(self) -> Generator[ChatGenerationChunk, None, Step]:
         """Ask for a step until it has calls that may run, or is a reply."""
         tools, outcomes = self._tools, self._conversation.outcomes
-        if outcomes:
-            request = clip(self._conversation.request, _MAX_QUOTED)
-            self._turns.append(Turn("user", render("steering/next", record=self._record(), request=request)))
         checks = Checks(tools, self._conversation)
+        # After a failed write, a model tends to report the corrected call instead of making it.
+        failure = checks.unfinished()
+        if outcomes:
+            self._turns.append(Turn("user", self._reminder(checks.unused_reads if failure else "")))
         schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes), may_reply=not tools.must_call)
         offered = tools.parameters
         may_call = tools.must_call or not any(outcome.is_final for outcome in outcomes)
-        # After a failed write, a model tends to report the corrected call instead of making it.
-        failure = checks.unfinished()
         attempts = _MAX_OBJECTIONS + bool(failure) if may_call else 0
         for attempt in range(attempts):
             step = yield from self._step(schema(offered), stream=not failure)
@@ -103,14 +102,23 @@ class SteeredReply:
                 if tools.must_call and attempt >= _MAX_OBJECTIONS - 1:
                     return step
                 told = render("steering/result", kind="error", tool=step.calls[0].name, text=objections[0])
-                offered = checks.tools_after(step.calls[0])
+                offered = checks.tools_after(step.calls[0], offered)
             self._turns += [Turn("assistant", step.as_json()), Turn("user", told)]
         if attempts:
             self._turns.append(Turn("user", render("steering/last", record=self._record())))
         return (yield from self._step(schema({}, may_reply=True)))
 
+    def _reminder(self, untried_reads: str) -> str:
+        """Return the record and the request. They stand last in a prompt, where a small model heeds them most."""
+        outcomes, request = self._conversation.outcomes, clip(self._conversation.request, _MAX_QUOTED)
+        # A write often reverses the condition that called for it, so that is not checked again.
+        has_written = any(
+            each.status == "succeeded" and each.call.name not in self._tools.read_only for each in outcomes
+        )
+        text = render("steering/go_on" if has_written else "steering/next", record=self._record(), request=request)
+        return f"{text}\n{render('steering/untried', tools=untried_reads)}" if untried_reads else text
+
     def _record(self) -> str:
-        """List the writes. They stand last in a prompt, where a small model heeds them most."""
         lines = [
             render(_RECORD_LINES[outcome.status], call=_quoted(outcome.call))
             for outcome in self._conversation.outcomes

@@ -145,6 +145,7 @@ def test_each_step_is_asked_for_beside_the_record_and_the_request():
     history = [HumanMessage("Los"), *ran("lend", {"days": 30}, "Too long.", "error"), *ran("lend", {"days": 14}, "OK")]
     asked = reply(history, replies("14 Tage."))[1].prompts[0][-1].content
     assert all(part in asked for part in ("lend(days=30) FAILED", "lend(days=14) succeeded", "Los"))
+    assert "condition" not in asked
 
 
 def test_a_reply_after_a_failed_write_goes_back_once_unseen():
@@ -154,6 +155,12 @@ def test_a_reply_after_a_failed_write_goes_back_once_unseen():
     assert (message.text, made(message)) == ("", [("lend", {"days": 14})])
     assert "lend(days=30) FAILED" in engine.prompts[1][-1].content
     assert reply(history, claim, replies("It was not lent."))[0].text == "It was not lent."
+
+
+def test_after_a_failed_write_the_model_is_told_of_the_look_ups_that_it_has_not_tried():
+    history = [HumanMessage("Go"), *ran("lend", {"to": "ann"}, "No such login.", "error")]
+    asked = reply(history, calls(("find", {})), read_only=["find"])[1].prompts[0][-1].content
+    assert asked.endswith("look up the real one with: find")
 
 
 def test_the_record_leaves_look_ups_out_and_says_when_nothing_was_changed():
