@@ -9,6 +9,7 @@ import json
 from handrail.base.schema.walk import Schema
 from handrail.base.text import to_json
 
+_BITS = 64
 _CHARACTER = r'([^"\\\x00-\x1f]|\\["\\nrt])'
 # The spacing is the one that models are trained with, so that no token goes on indentation.
 _RULES = rf"""
@@ -55,18 +56,23 @@ def _of_type(kind: str, schema: Schema, rules: dict[str, str]) -> str:
 
 
 def _object(schema: Schema, rules: dict[str, str]) -> str:
-    """The required properties in their order, and the optional ones in any order around them."""
+    """Each property at most once, or a model may repeat one for ever. If all are required, they keep their order."""
     pairs = {
         name: f'{_literal(to_json(name))} ": " {_rule(part, rules)}' for name, part in schema["properties"].items()
     }
     required = [pairs.pop(name) for name in list(pairs) if name in schema["required"]]
-    optional = [*pairs.values(), *(['string ": " value'] if schema["additionalProperties"] else [])]
-    if not optional:
+    free = ['string ": " value'] if schema["additionalProperties"] else []
+    if not pairs and not free:
         return '"{" ' + ' ", " '.join(required) + ' "}"'
-    other = _named(" | ".join(optional), rules)
-    if not required:
-        return f'"{{" ({other} (", " {other})*)? "}}"'
-    return '"{" ' + ' ", " '.join(f'({other} ", ")* {pair}' for pair in required) + f' (", " {other})* "}}"'
+    # A rule's parameter has a bit for each property that has been written. Those beyond its width go unchecked.
+    listed = [*required, *pairs.values()]
+    rest = f"rest{len(rules)}"
+    members = [f"{pair} {rest}::set_bit({bit}) %if bit_clear({bit})" for bit, pair in enumerate(listed[:_BITS])]
+    members += [f"{pair} {rest}::_" for pair in [*listed[_BITS:], *free]]
+    end = '"}"' + (f" %if is_ones([0:{min(len(required), _BITS)}])" if required else "")
+    rules[" | ".join(members)] = f"{rest}_member::_"
+    rules[f'{end} | ", " {rest}_member::_'] = f"{rest}::_"
+    return f'"{{" {rest}_member::0' + ("" if required else ' | "{" "}"')
 
 
 def _named(body: str, rules: dict[str, str]) -> str:

@@ -18,8 +18,8 @@ from handrail.models.steering.reply import Chunks
 from handrail.models.steering.tools import Tools
 
 _MAX_PARAMETERS = 3.5e9
-_MIN_CONTEXT = 2048
-_PROMPT_TOKENS = 1300
+_MIN_CONTEXT = 4096
+_PROMPT_TOKENS = 1500
 
 
 class SteeredChat(BaseChatModel):

@@ -62,6 +62,16 @@ def test_optional_arguments_come_in_any_order(text):
     assert allows({"properties": {name: {"type": "integer"} for name in "abc"}, "required": ["a"]}, text)
 
 
+@pytest.mark.parametrize("text", ['{"a": 1, "b": 2, "b": 3}', '{"a": 1, "a": 1}', '{"b": 2}'])
+def test_no_argument_comes_twice_and_a_required_one_comes_once(text):
+    assert not allows({"properties": {name: {"type": "integer"} for name in "abc"}, "required": ["a"]}, text)
+
+
+@pytest.mark.parametrize("text", ["{}", '{"p70": 1, "p0": 2}', '{"p1": 1, "other": {}}'])
+def test_an_object_may_have_many_optional_properties_and_be_open(text):
+    assert allows({"properties": {f"p{number}": {} for number in range(80)}, "additionalProperties": True}, text)
+
+
 @pytest.mark.parametrize("may_reply", [False, True])
 def test_a_reply_can_be_ruled_out(may_reply):
     assert accepts(replies("Hi"), {}, may_reply) == may_reply

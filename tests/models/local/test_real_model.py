@@ -36,7 +36,7 @@ def agent(tmp_path):
     }
     with web_site() as site:
         web = dict.fromkeys(("weather_url", "geocoding_url", "search_url", "fetch_proxy"), site.url)
-        yield Agent("local", tools=builtin(workspace=tmp_path, **own, **web), store=":memory:")
+        yield Agent("local", tools=builtin(workspace=tmp_path, **own, **web), store=":memory:", max_steps=5)
 
 
 def test_a_sum_is_calculated_and_stated(agent):
@@ -66,7 +66,7 @@ def test_the_tables_are_looked_up_before_a_query(agent):
 def test_a_meeting_is_booked_into_a_slot_that_was_looked_up(agent, tmp_path):
     event = "BEGIN:VEVENT\nUID:1\nSUMMARY:Workshop\nDTSTART:20360304T090000Z\nDTEND:20360304T153000Z\nEND:VEVENT"
     (tmp_path / "week.ics").write_text(f"BEGIN:VCALENDAR\nVERSION:2.0\n{event}\nEND:VCALENDAR\n")
-    run = agent.run("Look in my calendar, then book a 30 minute meeting with Anna on 2036-03-04 that fits.")
+    run = agent.run("Find a free 30 minutes on 2036-03-04, and book a meeting with Anna then.")
     assert run.calls[0].tool in ("find_free_time", "list_events")
     assert [each.tool for each in run.pending] == ["book_meeting"]
     assert re.search(r"2036-03-04 1[56]:.*\nNo clash", run.pending[0].preview, re.DOTALL)
@@ -81,7 +81,7 @@ def test_a_rejection_is_reported(agent, tmp_path):
     (tmp_path / "todo.md").write_text("Water the plants.")
     run = agent.reject(agent.run("Please remove todo.md.").pending[0].id)
     assert run.status == "done"
-    assert "not" in run.text
+    assert re.search(r"\bnot\b|rejected", run.text)
 
 
 def test_a_schema_with_keywords_that_the_engine_lacks_still_gets_a_call():

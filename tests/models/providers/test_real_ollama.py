@@ -43,7 +43,7 @@ MODELS = {
         512,
     ),
     "native": (with_tools(f"<tool_call>{CALL}</tool_call>"), 512),
-    "steered": (with_tools(f"<tool_call>[{CALL}]</tool_call>"), 2048),
+    "steered": (with_tools(f"<tool_call>[{CALL}]</tool_call>"), 4096),
     "forgetful": (
         re.sub(r"{{ if .ToolCalls.*?else }}({{ .Content }}){{ end }}", r"\1", with_tools(CALL), flags=re.S),
         512,
@@ -164,7 +164,7 @@ def test_it_is_found_as_the_default_model():
 def test_the_server_drops_nothing_when_the_context_is_full():
     assert ollama.connect("native").invoke("word " * 470 + "Tell a story.").response_metadata["eval_count"] < 50
     with pytest.raises(ContextOverflowError):
-        ollama.connect("steered").invoke("word " * 3000)
+        ollama.connect("steered").invoke("word " * 5000)
 
 
 def test_an_unknown_model_and_a_history_that_does_not_fit_name_the_fix():
