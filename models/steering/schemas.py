@@ -16,11 +16,11 @@ def step_schema(tools: Mapping[str, Schema], reads: Collection[str], *, has_resu
     """The model's notes, its calls to `tools`, and, if it makes none, a reply with its language.
 
     A reply too has `calls`, so that the model first says whether it has any. After a result there are two notes,
-    since with one a model states what it found and then ends its work. Before any result it names the request's
-    condition, and if there is one, it can call only `reads`.
+    since with one a model states what it found and then ends its work. Neither is named `thought`, or a model copies
+    its first one. Before any result it names the request's condition, and if there is one, it can call only `reads`.
     """
     note = {"type": "string", "maxLength": _MAX_NOTE}
-    notes: dict[str, Schema] = {"thought": note, "next": note} if has_results else {"thought": note}
+    notes: dict[str, Schema] = {"found": note, "next": note} if has_results else {"thought": note}
     look_ups = {name: schema for name, schema in tools.items() if name in reads}
     if not has_results and 0 < len(look_ups) < len(tools):
         none = {"enum": [None]}
