@@ -99,6 +99,8 @@ class SQLite:
             "SQLITE_BUSY": "Another program has locked the database. Try again later",
             "SQLITE_NOTADB": f"{self.name} is not a SQLite database, or is encrypted",
         }
+        if message == "incomplete input":  # a model takes that to mean the user's request
+            message = "syntax error at the end of the SQL"
         text = format_error(messages.get(kind, message), reply["number"] if statements[1:] else None)
         if "no such column" in message and any(f'"{message.partition(": ")[2]}"' in s.text for s in statements):
             text += " Text goes in 'single quotes'."

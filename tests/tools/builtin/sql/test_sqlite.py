@@ -115,6 +115,12 @@ def test_hundreds_of_tables_are_listed_by_name(lite):
     assert len(str(error.value)) < 2000
 
 
+@pytest.mark.parametrize("sql", ["SELECT 1 FROM customers WHERE name = 'a'.", "SELECT count(*"])
+def test_an_unfinished_statement_is_called_a_syntax_error(lite, sql):
+    with pytest.raises(ToolError, match="syntax error at the end of the SQL"):
+        query_database(sql)
+
+
 @pytest.mark.parametrize("sql", ["SELECT year(city) FROM customers", "SELECT 1 FROM customers WHERE name ILIKE 'a'"])
 def test_another_dialect_is_told_sqlites_way(lite, sql):
     with pytest.raises(ToolError, match="This is SQLite: use strftime"):
