@@ -6,7 +6,11 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from handrail.base.errors import ModelUnavailable
 from handrail.base.forks import disown_after_fork
@@ -28,10 +32,15 @@ _INHERITED = (
     *("LANG", "LC_ALL", "LC_CTYPE", "PYTHONHOME", "PYTHONUTF8", "PYTHONDONTWRITEBYTECODE"),
 )
 """The only variables that a worker gets. The others may hold keys and passwords."""
+_STALL_SECONDS = 10.0
 
 
 class Refused(Exception):
     """mistral.rs would not load a model or take a request. The message is its own."""
+
+
+class Stalled(Refused):
+    """mistral.rs deadlocked while it wrote quantised weights."""
 
 
 class WorkerStopped(ModelUnavailable):
@@ -68,6 +77,9 @@ def launch(
     )
     disown_after_fork(process)
     serving = exiting = False
+    stalled = threading.Event()
+    if write:
+        threading.Thread(target=_kill_when_idle, args=(process, stalled), daemon=True).start()
 
     @atexit.register
     def end_load() -> None:
@@ -82,6 +94,8 @@ def launch(
             with process.stdin:
                 print(json.dumps(task), file=process.stdin)
             report = process.stdout.readline()
+        if stalled.is_set():
+            raise Stalled("It stopped working while it saved the weights.")
         if not report:
             raise Abandoned if exiting else WorkerStopped
         if problem := json.loads(report):
@@ -94,6 +108,18 @@ def launch(
         else:
             process.kill()
             process.wait()
+
+
+def _kill_when_idle(process: subprocess.Popen[str], stalled: threading.Event) -> None:
+    """Kill the process and set `stalled` once it neither computes nor waits for the disk."""
+    before = None
+    with suppress(psutil.Error):
+        watched = psutil.Process(process.pid)
+        while (used := watched.cpu_times()) != before or watched.status() == psutil.STATUS_DISK_SLEEP:
+            before = used
+            time.sleep(_STALL_SECONDS)
+        stalled.set()
+        process.kill()
 
 
 def _environment() -> dict[str, str]:

@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import resources, weights
-from handrail.models.local.launch import Refused, launch
+from handrail.models.local.launch import Refused, Stalled, launch
 
 log = logging.getLogger("handrail")
 
@@ -21,7 +21,14 @@ def start(model: str, source: Path, identity: str) -> None:
     cached = user_cache_path("handrail") / "models" / fingerprint(source)
     try:
         if not cached.exists() and _can_write(source, cached):
-            _write(model, source, identity, cached)
+            try:
+                _write(model, source, identity, cached)
+            except Stalled:
+                # mistral.rs 0.9.5 quantises layers out of order within a budget, which is the free memory above 12 GB,
+                # and deadlocks when that is small. With no budget at all, it takes them in order.
+                ballast = b"\1" * (weights.size(source) // 3)
+                _write(model, source, identity, cached)
+                del ballast
         if cached.exists():
             return launch(model, cached, identity=identity, read=sorted(file.name for file in cached.glob("*.uqff")))
     except (OSError, Refused, ModelUnavailable) as error:

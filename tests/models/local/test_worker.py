@@ -19,7 +19,7 @@ from click.testing import CliRunner
 from handrail import Settings, SetupError
 from handrail.base.errors import ModelUnavailable
 from handrail.cli import cli
-from handrail.models.local import DEFAULT, SMALLER, default_model, engine, registry, resources
+from handrail.models.local import DEFAULT, SMALLER, default_model, engine, launch, registry, resources
 from handrail.models.local.engine import Engine
 from handrail.models.steering.engine import Abandoned
 from support.processes import Child, needs_fork, until
@@ -61,6 +61,17 @@ def test_programs_and_threads_that_start_at_once_load_one_model(ask, logged):
     with Child(ask) as first, Child(ask) as second, ThreadPoolExecutor(4) as pool:
         assert {*pool.map(ask, "abcd"), first.result(), second.result()} == {"Hello."}
     assert (len(logged("quantise")), len(logged("load"))) == (1, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("deadlocks", "copies"), [(1, 1), (2, 0)])
+def test_a_deadlock_while_quantising_gets_one_more_try_and_then_no_copy(
+    folder, tmp_path, ask, logged, monkeypatch, deadlocks, copies
+):
+    monkeypatch.setattr(launch, "_STALL_SECONDS", 1)
+    for number in range(deadlocks):
+        (folder / f"deadlock{number}").touch()
+    assert (ask(), len(logged("quantise")), len(list(tmp_path.glob("cache/**/*.uqff")))) == ("Hello.", 2, copies)
 
 
 @pytest.mark.parametrize("end", ["time", "logout"])

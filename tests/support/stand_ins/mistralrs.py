@@ -21,6 +21,9 @@ class Runner:
         if which.write_uqff:
             Path(which.write_uqff).write_text(which.model_id)
         self.log("quantise" if which.write_uqff else "load")
+        if which.write_uqff and (deadlock := next(self.folder.glob("deadlock*"), None)):
+            deadlock.unlink()
+            time.sleep(600)
         while (self.folder / "slow").exists():
             time.sleep(0.01)
 
