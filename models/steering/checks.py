@@ -38,6 +38,8 @@ class Checks:
         names = set(tools)
         if self._is_repeat(refused) and not tools.get(refused.name, {}).get("properties"):
             names.discard(refused.name)
+        elif self._fault(refused) and (sources := self._skipped_sources(refused)):
+            names &= set(sources.values())
         elif self._fault(refused) and not self._conversation.outcomes:  # no result can hold the real value yet
             names &= self._tools.read_only
         return {name: schema for name, schema in tools.items() if name in names} or dict(tools)
@@ -54,25 +56,36 @@ class Checks:
             return render("steering/repeated")
         for argument, value in _identifiers(call.arguments):
             if not _stands_in(value, self._known):
-                return render("steering/made_up", argument=argument, value=to_json(value), advice=self._advice)
+                made_up = render("steering/made_up", argument=argument, value=to_json(value), advice=self._advice)
+                return self._look_up_first(call) or made_up
         return None
 
     def _doubt(self, call: Call) -> str | None:
         """Object to a value that probably needs a look-up. It may be right, so the model can insist on it."""
-        properties = self._tools.parameters.get(call.name, {}).get("properties", {})
-        for argument, value in call.arguments.items():
-            about = properties.get(argument)
-            for tool in _SOURCE.findall(about.get("description", "") if isinstance(about, Mapping) else ""):
-                is_unused = tool in self._tools.parameters.keys() - self._conversation.called - {call.name}
-                if is_unused and not _stands_in(str(value), self._known):
-                    return render("steering/look_up_first", argument=argument, tool=tool)
-            if (
-                self._tools.read_only
-                and call.name not in self._tools.read_only
-                and (guess := self._guess(argument, value))
-            ):
-                return render(guess, argument=argument, value=to_json(value), advice=self._advice)
+        if told := self._look_up_first(call):
+            return told
+        if self._tools.read_only and call.name not in self._tools.read_only:
+            for argument, value in call.arguments.items():
+                if guess := self._guess(argument, value):
+                    return render(guess, argument=argument, value=to_json(value), advice=self._advice)
         return None
+
+    def _look_up_first(self, call: Call) -> str | None:
+        for argument, tool in self._skipped_sources(call).items():
+            return render("steering/look_up_first", argument=argument, tool=tool)
+        return None
+
+    def _skipped_sources(self, call: Call) -> dict[str, str]:
+        """Map each argument with an unknown value to the tool, not yet called, that its description says it is from."""
+        properties = self._tools.parameters.get(call.name, {}).get("properties", {})
+        unused = self._tools.parameters.keys() - self._conversation.called - {call.name}
+        return {
+            argument: tool
+            for argument, value in call.arguments.items()
+            if isinstance(about := properties.get(argument), Mapping)
+            for tool in _SOURCE.findall(about.get("description", ""))
+            if tool in unused and not _stands_in(str(value), self._known)
+        }
 
     def _choice(self, calls: Sequence[Call]) -> str | None:
         """Object to the request's first writes if they pass over rows that fit it as well as those they name."""
