@@ -41,10 +41,11 @@ def list_emails(
     *,
     settings: Settings,
 ) -> str:
-    """List or search the emails that came in to the user's inbox, newest first.
+    """List or find the emails that came in to the user's inbox, with each one's id and sender's address.
 
     Args:
         query: Words that the email must contain.
+        sender: Part of a name or an address.
         since: The first day: today, yesterday or YYYY-MM-DD.
         until: The last day.
     """
@@ -64,6 +65,8 @@ def list_emails(
     lines.insert(0, f"{head}{len(matches.uids):,}.")
     if matches.unsearched:
         lines.append(f"[Time ran out, so the oldest {matches.unsearched:,} were not searched. Give since and until.]")
+    elif not matches.uids and (query or sender or since or until or unread):
+        lines.append("An email has to fit every argument. Call again with fewer, or with none to see the newest.")
     if others:
         lines.append(f"Other folders: {clip(', '.join(others), 1000)}")
     return with_footer("\n".join(lines), page, pages)

@@ -37,7 +37,7 @@ def reply_email(
     settings: Settings,
     context: Context | None = None,
 ) -> str:
-    """Reply to an email that the user received.
+    """Reply to a received email. First find it with list_emails, which shows its id and its sender.
 
     Args:
         id: Its id from list_emails.

@@ -71,6 +71,13 @@ def test_what_came_in_today_with_an_old_mail_moved_in_later(inbox):
     assert subjects(list_emails()) == ["new", "old"]
 
 
+def test_only_a_search_that_finds_nothing_says_how_to_widen_it(inbox):
+    assert "fewer" not in list_emails()
+    inbox.add(letter("Budget"))
+    assert "fewer" not in list_emails("Budget")
+    assert "Call again with fewer" in list_emails("Budget", sender="Bob")
+
+
 def test_other_folders_are_named_and_their_ids_can_be_read(inbox):
     inbox.create("Entwürfe 2026")
     inbox.add(letter(body="Found"), "Entwürfe 2026")
