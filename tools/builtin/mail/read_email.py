@@ -43,5 +43,7 @@ def _find(mail: ReceivedMail, name: str) -> Attachment:
     for attachment in mail.attachments:
         if attachment.name == name:
             return attachment
-    names = ", ".join(attachment.name for attachment in mail.attachments) or "none"
+    if not mail.attachments:
+        raise ToolError("The email has no attachments. To read its text, call read_email with only the id.")
+    names = ", ".join(attachment.name for attachment in mail.attachments)
     raise ToolError(f"The email has no attachment {name[:200]!r}. Its attachments: {names}.")

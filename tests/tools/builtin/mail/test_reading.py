@@ -78,6 +78,12 @@ def test_only_a_search_that_finds_nothing_says_how_to_widen_it(inbox):
     assert "Call again with fewer" in list_emails("Budget", sender="Bob")
 
 
+def test_asking_a_plain_mail_for_an_attachment_says_how_to_read_its_text(inbox):
+    inbox.add(letter())
+    with pytest.raises(ToolError, match="with only the id"):
+        read_email(FIRST_ID, attachment="none")
+
+
 def test_other_folders_are_named_and_their_ids_can_be_read(inbox):
     inbox.create("Entwürfe 2026")
     inbox.add(letter(body="Found"), "Entwürfe 2026")
