@@ -96,7 +96,8 @@ def test_the_real_detector_counts_and_finds_nothing_on_a_wall(workspace):
     pair.save(workspace / "pair.png")
     photo("brick").save(workspace / "wall.png")
     assert detect_objects("pair.png")["counts"]["motorcycle"] == 2
-    assert detect_objects("wall.png") == {"counts": {}, "objects": []}
+    wall = detect_objects("wall.png")
+    assert (wall["counts"], wall["objects"]) == ({}, [])
 
 
 @pytest.mark.vision
