@@ -38,10 +38,11 @@ class Checks:
         names = set(tools)
         if self._is_repeat(refused) and not tools.get(refused.name, {}).get("properties"):
             names.discard(refused.name)
-        elif self._fault(refused) and (sources := self._skipped_sources(refused)):
-            names &= set(sources.values())
-        elif self._fault(refused) and not self._conversation.outcomes:  # no result can hold the real value yet
-            names &= self._tools.read_only
+        elif self._fault(refused):
+            if sources := self._skipped_sources(refused):
+                names &= set(sources.values())
+            elif not self._conversation.outcomes:  # no result can hold the real value yet
+                names &= self._tools.read_only
         return {name: schema for name, schema in tools.items() if name in names} or dict(tools)
 
     def unfinished(self) -> Call | None:
@@ -56,8 +57,9 @@ class Checks:
             return render("steering/repeated")
         for argument, value in _identifiers(call.arguments):
             if not _stands_in(value, self._known):
-                made_up = render("steering/made_up", argument=argument, value=to_json(value), advice=self._advice)
-                return self._look_up_first(call) or made_up
+                return self._look_up_first(call) or render(
+                    "steering/made_up", argument=argument, value=to_json(value), advice=self._advice
+                )
         return None
 
     def _doubt(self, call: Call) -> str | None:

@@ -253,10 +253,8 @@ def test_a_result_can_close_neither_its_tag_nor_its_turn(text):
 def test_a_made_up_id_sends_the_model_to_its_declared_source_and_to_no_other_look_up():
     id = {"type": "string", "description": "Its id from find."}
     lend = TOOLS[1] | {"parameters": {"type": "object", "properties": {"id": id}}}
-    tools, script = (
-        [TOOLS[0], TOOLS[0] | {"name": "weather"}, lend],
-        [calls(("lend", {"id": "X"})), calls(("find", {}))],
-    )
+    tools = [TOOLS[0], TOOLS[0] | {"name": "weather"}, lend]
+    script = [calls(("lend", {"id": "X"})), calls(("find", {}))]
     _, engine = reply("Go", *script, tools=tools, read_only=["find", "weather"])
     assert "Call find first" in engine.prompts[1][-1].content
     assert [name in json.dumps(engine.schemas[1]) for name in ("find", "weather", "lend")] == [True, False, False]
