@@ -96,8 +96,8 @@ def test_the_real_detector_counts_and_finds_nothing_on_a_wall(workspace):
     pair.save(workspace / "pair.png")
     photo("brick").save(workspace / "wall.png")
     assert detect_objects("pair.png")["counts"]["motorcycle"] == 2
-    wall = detect_objects("wall.png")
-    assert (wall["counts"], wall["objects"]) == ({}, [])
+    note = "Small, hidden or crowded objects can be missed, so the true counts may be higher."
+    assert detect_objects("wall.png") == {"counts": {}, "objects": [], "note": note}
 
 
 @pytest.mark.vision
