@@ -58,7 +58,7 @@ class Settings(BaseModel):
     )
     workspace: Path | None = Field(None, description="The file tools' folder. By default, the working folder.")
     smtp_url: SecretStr | None = Field(None, description="The mail server that `send_email` uses.")
-    imap_url: SecretStr | None = Field(None, description="The mailbox that `list_emails` and `read_email` read.")
+    imap_url: SecretStr | None = Field(None, description="The mailbox that `search_emails` and `read_email` read.")
     mail_token_command: SecretStr | None = Field(None, description="A command that prints an OAuth token for mail.")
     mail_from: str | None = Field(None, description="The sender of mail.")
     timezone: str | None = Field(None, description="Your time zone, for `get_time` and the calendar.")

@@ -17,7 +17,7 @@ from time import perf_counter
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from handrail.testing import call
-from handrail.tools import calculate, list_emails, read_email, read_file, run_python, search_documents
+from handrail.tools import calculate, read_email, read_file, run_python, search_documents, search_emails
 from support.chat_server import chat_server
 from support.command import handrail
 from support.documents import pdf
@@ -67,10 +67,10 @@ def mailbox(model, dovecot, count):
         inbox.add(mail.encode(), received=now - timedelta(days=(count - 1 - number) / 50))
     os.environ["HANDRAIL_IMAP_URL"] = inbox.url
     newest, size = f"Mail {count - 1}", f"{count:,} mails"
-    row(model, f"List the newest of {size}", list_emails, {}, newest)
-    row(model, f"List those since yesterday, of {size}", list_emails, {"since": "yesterday"}, newest)
-    row(model, f"Search the text of {size}", list_emails, {"query": "needle"}, "Mail 7")
-    row(model, f"Read one of {size}", read_email, {"id": re.search(r"(?m)^id (\S+)", list_emails())[1]}, newest)
+    row(model, f"List the newest of {size}", search_emails, {}, newest)
+    row(model, f"List those since yesterday, of {size}", search_emails, {"since": "yesterday"}, newest)
+    row(model, f"Search the text of {size}", search_emails, {"query": "needle"}, "Mail 7")
+    row(model, f"Read one of {size}", read_email, {"id": re.search(r"(?m)^id (\S+)", search_emails())[1]}, newest)
     del os.environ["HANDRAIL_IMAP_URL"]
 
 

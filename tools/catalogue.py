@@ -18,9 +18,9 @@ from handrail.tools.builtin.files.list_files import list_files
 from handrail.tools.builtin.files.read_file import read_file
 from handrail.tools.builtin.files.write_file import write_file
 from handrail.tools.builtin.mail.draft_email import draft_email
-from handrail.tools.builtin.mail.list_emails import list_emails
 from handrail.tools.builtin.mail.read_email import read_email
 from handrail.tools.builtin.mail.reply_email import reply_email
+from handrail.tools.builtin.mail.search_emails import search_emails
 from handrail.tools.builtin.mail.send_email import send_email
 from handrail.tools.builtin.retrieval.search_documents import search_documents
 from handrail.tools.builtin.sandbox.run_python import run_python
@@ -60,7 +60,6 @@ __all__ = [
     "find_free_time",
     "get_time",
     "get_weather",
-    "list_emails",
     "list_events",
     "list_files",
     "mcp",
@@ -72,6 +71,7 @@ __all__ = [
     "reply_email",
     "run_python",
     "search_documents",
+    "search_emails",
     "send_email",
     "skills",
     "tool",
@@ -92,7 +92,7 @@ BUILTIN: tuple[AnyTool, ...] = (
     delete_file,
     send_email,
     draft_email,
-    list_emails,
+    search_emails,
     read_email,
     reply_email,
     get_weather,

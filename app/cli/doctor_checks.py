@@ -23,8 +23,8 @@ from handrail.tools import calculate, detect_objects, fetch_url, run_python, ski
 from handrail.tools.builtin.calendars.times import Clock
 from handrail.tools.builtin.calendars.user_calendar import UserCalendar, needs_calendar
 from handrail.tools.builtin.mail.imap import INBOX, ImapServer
-from handrail.tools.builtin.mail.list_emails import needs_mailbox
 from handrail.tools.builtin.mail.message import Mail
+from handrail.tools.builtin.mail.search_emails import needs_mailbox
 from handrail.tools.builtin.mail.smtp import Server
 from handrail.tools.builtin.retrieval import embedders
 from handrail.tools.builtin.sandbox.runtime import is_installed
@@ -62,7 +62,7 @@ def checks(
     yield "workspace", partial(_workspace, settings_of("read_file", "write_file", "list_files", "search_documents"))
     yield "python", partial(_python, settings_of("run_python"))
     yield "mail", partial(_mail, settings_of("send_email", "reply_email"))
-    yield "mailbox", partial(_mailbox, settings_of("list_emails", "read_email", "reply_email"))
+    yield "mailbox", partial(_mailbox, settings_of("search_emails", "read_email", "reply_email"))
     yield "database", partial(_database, settings_of("query_database", "change_database", "describe_database"))
     yield "calendar", partial(_calendar, settings_of("list_events", "find_free_time", "book_meeting"))
     yield "embeddings", partial(_embeddings, settings_of("search_documents"))

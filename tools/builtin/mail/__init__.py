@@ -1,6 +1,6 @@
 """Reading, answering, sending and drafting mail.
 
-`list_emails` shows 20 mails a page from one folder, by default the inbox. The server does the search, and every
+`search_emails` shows 20 mails a page from one folder, by default the inbox. The server does the search, and every
 filter has to match: each word or quoted phrase of `query`, a part of the `sender`, the days `since` and `until`, and
 `unread`. Matches come in groups of 500, the last added first. After a minute a search stops, and says how many mails
 it left out. An id such as `4711-9c2e` is a UID and a checksum of the folder, so it is refused once the server has

@@ -22,8 +22,8 @@ def draft_email(
     to: Recipients,
     subject: str,
     body: str,
-    cc: Copies = [],  # noqa: B006
     attachments: Strings = [],  # noqa: B006
+    cc: Copies = [],  # noqa: B006
     *,
     settings: Settings,
 ) -> str:

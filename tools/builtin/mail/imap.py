@@ -45,7 +45,7 @@ class MailId:
     def parse(cls, text: str) -> Self:
         parts = re.fullmatch(r"(?:(.+)/)?([1-9][0-9]{0,9})-([0-9a-f]{4})", text.strip())
         if not parts or int(parts[2]) >= 2**32:
-            raise ToolError(f"{text[:100]!r} is not the id of an email. Copy a whole id from list_emails.")
+            raise ToolError(f"{text[:100]!r} is not the id of an email. Copy a whole id from search_emails.")
         return cls(parts[1] or INBOX, int(parts[2]), parts[3])
 
     @property
@@ -247,7 +247,7 @@ class ImapServer(Account):
 
 
 def _missing(wanted: MailId) -> ToolError:
-    return ToolError(f"There is no email {wanted}. Use list_emails to see the ids.")
+    return ToolError(f"There is no email {wanted}. Use search_emails to see the ids.")
 
 
 def _log_out(client: IMAPClient) -> None:

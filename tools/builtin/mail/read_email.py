@@ -8,7 +8,7 @@ from handrail.tools.builtin.documents.eml import Attachment, ReceivedMail
 from handrail.tools.builtin.documents.formats import NoDocument, is_document
 from handrail.tools.builtin.documents.paging import show_document, show_pages
 from handrail.tools.builtin.documents.pictures import open_picture
-from handrail.tools.builtin.mail.list_emails import EmailId, needs_mailbox
+from handrail.tools.builtin.mail.search_emails import EmailId, needs_mailbox
 from handrail.tools.definition.decorator import tool
 
 
@@ -17,7 +17,7 @@ def read_email(id: EmailId, attachment: str = "", page: int = 1, *, settings: Se
     """Read one email, or a file attached to it.
 
     Args:
-        id: Its id from list_emails.
+        id: Its id from search_emails.
         attachment: The name of an attached file to read.
     """
     from handrail.tools.builtin.mail.imap import ImapServer, MailId

@@ -5,9 +5,9 @@ from email.message import EmailMessage
 from handrail.base.settings import Settings
 from handrail.base.text import clip
 from handrail.tools.builtin.documents.eml import header
-from handrail.tools.builtin.mail.list_emails import EmailId, needs_mailbox
 from handrail.tools.builtin.mail.message import MAX_SUBJECT_LENGTH, Copies, Recipients, Strings
 from handrail.tools.builtin.mail.outgoing import SEND_TIMEOUT, Outgoing, needs_smtp
+from handrail.tools.builtin.mail.search_emails import EmailId, needs_mailbox
 from handrail.tools.definition.context import Context
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.tool import Effect
@@ -31,16 +31,16 @@ def reply_email(
     id: EmailId,
     to: Recipients,
     body: str,
-    cc: Copies = [],  # noqa: B006
     attachments: Strings = [],  # noqa: B006
+    cc: Copies = [],  # noqa: B006
     *,
     settings: Settings,
     context: Context | None = None,
 ) -> str:
-    """Reply to a received email. First find it with list_emails, which shows its id and its sender.
+    """Reply to a received email. First find it with search_emails, which shows its id and its sender.
 
     Args:
-        id: Its id from list_emails.
+        id: Its id from search_emails.
         to: Its Reply-To address, or else its From address.
         attachments: Paths of files to attach.
     """

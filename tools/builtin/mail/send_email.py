@@ -25,8 +25,8 @@ def send_email(
     to: Recipients,
     subject: str,
     body: str,
-    cc: Copies = [],  # noqa: B006
     attachments: Strings = [],  # noqa: B006
+    cc: Copies = [],  # noqa: B006
     *,
     settings: Settings,
     context: Context | None = None,

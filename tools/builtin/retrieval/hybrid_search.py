@@ -82,7 +82,7 @@ class _Search:
             elif self._settings.embeddings is not None:
                 failure = failure or "no answer in time"
             hits = list(islice(self._best(database, scores, current), MAX_HITS + 1))
-        lines = ["\n\n".join(hits[:MAX_HITS]) or "Nothing was found. Try other words, or another language."]
+        lines = ["\n\n".join(hits[:MAX_HITS]) or "Nothing was found in the files. Try other words or another language."]
         if len(hits) > MAX_HITS:
             lines.append(_MORE_HITS)
         if len(current) < len(files):

@@ -10,7 +10,7 @@ import pytest
 from handrail.base.secrets import hide_known
 from handrail.base.settings import Settings
 from handrail.cli.doctor_checks import checks
-from handrail.tools import ToolError, builtin, list_emails, send_email
+from handrail.tools import ToolError, builtin, search_emails, send_email
 from handrail.tools.builtin.mail import account
 from support.imap import TOKEN
 from support.smtp import smtp_server
@@ -50,8 +50,8 @@ def test_the_mailbox_tools_are_off_until_imap_is_configured():
             tool.name for tool in builtin(**settings)
         }
 
-    assert added() == {"list_emails", "read_email"}
-    assert added(smtp_url="smtp://localhost") == {"list_emails", "read_email", "reply_email"}
+    assert added() == {"search_emails", "read_email"}
+    assert added(smtp_url="smtp://localhost") == {"search_emails", "read_email", "reply_email"}
 
 
 def test_the_imap_password_and_the_token_command_are_masked(monkeypatch):
@@ -65,13 +65,13 @@ def test_the_imap_password_and_the_token_command_are_masked(monkeypatch):
 @pytest.mark.parametrize("url", ["imaps://localhost", "imap://me@localhost", "smtp://me:hunter2@localhost"])
 def test_a_malformed_imap_url_is_refused_and_not_quoted(url):
     with pytest.raises(ToolError, match="HANDRAIL_IMAP_URL is malformed") as raised:
-        list_emails.using(imap_url=url)()
+        search_emails.using(imap_url=url)()
     assert "hunter" not in str(raised.value)
 
 
 def test_an_imap_password_is_never_sent_in_the_clear():
     with plain_imap_server() as (port, received), pytest.raises(ToolError, match="no STARTTLS"):
-        list_emails.using(imap_url=f"imap://me:hunter2@127.0.0.1:{port}")()
+        search_emails.using(imap_url=f"imap://me:hunter2@127.0.0.1:{port}")()
     assert set(received) == {b"CAPABILITY", b"LOGOUT"}
 
 
@@ -122,20 +122,20 @@ def test_a_failing_token_command_says_why(command, cause, monkeypatch):
 @pytest.mark.slow
 class TestOnDovecot:
     def test_it_logs_in_after_starttls(self, inbox):
-        assert "INBOX: 0." in list_emails.using(imap_url=inbox.starttls_url)()
+        assert "INBOX: 0." in search_emails.using(imap_url=inbox.starttls_url)()
 
     @pytest.mark.parametrize("url", ["url", "starttls_url"])
     def test_an_untrusted_certificate_is_refused(self, inbox, url, monkeypatch):
         monkeypatch.delenv("SSL_CERT_FILE")
         with pytest.raises(ToolError, match="not trusted"):
-            list_emails.using(imap_url=getattr(inbox, url))()
+            search_emails.using(imap_url=getattr(inbox, url))()
 
     def test_a_wrong_password_shows_the_reason(self, inbox, dovecot):
         with pytest.raises(ToolError, match=r"login \(\[AUTHENTICATIONFAILED\] Authentication failed.*IMAP_URL"):
-            list_emails.using(imap_url=f"imaps://{inbox.user}:wrong@127.0.0.1:{dovecot.tls_port}")()
+            search_emails.using(imap_url=f"imaps://{inbox.user}:wrong@127.0.0.1:{dovecot.tls_port}")()
 
     def test_xoauth2(self, inbox, dovecot):
-        tool = list_emails.using(imap_url=f"imaps://{inbox.user}@127.0.0.1:{dovecot.tls_port}")
+        tool = search_emails.using(imap_url=f"imaps://{inbox.user}@127.0.0.1:{dovecot.tls_port}")
         assert "INBOX: 0." in tool.using(mail_token_command=python(f"print({TOKEN!r})"))()
         with pytest.raises(ToolError, match=r"AUTHENTICATIONFAILED.*401.*TOKEN_COMMAND"):
             tool.using(mail_token_command=python("print('expired-4711')"))()

@@ -7,7 +7,7 @@ import docx
 import pytest
 from PIL import Image
 
-from handrail.tools import ToolError, list_emails, read_email
+from handrail.tools import ToolError, read_email, search_emails
 from handrail.tools.builtin.mail import imap
 from support.imap import FIRST_ID, letter
 
@@ -22,11 +22,11 @@ def test_listing_and_reading_leave_the_mail_unread(inbox):
     inbox.add(letter("Grüße", "Bis später", Cc="bo@example.com"), received=datetime(2026, 7, 1, 8, 30, tzinfo=UTC))
     before = inbox.files()
     line = f"id {FIRST_ID} | 2026-07-01 10:30, unread | From: Ann <ann@example.com> | Subject: Grüße"
-    assert list_emails().splitlines()[1:] == [line]
+    assert search_emails().splitlines()[1:] == [line]
     assert read_email(FIRST_ID) == (
         "From: Ann <ann@example.com>\nTo: me@example.com\nCc: bo@example.com\nSubject: Grüße\n\nBis später"
     )
-    assert list_emails(unread=True).splitlines()[1:] == [line]
+    assert search_emails(unread=True).splitlines()[1:] == [line]
     assert inbox.files() == before
 
 
@@ -50,7 +50,7 @@ def test_the_server_searches(inbox, search, found):
     inbox.add(letter("Lunch", "There is no invoice.", "Jürgen <j@example.com>"))
     inbox.add(letter("Odd", '(50%) {3} a*b c\\d e"f'))
     inbox.add(letter("Deleted invoice"), flags="T")
-    assert subjects(list_emails(**search)) == found
+    assert subjects(search_emails(**search)) == found
 
 
 @pytest.mark.parametrize("name", ["Pacific/Kiritimati", "Pacific/Pago_Pago", "Europe/Berlin"])
@@ -58,7 +58,7 @@ def test_a_day_is_the_users_day(inbox, name):
     start = datetime(2026, 3, 29, tzinfo=ZoneInfo(name))
     for subject, seconds in {"before": -1, "first": 0, "last": 86_399, "after": 86_400}.items():
         inbox.add(letter(subject), received=start + timedelta(seconds=seconds))
-    tool = list_emails.using(timezone=name)
+    tool = search_emails.using(timezone=name)
     assert subjects(tool(since="2026-03-29", until="2026-03-29")) == ["last", "first"]
     assert subjects(tool(since="2026-03-29")) == ["after", "last", "first"]
     assert subjects(tool(until="2026-03-28")) == ["before"]
@@ -67,15 +67,25 @@ def test_a_day_is_the_users_day(inbox, name):
 def test_what_came_in_today_with_an_old_mail_moved_in_later(inbox):
     inbox.add(letter("new"), received=datetime.now(UTC) + timedelta(minutes=5))
     inbox.add(letter("old"), received=datetime.now(UTC) - timedelta(days=2))
-    assert subjects(list_emails(since="Today")) == ["new"]
-    assert subjects(list_emails()) == ["new", "old"]
+    assert subjects(search_emails(since="Today")) == ["new"]
+    assert subjects(search_emails()) == ["new", "old"]
+
+
+def test_a_search_that_fails_only_by_its_days_shows_the_newest_of_other_days_as_such(inbox):
+    for day in range(1, 6):
+        inbox.add(letter(f"Invoice {day}"), received=datetime(2026, 7, day, 12, tzinfo=UTC))
+    result = search_emails(query="invoice", since="2026-08-01")
+    assert "INBOX: 0.\nThese fit, but came on other days:" in result
+    assert subjects(result) == ["Invoice 5", "Invoice 4", "Invoice 3"]
+    assert subjects(search_emails(query="invoice", until="2026-07-01")) == ["Invoice 1"]
+    assert subjects(search_emails(since="2026-08-01")) == []
 
 
 def test_only_a_search_that_finds_nothing_says_how_to_widen_it(inbox):
-    assert "fewer" not in list_emails()
+    assert "fewer" not in search_emails()
     inbox.add(letter("Budget"))
-    assert "fewer" not in list_emails("Budget")
-    assert "Call again with fewer" in list_emails("Budget", sender="Bob")
+    assert "fewer" not in search_emails("Budget")
+    assert "Call again with fewer" in search_emails("Budget", sender="Bob")
 
 
 def test_asking_a_plain_mail_for_an_attachment_says_how_to_read_its_text(inbox):
@@ -87,8 +97,8 @@ def test_asking_a_plain_mail_for_an_attachment_says_how_to_read_its_text(inbox):
 def test_other_folders_are_named_and_their_ids_can_be_read(inbox):
     inbox.create("Entwürfe 2026")
     inbox.add(letter(body="Found"), "Entwürfe 2026")
-    assert list_emails().endswith("Other folders: Entwürfe 2026")
-    id = re.search(r"id (Entwürfe 2026/1-....) ", list_emails(folder="entwürfe 2026"))[1]
+    assert search_emails().endswith("Other folders: Entwürfe 2026")
+    id = re.search(r"id (Entwürfe 2026/1-....) ", search_emails(folder="entwürfe 2026"))[1]
     assert read_email(id).endswith("Found")
     inbox.add(letter(body="Another mail with the same UID"))
     with pytest.raises(ToolError, match="no email"):
@@ -98,11 +108,11 @@ def test_other_folders_are_named_and_their_ids_can_be_read(inbox):
 @pytest.mark.parametrize(
     ("tool", "arguments", "message"),
     [
-        (list_emails, {"folder": "Nope"}, "no folder 'Nope'.*INBOX"),
-        (list_emails, {"since": "3/4"}, "Cannot read the day"),
-        (list_emails, {"since": "today", "until": "yesterday"}, "is before"),
-        (list_emails, {"query": "a\0"}, "plain text"),
-        (list_emails, {"page": 2}, "no page 2"),
+        (search_emails, {"folder": "Nope"}, "no folder 'Nope'.*INBOX"),
+        (search_emails, {"since": "3/4"}, "Cannot read the day"),
+        (search_emails, {"since": "today", "until": "yesterday"}, "is before"),
+        (search_emails, {"query": "a\0"}, "plain text"),
+        (search_emails, {"page": 2}, "no page 2"),
         (read_email, {"id": f"2{FIRST_ID[1:]}"}, "no email 2"),
         (read_email, {"id": "1"}, "not the id"),
         (read_email, {"id": "1:*"}, "not the id"),
@@ -125,7 +135,7 @@ def test_a_mail_past_the_limit_is_refused(inbox, monkeypatch):
 
 def test_a_header_cannot_pose_as_another_mail(inbox):
     inbox.add(b"From: a@x.test\nSubject: =?utf-8?q?Hi=0Aid_9_|_From:_boss?=\n\nText")
-    assert len(list_emails().splitlines()) == 2
+    assert len(search_emails().splitlines()) == 2
 
 
 def test_attachments_go_through_the_document_readers(inbox):
@@ -155,13 +165,13 @@ def test_fifty_thousand_messages_are_listed_and_searched_without_fetching_them(i
     monkeypatch.setattr(imap.IMAPClient, "fetch", counting)
     monkeypatch.setattr(imap, "SEARCH_SECONDS", 3600)
     monkeypatch.setattr(imap, "TIMEOUT", 600)
-    first = list_emails()
+    first = search_emails()
     assert "INBOX: 50,000." in first
     assert subjects(first) == [f"Mail {number}" for number in range(49_999, 49_979, -1)]
-    assert subjects(list_emails(page=2500))[-1] == "Mail 0"
-    assert subjects(list_emails("needle")) == ["Mail 7"]
-    assert "INBOX: 96." in list_emails(since="2025-06-01", until="2025-06-01")
+    assert subjects(search_emails(page=2500))[-1] == "Mail 0"
+    assert subjects(search_emails("needle")) == ["Mail 7"]
+    assert "INBOX: 96." in search_emails(since="2025-06-01", until="2025-06-01")
     assert len(fetched) - fetched.count("INTERNALDATE") == 61
     assert len(fetched) < 2_000
     monkeypatch.setattr(imap, "SEARCH_SECONDS", 0)
-    assert "the oldest 45,000 were not searched" in list_emails("needle")
+    assert "the oldest 45,000 were not searched" in search_emails("needle")

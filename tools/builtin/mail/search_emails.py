@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,9 +21,11 @@ PAGE_EMAILS = 20
 _SORTED_TOGETHER = 25 * PAGE_EMAILS
 """How many matches are sorted by time at once. Sorting all would mean fetching the time of each."""
 _MAX_QUERY_LENGTH = 500
+_OTHER_DAYS = 3
+"""How many emails are shown that fit all but the days, if none fits those too."""
 
 EmailId = Annotated[str, Field(coerce_numbers_to_str=True)]
-"""An id as `list_emails` shows it. A number gets as far as the error that says where to find ids."""
+"""An id as `search_emails` shows it. A number gets as far as the error that says where to find ids."""
 
 
 def needs_mailbox(settings: Settings) -> str | None:
@@ -30,7 +33,7 @@ def needs_mailbox(settings: Settings) -> str | None:
 
 
 @tool(risk="read", needs=needs_mailbox, timeout=180)
-def list_emails(
+def search_emails(
     query: str = "",
     sender: str = "",
     since: str = "",
@@ -41,7 +44,7 @@ def list_emails(
     *,
     settings: Settings,
 ) -> str:
-    """List or find the emails that came in to the user's inbox, with each one's id and sender's address.
+    """Search or list the emails that came in, newest first, to find a mail, its id or a person's address.
 
     Args:
         query: Words that the email must contain.
@@ -60,11 +63,17 @@ def list_emails(
         pages = (len(matches.uids) - 1) // PAGE_EMAILS + 1 or 1
         check_page(page, pages)
         lines = [_line(summary, zone) for summary in _page(opened, matches.uids, page)]
-        others = [] if lines else [name for name in mailbox.folders() if name != opened.name]
+        # A model often adds days that nobody named, and then reports that there is no such email.
+        is_narrowed = not lines and (wanted.terms or wanted.sender) and (wanted.start or wanted.end)
+        on_any_day = opened.search(replace(wanted, start=None, end=None)).uids if is_narrowed else []
+        nearby = [_line(summary, zone) for summary in _page(opened, on_any_day, 1)[:_OTHER_DAYS]] if on_any_day else []
+        others = [] if lines or nearby else [name for name in mailbox.folders() if name != opened.name]
     head = f"Today is {WEEKDAYS[today.weekday()]} {today} ({zone.name}). Emails found in {opened.name}: "
     lines.insert(0, f"{head}{len(matches.uids):,}.")
     if matches.unsearched:
         lines.append(f"[Time ran out, so the oldest {matches.unsearched:,} were not searched. Give since and until.]")
+    elif nearby:
+        lines += ["These fit, but came on other days:", *nearby]
     elif not matches.uids and (query or sender or since or until or unread):
         lines.append("An email has to fit every argument. Call again with fewer, or with none to see the newest.")
     if others:
