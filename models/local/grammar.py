@@ -70,8 +70,10 @@ def _object(schema: Schema, rules: dict[str, str]) -> str:
     members = [f"{pair} {rest}::set_bit({bit}) %if bit_clear({bit})" for bit, pair in enumerate(listed[:_BITS])]
     members += [f"{pair} {rest}::_" for pair in [*listed[_BITS:], *free]]
     end = '"}"' + (f" %if is_ones([0:{min(len(required), _BITS)}])" if required else "")
+    # A comma after the last property would leave the model no token to write, and the engine would fail.
+    unless_full = "" if free or len(listed) > _BITS else f" %if not(is_ones([0:{len(listed)}]))"
     rules[" | ".join(members)] = f"{rest}_member::_"
-    rules[f'{end} | ", " {rest}_member::_'] = f"{rest}::_"
+    rules[f'{end} | ", " {rest}_member::_{unless_full}'] = f"{rest}::_"
     return f'"{{" {rest}_member::0' + ("" if required else ' | "{" "}"')
 
 

@@ -112,7 +112,7 @@ class Checks:
         """A failed call may be tried again once another has succeeded, and a read once a write has."""
         earlier = None
         for outcome in self._conversation.outcomes:
-            if outcome.call == call:
+            if outcome.call.same_as(call):
                 earlier = outcome
             elif earlier and earlier.status != "rejected" and outcome.status == "succeeded":
                 is_stale = call.name in self._tools.read_only and outcome.call.name not in self._tools.read_only

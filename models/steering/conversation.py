@@ -17,6 +17,8 @@ from handrail.prompts import render
 
 STEP_NOTES = "step_notes"
 """The key of `response_metadata` that keeps a step's notes, so that later prompts show the step as it was written."""
+RETRY_NOTE = "another_way"
+"""The note of a step that looks again for what was not found."""
 
 Status = Literal["succeeded", "failed", "rejected"]
 
@@ -29,6 +31,11 @@ _FINAL = ("unknown", "expired", "not_happened")
 class Call:
     name: str
     arguments: Mapping[str, Any]
+
+    def same_as(self, other: Self) -> bool:
+        """An argument that is null counts as left out."""
+        names = {*self.arguments, *other.arguments}
+        return self.name == other.name and all(self.arguments.get(name) == other.arguments.get(name) for name in names)
 
 
 @dataclass(frozen=True)
@@ -50,8 +57,8 @@ class Step:
         """A step that another model wrote has no notes, so any text beside its calls stands in for them."""
         if self.calls:
             return to_json({**(self.notes or {"thought": self.reply}), "calls": [vars(call) for call in self.calls]})
-        before = {name: note for name, note in self.notes.items() if name != "reply_in"}
-        return to_json({**before, "calls": [], **self.notes, "reply": self.reply})
+        before = {name: note for name, note in self.notes.items() if not name.startswith("reply_")}
+        return to_json({**before, "calls": [], **self.notes} | ({"reply": self.reply} if self.reply else {}))
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,8 @@ class Conversation:
     request: str = ""
     outcomes: list[Outcome] = field(default_factory=list)
     """Of the calls since `request`."""
+    has_retried: bool = False
+    """Whether the model has been made to look again since `request`."""
     called: set[str] = field(default_factory=set)
     """The tools that have a result anywhere in the conversation."""
     given: list[str] = field(default_factory=list)
@@ -87,12 +96,13 @@ class Conversation:
                 made |= {call["id"]: Call(call["name"] or "", {}) for call in message.invalid_tool_calls}
                 calls |= made
                 step = Step(message.response_metadata.get(STEP_NOTES, {}), list(made.values()), message.text)
+                self.has_retried |= RETRY_NOTE in step.notes
                 self.turns.append(Turn("assistant", step.as_json() if made or has_tools else message.text))
             elif isinstance(message, ToolMessage):
                 self._add_result(calls.get(message.tool_call_id, Call(message.name or "", {})), message)
             elif not isinstance(message, SystemMessage):
                 if is_request(message) and origin_of(message) != "piped":
-                    self.request, self.outcomes = message.text, []
+                    self.request, self.outcomes, self.has_retried = message.text, [], False
                 self.turns.append(Turn("user", message.text))
                 self.given.append(message.text)
         return self

@@ -19,7 +19,7 @@ from handrail.base.text import call_line, clip, to_json
 from handrail.models.steering.checks import Checks
 from handrail.models.steering.conversation import STEP_NOTES, Call, Conversation, Step, merged
 from handrail.models.steering.engine import Engine, Turn
-from handrail.models.steering.schemas import step_schema
+from handrail.models.steering.schemas import retry_schema, step_schema
 from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
@@ -27,6 +27,8 @@ Chunks = Generator[ChatGenerationChunk, None, None]
 
 MAX_TOKENS = 1024
 _MAX_OBJECTIONS = 2
+_KINDS = ("done", "answer", "question", "not found", "failed")
+"""A reply names its kind before its text, so that it can be checked against the record and still be streamed."""
 _MAX_QUOTED = 400
 """Characters of a request or a call that a reminder repeats. The whole stands earlier in the prompt."""
 # LangChain closes whatever a stream of arguments leaves open. It cannot do so with text that begins like this.
@@ -51,6 +53,9 @@ class SteeredReply:
         if tools.listing:
             system = render("steering/system", tools=tools.listing, instructions=system).rstrip()
         self._turns = [Turn("system", system)] * bool(system) + conversation.turns
+        self._has_written = any(
+            each.status == "succeeded" and each.call.name not in tools.read_only for each in conversation.outcomes
+        )
         self._written: list[str] = []
         self._input_tokens = self._output_tokens = 0
         self._cut_off = False
@@ -77,45 +82,59 @@ class SteeredReply:
         )
 
     def _decide(self) -> Generator[ChatGenerationChunk, None, Step]:
-        """Ask for a step until it has calls that may run, or is a reply."""
+        """Ask for a step until it has calls that may run, or is a reply that may be sent."""
         tools, outcomes = self._tools, self._conversation.outcomes
         checks = Checks(tools, self._conversation)
-        # After a failed write, a model tends to report the corrected call instead of making it.
-        failure = checks.unfinished()
         if outcomes:
-            self._turns.append(Turn("user", self._reminder(checks.unused_reads if failure else "")))
-        schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes), may_reply=not tools.must_call)
-        offered = tools.parameters
-        may_call = tools.must_call or not any(outcome.is_final for outcome in outcomes)
-        attempts = _MAX_OBJECTIONS + bool(failure) if may_call else 0
-        for attempt in range(attempts):
-            step = yield from self._step(schema(offered), stream=not failure)
-            if failure and not step.calls:
-                told, failure = render("steering/unfinished", call=_quoted(failure)), None
+            self._turns.append(Turn("user", self._reminder(checks.unused_reads if checks.unfinished() else "")))
+        schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes))
+        kinds = [kind for kind in _KINDS if kind != "done" or self._has_written]
+        offered, held = tools.parameters, {} if tools.must_call else self._held_replies(checks)
+        must_retry, refusals = False, 0
+        while refusals < _MAX_OBJECTIONS and (tools.must_call or not any(each.is_final for each in outcomes)):
+            free = [] if tools.must_call else [kind for kind in kinds if kind not in held]
+            step = yield from self._step(
+                retry_schema(tools.reads) if must_retry else schema(offered, replies=free, held=list(held))
+            )
+            if (kind := step.notes.get("reply_kind")) in held:
+                told, must_retry, held = held[kind], kind == "not found" and not checks.unfinished(), {}
             elif self._cut_off or not step.calls:
                 return step
             else:
-                objections = [checks.objection(call, step.calls, may_insist=attempt > 0) for call in step.calls]
+                objections = [checks.objection(call, step.calls, may_insist=refusals > 0) for call in step.calls]
                 if passed := [call for call, objection in zip(step.calls, objections, strict=True) if not objection]:
                     # A write beside a look-up was written without its result, so it waits for the next step.
                     return Step(step.notes, [call for call in passed if call.name in tools.read_only] or passed)
-                if tools.must_call and attempt >= _MAX_OBJECTIONS - 1:
+                refusals, must_retry = refusals + 1, False
+                if tools.must_call and refusals == _MAX_OBJECTIONS:
                     return step
                 told = render("steering/result", kind="error", tool=step.calls[0].name, text=objections[0])
                 offered = checks.tools_after(step.calls[0], offered)
             self._turns += [Turn("assistant", step.as_json()), Turn("user", told)]
-        if attempts:
+        if refusals:
             self._turns.append(Turn("user", render("steering/last", record=self._record())))
-        return (yield from self._step(schema({}, may_reply=True)))
+        return (yield from self._step(schema({}, replies=kinds)))
+
+    def _held_replies(self, checks: Checks) -> dict[str, str]:
+        """Map each kind of reply that would end the work too early to what the model is told instead."""
+        # After a failed write, a model tends to report the corrected call instead of making it.
+        if failure := checks.unfinished():
+            return dict.fromkeys(_KINDS, render("steering/unfinished", call=_quoted(failure)))
+        tools, outcomes, held = self._tools, self._conversation.outcomes, {}
+        if all(each.call.name in tools.reads for each in outcomes):
+            if len(tools.reads) < len(tools.parameters):
+                held["done"] = render("steering/not_done")
+            if outcomes and not self._conversation.has_retried:
+                held["not found"] = render("steering/look_again")
+        return held
 
     def _reminder(self, untried_reads: str) -> str:
         """Return the record and the request. They stand last in a prompt, where a small model heeds them most."""
-        outcomes, request = self._conversation.outcomes, clip(self._conversation.request, _MAX_QUOTED)
+        request = clip(self._conversation.request, _MAX_QUOTED)
         # A write often reverses the condition that called for it, so that is not checked again.
-        has_written = any(
-            each.status == "succeeded" and each.call.name not in self._tools.read_only for each in outcomes
+        text = render(
+            "steering/go_on" if self._has_written else "steering/next", record=self._record(), request=request
         )
-        text = render("steering/go_on" if has_written else "steering/next", record=self._record(), request=request)
         return f"{text}\n{render('steering/untried', tools=untried_reads)}" if untried_reads else text
 
     def _record(self) -> str:
@@ -126,14 +145,14 @@ class SteeredReply:
         ]
         return render("steering/record", calls="\n".join(lines)) if lines else render("steering/nothing")
 
-    def _step(self, schema: Schema, *, stream: bool = True) -> Generator[ChatGenerationChunk, None, Step]:
+    def _step(self, schema: Schema) -> Generator[ChatGenerationChunk, None, Step]:
         """Stream the text of a reply as it is written, and return the whole step."""
         text, streamed, self._cut_off = "", 0, False
         with closing(self._generate(schema)) as pieces:
             for piece in pieces:
                 text += piece
                 streamed = streamed or (start.end() if (start := _REPLY_START.match(text)) else 0)
-                if stream and streamed and (new := _WHOLE_CHARACTERS.match(text, streamed)):
+                if streamed and (new := _WHOLE_CHARACTERS.match(text, streamed)):
                     streamed = new.end()
                     yield _chunk(_JSON.decode(f'"{new[0]}"'))
                 with suppress(ValueError):  # after the object, a grammar may let the model write on for ever

@@ -1,45 +1,71 @@
 """The JSON schema of a step, in a form that every engine can turn into a grammar."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from handrail.base.schema.references import inline_references
 from handrail.base.schema.walk import Schema
+from handrail.models.steering.conversation import RETRY_NOTE
 
 _MAX_CALLS = 16
-_MAX_NOTE = 400
-"""Characters. A model that starts to ramble is made to decide."""
+_NOTE = {"type": "string", "maxLength": 400}
+"""A model that starts to ramble is made to decide."""
+_NULL = {"enum": [None]}
 _ANY = {"type": ["string", "number", "boolean", "null", "array", "object"]}
 
 
-def step_schema(tools: Mapping[str, Schema], reads: Collection[str], *, has_results: bool, may_reply: bool) -> Schema:
-    """The model's notes, its calls to `tools`, and, if it makes none, a reply with its language.
+def step_schema(
+    tools: Mapping[str, Schema],
+    reads: Collection[str],
+    *,
+    has_results: bool,
+    replies: Sequence[str],
+    held: Sequence[str] = (),
+) -> Schema:
+    """The model's notes, its calls to `tools`, and, if it makes none, a reply with its kind and language.
+
+    `replies` are the kinds that it may write. With a kind in `held`, the step ends before the reply has any text.
 
     A reply too has `calls`, so that the model first says whether it has any. After a result there are two notes,
     since with one a model states what it found and then ends its work. Neither is named `thought`, or a model copies
     its first one. Before any result it names the request's condition, and if there is one, it can call only `reads`.
     """
-    note = {"type": "string", "maxLength": _MAX_NOTE}
-    notes: dict[str, Schema] = {"found": note, "next": note} if has_results else {"thought": note}
+    notes: dict[str, Schema] = {"found": _NOTE, "next": _NOTE} if has_results else {"thought": _NOTE}
     look_ups = {name: schema for name, schema in tools.items() if name in reads}
     if not has_results and 0 < len(look_ups) < len(tools):
-        none = {"enum": [None]}
         steps = [
-            _object(only_if=none, **notes, calls=_calls(tools)),
-            _object(only_if=note, **notes, calls=_calls(look_ups)),
+            _object(only_if=_NULL, **notes, calls=_calls(tools)),
+            _object(only_if=_NOTE, **notes, calls=_calls(look_ups)),
         ]
-        notes = {"only_if": {"anyOf": [none, note]}} | notes
+        notes = {"only_if": {"anyOf": [_NULL, _NOTE]}} | notes
     else:
         steps = [_object(**notes, calls=_calls(tools))] if tools else []
-    if may_reply:
+    notes["calls"] = {"enum": [[]]}
+    if replies:
         language = {"type": "string", "maxLength": 30}
-        steps.append(_object(**notes, calls={"enum": [[]]}, reply_in=language, reply={"type": "string"}))
+        steps.append(_object(**notes, reply_kind={"enum": replies}, reply_in=language, reply={"type": "string"}))
+    if held:
+        steps.append(_object(**notes, reply_kind={"enum": held}))
     return {"anyOf": steps}
 
 
+def retry_schema(reads: Mapping[str, Schema]) -> Schema:
+    """A step that has to look again. If it could reply, a model that has given up would give up again."""
+    return _object(**{RETRY_NOTE: _NOTE}, calls=_calls(reads))
+
+
 def _calls(tools: Mapping[str, Schema]) -> Schema:
-    calls = [_object(name={"enum": [name]}, arguments=for_grammar(schema)) for name, schema in tools.items()]
+    calls = [_object(name={"enum": [name]}, arguments=_arguments(schema)) for name, schema in tools.items()]
     return {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": _MAX_CALLS}
+
+
+def _arguments(schema: Schema) -> Schema:
+    """Let each optional argument be null. A model that has begun one would otherwise have to invent its value."""
+    grammar = for_grammar(schema)
+    for name, part in grammar.get("properties", {}).items():
+        if name not in grammar["required"]:
+            grammar["properties"][name] = {"anyOf": [part, _NULL]}
+    return grammar
 
 
 def _object(**properties: Schema) -> Schema:

@@ -10,4 +10,9 @@ def calls(*made):
 
 
 def replies(text):
-    return json.dumps({"thought": "So.", "calls": [], "reply_in": "English", "reply": text})
+    return json.dumps({"thought": "So.", "calls": [], "reply_kind": "answer", "reply_in": "English", "reply": text})
+
+
+def held(kind):
+    """A reply that the grammar ends after its kind."""
+    return json.dumps({"thought": "So.", "calls": [], "reply_kind": kind})

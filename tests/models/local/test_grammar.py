@@ -8,9 +8,9 @@ from support.steering import replies
 BYTES = LLTokenizer("byte")
 
 
-def accepts(text, parameters, may_reply=True, reads=()):
+def accepts(text, parameters, kinds=("answer",), reads=()):
     tools = dict.fromkeys(["f", *reads], parameters)
-    form = grammar.of(step_schema(tools, reads, has_results=False, may_reply=may_reply))
+    form = grammar.of(step_schema(tools, reads, has_results=False, replies=kinds))
     assert not LLMatcher.validate_grammar(form)
     tokens = list(text.encode())
     return LLMatcher(BYTES, form, log_level=0).validate_tokens(tokens) == len(tokens)
@@ -72,9 +72,27 @@ def test_an_object_may_have_many_optional_properties_and_be_open(text):
     assert allows({"properties": {f"p{number}": {} for number in range(80)}, "additionalProperties": True}, text)
 
 
+@pytest.mark.parametrize("required", [0, 1])
+@pytest.mark.parametrize("count", [2, 3, 63, 64])
+def test_a_comma_can_be_written_only_while_an_argument_is_left(count, required):
+    names = [f"p{number}" for number in range(count)]
+    schema = {"properties": {name: {"type": "integer"} for name in names}, "required": names[:required]}
+    begun = '{"thought": "So.", "calls": [{"name": "f", "arguments": {' + "".join(
+        f'"{name}": 1, ' for name in names[1:]
+    )
+    assert accepts(begun + '"p0": 1}', schema)
+    assert not accepts(begun + '"p0": 1,', schema)
+
+
+def test_an_optional_argument_may_be_null_and_a_required_one_may_not():
+    schema = {"properties": {name: {"type": "integer"} for name in "ab"}, "required": ["a"]}
+    assert allows(schema, '{"a": 1, "b": null}')
+    assert not allows(schema, '{"a": null}')
+
+
 @pytest.mark.parametrize("may_reply", [False, True])
 def test_a_reply_can_be_ruled_out(may_reply):
-    assert accepts(replies("Hi"), {}, may_reply) == may_reply
+    assert accepts(replies("Hi"), {}, kinds=["answer"] * may_reply) == may_reply
 
 
 @pytest.mark.parametrize(

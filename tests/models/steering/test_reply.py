@@ -6,13 +6,14 @@ import threading
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from handrail.base.notes import stamp
 from handrail.models.steering.engine import Piece
 from handrail.models.steering.reply import SteeredReply
 from handrail.models.steering.tools import Tools
-from support.steering import calls, replies
+from support.steering import calls, held, replies
 
 TOOLS = [
     {"name": name, "description": "A tool.", "parameters": {"type": "object", "properties": {}}}
@@ -43,6 +44,12 @@ def reply(messages, *script, choice=None, tools=TOOLS, read_only=()):
 
 def made(message):
     return [(call["name"], call["args"]) for call in message.tool_calls]
+
+
+def kinds(schema):
+    """The kinds of reply that a step's schema lets the model write out."""
+    steps = [step["properties"] for step in schema["anyOf"]]
+    return [kind for step in steps if "reply" in step for kind in step["reply_kind"]["enum"]]
 
 
 def ran(name, args, result, status="success", /, **notes):
@@ -131,7 +138,7 @@ def test_a_call_is_not_repeated_within_a_request_but_may_be_in_the_next():
 
 def test_a_failed_call_may_be_repeated_only_after_another_has_succeeded():
     history, again = [HumanMessage("Go"), *ran("lend", {}, "Not yet.", "error")], calls(("lend", {}))
-    assert reply(history, again, replies("No."), replies("No."))[0].text == "No."
+    assert reply(history, again, held("failed"), replies("No."))[0].text == "No."
     assert made(reply([*history, *ran("find", {}, "Ready.")], again)[0]) == [("lend", {})]
 
 
@@ -150,11 +157,58 @@ def test_each_step_is_asked_for_beside_the_record_and_the_request():
 
 def test_a_reply_after_a_failed_write_goes_back_once_unseen():
     history = [HumanMessage("Lend it for as long as it goes"), *ran("lend", {"days": 30}, "At most 14.", "error")]
-    claim = replies("I lent it for 14 days.")
+    claim = held("done")
     message, engine = reply(history, claim, calls(("lend", {"days": 14})))
     assert (message.text, made(message)) == ("", [("lend", {"days": 14})])
     assert "lend(days=30) FAILED" in engine.prompts[1][-1].content
+    assert kinds(engine.schemas[0]) == []
     assert reply(history, claim, replies("It was not lent."))[0].text == "It was not lent."
+
+
+def test_a_reply_that_would_report_a_write_without_one_goes_back_and_cannot_be_of_that_kind():
+    history = [HumanMessage("Lend it"), *ran("find", {}, "B17")]
+    message, engine = reply(history, held("done"), calls(("lend", {"id": "B17"})), read_only=["find"])
+    assert (message.text, made(message)) == ("", [("lend", {"id": "B17"})])
+    assert "It is not done" in engine.prompts[1][-1].content
+    assert [kinds(schema) for schema in engine.schemas] == [
+        ["answer", "question", "failed"],
+        ["answer", "question", "not found", "failed"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "may_report"),
+    [(ran("lend", {}, "Lent."), True), (ran("lend", {}, "No.", "error", status="rejected"), False)],
+)
+def test_only_a_write_that_succeeded_can_be_reported_as_done(outcome, may_report):
+    _, engine = reply([HumanMessage("Go"), *outcome], replies("So."), read_only=["find"])
+    assert ('"done"' in json.dumps(engine.schemas[0])) == may_report
+
+
+def test_a_write_for_an_earlier_request_does_not_count_for_this_one():
+    history = [HumanMessage("Lend A"), *ran("lend", {}, "Lent."), AIMessage("Lent."), HumanMessage("And B")]
+    assert "done" not in kinds(reply(history, calls(("lend", {})))[1].schemas[0])
+
+
+def test_a_model_that_has_found_nothing_has_to_look_again_once_for_a_request():
+    history = [HumanMessage("Lend it to Ann"), *ran("find", {"name": "Ann's id"}, "[]")]
+    again = json.dumps({"another_way": "One word.", "calls": [{"name": "find", "arguments": {"name": "Ann"}}]})
+    message, engine = reply(history, held("not found"), again, read_only=["find"])
+    assert made(message) == [("find", {"name": "Ann"})]
+    assert not any(word in json.dumps(engine.schemas[1]) for word in ("lend", "reply"))
+    history += [message, ToolMessage("[]", tool_call_id=message.tool_calls[0]["id"])]
+    assert "not found" in kinds(reply(history, replies("No Ann."), read_only=["find"])[1].schemas[0])
+
+
+def test_an_optional_argument_may_be_null_which_makes_no_new_call():
+    parameters = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "string"}}, "required": ["a"]}
+    history, again = [HumanMessage("Go"), *ran("find", {"a": "x"}, "B17")], calls(("find", {"a": "x", "b": None}))
+    message, engine = reply(history, again, replies("B17."), tools=[TOOLS[0] | {"parameters": parameters}])
+    assert made(message) == []
+    grammar = Draft202012Validator(engine.schemas[0])
+    for arguments, is_valid in ({"a": "x", "b": None}, True), ({"a": None}, False):
+        step = {"found": "", "next": "", "calls": [{"name": "find", "arguments": arguments}]}
+        assert grammar.is_valid(step) == is_valid
 
 
 def test_after_a_failed_write_the_model_is_told_of_the_look_ups_that_it_has_not_tried():
