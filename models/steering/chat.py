@@ -19,7 +19,7 @@ from handrail.models.steering.tools import Tools
 
 _MAX_PARAMETERS = 3.5e9
 _MIN_CONTEXT = 4096
-_PROMPT_TOKENS = 1500
+_PROMPT_TOKENS = 1700
 
 
 class SteeredChat(BaseChatModel):
