@@ -19,7 +19,7 @@ from handrail.models.steering.tools import Tools
 
 _MAX_PARAMETERS = 3.5e9
 _MIN_CONTEXT = 4096
-_PROMPT_TOKENS = 2300
+_PROMPT_TOKENS = 1700
 
 
 class SteeredChat(BaseChatModel):
@@ -80,5 +80,5 @@ def should_steer(parameters: int | None, context: int | None) -> bool:
 def profile(context: int | None) -> Any:
     """For `BaseChatModel.profile`. The instructions and reminders take room that a history cannot have."""
     return {"image_inputs": False} | (
-        {"max_input_tokens": context - min(_PROMPT_TOKENS, context * 2 // 3)} if context else {}
+        {"max_input_tokens": context - min(_PROMPT_TOKENS, context // 2)} if context else {}
     )

@@ -1,4 +1,4 @@
-"""Finds the calls and replies that should go back to the model instead of to a tool or a person."""
+"""Finds the calls that should go back to the model instead of to a tool or a person."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 from handrail.base.schema.walk import Schema
 from handrail.base.text import clip, to_json
-from handrail.models.steering.conversation import CONDITION, KINDS, RETRY_NOTE, TASKS, Call, Conversation, quoted
+from handrail.models.steering.conversation import Call, Conversation
 from handrail.models.steering.rows import passed_over
 from handrail.models.steering.tools import Tools
 from handrail.prompts import render
@@ -25,32 +25,13 @@ class Checks:
         self._tools, self._conversation = tools, conversation
         self._looked_up = "\n".join([*tools.values, *conversation.results])
         self._known = "\n".join([self._looked_up, *conversation.given])
-        self.unused_reads = unused = ", ".join(name for name in tools.reads if name not in conversation.called)
+        unused = ", ".join(name for name in tools.parameters if name in tools.read_only - conversation.called)
+        self.unused_reads = unused
         self._advice = render("steering/look_up_or_ask" if unused else "steering/find_or_ask", tools=unused)
 
     def objection(self, call: Call, step: Sequence[Call], *, may_insist: bool) -> str | None:
         """Return what to tell the model about one of a step's calls, or None if the call may run."""
         return self._fault(call) or (None if may_insist else self._doubt(call) or self._choice(step))
-
-    def held_replies(self) -> dict[str, str]:
-        """Map each kind of reply that would end the work too early to what the model is told instead."""
-        # After a failed write, a model tends to report the corrected call instead of making it.
-        if failure := self.unfinished():
-            return dict.fromkeys(KINDS, render("steering/unfinished", call=quoted(failure)))
-        tools, outcomes, notes = self._tools, self._conversation.outcomes, self._conversation.notes
-        held: dict[str, str] = {}
-        endings = () if notes.get(CONDITION) else ("done", "answer", "failed")
-        if type(tasks := notes.get(TASKS)) is int and tasks > len(outcomes):
-            held = dict.fromkeys(endings, render("steering/tasks", tasks=tasks, calls=len(outcomes)))
-        if any(each.call.name not in tools.reads for each in outcomes):
-            return held if all(each.status == "succeeded" for each in outcomes) else {}
-        held |= {"done": render("steering/not_done")} if tools.writes else {}
-        if goal := self._conversation.uncalled_goal(tools.writes):
-            held |= dict.fromkeys(endings, render("steering/goal", tool=goal))
-        if outcomes and RETRY_NOTE not in notes:
-            is_empty = not any(map(str.isalnum, outcomes[-1].result))
-            held |= dict.fromkeys(KINDS if is_empty else ["not found"], render("steering/look_again"))
-        return held
 
     def tools_after(self, refused: Call, tools: Mapping[str, Schema]) -> dict[str, Schema]:
         """Return `tools` for the next attempt, without those that would only bring the same fault again."""

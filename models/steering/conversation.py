@@ -4,14 +4,14 @@ Calls and results are written as text, because many small models' templates leav
 """
 
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 
 from handrail.base.notes import is_request, notes_on, origin_of
-from handrail.base.text import call_line, clip, to_json
+from handrail.base.text import to_json
 from handrail.models.steering.engine import Turn
 from handrail.prompts import render
 
@@ -19,11 +19,6 @@ STEP_NOTES = "step_notes"
 """The key of `response_metadata` that keeps a step's notes, so that later prompts show the step as it was written."""
 RETRY_NOTE = "another_way"
 """The note of a step that looks again for what was not found."""
-CONDITION, GOAL, FITS, TASKS = "only_if", "closest_tool", "is_made_for_such_a_task", "separate_tasks"
-"""Notes of a request's first step."""
-KINDS = ("done", "answer", "question", "not found", "failed")
-"""A reply names its kind before its text, so that it can be checked against the record and still be streamed."""
-_MAX_QUOTED = 400
 
 Status = Literal["succeeded", "failed", "rejected"]
 
@@ -47,7 +42,7 @@ class Call:
 class Step:
     """What the model writes in one turn: its notes, and then calls or a reply."""
 
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    notes: Mapping[str, str | None] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     reply: str = ""
 
@@ -81,8 +76,8 @@ class Conversation:
     request: str = ""
     outcomes: list[Outcome] = field(default_factory=list)
     """Of the calls since `request`."""
-    notes: dict[str, Any] = field(default_factory=dict)
-    """Of the steps since `request`."""
+    has_retried: bool = False
+    """Whether the model has been made to look again since `request`."""
     called: set[str] = field(default_factory=set)
     """The tools that have a result anywhere in the conversation."""
     given: list[str] = field(default_factory=list)
@@ -101,21 +96,16 @@ class Conversation:
                 made |= {call["id"]: Call(call["name"] or "", {}) for call in message.invalid_tool_calls}
                 calls |= made
                 step = Step(message.response_metadata.get(STEP_NOTES, {}), list(made.values()), message.text)
-                self.notes.update(step.notes)
+                self.has_retried |= RETRY_NOTE in step.notes
                 self.turns.append(Turn("assistant", step.as_json() if made or has_tools else message.text))
             elif isinstance(message, ToolMessage):
                 self._add_result(calls.get(message.tool_call_id, Call(message.name or "", {})), message)
             elif not isinstance(message, SystemMessage):
                 if is_request(message) and origin_of(message) != "piped":
-                    self.request, self.outcomes, self.notes = message.text, [], {}
+                    self.request, self.outcomes, self.has_retried = message.text, [], False
                 self.turns.append(Turn("user", message.text))
                 self.given.append(message.text)
         return self
-
-    def uncalled_goal(self, writes: Set[str]) -> str | None:
-        """Return the write that the model chose for the request, if it has not called that since."""
-        uncalled = writes - {each.call.name for each in self.outcomes}
-        return next((name for name in uncalled if name == self.notes.get(GOAL) and self.notes.get(FITS)), None)
 
     def _add_result(self, call: Call, message: ToolMessage) -> None:
         text, failed = str(message.text), message.status == "error"
@@ -128,11 +118,6 @@ class Conversation:
         framed = _RESULT_TAG.sub("< ", text)
         kind = "error" if failed else "result"
         self.turns.append(Turn("user", render("steering/result", kind=kind, tool=call.name, text=framed)))
-
-
-def quoted(what: Call | str) -> str:
-    """Shorten a call or a request for a reminder. The whole stands earlier in the prompt."""
-    return clip(what if isinstance(what, str) else call_line(what.name, dict(what.arguments)), _MAX_QUOTED)
 
 
 def merged(turns: Sequence[Turn]) -> list[Turn]:

@@ -15,9 +15,9 @@ from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.utils.json import parse_partial_json
 
 from handrail.base.schema.walk import Schema
-from handrail.base.text import to_json
+from handrail.base.text import call_line, clip, to_json
 from handrail.models.steering.checks import Checks
-from handrail.models.steering.conversation import GOAL, KINDS, STEP_NOTES, Conversation, Step, merged, quoted
+from handrail.models.steering.conversation import STEP_NOTES, Call, Conversation, Step, merged
 from handrail.models.steering.engine import Engine, Turn
 from handrail.models.steering.schemas import retry_schema, step_schema
 from handrail.models.steering.tools import Tools
@@ -27,6 +27,10 @@ Chunks = Generator[ChatGenerationChunk, None, None]
 
 MAX_TOKENS = 1024
 _MAX_OBJECTIONS = 2
+_KINDS = ("done", "answer", "question", "not found", "failed")
+"""A reply names its kind before its text, so that it can be checked against the record and still be streamed."""
+_MAX_QUOTED = 400
+"""Characters of a request or a call that a reminder repeats. The whole stands earlier in the prompt."""
 # LangChain closes whatever a stream of arguments leaves open. It cannot do so with text that begins like this.
 _CUT_OFF = "(cut off)"
 
@@ -34,7 +38,7 @@ _RECORD_LINES = {"succeeded": "steering/succeeded", "failed": "steering/failed",
 
 _JSON = json.JSONDecoder(strict=False)
 _STRING = r'"(?:[^"\\]|\\.)*"'
-_REPLY_START = re.compile(rf'\s*{{(?:\s*{_STRING}\s*:\s*(?:{_STRING}|\w+|\[\s*\])\s*,)*\s*"reply"\s*:\s*"')
+_REPLY_START = re.compile(rf'\s*{{(?:\s*{_STRING}\s*:\s*(?:{_STRING}|null|\[\s*\])\s*,)*\s*"reply"\s*:\s*"')
 # Of a JSON string: up to its end, or to an escape or a surrogate pair that is still incomplete.
 _WHOLE_CHARACTERS = re.compile(r'(?:[^"\\]|\\["\\/bfnrt]|\\u(?i:d[89ab]..\\u....|(?!d[89ab])....))+')
 
@@ -83,28 +87,24 @@ class SteeredReply:
         checks = Checks(tools, self._conversation)
         if outcomes:
             self._turns.append(Turn("user", self._reminder(checks.unused_reads if checks.unfinished() else "")))
-        schema = partial(step_schema, tools, has_results=bool(outcomes))
-        kinds = [kind for kind in KINDS if kind != "done" or self._has_written]
-        offered, held = tools.parameters, {} if tools.must_call else checks.held_replies()
+        schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes))
+        kinds = [kind for kind in _KINDS if kind != "done" or self._has_written]
+        offered, held = tools.parameters, {} if tools.must_call else self._held_replies(checks)
         must_retry, refusals = False, 0
-        goal: dict[str, Any] = {}
         while refusals < _MAX_OBJECTIONS and (tools.must_call or not any(each.is_final for each in outcomes)):
             free = [] if tools.must_call else [kind for kind in kinds if kind not in held]
             step = yield from self._step(
                 retry_schema(tools.reads) if must_retry else schema(offered, replies=free, held=list(held))
             )
-            # After a refusal, a model names the look-up that it was sent to instead of its goal.
-            goal = goal or {name: note for name, note in step.notes.items() if name == GOAL}
             if (kind := step.notes.get("reply_kind")) in held:
-                told, must_retry, held = held[kind], held[kind] == render("steering/look_again"), {}
+                told, must_retry, held = held[kind], kind == "not found" and not checks.unfinished(), {}
             elif self._cut_off or not step.calls:
                 return step
             else:
                 objections = [checks.objection(call, step.calls, may_insist=refusals > 0) for call in step.calls]
                 if passed := [call for call, objection in zip(step.calls, objections, strict=True) if not objection]:
                     # A write beside a look-up was written without its result, so it waits for the next step.
-                    reads = [call for call in passed if call.name in tools.read_only]
-                    return Step({**step.notes, **goal}, reads or passed)
+                    return Step(step.notes, [call for call in passed if call.name in tools.read_only] or passed)
                 refusals, must_retry = refusals + 1, False
                 if tools.must_call and refusals == _MAX_OBJECTIONS:
                     return step
@@ -115,9 +115,22 @@ class SteeredReply:
             self._turns.append(Turn("user", render("steering/last", record=self._record())))
         return (yield from self._step(schema({}, replies=kinds)))
 
+    def _held_replies(self, checks: Checks) -> dict[str, str]:
+        """Map each kind of reply that would end the work too early to what the model is told instead."""
+        # After a failed write, a model tends to report the corrected call instead of making it.
+        if failure := checks.unfinished():
+            return dict.fromkeys(_KINDS, render("steering/unfinished", call=_quoted(failure)))
+        tools, outcomes, held = self._tools, self._conversation.outcomes, {}
+        if all(each.call.name in tools.reads for each in outcomes):
+            if len(tools.reads) < len(tools.parameters):
+                held["done"] = render("steering/not_done")
+            if outcomes and not self._conversation.has_retried:
+                held["not found"] = render("steering/look_again")
+        return held
+
     def _reminder(self, untried_reads: str) -> str:
         """Return the record and the request. They stand last in a prompt, where a small model heeds them most."""
-        request = quoted(self._conversation.request)
+        request = clip(self._conversation.request, _MAX_QUOTED)
         # A write often reverses the condition that called for it, so that is not checked again.
         text = render(
             "steering/go_on" if self._has_written else "steering/next", record=self._record(), request=request
@@ -126,13 +139,11 @@ class SteeredReply:
 
     def _record(self) -> str:
         lines = [
-            render(_RECORD_LINES[outcome.status], call=quoted(outcome.call))
+            render(_RECORD_LINES[outcome.status], call=_quoted(outcome.call))
             for outcome in self._conversation.outcomes
             if outcome.call.name not in self._tools.read_only
         ]
-        text = render("steering/record", calls="\n".join(lines)) if lines else render("steering/nothing")
-        goal = self._conversation.uncalled_goal(self._tools.writes)
-        return f"{text}\n{render('steering/uncalled', tool=goal)}" if goal else text
+        return render("steering/record", calls="\n".join(lines)) if lines else render("steering/nothing")
 
     def _step(self, schema: Schema) -> Generator[ChatGenerationChunk, None, Step]:
         """Stream the text of a reply as it is written, and return the whole step."""
@@ -165,6 +176,10 @@ class SteeredReply:
                     self._written[-1] += piece.text
                     self._output_tokens += 1
                     yield piece.text
+
+
+def _quoted(call: Call) -> str:
+    return clip(call_line(call.name, dict(call.arguments)), _MAX_QUOTED)
 
 
 def _chunk(text: str = "", **fields: Any) -> ChatGenerationChunk:

@@ -16,7 +16,7 @@ _WORD = re.compile(r"\w+")
 
 
 def passed_over(result: str, request: str, writes: Sequence[Call]) -> list[Any]:
-    """Return the rows that have all the request's words that a named row has, unless `writes` name them all."""
+    """Return each row that no write names, though it has all the request's words that a named row has."""
     rows = _rows(result)
     values = [set(_scalars(row)) for row in rows]
     counts = Counter(value for each in values for value in each)
@@ -24,8 +24,11 @@ def passed_over(result: str, request: str, writes: Sequence[Call]) -> list[Any]:
     asked = set(_WORD.findall(request.casefold()))
     words = [asked.intersection(_WORD.findall(" ".join(each))) for each in values]
     picked = {frozenset(shared) for shared, each in zip(words, values, strict=True) if shared and each & keys}
-    fitting = [index for index, shared in enumerate(words) if any(shared >= other for other in picked)]
-    return [] if all(values[index] & keys for index in fitting) else [rows[index] for index in fitting]
+    return [
+        row
+        for row, shared, each in zip(rows, words, values, strict=True)
+        if not each & keys and any(shared >= other for other in picked)
+    ]
 
 
 def _rows(result: str) -> list[Any]:

@@ -1,41 +1,45 @@
 """The JSON schema of a step, in a form that every engine can turn into a grammar."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from handrail.base.schema.references import inline_references
 from handrail.base.schema.walk import Schema
-from handrail.models.steering.conversation import CONDITION, FITS, GOAL, RETRY_NOTE, TASKS
-from handrail.models.steering.tools import Tools
+from handrail.models.steering.conversation import RETRY_NOTE
 
 _MAX_CALLS = 16
 _NOTE = {"type": "string", "maxLength": 400}
 """A model that starts to ramble is made to decide."""
-_COUNT = {"enum": list(range(_MAX_CALLS + 1))}
 _NULL = {"enum": [None]}
 _ANY = {"type": ["string", "number", "boolean", "null", "array", "object"]}
 
 
 def step_schema(
-    tools: Tools, offered: Mapping[str, Schema], *, has_results: bool, replies: Sequence[str], held: Sequence[str] = ()
+    tools: Mapping[str, Schema],
+    reads: Collection[str],
+    *,
+    has_results: bool,
+    replies: Sequence[str],
+    held: Sequence[str] = (),
 ) -> Schema:
-    """The model's notes, its calls to `offered`, and, if it makes none, a reply with its kind and language.
+    """The model's notes, its calls to `tools`, and, if it makes none, a reply with its kind and language.
 
     `replies` are the kinds that it may write. With a kind in `held`, the step ends before the reply has any text.
 
-    A first step answers questions before its calls, or a model calls whatever it has, once. With a condition, or no
-    tool that fits, it can only read. Its count of tasks binds nothing, since nobody asked for a call that was forced.
-    After a result there are two notes, since with one a model states what it found and then ends its work. Neither is
-    named `thought`, or a model copies its first one.
+    A reply too has `calls`, so that the model first says whether it has any. After a result there are two notes,
+    since with one a model states what it found and then ends its work. Neither is named `thought`, or a model copies
+    its first one. Before any result it names the request's condition, and if there is one, it can call only `reads`.
     """
     notes: dict[str, Schema] = {"found": _NOTE, "next": _NOTE} if has_results else {"thought": _NOTE}
-    choices = [(notes, offered)]
-    if offered and not has_results:
-        notes = {CONDITION: {"anyOf": [_NULL, _NOTE]} if tools.reads and tools.writes else _NULL} | notes
-        notes |= {GOAL: {"enum": list(offered)}, FITS: {"type": "boolean"}, TASKS: _COUNT}
-        reads = {name: schema for name, schema in offered.items() if name in tools.reads}
-        choices = [(notes | {CONDITION: _NULL, FITS: {"enum": [True]}}, offered), (notes, reads)]
-    steps = [_object(**before, calls=_calls(allowed)) for before, allowed in choices if allowed]
+    look_ups = {name: schema for name, schema in tools.items() if name in reads}
+    if not has_results and 0 < len(look_ups) < len(tools):
+        steps = [
+            _object(only_if=_NULL, **notes, calls=_calls(tools)),
+            _object(only_if=_NOTE, **notes, calls=_calls(look_ups)),
+        ]
+        notes = {"only_if": {"anyOf": [_NULL, _NOTE]}} | notes
+    else:
+        steps = [_object(**notes, calls=_calls(tools))] if tools else []
     notes["calls"] = {"enum": [[]]}
     if replies:
         language = {"type": "string", "maxLength": 30}

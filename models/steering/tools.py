@@ -26,7 +26,6 @@ class Tools:
         allowed, self.must_call = offered(tools, choice)
         self.parameters = {each["function"]["name"]: each["function"].get("parameters") or {} for each in allowed}
         self.reads = {name: schema for name, schema in self.parameters.items() if name in self.read_only}
-        self.writes = self.parameters.keys() - self.read_only
 
 
 def _declared_values(schema: Any) -> Iterator[str]:

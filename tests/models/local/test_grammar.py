@@ -3,31 +3,21 @@ from llguidance import LLMatcher, LLTokenizer
 
 from handrail.models.local import grammar
 from handrail.models.steering.schemas import step_schema
-from handrail.models.steering.tools import Tools
+from support.steering import replies
 
 BYTES = LLTokenizer("byte")
-CALL = '[{"name": "%s", "arguments": {}}]}'
-REPLY = '[], "reply_kind": "answer", "reply_in": "English", "reply": "Hi"}'
-
-
-def notes(only_if="null", fits="true"):
-    return (
-        f'{{"only_if": {only_if}, "thought": "So.", "closest_tool": "f", '
-        f'"is_made_for_such_a_task": {fits}, "separate_tasks": 2, "calls": '
-    )
 
 
 def accepts(text, parameters, kinds=("answer",), reads=()):
-    tools = Tools([{"name": name, "description": "", "parameters": {}} for name in ("f", *reads)], read_only=reads)
-    offered = dict.fromkeys(tools.parameters, parameters)
-    form = grammar.of(step_schema(tools, offered, has_results=False, replies=kinds))
+    tools = dict.fromkeys(["f", *reads], parameters)
+    form = grammar.of(step_schema(tools, reads, has_results=False, replies=kinds))
     assert not LLMatcher.validate_grammar(form)
     tokens = list(text.encode())
     return LLMatcher(BYTES, form, log_level=0).validate_tokens(tokens) == len(tokens)
 
 
 def allows(schema, text):
-    return accepts(notes() + '[{"name": "f", "arguments": ' + text + "}]}", schema)
+    return accepts('{"thought": "So.", "calls": [{"name": "f", "arguments": ' + text + "}]}", schema)
 
 
 def takes(value, **more):
@@ -87,7 +77,9 @@ def test_an_object_may_have_many_optional_properties_and_be_open(text):
 def test_a_comma_can_be_written_only_while_an_argument_is_left(count, required):
     names = [f"p{number}" for number in range(count)]
     schema = {"properties": {name: {"type": "integer"} for name in names}, "required": names[:required]}
-    begun = notes() + '[{"name": "f", "arguments": {' + "".join(f'"{name}": 1, ' for name in names[1:])
+    begun = '{"thought": "So.", "calls": [{"name": "f", "arguments": {' + "".join(
+        f'"{name}": 1, ' for name in names[1:]
+    )
     assert accepts(begun + '"p0": 1}', schema)
     assert not accepts(begun + '"p0": 1,', schema)
 
@@ -100,12 +92,12 @@ def test_an_optional_argument_may_be_null_and_a_required_one_may_not():
 
 @pytest.mark.parametrize("may_reply", [False, True])
 def test_a_reply_can_be_ruled_out(may_reply):
-    assert accepts(notes() + REPLY, {}, kinds=["answer"] * may_reply) == may_reply
+    assert accepts(replies("Hi"), {}, kinds=["answer"] * may_reply) == may_reply
 
 
-@pytest.mark.parametrize("begun", [notes(only_if='"rain"'), notes(fits="false")])
-def test_with_a_condition_or_no_fitting_tool_a_first_step_can_read_or_reply_but_not_write(begun):
-    assert accepts(notes() + CALL % "f", {}, reads=["read"])
-    assert accepts(begun + CALL % "read", {}, reads=["read"])
-    assert accepts(begun + REPLY, {}, reads=["read"])
-    assert not accepts(begun + CALL % "f", {}, reads=["read"])
+@pytest.mark.parametrize(
+    ("only_if", "tool", "allowed"), [("null", "f", True), ('"rain"', "f", False), ('"rain"', "read", True)]
+)
+def test_a_request_with_a_condition_begins_with_a_look_up(only_if, tool, allowed):
+    step = f'{{"only_if": {only_if}, "thought": "So.", "calls": [{{"name": "{tool}", "arguments": {{}}}}]}}'
+    assert accepts(step, {}, reads=["read"]) == allowed

@@ -54,7 +54,7 @@ class Answer(BaseModel):
 def running(request, gguf, tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("llama"), free_port()
     (folder / "tools.jinja").write_text(TEMPLATES.get(request.param, ""))
-    options = ["--ctx-size", "3000", "--parallel", "1", "--temp", "0", "--n-predict", "80"]
+    options = ["--ctx-size", "2000", "--parallel", "1", "--temp", "0", "--n-predict", "80"]
     options += ["--chat-template-file", folder / "tools.jinja"] * (request.param in TEMPLATES)
     command = [program("llama-server"), "--model", gguf, "--host", "127.0.0.1", "--port", str(port), *options]
 
@@ -104,7 +104,7 @@ def test_the_model_is_shown_the_write_that_it_has_made(running):
 def test_it_can_be_steered(smol, monkeypatch):
     monkeypatch.setenv("HANDRAIL_STEERING", "on")  # by default, a context this short rules it out
     reply = providers.connect("openai:smol").bind_tools([calculate.definition], tool_choice="any").invoke("12 * 34?")
-    assert reply.tool_calls[0]["name"] == reply.response_metadata["step_notes"]["closest_tool"] == "calculate"
+    assert (reply.tool_calls[0]["name"], list(reply.response_metadata["step_notes"])) == ("calculate", ["thought"])
 
 
 def test_a_forced_choice_holds(smol):

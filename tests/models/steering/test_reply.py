@@ -121,7 +121,7 @@ def test_a_write_that_passes_over_a_row_goes_back_once():
     history, lend = [HumanMessage("Lend it to Ann"), *ran("find", {}, people)], calls(("lend", {"id": 1}))
     message, engine = reply(history, lend, lend, read_only=["find"])
     assert made(message) == [("lend", {"id": 1})]
-    assert f"equally well: {people[1:-1]}" in engine.prompts[1][-1].content
+    assert 'just as well: {"id": 2, "name": "Ann Roe"}' in engine.prompts[1][-1].content
 
 
 def test_a_forced_call_has_no_way_to_a_reply():
@@ -198,79 +198,6 @@ def test_a_model_that_has_found_nothing_has_to_look_again_once_for_a_request():
     assert not any(word in json.dumps(engine.schemas[1]) for word in ("lend", "reply"))
     history += [message, ToolMessage("[]", tool_call_id=message.tool_calls[0]["id"])]
     assert "not found" in kinds(reply(history, replies("No Ann."), read_only=["find"])[1].schemas[0])
-
-
-@pytest.mark.parametrize(("result", "is_held"), [("[]", True), ("{}", True), ("", True), ("0", False), ("無", False)])
-def test_after_an_empty_result_a_reply_of_any_kind_waits_for_another_look(result, is_held):
-    history = [HumanMessage("Who is a VIP?"), *ran("find", {"name": "VIP"}, result)]
-    script = [held("answer"), calls(("find", {}))] if is_held else [replies("Nobody.")]
-    message, engine = reply(history, *script, read_only=["find"])
-    assert ("answer" not in kinds(engine.schemas[0])) == is_held
-    assert ("another_way" in json.dumps(engine.schemas[-1])) == bool(message.tool_calls) == is_held
-
-
-def planned(*steps, **notes):
-    """A request, the first step with these notes, and the result of its look-up."""
-    notes = {"only_if": None, "closest_tool": "lend", "is_made_for_such_a_task": True} | notes
-    message, _ = reply("Lend it", *steps or [json.dumps(notes | json.loads(calls(("find", {}))))], read_only=["find"])
-    return [HumanMessage("Lend it"), message, ToolMessage("B17", tool_call_id=message.tool_calls[0]["id"])]
-
-
-def test_a_reply_goes_back_once_if_the_write_that_the_model_chose_has_not_been_called():
-    message, engine = reply(planned(), held("answer"), replies("It is out."), read_only=["find"])
-    assert "lend has not been called" in engine.prompts[0][-1].content
-    assert kinds(engine.schemas[0]) == ["question"]
-    assert "You have not called lend" in engine.prompts[1][-1].content
-    assert message.text == "It is out."
-
-
-@pytest.mark.parametrize(
-    "notes",
-    [{"only_if": "it is in"}, {"is_made_for_such_a_task": False}, {"closest_tool": "find"}, {"closest_tool": []}],
-)
-def test_no_write_is_urged_that_has_a_condition_or_was_not_chosen(notes):
-    assert "answer" in kinds(reply(planned(**notes), replies("No."), read_only=["find"])[1].schemas[0])
-
-
-@pytest.mark.parametrize(
-    "later", [ran("lend", {}, "No.", "error", status="rejected"), [HumanMessage("Stop"), *ran("find", {}, "B17")]]
-)
-def test_a_chosen_write_is_not_urged_after_its_rejection_or_in_the_next_request(later):
-    _, engine = reply(planned() + later, replies("Fine."), read_only=["find"])
-    assert "answer" in kinds(engine.schemas[0])
-    assert "has not been called" not in engine.prompts[0][-1].content
-
-
-@pytest.mark.parametrize(
-    ("notes", "later", "is_held"),
-    [
-        ({"separate_tasks": 2}, [], True),
-        ({"separate_tasks": 3}, ran("lend", {}, "Lent."), True),
-        ({"separate_tasks": 2}, ran("lend", {}, "Lent."), False),
-        ({"separate_tasks": 3}, ran("lend", {}, "No.", "error", status="rejected"), False),
-        ({"separate_tasks": 2, "only_if": "it is in"}, [], False),
-        ({"separate_tasks": "two"}, [], False),
-    ],
-)
-def test_a_reply_goes_back_once_after_fewer_calls_than_the_model_counted_tasks(notes, later, is_held):
-    script = [held("answer")] * is_held + [replies("So.")]
-    message, engine = reply(planned(closest_tool="find", **notes) + later, *script, read_only=["find"])
-    assert ("answer" not in kinds(engine.schemas[0])) == is_held
-    assert ("Tasks in the request" in engine.prompts[-1][-1].content) == is_held
-    assert message.text == "So."
-
-
-def test_the_chosen_write_outlasts_a_refusal_of_its_call():
-    steps = [
-        json.dumps({"closest_tool": name, "is_made_for_such_a_task": True} | json.loads(calls((name, arguments))))
-        for name, arguments in (("lend", {"id": "X9"}), ("find", {}))
-    ]
-    assert planned(*steps)[1].response_metadata["step_notes"]["closest_tool"] == "lend"
-
-
-def test_a_reply_is_streamed_after_notes_of_any_type():
-    notes = {"only_if": None, "separate_tasks": 12, "is_made_for_such_a_task": False}
-    assert reply("Go", json.dumps(notes | json.loads(replies("I cannot."))))[0].text == "I cannot."
 
 
 def test_an_optional_argument_may_be_null_which_makes_no_new_call():
