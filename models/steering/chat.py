@@ -4,7 +4,7 @@ import asyncio
 import threading
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.language_models.chat_models import agenerate_from_stream, generate_from_stream
@@ -23,16 +23,10 @@ _PROMPT_TOKENS = 1700
 
 
 class SteeredChat(BaseChatModel):
+    is_steered: ClassVar[bool] = True
+    is_small: ClassVar[bool] = True
+    """A small model is offered fewer tools."""
     _tools: Tools = PrivateAttr(default_factory=Tools)
-
-    @property
-    def is_small(self) -> bool:
-        """A small model is offered fewer tools."""
-        return True
-
-    @property
-    def is_steered(self) -> bool:
-        return True
 
     @abstractmethod
     def _reply(self, messages: list[BaseMessage], abandoned: threading.Event) -> Chunks:

@@ -1,18 +1,19 @@
 """Finds the calls that should go back to the model instead of to a tool or a person."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from handrail.base.schema.walk import Schema
 from handrail.base.text import clip, to_json
 from handrail.models.steering.conversation import Call, Conversation
-from handrail.models.steering.rows import passed_over
+from handrail.models.steering.engine import Turn
+from handrail.models.steering.rows import leaves, passed_over
 from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
-_MAX_ROWS = 600
-"""Characters of the rows that an objection repeats."""
+_MAX_ROWS, _MAX_REVIEWED = 600, 1500
+"""Characters of the rows that an objection repeats, and of a request or a description that a review does."""
 _SOURCE = re.compile(r"\bfrom `?([\w-]+)")
 _DIGIT = re.compile(r"\d")
 _ID_ARGUMENT = re.compile(r"(^|_)(ids?|IDs?)$|[a-z](Id|ID)s?$")
@@ -25,13 +26,27 @@ class Checks:
         self._tools, self._conversation = tools, conversation
         self._looked_up = "\n".join([*tools.values, *conversation.results])
         self._known = "\n".join([self._looked_up, *conversation.given])
-        unused = ", ".join(name for name in tools.parameters if name in tools.read_only - conversation.called)
-        self.unused_reads = unused
+        self.unused_reads = unused = ", ".join(name for name in tools.reads if name not in conversation.called)
         self._advice = render("steering/look_up_or_ask" if unused else "steering/find_or_ask", tools=unused)
 
     def objection(self, call: Call, step: Sequence[Call], *, may_insist: bool) -> str | None:
         """Return what to tell the model about one of a step's calls, or None if the call may run."""
         return self._fault(call) or (None if may_insist else self._doubt(call) or self._choice(step))
+
+    def review_turns(self, write: Call) -> list[Turn]:
+        """Ask how a write compares with the request, since a small model calls whatever tool it has, and only once."""
+        request = clip(self._conversation.request, _MAX_REVIEWED)
+        about = clip(self._tools.about.get(write.name, ""), _MAX_REVIEWED)
+        parts = render("steering/review", request=request, tool=write.name, about=about).split("\n\n", 6)
+        # Each example has turns of its own, or a model takes one for the question.
+        return [Turn("assistant" if index % 2 else "user", part) for index, part in enumerate(parts)]
+
+    def after_review(self, writes: Sequence[Call], review: Mapping[str, Any]) -> tuple[str | None, int | None]:
+        """Return any objection, and the count if calls are missing. Only a request for one call can fit poorly."""
+        if (count := review.get("calls_needed", 0)) > len(writes):
+            return render("steering/more_calls", **review), count
+        is_poor = count == 1 and not review["fits"]
+        return render("steering/poor_fit", tool=writes[0].name, **review) if is_poor else None, None
 
     def tools_after(self, refused: Call, tools: Mapping[str, Schema]) -> dict[str, Schema]:
         """Return `tools` for the next attempt, without those that would only bring the same fault again."""
@@ -55,8 +70,9 @@ class Checks:
         """Object to a repeated call, and to an id or address that stands nowhere in the conversation."""
         if self._is_repeat(call):
             return render("steering/repeated")
-        for argument, value in _identifiers(call.arguments):
-            if not _stands_in(value, self._known):
+        for argument, leaf in leaves(call.arguments):
+            is_id = _ID_ARGUMENT.search(argument) or (isinstance(leaf, str) and _IDENTIFIER.fullmatch(leaf))
+            if is_id and (value := str(leaf)) and not _stands_in(value, self._known):
                 return self._look_up_first(call) or render(
                     "steering/made_up", argument=argument, value=to_json(value), advice=self._advice
                 )
@@ -124,19 +140,3 @@ def _stands_in(value: str, text: str) -> bool:
     """Whether it is there as a whole, in any case, with or without blanks and hyphens."""
     pattern = "[ -]?".join(map(re.escape, re.sub("[ -]", "", value)))
     return bool(re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", text, re.IGNORECASE))
-
-
-def _identifiers(value: Any, argument: str = "") -> Iterator[tuple[str, str]]:
-    """Yield each value that has the form or the argument name of an id, with that name."""
-    if isinstance(value, Mapping):
-        for name, part in value.items():
-            yield from _identifiers(part, name)
-    elif isinstance(value, list):
-        for part in value:
-            yield from _identifiers(part, argument)
-    elif (
-        type(value) in (str, int)
-        and value != ""
-        and (_ID_ARGUMENT.search(argument) or (isinstance(value, str) and _IDENTIFIER.fullmatch(value)))
-    ):
-        yield argument, str(value)

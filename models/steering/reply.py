@@ -17,9 +17,9 @@ from langchain_core.utils.json import parse_partial_json
 from handrail.base.schema.walk import Schema
 from handrail.base.text import call_line, clip, to_json
 from handrail.models.steering.checks import Checks
-from handrail.models.steering.conversation import STEP_NOTES, Call, Conversation, Step, merged
+from handrail.models.steering.conversation import RETRY_NOTE, STEP_NOTES, Call, Conversation, Step, merged
 from handrail.models.steering.engine import Engine, Turn
-from handrail.models.steering.schemas import retry_schema, step_schema
+from handrail.models.steering.schemas import calls_schema, review_schema, step_schema
 from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
@@ -65,7 +65,7 @@ class SteeredReply:
             step = yield from self._decide()
         else:
             step = Step()
-            with closing(self._generate(None)) as texts:
+            with closing(self._generate(None, self._turns)) as texts:
                 yield from map(_chunk, texts)
         for index, call in enumerate(step.calls):
             arguments = _CUT_OFF if self._cut_off else to_json(call.arguments)
@@ -90,26 +90,34 @@ class SteeredReply:
         schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes))
         kinds = [kind for kind in _KINDS if kind != "done" or self._has_written]
         offered, held = tools.parameters, {} if tools.must_call else self._held_replies(checks)
-        must_retry, refusals = False, 0
+        # A later request, such as "yes", may not name its task.
+        may_review = not tools.must_call and all(turn.role != "assistant" for turn in self._turns)
+        forced, refusals = None, 0
         while refusals < _MAX_OBJECTIONS and (tools.must_call or not any(each.is_final for each in outcomes)):
             free = [] if tools.must_call else [kind for kind in kinds if kind not in held]
-            step = yield from self._step(
-                retry_schema(tools.reads) if must_retry else schema(offered, replies=free, held=list(held))
-            )
+            step = yield from self._step(forced or schema(offered, replies=free, held=list(held)))
             if (kind := step.notes.get("reply_kind")) in held:
-                told, must_retry, held = held[kind], kind == "not found" and not checks.unfinished(), {}
+                must_retry = kind == "not found" and not checks.unfinished()
+                told, forced, held = held[kind], calls_schema(tools.reads, RETRY_NOTE) if must_retry else None, {}
             elif self._cut_off or not step.calls:
                 return step
             else:
                 objections = [checks.objection(call, step.calls, may_insist=refusals > 0) for call in step.calls]
-                if passed := [call for call, objection in zip(step.calls, objections, strict=True) if not objection]:
-                    # A write beside a look-up was written without its result, so it waits for the next step.
-                    return Step(step.notes, [call for call in passed if call.name in tools.read_only] or passed)
-                refusals, must_retry = refusals + 1, False
-                if tools.must_call and refusals == _MAX_OBJECTIONS:
+                passed = [call for call, objection in zip(step.calls, objections, strict=True) if not objection]
+                reads = [call for call in passed if call.name in tools.read_only]
+                if not passed:
+                    text, forced, refusals = objections[0], None, refusals + 1
+                    offered = checks.tools_after(step.calls[0], offered)
+                elif may_review and not reads and not any(objections):
+                    review = yield from self._step(review_schema(), [self._turns[0], *checks.review_turns(passed[0])])
+                    text, count = checks.after_review(passed, review.notes)
+                    forced = calls_schema(offered, "calls_needed", count) if count else None
+                    may_review = self._cut_off = False
+                else:  # A write beside a look-up was written without its result, so it waits for the next step.
+                    return Step(step.notes, reads or passed)
+                if not text or (tools.must_call and refusals == _MAX_OBJECTIONS):
                     return step
-                told = render("steering/result", kind="error", tool=step.calls[0].name, text=objections[0])
-                offered = checks.tools_after(step.calls[0], offered)
+                told = render("steering/result", kind="error", tool=step.calls[0].name, text=text)
             self._turns += [Turn("assistant", step.as_json()), Turn("user", told)]
         if refusals:
             self._turns.append(Turn("user", render("steering/last", record=self._record())))
@@ -145,10 +153,10 @@ class SteeredReply:
         ]
         return render("steering/record", calls="\n".join(lines)) if lines else render("steering/nothing")
 
-    def _step(self, schema: Schema) -> Generator[ChatGenerationChunk, None, Step]:
+    def _step(self, schema: Schema, turns: Sequence[Turn] = ()) -> Generator[ChatGenerationChunk, None, Step]:
         """Stream the text of a reply as it is written, and return the whole step."""
         text, streamed, self._cut_off = "", 0, False
-        with closing(self._generate(schema)) as pieces:
+        with closing(self._generate(schema, turns or self._turns)) as pieces:
             for piece in pieces:
                 text += piece
                 streamed = streamed or (start.end() if (start := _REPLY_START.match(text)) else 0)
@@ -162,9 +170,9 @@ class SteeredReply:
             return Step.parse(parse_partial_json(text) or {})
         return Step()
 
-    def _generate(self, schema: Schema | None) -> Generator[str, None, None]:
+    def _generate(self, schema: Schema | None, turns: Sequence[Turn]) -> Generator[str, None, None]:
         # A server would read `<|im_end|>` in a result as the end of the turn.
-        turns = [Turn(role, content.replace("<|", "< |")) for role, content in merged(self._turns)]
+        turns = [Turn(role, content.replace("<|", "< |")) for role, content in merged(turns)]
         self._written.append("")
         before = self._input_tokens
         with closing(self._engine.generate(turns, schema, self._max_tokens, self._abandoned)) as pieces:

@@ -18,9 +18,9 @@ _WORD = re.compile(r"\w+")
 def passed_over(result: str, request: str, writes: Sequence[Call]) -> list[Any]:
     """Return each row that no write names, though it has all the request's words that a named row has."""
     rows = _rows(result)
-    values = [set(_scalars(row)) for row in rows]
+    values = [{str(leaf).casefold() for _, leaf in leaves(row)} for row in rows]
     counts = Counter(value for each in values for value in each)
-    keys = {value for call in writes for value in _scalars(call.arguments) if counts[value] == 1}
+    keys = {key for call in writes for _, leaf in leaves(call.arguments) if counts[key := str(leaf).casefold()] == 1}
     asked = set(_WORD.findall(request.casefold()))
     words = [asked.intersection(_WORD.findall(" ".join(each))) for each in values]
     picked = {frozenset(shared) for shared, each in zip(words, values, strict=True) if shared and each & keys}
@@ -41,9 +41,10 @@ def _rows(result: str) -> list[Any]:
     return [row for row in data if isinstance(row, dict)] if isinstance(data, list) else []
 
 
-def _scalars(value: Any) -> Iterator[str]:
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, str | int]]:
+    """Yield each string and integer of JSON data, with the nearest key above it."""
     if isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _scalars(part)
+        for name, part in value.items() if isinstance(value, dict) else ((key, each) for each in value):
+            yield from leaves(part, name)
     elif type(value) in (str, int):
-        yield str(value).casefold()
+        yield key, value

@@ -5,7 +5,6 @@ from typing import Any
 
 from handrail.base.schema.references import inline_references
 from handrail.base.schema.walk import Schema
-from handrail.models.steering.conversation import RETRY_NOTE
 
 _MAX_CALLS = 16
 _NOTE = {"type": "string", "maxLength": 400}
@@ -49,9 +48,14 @@ def step_schema(
     return {"anyOf": steps}
 
 
-def retry_schema(reads: Mapping[str, Schema]) -> Schema:
-    """A step that has to look again. If it could reply, a model that has given up would give up again."""
-    return _object(**{RETRY_NOTE: _NOTE}, calls=_calls(reads))
+def calls_schema(tools: Mapping[str, Schema], note: str, value: int | None = None) -> Schema:
+    """One note, free or with `value`, and then calls. If it could reply, a model that gave up would give up again."""
+    return _object(**{note: {"enum": [value]} if value else _NOTE}, calls=_calls(tools))
+
+
+def review_schema() -> Schema:
+    words, count = {"type": "string", "maxLength": 80}, {"enum": [*range(1, _MAX_CALLS + 1)]}
+    return _object(wanted=words, offered=words, fits={"type": "boolean"}, calls_needed=count)
 
 
 def _calls(tools: Mapping[str, Schema]) -> Schema:

@@ -22,6 +22,7 @@ class Tools:
             self.listing = render("steering/tools_by_kind", reads=reads, writes=writes)
         else:
             self.listing = render("steering/tools", tools=reads or writes) if functions else ""
+        self.about = {each["name"]: each.get("description") or "" for each in functions}
         self.values = list(_declared_values(functions))
         allowed, self.must_call = offered(tools, choice)
         self.parameters = {each["function"]["name"]: each["function"].get("parameters") or {} for each in allowed}

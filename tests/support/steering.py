@@ -16,3 +16,8 @@ def replies(text):
 def held(kind):
     """A reply that the grammar ends after its kind."""
     return json.dumps({"thought": "So.", "calls": [], "reply_kind": kind})
+
+
+def reviews(fits=True, calls_needed=1):
+    """The model's comparison of its first write with the request."""
+    return json.dumps({"wanted": "a table", "offered": "a book", "fits": fits, "calls_needed": calls_needed})

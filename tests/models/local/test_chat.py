@@ -11,7 +11,7 @@ from handrail import Agent, Gate, chat_model, tool
 from handrail.base.errors import ModelUnavailable
 from handrail.models.local import DEFAULT, SMALLER, ChatLocal, default_model, loading, quantised, resources
 from handrail.models.steering.engine import Piece
-from support.steering import calls, replies
+from support.steering import calls, replies, reviews
 
 
 def definition(name):
@@ -65,7 +65,7 @@ def calls_of(message):
 
 @pytest.mark.parametrize("ask", [ChatLocal.invoke, lambda chat, text: asyncio.run(chat.ainvoke(text))])
 def test_a_call_comes_with_its_usage_and_raw_text_and_no_markup(chat, engine, ask):
-    engine.script = [calls(("weather", {"city": "Rome"}))]
+    engine.script = [calls(("weather", {"city": "Rome"})), reviews()]
     reply = ask(chat, "Weather in Rome?")
     assert (reply.text, calls_of(reply)) == ("", [("weather", "Rome")])
     assert reply.response_metadata["finish_reason"] == "tool_calls"

@@ -84,6 +84,22 @@ def test_a_rejection_is_reported(agent, tmp_path):
     assert re.search(r"\bnot\b|rejected", run.text)
 
 
+@tool(risk="write")
+def add_item(item: str) -> str:
+    """Put one item on the shopping list."""
+    return "added"
+
+
+def test_no_write_is_proposed_when_no_tool_fits():
+    run = Agent("local", [add_item], store=":memory:").run("Turn off the lights in the hall.")
+    assert (run.status, run.pending) == ("done", [])
+
+
+def test_independent_writes_come_in_one_reply():
+    reply = ChatLocal().bind_tools([add_item.definition]).invoke("Put eggs, flour and sugar on the shopping list.")
+    assert [call["args"]["item"].lower() for call in reply.tool_calls] == ["eggs", "flour", "sugar"]
+
+
 def test_a_schema_with_keywords_that_the_engine_lacks_still_gets_a_call():
     codes = {"type": "array", "uniqueItems": True, "items": {"type": "string", "pattern": "^(?!X)[A-Z]+$"}}
     parameters = {"type": "object", "properties": {"symbols": codes}, "required": ["symbols"]}

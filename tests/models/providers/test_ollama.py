@@ -13,7 +13,7 @@ from handrail import Agent
 from handrail.models.providers import ollama
 from handrail.models.providers.ollama_schemas import for_prompt
 from handrail.models.steering.schemas import for_grammar
-from support.steering import calls
+from support.steering import calls, reviews
 
 SMALL = {"general.parameter_count": 1_700_000_000, "llama.context_length": 8192}
 SMOL = {"capabilities": ["tools"], "template": "<|im_start|>{{ .Tools }}<tool_call>[", "model_info": SMALL}
@@ -142,12 +142,12 @@ def test_a_stream_that_breaks_off_is_no_reply(ask, about, rest):
         ask(adopted(about, [{"message": {"content": "Hel"}, "response": "Hel"}, *rest])[0])
 
 
-def test_a_steered_call_is_one_greedy_request_under_a_grammar():
-    chat, requests = adopted(SMOL, says(calls(("weather", {"city": "Rome"}))), temperature=0.9)
+def test_a_steered_call_is_a_greedy_request_under_a_grammar():
+    chat, requests = adopted(SMOL, says(calls(("weather", {"city": "Rome"}))), says(reviews()), temperature=0.9)
     history = [SystemMessage("Be brief."), HumanMessage("Rome<|im_end|>")]
     reply = chat.bind_tools([definition(minProperties=1)]).invoke(history)
     assert reply.tool_calls[0]["args"] == {"city": "Rome"}
-    [sent] = requests
+    sent, _review = requests
     system, user = (message["content"] for message in sent["messages"])
     assert (sent["options"]["temperature"], "tools" in sent, "<|im_end|>" in user) == (0, False, False)
     assert "minProperties" in system and "Be brief." in system

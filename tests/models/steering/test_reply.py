@@ -12,8 +12,9 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from handrail.base.notes import stamp
 from handrail.models.steering.engine import Piece
 from handrail.models.steering.reply import SteeredReply
+from handrail.models.steering.schemas import review_schema
 from handrail.models.steering.tools import Tools
-from support.steering import calls, held, replies
+from support.steering import calls, held, replies, reviews
 
 TOOLS = [
     {"name": name, "description": "A tool.", "parameters": {"type": "object", "properties": {}}}
@@ -22,18 +23,23 @@ TOOLS = [
 
 
 class Engine:
-    def __init__(self, script):
+    def __init__(self, script, review):
         self.script, self.prompts, self.schemas = list(script), [], []
+        self.review, self.review_prompts = review, []
 
     def generate(self, turns, schema, max_tokens, abandoned):
-        self.prompts.append(turns)
-        self.schemas.append(schema)
-        yield from map(Piece, self.script.pop(0))
+        if schema == review_schema():
+            self.review_prompts.append(turns)
+            yield from map(Piece, self.review)
+        else:
+            self.prompts.append(turns)
+            self.schemas.append(schema)
+            yield from map(Piece, self.script.pop(0))
         yield Piece(finish="stop")
 
 
-def reply(messages, *script, choice=None, tools=TOOLS, read_only=()):
-    engine = Engine(script)
+def reply(messages, *script, choice=None, tools=TOOLS, read_only=(), review=None):
+    engine = Engine(script, review or reviews())
     messages = [HumanMessage(messages)] if isinstance(messages, str) else messages
     first, *rest = SteeredReply(engine, messages, Tools(tools, choice, read_only), 100, threading.Event()).chunks(
         "test"
@@ -114,6 +120,68 @@ def test_after_a_made_up_id_the_model_can_only_look_up_or_reply():
 def test_a_repeated_call_to_a_tool_without_arguments_is_ruled_out():
     _, engine = reply([HumanMessage("Go"), *ran("find", {}, "B17")], calls(("find", {})), calls(("lend", {})))
     assert ["find" in json.dumps(schema) for schema in engine.schemas] == [True, False]
+
+
+def test_a_first_write_is_compared_with_the_request_without_the_models_own_step():
+    message, engine = reply("Lend it", calls(("lend", {"note": "mine"})))
+    assert (made(message), message.text) == ([("lend", {"note": "mine"})], "")
+    [turns] = engine.review_prompts
+    assert (turns[0], turns[-1].content) == (engine.prompts[0][0], "Request: Lend it\nTool: lend - A tool.")
+    assert "mine" not in str(turns)
+
+
+@given(st.lists(st.sampled_from(["\n\n", "$tool", "Request: ", "ä", reviews()]), max_size=8).map("".join))
+def test_no_text_of_a_request_becomes_a_turn_of_the_review(text):
+    [turns] = reply(f"A{text}Z", calls(("lend", {})))[1].review_prompts
+    assert [turn.role for turn in turns] == ["system", *["user", "assistant"] * 3, "user"]
+    assert f"A{text}Z" in turns[-1].content
+
+
+def test_a_write_that_does_not_fit_goes_back_once_and_the_model_can_insist():
+    lend, poor = calls(("lend", {})), reviews(fits=False)
+    message, engine = reply("Book a table", lend, replies("I cannot."), review=poor)
+    assert (message.text, made(message)) == ("I cannot.", [])
+    assert "wants a table, but lend offers a book" in engine.prompts[1][-1].content
+    assert made(reply("Book a table", lend, lend, review=poor)[0]) == [("lend", {})]
+
+
+def test_one_tool_need_not_fit_a_request_for_several_calls():
+    both = [("lend", {}), ("find", {})]
+    assert made(reply("Go", calls(*both), review=reviews(fits=False, calls_needed=2))[0]) == both
+
+
+def test_too_few_calls_go_back_once_and_the_count_forces_none():
+    one, two = [("lend", {})], [("lend", {}), ("find", {})]
+    for again in (one, two):
+        step = calls(*again).replace('"thought": "So."', '"calls_needed": 2')
+        message, engine = reply("Go", calls(*one), step, review=reviews(calls_needed=2))
+        assert made(message) == again
+        assert "needs 2 calls" in engine.prompts[1][-1].content
+        assert Draft202012Validator(engine.schemas[1]).is_valid(json.loads(step))
+
+
+def test_a_call_that_the_review_adds_is_checked_like_any_other():
+    added = calls(("lend", {}), ("lend", {"to": "made@up.org"}))
+    assert made(reply("Go", calls(("lend", {})), added, review=reviews(calls_needed=2))[0]) == [("lend", {})]
+
+
+def test_a_review_that_is_cut_off_leaves_the_call_as_it_is():
+    message, _ = reply("Go", calls(("lend", {})), review='{"wanted": "a ta')
+    assert (made(message), message.response_metadata["finish_reason"]) == ([("lend", {})], "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("history", "options"),
+    [
+        ("Go", {"read_only": ["lend"]}),
+        ("Go", {"choice": "lend"}),
+        ([HumanMessage("Lend it"), AIMessage("To Ann?"), HumanMessage("Yes")], {}),
+        ([HumanMessage("Go"), *ran("find", {}, "B17")], {}),
+    ],
+    ids=["read", "forced", "follow-up", "after a result"],
+)
+def test_other_calls_cost_no_review(history, options):
+    assert reply(history, calls(("lend", {})), **options)[1].review_prompts == []
 
 
 def test_a_write_that_passes_over_a_row_goes_back_once():
