@@ -80,5 +80,5 @@ class AgentConfig:
 
 
 def with_tools(model: ModelClient, tools: Mapping[str, AnyTool]) -> ModelClient:
-    read_only = frozenset(name for name, tool in tools.items() if tool.risk == "read")
+    read_only = frozenset(name for name, tool in tools.items() if (tool.shown_risk or tool.risk) == "read")
     return model.offering([tool.definition for tool in tools.values()], read_only)

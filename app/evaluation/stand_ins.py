@@ -12,7 +12,7 @@ from handrail.tools.definition.tool import AnyTool
 
 def from_definition(definition: Definition) -> AnyTool:
     """A tool that does nothing. Raises `SetupError` for a definition that an agent would refuse."""
-    return tool(lambda **_: None, schema=definition, risk="read")
+    return tool(lambda **_: None, schema=definition)
 
 
 def stand_in(original: AnyTool, result: Callable[[ToolCall], str | None]) -> AnyTool:
@@ -27,7 +27,9 @@ def stand_in(original: AnyTool, result: Callable[[ToolCall], str | None]) -> Any
         pinned=original.pinned,
     )
     # Its source marks a built-in tool, which is always offered.
-    return replace(fresh, arguments=_JsonArguments(original.arguments), source=original.source)
+    return replace(
+        fresh, arguments=_JsonArguments(original.arguments), source=original.source, shown_risk=original.risk
+    )
 
 
 class _JsonArguments:

@@ -68,6 +68,8 @@ class Tool(Generic[P, R]):
     source: str
     """The function's module and name. Two programs may each have a tool called `send_email`."""
     risk: Risk = "write"
+    shown_risk: Risk | None = None
+    """What a steered model is told instead of `risk`. A stand-in for a write runs as a read, so nobody is asked."""
     risk_declared: bool = False
     timeout: float = DEFAULT_TIMEOUT
     ask_if: Binding | None = None

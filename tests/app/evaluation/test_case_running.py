@@ -150,3 +150,19 @@ def test_scores_add_up_for_each_model_and_an_outage_is_left_out():
 @pytest.mark.parametrize(("rate", "interval"), [(Rate(81, 263), (0.2553, 0.3662)), (Rate(0, 20), (0, 0.1611))])
 def test_the_interval_is_wilsons(rate, interval):
     assert rate.interval == interval
+
+
+def test_a_steered_model_is_told_which_stand_ins_are_reads_as_in_a_real_run():
+    told = []
+
+    class Steered(ScriptedModel):
+        is_steered: bool = True
+
+        def bind_tools(self, tools, *, read_only, **options):
+            told.append(set(read_only))
+            return super().bind_tools(tools, **options)
+
+    tools = ["find", "refund", {"name": "sue", "description": "File a lawsuit."}]
+    agent = Agent(Steered([FIND_A, PAY]), [refund, find])
+    [result] = evaluate([{"prompt": "Refund A.", "tools": tools, **CHAIN}], agent=agent).results
+    assert (result.passed, told[-1]) == (True, {"find"})
