@@ -1,7 +1,7 @@
-"""Turns any Python value into JSON data without losing its content."""
+"""Turns any Python value into JSON data without losing its content, and walks such data."""
 
 import base64
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -25,6 +25,15 @@ def jsonable(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         return {field.name: jsonable(getattr(value, field.name)) for field in fields(value)}
     return to_jsonable_python(value, fallback=_by_protocol)
+
+
+def named_leaves(value: Any, key: str = "") -> Iterator[tuple[str, str | int]]:
+    """Yield each string and integer of JSON data, with the nearest key above it."""
+    if isinstance(value, dict | list):
+        for name, part in value.items() if isinstance(value, dict) else ((key, each) for each in value):
+            yield from named_leaves(part, name)
+    elif type(value) in (str, int):
+        yield key, value
 
 
 def _key(key: Any) -> str:

@@ -13,6 +13,7 @@ from langchain_core.runnables import Runnable
 from langchain_ollama import ChatOllama
 from pydantic import PrivateAttr
 
+from handrail.base.schema.grammar import for_grammar
 from handrail.base.schema.repair import parse_arguments
 from handrail.models.prompted import call_schema
 from handrail.models.providers import as_subclass, ollama_context, ollama_engine, ollama_schemas, ollama_server
@@ -21,7 +22,6 @@ from handrail.models.providers.template_probe import TemplateSupport
 from handrail.models.providers.tool_choice import offered
 from handrail.models.steering.chat import SteeredChat, profile
 from handrail.models.steering.reply import MAX_TOKENS, Chunks, SteeredReply
-from handrail.models.steering.schemas import for_grammar
 from handrail.prompts import render
 
 Chat = Runnable[LanguageModelInput, AIMessage]

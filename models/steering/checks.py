@@ -4,16 +4,16 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from handrail.base.as_json import named_leaves
 from handrail.base.schema.walk import Schema
 from handrail.base.text import clip, to_json
 from handrail.models.steering.conversation import Call, Conversation
-from handrail.models.steering.engine import Turn
-from handrail.models.steering.rows import leaves, passed_over
+from handrail.models.steering.rows import passed_over
 from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
-_MAX_ROWS, _MAX_REVIEWED = 600, 1500
-"""Characters of the rows that an objection repeats, and of a request or a description that a review does."""
+_MAX_ROWS = 1500
+"""Characters of the rows that an objection repeats."""
 _SOURCE = re.compile(r"\bfrom `?([\w-]+)")
 _DIGIT = re.compile(r"\d")
 _ID_ARGUMENT = re.compile(r"(^|_)(ids?|IDs?)$|[a-z](Id|ID)s?$")
@@ -33,26 +33,16 @@ class Checks:
         """Return what to tell the model about one of a step's calls, or None if the call may run."""
         return self._fault(call) or (None if may_insist else self._doubt(call) or self._choice(step))
 
-    def review_turns(self, write: Call) -> list[Turn]:
-        """Ask how a write compares with the request, since a small model calls whatever tool it has, and only once."""
-        request = clip(self._conversation.request, _MAX_REVIEWED)
-        about = clip(self._tools.about.get(write.name, ""), _MAX_REVIEWED)
-        parts = render("steering/review", request=request, tool=write.name, about=about).split("\n\n", 6)
-        # Each example has turns of its own, or a model takes one for the question.
-        return [Turn("assistant" if index % 2 else "user", part) for index, part in enumerate(parts)]
-
-    def after_review(self, writes: Sequence[Call], review: Mapping[str, Any]) -> tuple[str | None, int | None]:
-        """Return any objection, and the count if calls are missing. Only a request for one call can fit poorly."""
-        if (count := review.get("calls_needed", 0)) > len(writes):
-            return render("steering/more_calls", **review), count
-        is_poor = count == 1 and not review["fits"]
-        return render("steering/poor_fit", tool=writes[0].name, **review) if is_poor else None, None
+    def lacks_id(self, call: Call) -> bool:
+        is_guess = any(self._guess(*argument) == "steering/guessed" for argument in call.arguments.items())
+        return not self._is_repeat(call) and (is_guess or bool(self._fault(call)))
 
     def tools_after(self, refused: Call, tools: Mapping[str, Schema]) -> dict[str, Schema]:
         """Return `tools` for the next attempt, without those that would only bring the same fault again."""
         names = set(tools)
-        if self._is_repeat(refused) and not tools.get(refused.name, {}).get("properties"):
-            names.discard(refused.name)
+        if self._is_repeat(refused):
+            names -= {name for name in tools if not tools[name].get("properties") and self._is_repeat(Call(name, {}))}
+            names -= {refused.name} & self._tools.read_only  # a write may go on with another row
         elif self._fault(refused):
             if sources := self._skipped_sources(refused):
                 names &= set(sources.values())
@@ -60,17 +50,11 @@ class Checks:
                 names &= self._tools.read_only
         return {name: schema for name, schema in tools.items() if name in names} or dict(tools)
 
-    def unfinished(self) -> Call | None:
-        """Return a write that failed, if its tool has not succeeded since. What a person rejected is not unfinished."""
-        latest = {outcome.call.name: outcome for outcome in self._conversation.outcomes}
-        failed = (each for each in latest.values() if each.status == "failed")
-        return next((each.call for each in failed if each.call.name not in self._tools.read_only), None)
-
     def _fault(self, call: Call) -> str | None:
         """Object to a repeated call, and to an id or address that stands nowhere in the conversation."""
         if self._is_repeat(call):
             return render("steering/repeated")
-        for argument, leaf in leaves(call.arguments):
+        for argument, leaf in named_leaves(call.arguments):
             is_id = _ID_ARGUMENT.search(argument) or (isinstance(leaf, str) and _IDENTIFIER.fullmatch(leaf))
             if is_id and (value := str(leaf)) and not _stands_in(value, self._known):
                 return self._look_up_first(call) or render(

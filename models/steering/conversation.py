@@ -37,6 +37,9 @@ class Call:
         names = {*self.arguments, *other.arguments}
         return self.name == other.name and all(self.arguments.get(name) == other.arguments.get(name) for name in names)
 
+    def error(self, text: str | None) -> str:
+        return render("steering/result", kind="error", tool=self.name, text=text)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -78,6 +81,8 @@ class Conversation:
     """Of the calls since `request`."""
     has_retried: bool = False
     """Whether the model has been made to look again since `request`."""
+    condition: str | None = None
+    """What the model last named as a request's condition. A follow-up may inherit it."""
     called: set[str] = field(default_factory=set)
     """The tools that have a result anywhere in the conversation."""
     given: list[str] = field(default_factory=list)
@@ -96,6 +101,7 @@ class Conversation:
                 made |= {call["id"]: Call(call["name"] or "", {}) for call in message.invalid_tool_calls}
                 calls |= made
                 step = Step(message.response_metadata.get(STEP_NOTES, {}), list(made.values()), message.text)
+                self.condition = step.notes.get("only_if", self.condition)
                 self.has_retried |= RETRY_NOTE in step.notes
                 self.turns.append(Turn("assistant", step.as_json() if made or has_tools else message.text))
             elif isinstance(message, ToolMessage):

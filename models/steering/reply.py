@@ -15,26 +15,22 @@ from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.utils.json import parse_partial_json
 
 from handrail.base.schema.walk import Schema
-from handrail.base.text import call_line, clip, to_json
+from handrail.base.text import to_json
+from handrail.models.steering import review
 from handrail.models.steering.checks import Checks
 from handrail.models.steering.conversation import RETRY_NOTE, STEP_NOTES, Call, Conversation, Step, merged
 from handrail.models.steering.engine import Engine, Turn
-from handrail.models.steering.schemas import calls_schema, review_schema, step_schema
+from handrail.models.steering.record import Correction, Record
+from handrail.models.steering.schemas import condition_schema, review_schema, step_schema
 from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
 Chunks = Generator[ChatGenerationChunk, None, None]
 
 MAX_TOKENS = 1024
-_MAX_OBJECTIONS = 2
-_KINDS = ("done", "answer", "question", "not found", "failed")
-"""A reply names its kind before its text, so that it can be checked against the record and still be streamed."""
-_MAX_QUOTED = 400
-"""Characters of a request or a call that a reminder repeats. The whole stands earlier in the prompt."""
+_MAX_REFUSALS = 2
 # LangChain closes whatever a stream of arguments leaves open. It cannot do so with text that begins like this.
 _CUT_OFF = "(cut off)"
-
-_RECORD_LINES = {"succeeded": "steering/succeeded", "failed": "steering/failed", "rejected": "steering/rejected"}
 
 _JSON = json.JSONDecoder(strict=False)
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -53,9 +49,11 @@ class SteeredReply:
         if tools.listing:
             system = render("steering/system", tools=tools.listing, instructions=system).rstrip()
         self._turns = [Turn("system", system)] * bool(system) + conversation.turns
-        self._has_written = any(
-            each.status == "succeeded" and each.call.name not in tools.read_only for each in conversation.outcomes
-        )
+        self._checks, self._record = Checks(tools, conversation), Record(tools, conversation)
+        self._offered, self._refusals = tools.parameters, 0
+        self._held = {} if tools.must_call else self._record.held_replies()
+        self._is_follow_up = any(turn.role == "assistant" for turn in self._turns)
+        self._may_review = not (tools.must_call or self._is_follow_up)  # a request such as "yes" does not name its task
         self._written: list[str] = []
         self._input_tokens = self._output_tokens = 0
         self._cut_off = False
@@ -83,75 +81,62 @@ class SteeredReply:
 
     def _decide(self) -> Generator[ChatGenerationChunk, None, Step]:
         """Ask for a step until it has calls that may run, or is a reply that may be sent."""
-        tools, outcomes = self._tools, self._conversation.outcomes
-        checks = Checks(tools, self._conversation)
+        tools, record, outcomes = self._tools, self._record, self._conversation.outcomes
         if outcomes:
-            self._turns.append(Turn("user", self._reminder(checks.unused_reads if checks.unfinished() else "")))
-        schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes))
-        kinds = [kind for kind in _KINDS if kind != "done" or self._has_written]
-        offered, held = tools.parameters, {} if tools.must_call else self._held_replies(checks)
-        # A later request, such as "yes", may not name its task.
-        may_review = not tools.must_call and all(turn.role != "assistant" for turn in self._turns)
-        forced, refusals = None, 0
-        while refusals < _MAX_OBJECTIONS and (tools.must_call or not any(each.is_final for each in outcomes)):
-            free = [] if tools.must_call else [kind for kind in kinds if kind not in held]
-            step = yield from self._step(forced or schema(offered, replies=free, held=list(held)))
-            if (kind := step.notes.get("reply_kind")) in held:
-                must_retry = kind == "not found" and not checks.unfinished()
-                told, forced, held = held[kind], calls_schema(tools.reads, RETRY_NOTE) if must_retry else None, {}
+            self._turns.append(Turn("user", record.reminder(self._checks.unused_reads)))
+        conditional = not outcomes and (yield from self._may_have_condition())
+        schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes), may_have_condition=conditional)
+        forced = None
+        while self._refusals < _MAX_REFUSALS and (tools.must_call or not any(each.is_final for each in outcomes)):
+            free = [] if tools.must_call else [kind for kind in record.kinds if kind not in self._held]
+            step = yield from self._step(forced or schema(self._offered, replies=free, held=list(self._held)))
+            if correction := self._held.get(step.notes.get("reply_kind") or ""):
+                self._held = {}
             elif self._cut_off or not step.calls:
                 return step
-            else:
-                objections = [checks.objection(call, step.calls, may_insist=refusals > 0) for call in step.calls]
-                passed = [call for call, objection in zip(step.calls, objections, strict=True) if not objection]
-                reads = [call for call in passed if call.name in tools.read_only]
-                if not passed:
-                    text, forced, refusals = objections[0], None, refusals + 1
-                    offered = checks.tools_after(step.calls[0], offered)
-                elif may_review and not reads and not any(objections):
-                    review = yield from self._step(review_schema(), [self._turns[0], *checks.review_turns(passed[0])])
-                    text, count = checks.after_review(passed, review.notes)
-                    forced = calls_schema(offered, "calls_needed", count) if count else None
-                    may_review = self._cut_off = False
-                else:  # A write beside a look-up was written without its result, so it waits for the next step.
-                    return Step(step.notes, reads or passed)
-                if not text or (tools.must_call and refusals == _MAX_OBJECTIONS):
-                    return step
-                told = render("steering/result", kind="error", tool=step.calls[0].name, text=text)
-            self._turns += [Turn("assistant", step.as_json()), Turn("user", told)]
-        if refusals:
-            self._turns.append(Turn("user", render("steering/last", record=self._record())))
-        return (yield from self._step(schema({}, replies=kinds)))
+            elif not (passed := [call for call in step.calls if not self._objection(call, step)]):
+                correction = self._refuse(step)
+            elif passed != step.calls or not (correction := (yield from self._review(step))):
+                # A write beside a look-up was written without its result, so it waits for the next step.
+                return Step(step.notes, [call for call in passed if call.name in tools.read_only] or passed)
+            self._turns += [Turn("assistant", step.as_json()), Turn("user", correction.text)]
+            forced = correction.schema
+        if tools.must_call:
+            return step
+        if self._refusals:
+            self._turns.append(Turn("user", render("steering/last", record=record)))
+        return (yield from self._step(schema({}, replies=record.kinds)))
 
-    def _held_replies(self, checks: Checks) -> dict[str, str]:
-        """Map each kind of reply that would end the work too early to what the model is told instead."""
-        # After a failed write, a model tends to report the corrected call instead of making it.
-        if failure := checks.unfinished():
-            return dict.fromkeys(_KINDS, render("steering/unfinished", call=_quoted(failure)))
-        tools, outcomes, held = self._tools, self._conversation.outcomes, {}
-        if all(each.call.name in tools.reads for each in outcomes):
-            if len(tools.reads) < len(tools.parameters):
-                held["done"] = render("steering/not_done")
-            if outcomes and not self._conversation.has_retried:
-                held["not found"] = render("steering/look_again")
-        return held
+    def _objection(self, call: Call, step: Step) -> str | None:
+        return self._checks.objection(call, step.calls, may_insist=self._refusals > 0)
 
-    def _reminder(self, untried_reads: str) -> str:
-        """Return the record and the request. They stand last in a prompt, where a small model heeds them most."""
-        request = clip(self._conversation.request, _MAX_QUOTED)
-        # A write often reverses the condition that called for it, so that is not checked again.
-        text = render(
-            "steering/go_on" if self._has_written else "steering/next", record=self._record(), request=request
-        )
-        return f"{text}\n{render('steering/untried', tools=untried_reads)}" if untried_reads else text
+    def _refuse(self, step: Step) -> Correction:
+        """Narrow what the model may do after a step of which no call may run."""
+        call = step.calls[0]
+        text = call.error(self._objection(call, step))
+        self._offered, self._refusals = self._checks.tools_after(call, self._offered), self._refusals + 1
+        if not self._tools.must_call and (look_up := self._record.untried_look_up()):
+            if RETRY_NOTE in step.notes:  # told to look again, it has only repeated itself
+                return Correction(text, look_up.schema)
+            if self._checks.lacks_id(call):
+                self._held |= dict.fromkeys(self._record.kinds, look_up)
+        return Correction(text)
 
-    def _record(self) -> str:
-        lines = [
-            render(_RECORD_LINES[outcome.status], call=_quoted(outcome.call))
-            for outcome in self._conversation.outcomes
-            if outcome.call.name not in self._tools.read_only
-        ]
-        return render("steering/record", calls="\n".join(lines)) if lines else render("steering/nothing")
+    def _may_have_condition(self) -> Generator[ChatGenerationChunk, None, bool]:
+        """Show the model a short follow-up alone. Beside earlier results, it takes one of those for a condition."""
+        request, is_mixed = self._conversation.request, 0 < len(self._tools.reads) < len(self._tools.parameters)
+        if self._conversation.condition or not (self._is_follow_up and is_mixed) or len(request) > review.MAX_QUOTED:
+            return True
+        answer = yield from self._step(condition_schema(), [self._turns[0], Turn("user", request)])
+        return bool(answer.notes.get("only_if"))
+
+    def _review(self, step: Step) -> Generator[ChatGenerationChunk, None, Correction | None]:
+        if not self._may_review or any(call.name in self._tools.read_only for call in step.calls):
+            return None
+        turns = [self._turns[0], *review.turns(self._conversation.request, step.calls[0], self._tools)]
+        answer = yield from self._step(review_schema(), turns)
+        self._may_review = self._cut_off = False  # only the review can have been cut off
+        return review.correction(answer.notes, step.calls, self._offered, self._checks.unused_reads)
 
     def _step(self, schema: Schema, turns: Sequence[Turn] = ()) -> Generator[ChatGenerationChunk, None, Step]:
         """Stream the text of a reply as it is written, and return the whole step."""
@@ -184,10 +169,6 @@ class SteeredReply:
                     self._written[-1] += piece.text
                     self._output_tokens += 1
                     yield piece.text
-
-
-def _quoted(call: Call) -> str:
-    return clip(call_line(call.name, dict(call.arguments)), _MAX_QUOTED)
 
 
 def _chunk(text: str = "", **fields: Any) -> ChatGenerationChunk:

@@ -10,9 +10,9 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_ollama import ChatOllama
 
 from handrail import Agent
+from handrail.base.schema.grammar import for_grammar
 from handrail.models.providers import ollama
 from handrail.models.providers.ollama_schemas import for_prompt
-from handrail.models.steering.schemas import for_grammar
 from support.steering import calls, reviews
 
 SMALL = {"general.parameter_count": 1_700_000_000, "llama.context_length": 8192}

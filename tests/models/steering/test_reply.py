@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from handrail.base.notes import stamp
 from handrail.models.steering.engine import Piece
 from handrail.models.steering.reply import SteeredReply
-from handrail.models.steering.schemas import review_schema
+from handrail.models.steering.schemas import condition_schema, review_schema
 from handrail.models.steering.tools import Tools
 from support.steering import calls, held, replies, reviews
 
@@ -20,17 +20,26 @@ TOOLS = [
     {"name": name, "description": "A tool.", "parameters": {"type": "object", "properties": {}}}
     for name in ("find", "lend")
 ]
+NAME = {"type": "object", "properties": {"name": {"type": "string"}}}
+TWO_READS = {
+    "tools": [TOOLS[0] | {"parameters": NAME}, TOOLS[0] | {"name": "list"}, TOOLS[1] | {"parameters": NAME}],
+    "read_only": ["find", "list"],
+}
 
 
 class Engine:
-    def __init__(self, script, review):
+    def __init__(self, script, review, condition):
         self.script, self.prompts, self.schemas = list(script), [], []
         self.review, self.review_prompts = review, []
+        self.condition, self.condition_prompts = condition, []
 
     def generate(self, turns, schema, max_tokens, abandoned):
         if schema == review_schema():
             self.review_prompts.append(turns)
             yield from map(Piece, self.review)
+        elif schema == condition_schema():
+            self.condition_prompts.append(turns)
+            yield Piece(json.dumps({"only_if": self.condition}))
         else:
             self.prompts.append(turns)
             self.schemas.append(schema)
@@ -38,8 +47,8 @@ class Engine:
         yield Piece(finish="stop")
 
 
-def reply(messages, *script, choice=None, tools=TOOLS, read_only=(), review=None):
-    engine = Engine(script, review or reviews())
+def reply(messages, *script, choice=None, tools=TOOLS, read_only=(), review=None, condition=None):
+    engine = Engine(script, review or reviews(), condition)
     messages = [HumanMessage(messages)] if isinstance(messages, str) else messages
     first, *rest = SteeredReply(engine, messages, Tools(tools, choice, read_only), 100, threading.Event()).chunks(
         "test"
@@ -56,6 +65,16 @@ def kinds(schema):
     """The kinds of reply that a step's schema lets the model write out."""
     steps = [step["properties"] for step in schema["anyOf"]]
     return [kind for step in steps if "reply" in step for kind in step["reply_kind"]["enum"]]
+
+
+def offers(schema):
+    """The tools that a step's schema lets the model call."""
+    return {name for name in ("find", "list", "lend") if f'"{name}"' in json.dumps(schema)}
+
+
+def retries(*made):
+    """A step that looks again."""
+    return calls(*made).replace('"thought"', '"another_way"')
 
 
 def ran(name, args, result, status="success", /, **notes):
@@ -122,6 +141,95 @@ def test_a_repeated_call_to_a_tool_without_arguments_is_ruled_out():
     assert ["find" in json.dumps(schema) for schema in engine.schemas] == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("repeated", "left"),
+    [
+        (("find", {"name": "Ann"}), {"lend"}),
+        (("list", {}), {"find", "lend"}),
+        (("lend", {"name": "Ann"}), {"find", "lend"}),
+    ],
+)
+def test_a_repeat_rules_out_its_read_and_each_call_that_can_only_be_a_repeat(repeated, left):
+    earlier = [*ran("lend", {"name": "Ann"}, "Lent."), *ran("list", {}, "B17"), *ran("find", {"name": "Ann"}, "M4")]
+    _, engine = reply([HumanMessage("Go"), *earlier], calls(repeated), replies("Done."), **TWO_READS)
+    assert offers(engine.schemas[1]) == left
+
+
+@pytest.mark.parametrize("args", [{"book_id": "B99"}, {"book_id": "Dune"}, {"to": "ann@example.org"}])
+def test_the_user_is_not_asked_for_an_id_before_an_untried_look_up(args):
+    history = [HumanMessage("Lend Dune"), *ran("find", {}, "M4")]
+    message, engine = reply(history, calls(("lend", args)), held("question"), retries(("list", {})), **TWO_READS)
+    assert (message.text, made(message)) == ("", [("list", {})])
+    assert kinds(engine.schemas[1]) == []
+    assert offers(engine.schemas[2]) == {"list"} and "reply" not in json.dumps(engine.schemas[2])
+
+
+@pytest.mark.parametrize(
+    ("earlier", "args"),
+    [
+        ([*ran("find", {}, "M4"), *ran("list", {}, "B17")], {"book_id": "B99"}),
+        ([], {"eur": 120}),
+    ],
+    ids=["every look-up was tried", "only the user knows an amount"],
+)
+def test_the_user_is_asked_for_what_no_look_up_can_supply(earlier, args):
+    message, engine = reply([HumanMessage("Go"), *earlier], calls(("lend", args)), replies("Which?"), **TWO_READS)
+    assert (message.text, "question" in kinds(engine.schemas[1])) == ("Which?", True)
+
+
+def test_a_model_is_sent_to_a_look_up_only_once_for_a_request():
+    guess, history = calls(("lend", {"book_id": "B99"})), [HumanMessage("Go")]
+    first, _ = reply(history, guess, held("question"), retries(("list", {})), **TWO_READS)
+    history += [first, ToolMessage("B17", tool_call_id=first.tool_calls[0]["id"])]
+    assert "question" in kinds(reply(history, guess, replies("Which?"), **TWO_READS)[1].schemas[1])
+
+
+@pytest.mark.parametrize("result", ["[]", "{}", "", " \n"])
+def test_no_kind_of_reply_follows_an_empty_result_before_a_second_look_up(result):
+    history = [HumanMessage("Go"), *ran("find", {"name": "Ann's"}, result)]
+    message, engine = reply(history, held("answer"), retries(("find", {"name": "Ann"})), **TWO_READS)
+    assert (kinds(engine.schemas[0]), made(message)) == ([], [("find", {"name": "Ann"})])
+
+
+def test_a_second_look_up_that_repeats_the_first_has_to_use_another_tool():
+    same = ("find", {"name": "Ann"})
+    history = [HumanMessage("Go"), *ran(*same, "[]")]
+    message, engine = reply(history, held("not found"), retries(same), retries(("list", {})), **TWO_READS)
+    assert made(message) == [("list", {})]
+    assert [offers(schema) for schema in engine.schemas[1:]] == [{"find", "list"}, {"list"}]
+
+
+def may_name_a_condition(schema):
+    step = {"only_if": "It is in.", "thought": "", "calls": [{"name": "find", "arguments": {}}]}
+    return Draft202012Validator(schema).is_valid(step)
+
+
+@pytest.mark.parametrize("condition", [None, "it is in"])
+def test_a_follow_up_has_a_condition_only_if_the_model_finds_one_in_it_alone(condition):
+    history = [HumanMessage("Who has it?"), *ran("find", {}, "Ann"), AIMessage("Ann."), HumanMessage("Lend it")]
+    message, engine = reply(history, calls(("lend", {})), read_only=["find"], condition=condition)
+    assert (message.text, engine.condition_prompts) == ("", [[engine.prompts[0][0], ("user", "Lend it")]])
+    assert may_name_a_condition(engine.schemas[0]) == bool(condition)
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        [HumanMessage("Lend it")],
+        [HumanMessage("Hi"), AIMessage("Hello."), HumanMessage("Lend it. " * 200)],
+        [
+            HumanMessage("Lend A if it is in"),
+            AIMessage("It is out.", response_metadata={"step_notes": {"only_if": "A is in"}}),
+            HumanMessage("And B"),
+        ],
+    ],
+    ids=["first", "long", "inherited"],
+)
+def test_other_requests_may_have_a_condition_without_being_shown_alone(history):
+    _, engine = reply(history, calls(("find", {})), read_only=["find"])
+    assert (engine.condition_prompts, may_name_a_condition(engine.schemas[0])) == ([], True)
+
+
 def test_a_first_write_is_compared_with_the_request_without_the_models_own_step():
     message, engine = reply("Lend it", calls(("lend", {"note": "mine"})))
     assert (made(message), message.text) == ([("lend", {"note": "mine"})], "")
@@ -143,6 +251,12 @@ def test_a_write_that_does_not_fit_goes_back_once_and_the_model_can_insist():
     assert (message.text, made(message)) == ("I cannot.", [])
     assert "wants a table, but lend offers a book" in engine.prompts[1][-1].content
     assert made(reply("Book a table", lend, lend, review=poor)[0]) == [("lend", {})]
+
+
+def test_a_write_that_does_not_fit_names_the_look_ups_that_might():
+    script = calls(("lend", {})), calls(("list", {}))
+    _, engine = reply("What is out?", *script, review=reviews(fits=False), **TWO_READS)
+    assert "call it first: find, list" in engine.prompts[1][-1].content
 
 
 def test_one_tool_need_not_fit_a_request_for_several_calls():
@@ -189,7 +303,7 @@ def test_a_write_that_passes_over_a_row_goes_back_once():
     history, lend = [HumanMessage("Lend it to Ann"), *ran("find", {}, people)], calls(("lend", {"id": 1}))
     message, engine = reply(history, lend, lend, read_only=["find"])
     assert made(message) == [("lend", {"id": 1})]
-    assert 'just as well: {"id": 2, "name": "Ann Roe"}' in engine.prompts[1][-1].content
+    assert f"equally well: {people[1:-1]}" in engine.prompts[1][-1].content
 
 
 def test_a_forced_call_has_no_way_to_a_reply():

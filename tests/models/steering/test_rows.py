@@ -15,24 +15,25 @@ def writes(*values):
 
 
 @pytest.mark.parametrize(
-    ("request_", "named", "others"),
+    ("request_", "named", "fitting"),
     [
-        ("Call Ann.", [1], [2]),
-        ("Ruf alle an, die LEE heißen.", [3], [1]),
-        ("Call Ann.", ["Ann Roe"], [1]),
+        ("Call Ann.", [1], [1, 2]),
+        ("Ruf alle an, die LEE heißen.", [3], [1, 3]),
+        ("Call Ann.", ["Ann Roe"], [1, 2]),
         ("Call Ann Lee.", [1], []),
         ("Call both Anns, Ann and Ann.", [1, 2], []),
         ("Call the oldest.", [1], []),
         ("Call Ann.", [9], []),
     ],
 )
-def test_a_row_is_passed_over_if_it_fits_the_request_as_well_as_a_named_one(request_, named, others):
-    assert [row["id"] for row in passed_over(json.dumps(PEOPLE), request_, writes(*named))] == others
+def test_all_rows_that_fit_as_well_as_a_named_one_are_listed_if_any_is_passed_over(request_, named, fitting):
+    assert [row["id"] for row in passed_over(json.dumps(PEOPLE), request_, writes(*named))] == fitting
 
 
 def test_the_keys_of_an_object_name_its_rows():
     doors = {"front": {"lock": "open"}, "back": {"lock": "shut"}, "side": {"lock": "open"}}
-    assert passed_over(json.dumps(doors), "Shut what is open", writes("front")) == [["side", {"lock": "open"}]]
+    rows = passed_over(json.dumps(doors), "Shut what is open", writes("front"))
+    assert rows == [["front", {"lock": "open"}], ["side", {"lock": "open"}]]
 
 
 @given(st.text() | st.recursive(st.none() | st.text(), st.lists).map(json.dumps) | st.just("[" * 10**5))
