@@ -29,20 +29,24 @@ class Checks:
         self.unused_reads = unused = ", ".join(name for name in tools.reads if name not in conversation.called)
         self._advice = render("steering/look_up_or_ask" if unused else "steering/find_or_ask", tools=unused)
 
-    def objection(self, call: Call, step: Sequence[Call], *, may_insist: bool) -> str | None:
-        """Return what to tell the model about one of a step's calls, or None if the call may run."""
-        return self._fault(call) or (None if may_insist else self._doubt(call) or self._choice(step))
+    def objections(self, calls: Sequence[Call], *, may_insist: bool) -> list[str | None]:
+        """Return what to tell the model about each of a step's calls, or None for one that may run."""
+        if may_insist:
+            return list(map(self._fault, calls))
+        choice = self._choice(calls)
+        return [self._fault(call) or self._doubt(call) or choice for call in calls]
 
     def lacks_id(self, call: Call) -> bool:
         is_guess = any(self._guess(*argument) == "steering/guessed" for argument in call.arguments.items())
-        return not self._is_repeat(call) and (is_guess or bool(self._fault(call)))
+        return not self.is_repeat(call) and (is_guess or bool(self._fault(call)))
 
     def tools_after(self, refused: Call, tools: Mapping[str, Schema]) -> dict[str, Schema]:
         """Return `tools` for the next attempt, without those that would only bring the same fault again."""
         names = set(tools)
-        if self._is_repeat(refused):
-            names -= {name for name in tools if not tools[name].get("properties") and self._is_repeat(Call(name, {}))}
-            names -= {refused.name} & self._tools.read_only  # a write may go on with another row
+        if self.is_repeat(refused):
+            names -= {name for name in tools if not tools[name].get("properties") and self.is_repeat(Call(name, {}))}
+            if len(reads := names & self._tools.read_only) > 1:  # without any read, it would be driven to a write
+                names -= {refused.name} & reads
         elif self._fault(refused):
             if sources := self._skipped_sources(refused):
                 names &= set(sources.values())
@@ -52,7 +56,7 @@ class Checks:
 
     def _fault(self, call: Call) -> str | None:
         """Object to a repeated call, and to an id or address that stands nowhere in the conversation."""
-        if self._is_repeat(call):
+        if self.is_repeat(call):
             return render("steering/repeated")
         for argument, leaf in named_leaves(call.arguments):
             is_id = _ID_ARGUMENT.search(argument) or (isinstance(leaf, str) and _IDENTIFIER.fullmatch(leaf))
@@ -108,7 +112,7 @@ class Checks:
         is_guess = is_word and _ID_ARGUMENT.search(argument) and not _stands_in(value, self._looked_up)
         return "steering/guessed" if is_guess else None
 
-    def _is_repeat(self, call: Call) -> bool:
+    def is_repeat(self, call: Call) -> bool:
         """A failed call may be tried again once another has succeeded, and a read once a write has."""
         earlier = None
         for outcome in self._conversation.outcomes:

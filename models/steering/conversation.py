@@ -81,8 +81,8 @@ class Conversation:
     """Of the calls since `request`."""
     has_retried: bool = False
     """Whether the model has been made to look again since `request`."""
-    condition: str | None = None
-    """What the model last named as a request's condition. A follow-up may inherit it."""
+    may_have_condition: bool = True
+    """False once the model has said that a request has none. Otherwise a follow-up may inherit one."""
     called: set[str] = field(default_factory=set)
     """The tools that have a result anywhere in the conversation."""
     given: list[str] = field(default_factory=list)
@@ -101,7 +101,8 @@ class Conversation:
                 made |= {call["id"]: Call(call["name"] or "", {}) for call in message.invalid_tool_calls}
                 calls |= made
                 step = Step(message.response_metadata.get(STEP_NOTES, {}), list(made.values()), message.text)
-                self.condition = step.notes.get("only_if", self.condition)
+                if not self.outcomes:
+                    self.may_have_condition = bool(step.notes.get("only_if", not step.notes))
                 self.has_retried |= RETRY_NOTE in step.notes
                 self.turns.append(Turn("assistant", step.as_json() if made or has_tools else message.text))
             elif isinstance(message, ToolMessage):

@@ -30,6 +30,8 @@ class Record:
         self._has_written = any(each.status == "succeeded" for each in self._writes)
         latest = {each.call.name: each for each in self._writes}
         self._failed = next((each.call for each in latest.values() if each.status == "failed"), None)
+        tried = {each.call.name for each in conversation.outcomes}
+        self._untried = {name: schema for name, schema in tools.reads.items() if name not in tried}
         self.kinds = [kind for kind in _KINDS if kind != "done" or self._has_written]
 
     def __str__(self) -> str:
@@ -51,16 +53,16 @@ class Record:
         if all(each.call.name in tools.reads for each in outcomes):
             if len(tools.reads) < len(tools.parameters):
                 held["done"] = Correction(render("steering/not_done"))
-            if outcomes and not self._conversation.has_retried:
+            can_differ = self._untried or any(schema.get("properties") for schema in tools.reads.values())
+            if outcomes and can_differ and not self._conversation.has_retried:
                 again = Correction(render("steering/look_again"), calls_schema(tools.reads, RETRY_NOTE))
                 is_empty = not any(map(str.isalnum, outcomes[-1].result))
                 held |= dict.fromkeys(self.kinds if is_empty else ["not found"], again)
         return held
 
-    def untried_look_up(self) -> Correction | None:
+    def untried_look_up(self, refused: Call) -> Correction | None:
         """Make the model use a read that it has not tried for this request, if it has one. That happens only once."""
-        tried = {each.call.name for each in self._conversation.outcomes}
-        reads = {name: schema for name, schema in self._tools.reads.items() if name not in tried}
+        reads = {name: schema for name, schema in self._untried.items() if name != refused.name}
         if not reads or self._conversation.has_retried:
             return None
         text = render("steering/look_before_asking", tools=", ".join(reads))

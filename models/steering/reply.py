@@ -18,7 +18,7 @@ from handrail.base.schema.walk import Schema
 from handrail.base.text import to_json
 from handrail.models.steering import review
 from handrail.models.steering.checks import Checks
-from handrail.models.steering.conversation import RETRY_NOTE, STEP_NOTES, Call, Conversation, Step, merged
+from handrail.models.steering.conversation import RETRY_NOTE, STEP_NOTES, Conversation, Step, merged
 from handrail.models.steering.engine import Engine, Turn
 from handrail.models.steering.record import Correction, Record
 from handrail.models.steering.schemas import condition_schema, review_schema, step_schema
@@ -50,10 +50,10 @@ class SteeredReply:
             system = render("steering/system", tools=tools.listing, instructions=system).rstrip()
         self._turns = [Turn("system", system)] * bool(system) + conversation.turns
         self._checks, self._record = Checks(tools, conversation), Record(tools, conversation)
-        self._offered, self._refusals = tools.parameters, 0
+        self._offered, self._refusals, self._may_insist = tools.parameters, 0, False
         self._held = {} if tools.must_call else self._record.held_replies()
-        self._is_follow_up = any(turn.role == "assistant" for turn in self._turns)
-        self._may_review = not (tools.must_call or self._is_follow_up)  # a request such as "yes" does not name its task
+        # A later request, such as "yes", may not name its task.
+        self._may_review = not tools.must_call and all(turn.role != "assistant" for turn in self._turns)
         self._written: list[str] = []
         self._input_tokens = self._output_tokens = 0
         self._cut_off = False
@@ -87,6 +87,7 @@ class SteeredReply:
         conditional = not outcomes and (yield from self._may_have_condition())
         schema = partial(step_schema, reads=tools.read_only, has_results=bool(outcomes), may_have_condition=conditional)
         forced = None
+        condition: dict[str, str] = {}
         while self._refusals < _MAX_REFUSALS and (tools.must_call or not any(each.is_final for each in outcomes)):
             free = [] if tools.must_call else [kind for kind in record.kinds if kind not in self._held]
             step = yield from self._step(forced or schema(self._offered, replies=free, held=list(self._held)))
@@ -94,11 +95,17 @@ class SteeredReply:
                 self._held = {}
             elif self._cut_off or not step.calls:
                 return step
-            elif not (passed := [call for call in step.calls if not self._objection(call, step)]):
-                correction = self._refuse(step)
-            elif passed != step.calls or not (correction := (yield from self._review(step))):
+            else:
                 # A write beside a look-up was written without its result, so it waits for the next step.
-                return Step(step.notes, [call for call in passed if call.name in tools.read_only] or passed)
+                step = Step(step.notes, [call for call in step.calls if call.name in tools.read_only] or step.calls)
+                objections = self._checks.objections(step.calls, may_insist=self._may_insist)
+                passed = [call for call, text in zip(step.calls, objections, strict=True) if not text]
+                if not passed:
+                    correction = self._refuse(step, objections[0])
+                elif any(objections) or not (correction := (yield from self._review(step))):
+                    return Step({**condition, **step.notes}, passed)
+            if named := step.notes.get("only_if"):  # a narrowed step has no place for it, and a follow-up may need it
+                condition = {"only_if": named}
             self._turns += [Turn("assistant", step.as_json()), Turn("user", correction.text)]
             forced = correction.schema
         if tools.must_call:
@@ -107,15 +114,15 @@ class SteeredReply:
             self._turns.append(Turn("user", render("steering/last", record=record)))
         return (yield from self._step(schema({}, replies=record.kinds)))
 
-    def _objection(self, call: Call, step: Step) -> str | None:
-        return self._checks.objection(call, step.calls, may_insist=self._refusals > 0)
-
-    def _refuse(self, step: Step) -> Correction:
+    def _refuse(self, step: Step, objection: str | None) -> Correction:
         """Narrow what the model may do after a step of which no call may run."""
-        call = step.calls[0]
-        text = call.error(self._objection(call, step))
-        self._offered, self._refusals = self._checks.tools_after(call, self._offered), self._refusals + 1
-        if not self._tools.must_call and (look_up := self._record.untried_look_up()):
+        call, text = step.calls[0], step.calls[0].error(objection)
+        if self._may_insist or self._checks.is_repeat(call):
+            self._refusals += 1
+        else:  # the first other objection always leaves another attempt
+            self._refusals, self._may_insist = 1, True
+        self._offered = self._checks.tools_after(call, self._offered)
+        if not self._tools.must_call and (look_up := self._record.untried_look_up(call)):
             if RETRY_NOTE in step.notes:  # told to look again, it has only repeated itself
                 return Correction(text, look_up.schema)
             if self._checks.lacks_id(call):
@@ -125,7 +132,7 @@ class SteeredReply:
     def _may_have_condition(self) -> Generator[ChatGenerationChunk, None, bool]:
         """Show the model a short follow-up alone. Beside earlier results, it takes one of those for a condition."""
         request, is_mixed = self._conversation.request, 0 < len(self._tools.reads) < len(self._tools.parameters)
-        if self._conversation.condition or not (self._is_follow_up and is_mixed) or len(request) > review.MAX_QUOTED:
+        if self._conversation.may_have_condition or not is_mixed or len(request) > review.MAX_QUOTED:
             return True
         answer = yield from self._step(condition_schema(), [self._turns[0], Turn("user", request)])
         return bool(answer.notes.get("only_if"))

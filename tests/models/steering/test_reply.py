@@ -144,15 +144,44 @@ def test_a_repeated_call_to_a_tool_without_arguments_is_ruled_out():
 @pytest.mark.parametrize(
     ("repeated", "left"),
     [
-        (("find", {"name": "Ann"}), {"lend"}),
+        (("find", {"name": "Ann"}), {"find", "lend"}),
         (("list", {}), {"find", "lend"}),
         (("lend", {"name": "Ann"}), {"find", "lend"}),
     ],
 )
-def test_a_repeat_rules_out_its_read_and_each_call_that_can_only_be_a_repeat(repeated, left):
+def test_a_repeat_rules_out_each_call_that_can_only_be_a_repeat(repeated, left):
     earlier = [*ran("lend", {"name": "Ann"}, "Lent."), *ran("list", {}, "B17"), *ran("find", {"name": "Ann"}, "M4")]
     _, engine = reply([HumanMessage("Go"), *earlier], calls(repeated), replies("Done."), **TWO_READS)
     assert offers(engine.schemas[1]) == left
+
+
+def test_a_repeated_read_is_ruled_out_while_another_read_is_left():
+    same = ("find", {"name": "Ann"})
+    _, engine = reply([HumanMessage("Go"), *ran(*same, "M4")], calls(same), calls(("list", {})), **TWO_READS)
+    assert offers(engine.schemas[1]) == {"list", "lend"}
+
+
+def test_a_write_after_a_repeat_is_still_doubted_and_the_model_can_still_insist():
+    history, pay = [HumanMessage("Pay"), *ran("find", {}, "Ann")], calls(("lend", {"eur": 120}))
+    message, engine = reply(history, calls(("find", {})), pay, pay, read_only=["find"])
+    assert made(message) == [("lend", {"eur": 120})]
+    assert "stands nowhere" in engine.prompts[2][-1].content
+
+
+def test_a_write_waits_beside_a_look_up_that_is_refused():
+    step = calls(("find", {"id": "X"}), ("lend", {}))
+    message, _ = reply("Go", step, replies("Which one?"), read_only=["find"])
+    assert (message.text, made(message)) == ("Which one?", [])
+
+
+def test_the_read_that_needs_an_id_is_no_look_up_for_it():
+    _, engine = reply("Where is my order?", calls(("find", {"id": "X"})), replies("Which?"), read_only=["find"])
+    assert "question" in kinds(engine.schemas[1])
+
+
+def test_an_empty_result_stands_if_no_other_look_up_is_possible():
+    _, engine = reply([HumanMessage("Any?"), *ran("find", {}, "[]")], replies("None."), read_only=["find"])
+    assert "not found" in kinds(engine.schemas[0])
 
 
 @pytest.mark.parametrize("args", [{"book_id": "B99"}, {"book_id": "Dune"}, {"to": "ann@example.org"}])
@@ -199,6 +228,10 @@ def test_a_second_look_up_that_repeats_the_first_has_to_use_another_tool():
     assert [offers(schema) for schema in engine.schemas[1:]] == [{"find", "list"}, {"list"}]
 
 
+def answered(condition):
+    return AIMessage("So.", response_metadata={"step_notes": {"only_if": condition}})
+
+
 def may_name_a_condition(schema):
     step = {"only_if": "It is in.", "thought": "", "calls": [{"name": "find", "arguments": {}}]}
     return Draft202012Validator(schema).is_valid(step)
@@ -206,7 +239,7 @@ def may_name_a_condition(schema):
 
 @pytest.mark.parametrize("condition", [None, "it is in"])
 def test_a_follow_up_has_a_condition_only_if_the_model_finds_one_in_it_alone(condition):
-    history = [HumanMessage("Who has it?"), *ran("find", {}, "Ann"), AIMessage("Ann."), HumanMessage("Lend it")]
+    history = [HumanMessage("Who has it?"), answered(None), HumanMessage("Lend it")]
     message, engine = reply(history, calls(("lend", {})), read_only=["find"], condition=condition)
     assert (message.text, engine.condition_prompts) == ("", [[engine.prompts[0][0], ("user", "Lend it")]])
     assert may_name_a_condition(engine.schemas[0]) == bool(condition)
@@ -216,18 +249,21 @@ def test_a_follow_up_has_a_condition_only_if_the_model_finds_one_in_it_alone(con
     "history",
     [
         [HumanMessage("Lend it")],
-        [HumanMessage("Hi"), AIMessage("Hello."), HumanMessage("Lend it. " * 200)],
-        [
-            HumanMessage("Lend A if it is in"),
-            AIMessage("It is out.", response_metadata={"step_notes": {"only_if": "A is in"}}),
-            HumanMessage("And B"),
-        ],
+        [HumanMessage("Hi"), answered(None), HumanMessage("Lend it. " * 200)],
+        [HumanMessage("Lend A if it is in"), answered("A is in"), HumanMessage("And B")],
+        [HumanMessage("Lend A if it is in"), AIMessage("It is out."), HumanMessage("And B")],
     ],
-    ids=["first", "long", "inherited"],
+    ids=["first", "long", "inherited", "after another model"],
 )
 def test_other_requests_may_have_a_condition_without_being_shown_alone(history):
     _, engine = reply(history, calls(("find", {})), read_only=["find"])
     assert (engine.condition_prompts, may_name_a_condition(engine.schemas[0])) == ([], True)
+
+
+def test_a_condition_is_kept_when_its_step_goes_back():
+    refused = calls(("find", {"id": "X"})).replace('{"thought"', '{"only_if": "A is in", "thought"')
+    message, _ = reply("Lend A if it is in", refused, calls(("list", {})), **TWO_READS)
+    assert message.response_metadata["step_notes"]["only_if"] == "A is in"
 
 
 def test_a_first_write_is_compared_with_the_request_without_the_models_own_step():
@@ -349,7 +385,7 @@ def test_a_reply_after_a_failed_write_goes_back_once_unseen():
 
 def test_a_reply_that_would_report_a_write_without_one_goes_back_and_cannot_be_of_that_kind():
     history = [HumanMessage("Lend it"), *ran("find", {}, "B17")]
-    message, engine = reply(history, held("done"), calls(("lend", {"id": "B17"})), read_only=["find"])
+    message, engine = reply(history, held("done"), calls(("lend", {"id": "B17"})), **TWO_READS)
     assert (message.text, made(message)) == ("", [("lend", {"id": "B17"})])
     assert "It is not done" in engine.prompts[1][-1].content
     assert [kinds(schema) for schema in engine.schemas] == [
@@ -375,11 +411,11 @@ def test_a_write_for_an_earlier_request_does_not_count_for_this_one():
 def test_a_model_that_has_found_nothing_has_to_look_again_once_for_a_request():
     history = [HumanMessage("Lend it to Ann"), *ran("find", {"name": "Ann's id"}, "[]")]
     again = json.dumps({"another_way": "One word.", "calls": [{"name": "find", "arguments": {"name": "Ann"}}]})
-    message, engine = reply(history, held("not found"), again, read_only=["find"])
+    message, engine = reply(history, held("not found"), again, **TWO_READS)
     assert made(message) == [("find", {"name": "Ann"})]
     assert not any(word in json.dumps(engine.schemas[1]) for word in ("lend", "reply"))
     history += [message, ToolMessage("[]", tool_call_id=message.tool_calls[0]["id"])]
-    assert "not found" in kinds(reply(history, replies("No Ann."), read_only=["find"])[1].schemas[0])
+    assert "not found" in kinds(reply(history, replies("No Ann."), **TWO_READS)[1].schemas[0])
 
 
 def test_an_optional_argument_may_be_null_which_makes_no_new_call():
