@@ -44,6 +44,10 @@ class GraphRun:
         if not isinstance(self.loop.stack, AsyncExitStack):
             self.loop.submit = _call_now
 
+    def keep_alive(self, value: object) -> None:
+        """Hold a reference to `value` for as long as the run exists, in place of the one before."""
+        self.loop._handrail_kept = value
+
     @property
     def is_replay(self) -> bool:
         """Whether the run began at a checkpoint that its caller named."""

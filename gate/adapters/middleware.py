@@ -25,6 +25,7 @@ from handrail.base.background import block_on, off_loop
 from handrail.base.errors import SetupError
 from handrail.base.forks import Lock
 from handrail.base.langgraph_internals import checkpoint_id, configured, task_index
+from handrail.base.langgraph_loop import GraphRun
 from handrail.base.notes import notes_on
 from handrail.base.steps import run_steps
 from handrail.base.text import clip
@@ -51,7 +52,7 @@ _model_task: ContextVar[str | None] = ContextVar("model_task", default=None)
 
 @dataclass
 class _Shared:
-    """What the tasks of one reply share for as long as one of them runs. They all see the same message object."""
+    """What the tasks of one reply share within one run. They all see the same message object."""
 
     reply: AIMessage
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -138,9 +139,12 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
         if call in reply.tool_calls and (edited := as_edited(call, request.state)) != call:
             call, request = edited, replace(request, tool_call=edited, tool=tools.get(edited["name"]))
         namespace = Position.of(config).namespace  # other threads and steps may hold the same message object
-        key = (id(reply), configured(config, "thread_id"), namespace, checkpoint_id(config, namespace))
+        run = GraphRun.of(config)
+        key = (id(reply), run, configured(config, "thread_id"), namespace, checkpoint_id(config, namespace))
         with self._lock:
             shared = self._shared.setdefault(key, _Shared(reply))
+        if run:
+            run.keep_alive(shared)  # or a task that starts after the others have ended would read every call again
         with shared.opening(Position.of(config).task):
             if not shared.opened:
                 unique = [each["id"] for each in reply.tool_calls].count(call["id"]) == 1

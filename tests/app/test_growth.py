@@ -9,7 +9,7 @@ from handrail.base.lru import Lru
 from handrail.store import Store, messages
 from handrail.store.table import Table
 from handrail.testing import ScriptedModel, call
-from support.hosts import HOSTS, Host
+from support.hosts import HOSTS, THREAD, Host
 
 
 @pytest.fixture
@@ -47,13 +47,14 @@ def test_each_decision_reads_a_fixed_number_of_rows(rows, shop, on_approval):
 
 @pytest.mark.parametrize("on_approval", [None, lambda _: True], ids=["inbox", "on_approval"])
 @pytest.mark.parametrize("kind", HOSTS)
-def test_so_does_each_decision_behind_a_gate(rows, shop, kind, on_approval):
+@pytest.mark.parametrize("config", [THREAD, THREAD | {"max_concurrency": 1}], ids=["at_once", "one_at_a_time"])
+def test_so_does_each_decision_behind_a_gate(rows, shop, config, kind, on_approval):
     def decide(count):
         gate = Gate(shop.tools, store=":memory:", on_approval=on_approval)
-        (host := Host.of(kind, gate, [refunds(count), "Done."]))("Refund")
+        (host := Host.of(kind, gate, [refunds(count), "Done."]))("Refund", config)
         for approval in gate.pending():
             gate.approve(approval.id)
-        assert host(None)["messages"][-1].text == "Done."
+        assert host(None, config)["messages"][-1].text == "Done."
 
     assert rows(decide, 30) <= 11 * rows(decide, 3)
 
