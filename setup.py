@@ -50,7 +50,7 @@ def token_rows() -> bytes:
 
 
 def token_license() -> bytes:
-    license_text = distribution("wordllama").read_text("licenses/LICENSE")
+    license_text = distribution("wordllama").read_text("LICENSE")
     return f"The token vectors are from WordLlama (https://github.com/dleemiller/WordLlama).\n\n{license_text}".encode()
 
 

@@ -193,7 +193,7 @@ class Agent(Inbox[Run, Deps]):
         output: TypeForm[Output] = _TEXT,
         context: Any = None,
         **options: Unpack[RunOptions[Deps]],
-    ) -> Generator[Event | Run[Output], None, None]:
+    ) -> Generator[Event | Run[Output]]:
         """Like `run`, but yield events, and last the `Run`."""
         request = self._new_message(message, thread, user, context, tool_choice, output)
         yield from self._stream(request, self._callback(on_approval), options)
@@ -209,7 +209,7 @@ class Agent(Inbox[Run, Deps]):
         output: TypeForm[Output] = _TEXT,
         context: Any = None,
         **options: Unpack[RunOptions[Deps]],
-    ) -> AsyncGenerator[Event | Run[Output], None]:
+    ) -> AsyncGenerator[Event | Run[Output]]:
         request = self._new_message(message, thread, user, context, tool_choice, output)
         async with aclosing(self._astream(request, self._callback(on_approval), options)) as items:
             async for item in items:
@@ -217,7 +217,7 @@ class Agent(Inbox[Run, Deps]):
 
     def stream_decision(
         self, id: str, decision: Decision | Mapping[str, Any] | bool, **options: Unpack[RunOptions[Deps]]
-    ) -> Generator[Event | Run, None, None]:
+    ) -> Generator[Event | Run]:
         """Like `decide`, but yield events, and last the `Run`.
 
         Nothing is decided until the stream is read.
@@ -226,14 +226,14 @@ class Agent(Inbox[Run, Deps]):
 
     def astream_decision(
         self, id: str, decision: Decision | Mapping[str, Any] | bool, **options: Unpack[RunOptions[Deps]]
-    ) -> AsyncGenerator[Event | Run, None]:
+    ) -> AsyncGenerator[Event | Run]:
         return self._astream(Decide(id, decision), self._callback(), options)
 
-    def stream_resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Generator[Event | Run, None, None]:
+    def stream_resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> Generator[Event | Run]:
         """Like `resume`, but yield events, and last the `Run`."""
         return self._stream(Resume(thread), self._callback(), options)
 
-    def astream_resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> AsyncGenerator[Event | Run, None]:
+    def astream_resume(self, thread: str, **options: Unpack[RunOptions[Deps]]) -> AsyncGenerator[Event | Run]:
         return self._astream(Resume(thread), self._callback(), options)
 
     def cancel(self, thread: str, *, user: str | Unset | None = Unset.UNSET) -> Run:
@@ -332,7 +332,7 @@ class Agent(Inbox[Run, Deps]):
 
     def _stream(
         self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]
-    ) -> Generator[Event | Run, None, None]:
+    ) -> Generator[Event | Run]:
         config = self._begin(request, callback, options)
         while request:
             run = yield from stream_events(partial(self._runner.run_until_pause, request, config))
@@ -341,7 +341,7 @@ class Agent(Inbox[Run, Deps]):
 
     async def _astream(
         self, request: RunRequest | None, callback: ApprovalCallback, options: RunOptions[Any]
-    ) -> AsyncGenerator[Event | Run, None]:
+    ) -> AsyncGenerator[Event | Run]:
         config = await self._abegin(request, callback, options)
         while request:
             async with aclosing(astream_events(partial(self._runner.arun_until_pause, request, config))) as items:

@@ -26,7 +26,7 @@ Outcome = Literal["happened", "not_happened", "run_again"]
 Decided = TypeVar("Decided")
 
 
-class Inbox(ABC, Generic[Decided, Deps]):
+class Inbox(ABC, Generic[Decided, Deps]):  # noqa: UP046 (`Deps` is declared covariant)
     """After a decision, an `Agent` continues the thread and returns its `Run`. A `Gate` returns the `Approval`."""
 
     def __init__(self, gate: GateConfig) -> None:

@@ -34,7 +34,7 @@ def as_messages(message: Message) -> list[Any]:
     try:
         given: Any = message if isinstance(message, list | tuple) else [message]
         messages = convert_to_messages(_with_parts_joined(given))
-    except (ValueError, NotImplementedError, KeyError):
+    except ValueError, NotImplementedError, KeyError:
         raise UsageError("A message is text, a LangChain message, or a list of LangChain messages.") from None
     last = messages[-1] if messages else None
     if not isinstance(last, HumanMessage) or not (last.text.strip() or isinstance(last.content, list)):
@@ -97,5 +97,5 @@ def os_user() -> str | None:
     """Return the login name, which is recorded with a decision."""
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return None

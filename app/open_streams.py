@@ -10,13 +10,10 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from handrail.base.background import pause
 from handrail.base.errors import ThreadBusy
 from handrail.base.forks import after_fork
-
-T = TypeVar("T")
 
 
 def _running_loop() -> asyncio.AbstractEventLoop | None:
@@ -32,7 +29,7 @@ class OpenStream:
     reader_loop: asyncio.AbstractEventLoop | None = field(default_factory=_running_loop)
     closing: bool = False
 
-    def start(self, start_run: Callable[[], T]) -> T:
+    def start[T](self, start_run: Callable[[], T]) -> T:
         """Start the run as this stream's, and note the caller as its reader."""
         context = copy_context()
         context.run(_running_for.set, self)

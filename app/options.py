@@ -27,6 +27,7 @@ from handrail.models.client import ModelClient
 from handrail.models.request import Chat
 from handrail.prompts import render
 from handrail.store import Store
+from handrail.tools.definition.annotations import signature_of
 from handrail.tools.definition.decorator import tool
 from handrail.tools.definition.source import ToolSource
 from handrail.tools.definition.tool import AnyTool, Tool
@@ -145,8 +146,8 @@ def _by_name(given: Iterable[AnyTool | BaseTool | Callable[..., Any]]) -> dict[s
 
 def _takes_one_argument(function: Any) -> bool:
     try:
-        inspect.signature(function).bind(None)
-    except (TypeError, ValueError):
+        signature_of(function).bind(None)
+    except TypeError, ValueError:
         return False
     return True
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from handrail.graph.state import Input
 
 
-class RunOptions(TypedDict, Generic[Deps], total=False):
+class RunOptions(TypedDict, Generic[Deps], total=False):  # noqa: UP046 (`Deps` is declared covariant)
     """What every method that runs the graph takes. Both hold until it returns, and neither is stored."""
 
     deps: Deps | None

@@ -4,10 +4,9 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Generic, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
-from typing_extensions import TypeVar
 
 from handrail.graph.request.shortening import Cut, build_prompt
 from handrail.models.charges import Charge

@@ -103,7 +103,7 @@ class Runner:
         try:
             with watching(self._store, step.thread, stop.set):
                 return self._graph.invoke(step.input, own, durability="sync")
-        except (Stopped, ThreadBusy):  # the second: a call that it was about to claim has been closed
+        except Stopped, ThreadBusy:  # the second: a call that it was about to claim has been closed
             if not self._is_cancelled(step.thread):
                 raise
         except KeyboardInterrupt:
@@ -116,7 +116,7 @@ class Runner:
             async with asyncio.timeout(None) as scope:
                 with watching(self._store, step.thread, partial(_expire, scope, asyncio.get_running_loop())):
                     return await self._graph.ainvoke(step.input, _config(step, config, watcher), durability="sync")
-        except (Stopped, ThreadBusy, TimeoutError):
+        except Stopped, ThreadBusy, TimeoutError:
             if not await off_loop(partial(self._is_cancelled, step.thread)):
                 raise
         return {}

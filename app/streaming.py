@@ -41,7 +41,7 @@ def stream_events(run_until_pause: Callable[[Watcher], Run]) -> Generator[Event,
             wait_for(run, timeout)
 
 
-async def astream_events(run_until_pause: Callable[[Watcher], Awaitable[Run]]) -> AsyncGenerator[Event | Run, None]:
+async def astream_events(run_until_pause: Callable[[Watcher], Awaitable[Run]]) -> AsyncGenerator[Event | Run]:
     """The async form of `stream_events`. It yields the run as its last item."""
     loop = asyncio.get_running_loop()
     events: asyncio.Queue[Event | None] = asyncio.Queue()

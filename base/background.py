@@ -10,15 +10,13 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from handrail.base.forks import Lock, after_fork, keep_inherited
 from handrail.base.http_pools import separate_pools
 from handrail.base.threads import OWN_WORK, TICK_SECONDS, waiting
 from handrail.base.threads import in_thread as in_thread
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _caller_gone: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("caller_gone", default=None)
 
 
@@ -30,12 +28,12 @@ class Exited(Exception):
     """Stands in for `SystemExit` or `KeyboardInterrupt`, either of which would stop an event loop."""
 
 
-async def off_loop(work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
+async def off_loop[T](work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
     """Run blocking work on a pool's thread. If the caller is cancelled, the work ends first: none is half done."""
     return await await_job(partial(OWN_WORK.submit, work), on_cancel)
 
 
-async def await_job(start: Callable[[], Future[T]], on_cancel: Callable[[], None]) -> T:
+async def await_job[T](start: Callable[[], Future[T]], on_cancel: Callable[[], None]) -> T:
     """As `off_loop`, for work that `start` begins."""
     gone = threading.Event()
 
@@ -46,7 +44,7 @@ async def await_job(start: Callable[[], Future[T]], on_cancel: Callable[[], None
     return await await_shielded(stoppable(start, gone), cancelled)
 
 
-def stoppable(start: Callable[[], Future[T]], stop: threading.Event) -> Future[T]:
+def stoppable[T](start: Callable[[], Future[T]], stop: threading.Event) -> Future[T]:
     """Begin work with `start`. Once `stop` is set, the work's next `pause` ends it."""
     token = _caller_gone.set(stop)
     try:
@@ -60,7 +58,7 @@ def pause(seconds: float) -> None:
     wait_for(Future(), seconds, _caller_gone.get())
 
 
-async def await_shielded(future: Future[T] | asyncio.Future[T], on_cancel: Callable[[], None] = lambda: None) -> T:
+async def await_shielded[T](future: Future[T] | asyncio.Future[T], on_cancel: Callable[[], None] = lambda: None) -> T:
     """Wait for a future through any cancellation, which is raised afterwards."""
     loop, done, cancelled = asyncio.get_running_loop(), asyncio.Event(), None
     future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(done.set))
@@ -95,7 +93,7 @@ def wait_for(future: Future[Any], seconds: float, stop: threading.Event | None =
     return True
 
 
-def block_on(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None) -> T:
+def block_on[T](awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None) -> T:
     """Await from sync code, even where this thread's own event loop is running. `loop` is as in `on_loop`."""
     wait_for(future := on_loop(lambda: awaitable, loop), math.inf)
     return future.result()
@@ -111,7 +109,7 @@ def abandon(future: Future[Any]) -> None:
             _shared = None
 
 
-def on_loop(function: Callable[[], Awaitable[T]], loop: asyncio.AbstractEventLoop | None) -> Future[T]:
+def on_loop[T](function: Callable[[], Awaitable[T]], loop: asyncio.AbstractEventLoop | None) -> Future[T]:
     """Start an async function on `loop`, or without one on the loop that sync callers share."""
 
     async def work() -> T:
@@ -124,7 +122,7 @@ def on_loop(function: Callable[[], Awaitable[T]], loop: asyncio.AbstractEventLoo
 
 
 class _DaemonExecutor(ThreadPoolExecutor):
-    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    def submit[**P, T](self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         return in_thread(fn, *args, **kwargs)
 
 

@@ -9,21 +9,20 @@ import subprocess
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 _resets: weakref.WeakKeyDictionary[Any, Callable[[Any], object]] = weakref.WeakKeyDictionary()
 _inherited: list[object] = []
 
 
-def after_fork(function: Callable[[], T]) -> Callable[[], T]:
+def after_fork[T](function: Callable[[], T]) -> Callable[[], T]:
     """Call `function` in each forked child, before the child goes on. For the state of a module."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=function)
     return function
 
 
-def reset_after_fork(owner: T, reset: Callable[[T], object]) -> None:
+def reset_after_fork[T](owner: T, reset: Callable[[T], object]) -> None:
     """Call `reset(owner)` in each forked child, for as long as `owner` lives."""
     _resets[owner] = reset
 

@@ -1,13 +1,9 @@
 """A cache that drops its least recently stored values."""
 
-from typing import Generic, TypeVar
-
 from handrail.base.forks import Lock
 
-T = TypeVar("T")
 
-
-class Lru(Generic[T]):
+class Lru[T]:
     """Thread-safe. The sizes of its values add up to at most `limit`."""
 
     def __init__(self, limit: int) -> None:

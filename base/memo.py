@@ -2,9 +2,6 @@
 
 import weakref
 from collections.abc import Iterable
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
 class _Watch(weakref.ref[object]):
@@ -14,7 +11,7 @@ class _Watch(weakref.ref[object]):
     identity: int
 
 
-class Memo(Generic[T]):
+class Memo[T]:
     """A weak dictionary keyed by identity. Messages cannot be hashed, so `WeakKeyDictionary` will not do."""
 
     def __init__(self) -> None:

@@ -13,12 +13,10 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 from contextvars import Context, copy_context
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from handrail.base.background import wait_for
 from handrail.base.threads import OWN_WORK, TICKER, in_thread, running_future
-
-T = TypeVar("T")
 
 
 class Wait(NamedTuple):
@@ -29,10 +27,10 @@ class Wait(NamedTuple):
     stop: threading.Event | None = None
 
 
-Steps = Generator[Wait, bool, T]
+type Steps[T] = Generator[Wait, bool, T]
 
 
-def run_steps(steps: Steps[T]) -> T:
+def run_steps[T](steps: Steps[T]) -> T:
     """Run the steps to their end on this thread."""
     wait = None
     with closing(steps):
@@ -44,12 +42,12 @@ def run_steps(steps: Steps[T]) -> T:
             return result
 
 
-def steps_in_thread(steps: Steps[T]) -> Future[T]:
+def steps_in_thread[T](steps: Steps[T]) -> Future[T]:
     """Run the steps on a thread of their own."""
     return in_thread(run_steps, steps)
 
 
-def start_steps(steps: Steps[T]) -> Future[T]:
+def start_steps[T](steps: Steps[T]) -> Future[T]:
     """Run the steps on the pool. They need no event loop, so a write is recorded even if its caller's has stopped."""
     OWN_WORK.submit(_step, steps, None, copy_context(), result := running_future())
     return result
@@ -66,7 +64,7 @@ def _advance(steps: Steps[Any], wait: Wait | None) -> Wait:
     return steps.send(ended)
 
 
-def _step(steps: Steps[T], over: Wait | None, context: Context, result: Future[T]) -> None:
+def _step[T](steps: Steps[T], over: Wait | None, context: Context, result: Future[T]) -> None:
     try:
         wait = context.run(_advance, steps, over)
     except StopIteration as end:

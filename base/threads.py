@@ -9,12 +9,10 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from handrail.base.forks import after_fork, reset_after_fork
 
-P = ParamSpec("P")
-T = TypeVar("T")
 IDLE_SECONDS = 2.0
 """How long a thread waits for more work."""
 TICK_SECONDS = 0.05
@@ -33,7 +31,7 @@ def running_future() -> Future[Any]:
     return future
 
 
-def settle(work: Callable[[], T], future: Future[T], before: Callable[[], object] = lambda: None) -> None:
+def settle[T](work: Callable[[], T], future: Future[T], before: Callable[[], object] = lambda: None) -> None:
     """Give the future what `work` returns or raises. `before` is called just ahead of that."""
     try:
         result = work()
@@ -45,7 +43,7 @@ def settle(work: Callable[[], T], future: Future[T], before: Callable[[], object
         future.set_result(result)
 
 
-def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+def in_thread[**P, T](function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
     """Run a function at once, on an idle thread or a new one, so that work which hangs blocks no other work."""
     try:
         queue = _idle.pop()
@@ -122,7 +120,7 @@ class Pool:
         self._is_starting = False
         """Threads start one by one, since the first has often emptied the queue before a second could help."""
 
-    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    def submit[**P, T](self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         future = running_future()
         with self._lock:
             self._queue.append((partial(contextvars.copy_context().run, function, *args, **kwargs), future))

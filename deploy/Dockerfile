@@ -1,5 +1,5 @@
 # Built from the root of the repository: see compose.yaml.
-FROM python:3.12-slim
+FROM python:3.14-slim
 # For run_python's sandbox, which also needs Landlock in the host's kernel.
 RUN apt-get update && apt-get install --yes --no-install-recommends libseccomp2 && rm -r /var/lib/apt/lists/*
 COPY . /tmp/handrail

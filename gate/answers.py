@@ -79,7 +79,7 @@ def read_decision(value: Any, approval: Approval | None = None, patch: Mapping[s
     if approval and patch not in (None, {}):
         try:
             value = value | {"type": "edit", "edited_action": {"args": approval.args | to_jsonable_python(patch)}}
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InvalidDecision('args takes the arguments to change, as JSON values: {"eur": 20}.') from None
     if isinstance(value, bool):
         value = "yes" if value else "no"
@@ -142,7 +142,7 @@ def _items(value: Any) -> list[Any]:
     if isinstance(value, str):
         try:
             value = json.loads(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return re.split(r"[,;]", value)
         if isinstance(value, str):
             return _items(value)

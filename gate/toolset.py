@@ -48,7 +48,7 @@ class ToolSources:
         """Return the own tools and those of the sources. It is the same object until a source changes."""
         listings = listings_of(self.each)
         down = [source for source, tools in zip(self.each, listings, strict=True) if source.problem and not tools]
-        if self._latest and all(map(operator.is_, self._latest[0], listings)) and down == self._latest[1]:
+        if self._latest and all(map(operator.is_, self._latest[0], listings, strict=False)) and down == self._latest[1]:
             return self._latest[2]
         origins = self._naming.origins(self.each, listings)
         tools = _with_own(self._own.tools, origins)

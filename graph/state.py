@@ -1,10 +1,9 @@
 """What the graph keeps between steps. Calls and approvals are in the store, where no client can edit them."""
 
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from langchain_core.messages import AnyMessage
 from langgraph.graph.message import add_messages
-from typing_extensions import TypedDict
 
 Status = Literal["running", "waiting", "done", "limit", "failed"]
 

@@ -81,7 +81,7 @@ class Charge:
                     output_reasoning_tokens=self.reasoning_tokens,
                 )
                 price = calc_price(usage, model, provider_id=self.provider, price_context=context)
-            except (LookupError, ValueError):  # the second: counts that contradict each other
+            except LookupError, ValueError:  # the second: counts that contradict each other
                 continue
             return float(price.total_price) or None  # a model can be listed without a price
         return None

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import lru_cache
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, BaseCallbackHandler, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
@@ -26,7 +26,6 @@ from handrail.models.exchange import Exchange
 from handrail.models.offer import Definition, Offer
 from handrail.models.request import Chat
 
-T = TypeVar("T")
 _TOOLSETS = 32
 
 
@@ -182,7 +181,7 @@ class _Listener(BaseCallbackHandler):
         """A reply from LangChain's cache has come without chunks."""
         return [] if self._heard else [AIMessageChunk(**reply.model_dump(exclude={"type"}))]
 
-    def tap_output_iter(self, run_id: object, output: T) -> T:
+    def tap_output_iter[T](self, run_id: object, output: T) -> T:
         return output
 
     tap_output_aiter = tap_output_iter

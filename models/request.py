@@ -1,7 +1,7 @@
 """One request to a model: passes its prose on as it comes, and collects the raw pieces of its calls."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, Callbacks
@@ -21,7 +21,6 @@ from handrail.models.reply import Reply
 
 __all__ = ["Chat", "OnText", "Request", "Schemas"]
 
-T = TypeVar("T")
 Chat = Runnable[LanguageModelInput, AIMessage]
 OnText = Callable[[str], None]
 
@@ -227,7 +226,7 @@ class _StreamingCollector(_Collector):
             if self._on_text:
                 self._on_restart()
 
-    def tap_output_iter(self, run_id: object, output: T) -> T:
+    def tap_output_iter[T](self, run_id: object, output: T) -> T:
         return output
 
     tap_output_aiter = tap_output_iter

@@ -31,7 +31,7 @@ def born(pid: int) -> float | None:
         return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time() - origin
     except psutil.AccessDenied:
         return 0
-    except (psutil.NoSuchProcess, OSError):
+    except psutil.NoSuchProcess, OSError:
         return None
 
 

@@ -3,19 +3,18 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from handrail.store.database import Database
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-Row = TypeVar("Row", bound="DataclassInstance")
 NO_LIMIT = 2**62
 _BATCH_SIZE = 200
 
 
-class Table(Generic[Row]):
+class Table[Row: "DataclassInstance"]:
     """Each field is a column. Those in `as_json` are kept as JSON."""
 
     def __init__(self, database: Database, name: str, row: type[Row], as_json: Collection[str]) -> None:

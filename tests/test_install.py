@@ -163,12 +163,11 @@ class Embedder(Embeddings):
     assert "t60" in offered and len(offered) <= 10
 
 
-@pytest.mark.parametrize("python", ["3.11", "3.13"])
 @pytest.mark.parametrize("platform", ["aarch64-apple-darwin", "x86_64-pc-windows-msvc"])
-def test_the_dependencies_have_wheels_for_macos_and_windows(platform, python):
+def test_the_dependencies_have_wheels_for_macos_and_windows(platform):
     extras = [f"--extra={name}" for name in ("anthropic", "notebooks", "postgres", "studio", "vision")]
-    target = [f"--python-platform={platform}", f"--python-version={python}", "--only-binary=:all:"]
+    target = [f"--python-platform={platform}", "--python-version=3.14", "--only-binary=:all:"]
     command = [program("uv"), "pip", "compile", "--no-python-downloads", "pyproject.toml", *extras, *target]
-    env = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
+    env = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "15.0"}
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=env)
     assert "\nmistralrs==" in done.stdout, done.stderr

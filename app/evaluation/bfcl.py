@@ -114,7 +114,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         if line.strip():
             try:
                 row = json.loads(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 row = None
             if not isinstance(row, dict) or not isinstance(row.get("id"), str):
                 raise UsageError(f"{path}, line {number}: this is not a JSON object with an id, as BFCL writes them.")

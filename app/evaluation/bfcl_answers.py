@@ -44,7 +44,7 @@ def _accepted(value: Any, accepted: list[Any], schema: Mapping[str, Any]) -> boo
     if kind is list:
         lists = [option for option in accepted if isinstance(option, list | str)]
         same = _same_object if item is dict else lambda given, wanted: _normalize(given) == _normalize(wanted)
-        return any(len(value) == len(option) and all(map(same, value, option)) for option in lists)
+        return any(len(value) == len(option) and all(map(same, value, option, strict=False)) for option in lists)
     return _normalize(value) in map(_normalize, accepted)
 
 

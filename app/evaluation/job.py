@@ -91,7 +91,7 @@ class Job(BaseModel, extra="forbid", frozen=True, strict=True):
         file = Path(self.stand_ins.rpartition(":")[0])
         try:
             digest = hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise SetupError(f'{file} cannot be read. Write "stand_ins": "FILE.py:FUNCTION".') from None
         return f"stand_ins_{digest}"
 

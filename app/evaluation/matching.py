@@ -39,7 +39,7 @@ def matches(wanted: Any, value: Any) -> bool:
         return isinstance(value, dict) and all(matches(part, value.get(key)) for key, part in wanted.items())
     if isinstance(wanted, list) or isinstance(value, list):  # one recipient is the same as a list of one
         wanted, value = as_list(wanted), as_list(value)
-        return len(wanted) == len(value) and all(map(matches, wanted, value))
+        return len(wanted) == len(value) and all(map(matches, wanted, value, strict=False))
     if isinstance(wanted, str):
         return isinstance(value, str) and _normalize(wanted) == _normalize(value)
     return bool(wanted == value) and isinstance(wanted, bool) == isinstance(value, bool)

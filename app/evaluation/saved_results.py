@@ -44,7 +44,7 @@ class SavedResults:
     def find(self, key: str) -> Result | None:
         try:
             return replace(_RESULT.validate_json((self._folder / f"{key}.json").read_bytes()), resumed=True)
-        except (OSError, ValidationError):
+        except OSError, ValidationError:
             return None
 
     def was_tried(self, key: str) -> bool:

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from handrail.base.errors import UsageError
 from handrail.evaluation.case import Case, ExpectedCall, Step, ToolCall
 
 Fault = Literal["no call", "unwanted call", "missing call", "extra call", "wrong tool", "wrong arguments", "unusable"]
-W = TypeVar("W")
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def judge(step: Step, calls: Sequence[ToolCall]) -> Verdict:
     return Verdict("wrong arguments" if len(pairs) < len(calls) else None, arguments)
 
 
-def pair(
+def pair[W, T](
     expected: Sequence[W], items: Sequence[T], accepts: Callable[[W, T], bool], *, first_fit: bool = False
 ) -> dict[int, int]:
     """Return a maximum bipartite matching, from index in `items` to index in `expected`. `first_fit` is greedy."""

@@ -44,8 +44,8 @@ def launch(
     """Run the server until Ctrl-C or SIGTERM, and return when all its processes have stopped."""
     settings = Settings.load()
     check_exposure(config, host, settings)
-    if sys.platform == "win32" or sys.version_info < (3, 12) or not find_spec("aegra_api"):
-        raise SetupError("`serve` needs Linux or macOS, Python 3.12 or newer, and Handrail's extra `server`.")
+    if sys.platform == "win32" or not find_spec("aegra_api"):
+        raise SetupError("`serve` needs Linux or macOS, and Handrail's extra `server`.")
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, _interrupt)

@@ -38,8 +38,8 @@ class HistoryIndex:
     def extend(self, messages: Sequence[AnyMessage]) -> bool:
         """Add the new messages. Returns False if an earlier one has been replaced, removed or changed."""
         with self.lock:
-            same = all(map(operator.is_, map(operator.call, self._messages), messages))
-            if not (same and all(map(operator.is_, self._contents, map(_content, messages)))):
+            same = all(map(operator.is_, map(operator.call, self._messages), messages, strict=False))
+            if not (same and all(map(operator.is_, self._contents, map(_content, messages), strict=False))):
                 return False
             for index in range(len(self.sources), len(messages)):
                 self._add(index, messages[index])

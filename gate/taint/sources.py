@@ -98,7 +98,7 @@ def _unescaped(result: str) -> str:
             found = leaves(json.loads(result, parse_float=Decimal))
             # Some truth value is in most results, and says nothing about the one that a call holds.
             return "\n|\n".join(str(leaf) for leaf in found if not isinstance(leaf, bool))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
     return result
 

@@ -1,16 +1,13 @@
 """Links the schema of an answer, which the thread stores, to the Python type that validates it."""
 
 import sys
-import typing
 from contextlib import suppress
 from functools import lru_cache, reduce
 from operator import or_
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from uuid import uuid4
 
 from pydantic import BaseModel, TypeAdapter
-from typing_extensions import TypedDict
 
 TOKEN_KEY, TYPE_KEY = "$comment", "x-python-type"
 _MAX_TYPES = 1024
@@ -59,7 +56,7 @@ def restore_type(schema: dict[str, Any] | None) -> None:
 
 @lru_cache(maxsize=256)
 def _adapted(kind: Any, name: str) -> tuple[TypeAdapter[Any], dict[str, Any]]:
-    adapter: TypeAdapter[Any] = TypeAdapter(_for_pydantic(kind))
+    adapter: TypeAdapter[Any] = TypeAdapter(kind)
     return adapter, adapter.json_schema() | {TOKEN_KEY: uuid4().hex, TYPE_KEY: _described(kind)}
 
 
@@ -72,7 +69,7 @@ def _remember(token: str, adapter: TypeAdapter[Any]) -> None:
 
 def _matching(kind: Any, schema: dict[str, Any]) -> TypeAdapter[Any] | None:
     try:
-        adapter: TypeAdapter[Any] = TypeAdapter(_for_pydantic(kind))
+        adapter: TypeAdapter[Any] = TypeAdapter(kind)
         ours = {key: schema[key] for key in (TOKEN_KEY, TYPE_KEY) if key in schema}
         return adapter if TOKEN_KEY in ours and adapter.json_schema() | ours == schema else None
     except Exception:  # an unrelated class of the same name may have no schema
@@ -82,7 +79,7 @@ def _matching(kind: Any, schema: dict[str, Any]) -> TypeAdapter[Any] | None:
 def _described(kind: Any) -> dict[str, Any] | None:
     """Describe a type as JSON. None stands for a part that has no name to be found by."""
     origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
+    if origin is Union:
         return {"union": list(map(_described, arguments))}
     if origin is Literal:
         return {"literal": list(arguments)} if all(type(each) in (str, int, bool) for each in arguments) else None
@@ -103,22 +100,3 @@ def _rebuilt(description: dict[str, Any]) -> Any:
     if "origin" in description:
         return _rebuilt(description["origin"])[tuple(map(_rebuilt, description["of"]))]
     return reduce(getattr, description["name"].split("."), sys.modules[description["module"]])
-
-
-def _for_pydantic(kind: Any, within: tuple[Any, ...] = ()) -> Any:
-    """Before Python 3.12, pydantic refuses `typing.TypedDict`. Replace each by its `typing_extensions` twin."""
-    if sys.version_info >= (3, 12) or kind in within:
-        return kind
-    if typing.is_typeddict(kind):
-        fields = {}
-        for name, hint in get_type_hints(kind, include_extras=True).items():
-            marked = get_origin(hint) in (typing.Required, typing.NotRequired) or name in kind.__required_keys__
-            hint = _for_pydantic(hint, (*within, kind))
-            fields[name] = hint if marked else typing.NotRequired[hint]
-        twin = TypedDict(kind.__name__, fields)  # type: ignore[misc]
-        twin.__doc__ = kind.__doc__
-        return twin
-    origin, arguments = get_origin(kind), get_args(kind)
-    if not origin or (replaced := tuple(_for_pydantic(each, within) for each in arguments)) == arguments:
-        return kind
-    return (Union if origin is UnionType else origin)[replaced if len(replaced) > 1 else replaced[0]]

@@ -14,7 +14,7 @@ from importlib.metadata import version
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, answer_challenge, deliver_challenge
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock
 from jinja2 import TemplateError
@@ -30,7 +30,6 @@ from handrail.models.local.launch import Refused, WorkerStopped
 from handrail.models.parsing import repetition
 from handrail.models.steering.engine import Abandoned, Piece, Pieces
 
-T = TypeVar("T")
 log = logging.getLogger("handrail")
 
 _POLL_INTERVAL = 0.1
@@ -112,7 +111,7 @@ def loading_errors(model: str) -> Iterator[None]:
         ) from error
 
 
-def unless_abandoned(
+def unless_abandoned[T](
     work: Callable[[], T], abandoned: threading.Event | None, discard: Callable[[T], object] = lambda _: None
 ) -> T:
     """Wait for slow work on a thread of its own. If the caller gives up it goes on, since others may need it."""

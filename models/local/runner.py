@@ -53,7 +53,7 @@ class Runner:
         self._read_while_full = 0
         self._answers: dict[int, list[Reply]] = {}
 
-    def generate(self, prompt: str, grammar: str | None, max_tokens: int) -> Generator[Reply, None, None]:
+    def generate(self, prompt: str, grammar: str | None, max_tokens: int) -> Generator[Reply]:
         """Continue `prompt`, a token at a time. Closing the iterator stops the model."""
         known = max(len(commonprefix([prompt, text])) for text in self._cached)  # noqa: RUF071 (not paths)
         request = hash((prompt, grammar, max_tokens))

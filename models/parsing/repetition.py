@@ -56,7 +56,7 @@ class RepetitionGuard:
         token = _current.set(self)
         try:
             yield
-        except (EndlessRepetition, Exception):  # LangChain's async path turns the first into an `AttributeError`
+        except EndlessRepetition, Exception:  # LangChain's async path turns the first into an `AttributeError`
             if not self._stopped:
                 raise
         finally:

@@ -27,7 +27,7 @@ llama.cpp the chat template is rendered once, and what it would drop is written 
 import logging
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from handrail.base.errors import ModelUnavailable, SetupError
 from handrail.base.secrets import remember_key
@@ -35,7 +35,6 @@ from handrail.base.secrets import remember_key
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-M = TypeVar("M", bound="BaseChatModel")
 
 # Each module has `connect(name, context_window) -> BaseChatModel`, and is imported on first use.
 PROVIDERS = {
@@ -112,7 +111,7 @@ def _remember_keys(model: Any) -> None:
             remember_key(str(value.get_secret_value()))
 
 
-def as_subclass(model: "BaseChatModel", subclass: type[M], **changes: Any) -> M:
+def as_subclass[M: "BaseChatModel"](model: "BaseChatModel", subclass: type[M], **changes: Any) -> M:
     """Return a copy that shares the model's clients. Constructing it anew would lose those that the user gave it."""
     copy = subclass.model_construct(model.model_fields_set, **vars(model) | changes)
     if copy.__pydantic_private__ is not None:

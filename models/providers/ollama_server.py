@@ -33,7 +33,7 @@ def best_local_model() -> str | None:
             for model in client._request_raw("GET", "/api/tags").json()["models"]:
                 if not model.get("remote_host") and "tools" in (client.show(model["name"]).capabilities or ()):
                     return str(model["name"])
-    except (OSError, httpx.HTTPError, ollama.ResponseError, ValueError, KeyError, TypeError):
+    except OSError, httpx.HTTPError, ollama.ResponseError, ValueError, KeyError, TypeError:
         return None
     return None
 
@@ -67,7 +67,7 @@ def about(client: ollama.Client, name: str) -> About:
     """Ask the server about a model. Raise `ModelUnavailable` if either is missing."""
     try:
         data = _post(client, "/api/show", {"model": name}, timeout=30)
-    except (OSError, httpx.HTTPError):
+    except OSError, httpx.HTTPError:
         where = client._client.base_url.copy_with(userinfo=b"")
         raise ModelUnavailable(
             f"Ollama does not answer at {where}. Start it with `ollama serve`, or set OLLAMA_HOST."
@@ -105,7 +105,7 @@ def loaded(client: ollama.Client, name: str, about: About) -> Mapping[str, Any] 
     """Return the model's entry in `/api/ps`, which is empty if the server will not say. None if it is not loaded."""
     try:
         models = client._request(dict, "GET", "/api/ps")["models"] or []
-    except (ollama.ResponseError, ValueError, KeyError):
+    except ollama.ResponseError, ValueError, KeyError:
         return {}
     named = [model for model in models if model["name"].lower() in (name.lower(), f"{name.lower()}:latest")]
     # Models that share their weights are listed once, under the name that loaded them.
@@ -121,12 +121,12 @@ def shown(client: ollama.Client, body: Mapping[str, Any]) -> TemplateSupport:
     probe |= {"_debug_render_only": True, "options": {**body["options"], "num_predict": 1}}
     try:
         text = _post(client, "/api/chat", {**body, **probe})["_debug_info"]["rendered_template"]
-    except (ollama.ResponseError, KeyError):
+    except ollama.ResponseError, KeyError:
         return TemplateSupport()
     return TemplateSupport.in_prompt(text)
 
 
-def streamed(client: ollama.Client, path: str, body: Mapping[str, Any]) -> Generator[Part, None, None]:
+def streamed(client: ollama.Client, path: str, body: Mapping[str, Any]) -> Generator[Part]:
     """Stream a reply, bypassing the client's own types, which drop bounds, nested properties and `truncate`."""
     parts: Any = client._request(dict, "POST", path, json={**body, **_NO_TRUNCATION}, stream=True)
     with closing(parts), _checked_stream() as observe:

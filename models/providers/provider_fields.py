@@ -5,7 +5,7 @@ field outside OpenAI's own format is kept. LangChain would drop them.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 
@@ -26,7 +26,6 @@ _STANDARD_IN_CALL = {"id", "index", "type", "function"}
 _STANDARD_IN_FUNCTION = {"name", "arguments", "parsed_arguments"}
 
 Fields = dict[str, Any]
-M = TypeVar("M", bound=BaseMessage)
 
 
 def of_message(message: Mapping[str, Any]) -> Fields:
@@ -66,7 +65,7 @@ def restore(wire: dict[str, Any], message: BaseMessage, source: str) -> None:
         wire["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}, *text]
 
 
-def with_default(message: M, name: str, value: Any) -> M:
+def with_default[M: BaseMessage](message: M, name: str, value: Any) -> M:
     """Return a reply that has this field, for a server that demands it of every reply."""
     fields = message.additional_kwargs.get(MESSAGE_FIELDS, {})
     if message.type != "ai" or name in fields:

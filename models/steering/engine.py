@@ -28,7 +28,7 @@ class Piece:
     """The length of the prompt, once it is known."""
 
 
-Pieces = Generator[Piece, None, None]
+Pieces = Generator[Piece]
 
 
 class Engine(Protocol):

@@ -25,7 +25,7 @@ from handrail.models.steering.schemas import condition_schema, review_schema, st
 from handrail.models.steering.tools import Tools
 from handrail.prompts import render
 
-Chunks = Generator[ChatGenerationChunk, None, None]
+Chunks = Generator[ChatGenerationChunk]
 
 MAX_TOKENS = 1024
 _MAX_REFUSALS = 2
@@ -162,7 +162,7 @@ class SteeredReply:
             return Step.parse(parse_partial_json(text) or {})
         return Step()
 
-    def _generate(self, schema: Schema | None, turns: Sequence[Turn]) -> Generator[str, None, None]:
+    def _generate(self, schema: Schema | None, turns: Sequence[Turn]) -> Generator[str]:
         # A server would read `<|im_end|>` in a result as the end of the turn.
         turns = [Turn(role, content.replace("<|", "< |")) for role, content in merged(turns)]
         self._written.append("")

@@ -6,7 +6,6 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import psycopg
 
@@ -17,7 +16,6 @@ from handrail.store import database
 from handrail.store.postgres.address import Address
 from handrail.store.postgres.pool import Connection, Pool, Session
 
-T = TypeVar("T")
 OUTAGE_SECONDS = 30.0
 """How long work waits for a server that was there before."""
 _STALL_SECONDS = 10
@@ -79,7 +77,7 @@ class Server:
         finally:
             self.pool.release(session)
 
-    def retry(self, attempt: Callable[[], T], timeout: float | None = None) -> T:
+    def retry[T](self, attempt: Callable[[], T], timeout: float | None = None) -> T:
         """Retry until the server is back. If this process has never reached it, fail at once."""
         deadline, delay = None, 0.0
         while True:

@@ -102,7 +102,7 @@ class Client:
             assert reply.status_code in (400, 404, 409) or reply.is_server_error, reply.text
             if reply.status_code == 409:
                 return None
-        except (httpx.TransportError, TimeoutError, ValueError):
+        except httpx.TransportError, TimeoutError, ValueError:
             pass
         await asyncio.sleep(1)
         return None

@@ -9,5 +9,5 @@ from support.processes import program
 @pytest.fixture(scope="session", autouse=True)
 def parts():
     if not importlib.util.find_spec("aegra_api"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Python 3.12 and the extra `server`")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the extra `server`")
     program("redis-server")

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from types import SimpleNamespace
@@ -18,6 +19,17 @@ class _Placeholder(type):
         if name.startswith("_"):  # `typing` asks for these to learn what kind of type it has
             raise AttributeError(name)
         return cls
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Return the signature, with its annotations as text if one of them names something that is not defined.
+
+    `Format.FORWARDREF` would hide such a name in `Annotated` from `resolve`, and the constraint would be lost.
+    """
+    try:
+        return inspect.signature(function)
+    except NameError:
+        return inspect.signature(function, annotation_format=Format.STRING)
 
 
 def resolve(

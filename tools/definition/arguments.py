@@ -181,7 +181,7 @@ def _with_omitted_fields(dumped: Any, given: Any) -> Any:
             name: value for name, value in given.items() if name not in dumped
         }
     if isinstance(dumped, list) and isinstance(given, list) and len(dumped) == len(given):
-        return list(map(_with_omitted_fields, dumped, given))
+        return list(map(_with_omitted_fields, dumped, given, strict=False))
     return dumped
 
 

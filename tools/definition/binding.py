@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin
 
 from handrail.base.errors import SetupError
 from handrail.base.settings import Settings
-from handrail.tools.definition.annotations import resolve
+from handrail.tools.definition.annotations import resolve, signature_of
 from handrail.tools.definition.context import Context
 from handrail.tools.definition.injection import Injected, annotation_parts, fill, filler_for
 from handrail.tools.definition.user_workspaces import settings_for
@@ -72,7 +72,7 @@ def _parameters(
     fixed = function.keywords if isinstance(function, partial) else {}
     inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
     parameters, unresolved = [], {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in signature_of(function).parameters.items():
         if name in fixed:
             continue
         if parameter.annotation is not parameter.empty:

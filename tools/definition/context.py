@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, cast
-
-from typing_extensions import TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 Deps = TypeVar("Deps", default=Any, covariant=True)
 

@@ -19,7 +19,7 @@ from handrail.tools.definition.binding import Binding
 from handrail.tools.definition.controls import Approvers, Cap
 from handrail.tools.definition.identity import source_of
 from handrail.tools.definition.injection import unfilled
-from handrail.tools.definition.tool import AnyTool, Effect, Outbound, P, R, Risk, Tool
+from handrail.tools.definition.tool import AnyTool, Effect, Outbound, Risk, Tool
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -52,9 +52,9 @@ class ToolOptions(TypedDict, total=False):
 @overload
 def tool(function: "BaseTool", /, **options: Unpack[ToolOptions]) -> AnyTool: ...
 @overload
-def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+def tool[**P, R](function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool[**P, R](**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Declare a tool, as a decorator or as `tool(function, ...)`. The function may be a LangChain tool.
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from handrail.base.errors import ToolError
@@ -75,7 +74,7 @@ def fill(fillers: Mapping[str, Filler], injected: Injected, is_required: Callabl
 
 def annotation_parts(annotation: Any) -> Iterator[Any]:
     """Yield the types and the markers in an annotation."""
-    if get_origin(annotation) in (Annotated, Union, UnionType):
+    if get_origin(annotation) in (Annotated, Union):
         for argument in reversed(get_args(annotation)):
             yield from annotation_parts(argument)
     else:

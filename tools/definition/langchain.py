@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from inspect import signature
 from typing import Any, get_type_hints
 
 from langchain_core.messages import ToolMessage
@@ -14,6 +13,7 @@ from pydantic import BaseModel
 
 from handrail.base.errors import ToolError
 from handrail.base.langchain_internals import function_of, overrides_arun, recorded_returns, recording_copy
+from handrail.tools.definition.annotations import signature_of
 from handrail.tools.definition.arguments import Arguments, JsonSchemaArguments, PydanticArguments, ValidatedArguments
 from handrail.tools.definition.binding import Binding
 from handrail.tools.definition.identity import source_of
@@ -87,7 +87,7 @@ def _optional(tool: BaseTool) -> set[str]:
     """The parameters that have a default: in the schema, or else in the function."""
     required = {name: field.is_required() for name, field in _fields(tool).items()}
     with suppress(ValueError):  # some built-in functions have no signature
-        parameters = signature(function_of(tool)).parameters
+        parameters = signature_of(function_of(tool)).parameters
         required = {name: each.default is each.empty for name, each in parameters.items()} | required
     return {name for name in required if not required[name]}
 
@@ -95,7 +95,7 @@ def _optional(tool: BaseTool) -> set[str]:
 def _hints(tool: BaseTool) -> dict[str, Any]:
     try:
         return get_type_hints(function_of(tool), include_extras=True)
-    except (NameError, TypeError):  # an annotation that cannot be resolved at run time is none of LangGraph's
+    except NameError, TypeError:  # an annotation that cannot be resolved at run time is none of LangGraph's
         return {}
 
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from handrail.base.errors import SetupError, ToolError
 from handrail.base.settings import Settings
@@ -13,8 +13,6 @@ from handrail.tools.definition.binding import Binding
 from handrail.tools.definition.controls import Approvers, Cap
 from handrail.tools.definition.identity import shape_of
 
-P = ParamSpec("P")
-R = TypeVar("R")
 Risk = Literal["read", "write", "destructive"]
 Outbound = Literal["address", "query", False]
 
@@ -58,7 +56,7 @@ class Effect:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tool(Generic[P, R]):
+class Tool[**P, R]:
     """A function that a model may call, with its schema and its risk."""
 
     name: str

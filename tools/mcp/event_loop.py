@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from handrail.base.background import wait_for
 from handrail.base.forks import Lock
@@ -15,7 +15,6 @@ from handrail.base.forks import Lock
 if TYPE_CHECKING:
     from handrail.tools.mcp.session import Session
 
-T = TypeVar("T")
 CLOSE_TIMEOUT = 8.0
 
 
@@ -29,7 +28,7 @@ class SessionLoop:
         threading.Thread(target=self._loop.run_forever, name="handrail-mcp", daemon=True).start()
         atexit.register(self._close)
 
-    def run(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    def run[T](self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         """Schedule a coroutine in an empty context, so that a session holds no reference to the run that started it."""
         return contextvars.Context().run(asyncio.run_coroutine_threadsafe, coroutine, self._loop)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from handrail.base.background import in_thread
 from handrail.base.errors import SetupError
@@ -27,7 +27,6 @@ from handrail.tools.mcp.results import read_result
 from handrail.tools.mcp.schemas import PassthroughArguments, sanitize_schema
 from handrail.tools.mcp.tool_options import ToolOptions
 
-T = TypeVar("T")
 MAX_DESCRIPTION_LENGTH = 4000
 log = logging.getLogger("handrail")
 
@@ -71,7 +70,7 @@ class Server(ToolSource):
 
         return self._change_login(log_out)
 
-    def _change_login(self, change: Callable[[str, OAuthOptions, str], Coroutine[Any, Any, T]]) -> T:
+    def _change_login[T](self, change: Callable[[str, OAuthOptions, str], Coroutine[Any, Any, T]]) -> T:
         if not self._address.oauth:
             raise SetupError(f"The MCP server {self.name} takes no login: it is a program, or has its own token.")
         job = session_loop().run(change(self._address.url, self._address.oauth, self.name))

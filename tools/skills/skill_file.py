@@ -49,7 +49,7 @@ def _value(written: str) -> str:
     if written.lstrip()[:1] in ("'", '"', ">", "|"):
         try:
             value = yaml.load(f"field: {written}", yaml.BaseLoader)["field"]
-        except (yaml.YAMLError, RecursionError):
+        except yaml.YAMLError, RecursionError:
             written = re.sub(r"\A\s*[>|][+-]?[ \t]*\n", "", written)
     # YAML would also end "Fix issue #12" at the "#". A comment has a space after it.
     return " ".join((value if isinstance(value, str) else re.sub(r"[ \t]#(?: .*)?$", "", written, flags=re.M)).split())

@@ -30,7 +30,7 @@ class Ranking:
         self._vocabulary = Vocabulary(self._term_scores.keys())
         vectors = [embed(word for field in fields for word in field) for fields in tools]
         mean = [sum(column) / len(column) for column in zip(*vectors, strict=True)]  # what all tools have in common
-        self._vectors = [normalize([*map(sub, vector, mean)]) for vector in vectors]
+        self._vectors = [normalize([*map(sub, vector, mean, strict=False)]) for vector in vectors]
 
     def rank(self, text: str, limit: int) -> list[tuple[str, float]]:
         """Return tool names with their scores, best first."""

@@ -1,13 +1,12 @@
 """Names that a tool's module imports only for the type checker."""
 
-from __future__ import annotations
-
 import datetime
 import sys
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import pytest
+from pydantic import BaseModel
 
 from handrail import SetupError, tool
 from handrail.testing import call
@@ -41,6 +40,24 @@ def test_the_types_that_a_tool_needs_are_imported_and_no_others(agent):
     run = agent(call("book", day="2027-03-01", nights=1), "Done.", tools=[book], deps="deps").run("go")
     assert run.calls[0].result == "True deps {}"
     assert "tabnanny" not in sys.modules and "Day" not in globals()
+
+
+def test_a_prompt_may_name_such_a_type(agent):
+    def prompt(ctx: Context[not_installed.User]) -> str:
+        return "Be brief."
+
+    assert agent("Done.", prompt=prompt).run("go").text == "Done."
+
+
+def test_local_types_are_found_beside_one_that_is_not_imported():
+    class Room(BaseModel):
+        beds: int
+
+    @tool
+    def book(room: Room, day: Day) -> str:
+        """Book."""
+
+    assert book.arguments.validate({"room": {"beds": 2}, "day": "2027-03-01"}).values["room"] == Room(beds=2)
 
 
 def query(text: str, database: not_installed.Database[int] | None) -> str:

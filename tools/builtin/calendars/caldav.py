@@ -213,7 +213,7 @@ class CalendarServer:
             yield
         except httpx.HTTPError as error:
             raise self._unreachable(error) from None
-        except (ElementTree.ParseError, httpx.InvalidURL):
+        except ElementTree.ParseError, httpx.InvalidURL:
             raise _NotHere(f"{self._host} does not answer as a CalDAV server. {_FIX}.") from None
 
     def _unreachable(self, error: Exception) -> ToolError:

@@ -35,7 +35,7 @@ def default_zone(settings: Settings) -> Zone:
 
     try:
         return _named(tzlocal.get_localzone_name())
-    except (LookupError, ValueError, TypeError, OSError):  # a machine may know its offset but no name
+    except LookupError, ValueError, TypeError, OSError:  # a machine may know its offset but no name
         return Zone("local time", datetime.now().astimezone().tzinfo or UTC)
 
 

@@ -74,7 +74,7 @@ def format_number(number: float, code: str, *, since_1904: bool) -> str:
         first, *rest = form.mask.split("\0")
         text = text.zfill(len(rest))
         extra = len(text) - len(rest)
-        return first + text[:extra] + "".join(map(str.__add__, text[extra:], rest))
+        return first + text[:extra] + "".join(map(str.__add__, text[extra:], rest, strict=False))
     return form.prefix + text + form.unit
 
 

@@ -242,4 +242,4 @@ def _join(row: Row) -> str:
     step = -1 if is_right_to_left(" ".join(fragment.text for fragment in row)) else 1
     texts = [fragment.text for line in _rows(row) for fragment in line[::step]]
     gaps = ["\t" if one[-1].isdigit() and other[0].isdigit() else " " for one, other in pairwise(texts)]
-    return "".join(map(str.__add__, texts, [*gaps, ""]))
+    return "".join(map(str.__add__, texts, [*gaps, ""], strict=False))

@@ -29,7 +29,7 @@ def open_picture(file: BinaryIO, name: str) -> "Image | None":
         return None
     except Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, ValueError, SyntaxError):
+    except OSError, ValueError, SyntaxError:
         raise ToolError(f"{name} is a damaged or incomplete picture. Ask for another copy.") from None
     # Converted directly, all but the darkest of 16 bits would come out white.
     return picture.convert("I").point(lambda shade: shade / 257).convert("L") if "16" in picture.mode else picture

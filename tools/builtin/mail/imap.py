@@ -255,7 +255,7 @@ def _log_out(client: IMAPClient) -> None:
     try:
         client.socket().settimeout(2)
         client.logout()
-    except (OSError, IMAPClientError):
+    except OSError, IMAPClientError:
         with suppress(OSError):
             client.shutdown()
 

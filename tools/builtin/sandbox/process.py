@@ -153,7 +153,7 @@ def _scratch_is_full(pid: int, scratch: Path) -> bool:
                     size += entry.stat(follow_symlinks=False).st_size
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(Path(entry))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             continue
         except OSError:  # a folder that cannot be measured could hold any amount
             return True
@@ -190,6 +190,6 @@ def _temporary_folder() -> Iterator[Path]:
     finally:
         try:
             shutil.rmtree(folder)
-        except (OSError, RecursionError):  # the code made folders that are unreadable, or nested very deeply
+        except OSError, RecursionError:  # the code made folders that are unreadable, or nested very deeply
             for command in (["chmod", "-R", "u+rwx", str(folder / "tmp")], ["rm", "-rf", str(folder)]):
                 subprocess.run(command, capture_output=True)

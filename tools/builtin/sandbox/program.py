@@ -35,7 +35,7 @@ class Program:
         except SyntaxError as error:
             line = cls(code, []).quote_line(error.lineno or 0)
             raise ToolError(f"{type(error).__name__}: {error.msg}\n{line}".strip()) from None
-        except (RecursionError, MemoryError, ValueError):
+        except RecursionError, MemoryError, ValueError:
             raise ToolError("The code is nested too deeply. Write it in simpler steps.") from None
         if not tree.body:
             raise ToolError("The code is empty. Write Python that prints its result.")

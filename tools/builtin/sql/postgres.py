@@ -71,7 +71,7 @@ class Postgres:
     def __init__(self, address: str) -> None:
         try:
             url = make_url(address)
-        except (ArgumentError, ValueError):
+        except ArgumentError, ValueError:
             raise NeedsUser(
                 "HANDRAIL_DATABASE_URL cannot be read. Give a URL such as postgresql://user:password@host/shop."
             ) from None

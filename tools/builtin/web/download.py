@@ -112,7 +112,7 @@ def parse_proxy(text: str) -> httpcore.Proxy:
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError
         url = httpcore.URL(scheme=parts.scheme, host=parts.hostname, port=parts.port, target="/")
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise NeedsUser("The proxy is not set to an address such as http://host:3128. Correct it.") from None
     login = (unquote(parts.username).encode(), unquote(parts.password or "").encode()) if parts.username else None
     return httpcore.Proxy(url, auth=login)

@@ -26,7 +26,7 @@ class CheckedBackend(httpcore.SyncBackend):
         for address in others:
             try:
                 return self._connect(address, port, min(_seconds_left(self._deadline), _CONNECT_SECONDS))
-            except (httpcore.ConnectError, httpcore.ConnectTimeout):
+            except httpcore.ConnectError, httpcore.ConnectTimeout:
                 continue
         return self._connect(last, port, _seconds_left(self._deadline))
 

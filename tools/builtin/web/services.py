@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -18,7 +18,6 @@ from handrail.base.urls import Url, as_ip, parse
 from handrail.tools.builtin.web.download import MEGABYTE, TRANSIENT_STATUSES, Response, ServerBusy, download
 
 TIMEOUT_SECONDS = 15
-ResponseModel = TypeVar("ResponseModel", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Service:
     path: str
     if_forbidden: str = "It may need a login or a key."
 
-    def get(self, model: type[ResponseModel], **query: Any) -> ResponseModel:
+    def get[ResponseModel: BaseModel](self, model: type[ResponseModel], **query: Any) -> ResponseModel:
         url, headers = self.request(query)
         response = download(
             url, deadline=time.monotonic() + TIMEOUT_SECONDS, max_bytes=5 * MEGABYTE, proxy=_proxy(url), headers=headers
@@ -76,7 +75,7 @@ def _error_detail(response: Response) -> str:
     try:
         body = json.loads(response.body)
         return f" It says: {clip(str(body.get('reason') or body['error']), 200).rstrip('.')}."
-    except (ValueError, RecursionError, KeyError, AttributeError):
+    except ValueError, RecursionError, KeyError, AttributeError:
         return ""
 
 

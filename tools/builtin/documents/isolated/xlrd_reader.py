@@ -37,7 +37,7 @@ def _open(data: bytes) -> Any:
     xlrd.book.unpack_SST_table = _unpack_strings
     try:
         return xlrd.open_workbook(**options)
-    except (AssertionError, IndexError, struct.error):
+    except AssertionError, IndexError, struct.error:
         xlrd.book.unpack_SST_table = _unpack_all_strings
         return xlrd.open_workbook(**options)
 
@@ -48,7 +48,7 @@ def _unpack_all_strings(records: list[bytes], stated_count: int) -> Any:
     def fails(count: int) -> bool:
         try:
             _unpack_strings(records, count)
-        except (AssertionError, IndexError, struct.error):
+        except AssertionError, IndexError, struct.error:
             return True
         return False
 
