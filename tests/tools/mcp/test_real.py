@@ -45,6 +45,8 @@ def test_the_public_git_server_commits_after_a_yes_from_another_process(server, 
         return subprocess.run([program("git"), "-C", repo, *words], capture_output=True, text=True).stdout
 
     (repo := tmp_path / "repo").mkdir()
+    if tuple(map(int, re.findall(r"\d+", git("version"))[:2])) < (2, 52):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("mcp-server-git needs Git 2.52")
     (repo / "a.txt").write_text("a")
     git("init")
     entry = {"command": "mcp-server-git", "args": ["--repository", str(repo)], "risk": {"git_status": "read"}}
